@@ -1,0 +1,34 @@
+import type { Result, Status } from "./results.ts";
+import type { Forecast, Progress } from "./worktrees.ts";
+
+export type RunningTool = { name: string; summary: string; ms: number };
+
+export type Activity =
+  | { state: "queued" }
+  | { state: "preparing"; progress?: Progress }
+  | { state: "running"; tools: RunningTool[] }
+  | { state: "retrying"; attempt: number; maxAttempts: number; reason: string }
+  | { state: "approval" }
+  | { state: "asking"; question: string }
+  /** The session is closing, or its work is being saved or checked. */
+  | { state: "finishing" }
+  | { state: "ended"; status: Status };
+
+/** A child as screens and reports show it, read at one moment. Its texts are raw: escape them for a terminal. */
+export type ChildView = {
+  name: string;
+  agent: string;
+  task: string;
+  run: number;
+  activity: Activity;
+  workedMs: number;
+  budgetMs: number;
+  /** Over all its runs, the current one included. */
+  cost: number;
+  folder: string;
+  /** Set while the child has a worktree of its own. */
+  worktreePath?: string;
+  work?: "unapplied" | "applied" | "empty";
+  forecast?: Forecast;
+  latest?: Result;
+};

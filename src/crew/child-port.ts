@@ -1,0 +1,77 @@
+import type { Failure } from "../contract/errors.ts";
+import type { Usage } from "../contract/results.ts";
+
+/** What a child keeps from its admission on. Plain data, stored in the parent session. */
+export type ChildProfile = {
+  model: { provider: string; id: string };
+  thinkingLevel: string;
+  /** Names or patterns, without the child's own two tools. */
+  tools: string[];
+  /** Whether `tools` came from the agent's file, so that a missing one is an error. */
+  toolsRequired: boolean;
+};
+
+export type ChildSpec = ChildProfile & {
+  name: string;
+  cwd: string;
+  /** Confines `write` and `edit`, and has the shell's environment cleaned and its processes tracked. */
+  worktree?: { path: string; checkout: string };
+  /** Appended to the system prompt. */
+  instructions: string;
+  conversation: Conversation;
+};
+
+/** A child's conversation, which outlives the sessions opened on it. */
+export type Conversation = { readonly folder: string };
+
+export type ChildEvent =
+  | { kind: "tool-started"; id: string; name: string; summary: string }
+  | { kind: "tool-ended"; id: string }
+  | { kind: "retrying"; attempt: number; maxAttempts: number; reason: string }
+  | { kind: "retry-ended" }
+  /** From the moment a prompt for the user is requested until it is answered. */
+  | { kind: "approval-started" }
+  | { kind: "approval-ended" }
+  | { kind: "usage-changed" };
+
+/** The crew's side of an open session. */
+export type ChildHooks = {
+  /**
+   * Called after each step that was not stopped, before the next model request. The child waits for the answer, and
+   * receives those messages word for word. `goesOn` is false when it would otherwise stop here.
+   */
+  atBoundary(goesOn: boolean): Promise<string[]>;
+  /** These two throw to refuse the tool call. After `ask`, the prompt ends. */
+  notify(message: string, important: boolean): void;
+  ask(question: string): void;
+  onEvent(event: ChildEvent): void;
+};
+
+/** `text` is the last that the child wrote during this prompt, or empty. */
+export type PromptEnd = { text: string } & (
+  | { kind: "settled" }
+  | { kind: "stopped" }
+  | { kind: "failed"; failure: Failure }
+);
+
+export type CommandEnd = { exitCode: number | null; output: string; blocked: boolean };
+
+export type ChildSession = {
+  /** Sends the text word for word, and never rejects. The signal stops the step in progress and closes its dialogs. */
+  prompt(text: string, signal: AbortSignal): Promise<PromptEnd>;
+  /** Runs a command through the child's own `bash`, policy hooks and approvals, outside its conversation. */
+  runCommand(command: string, timeoutSeconds: number, signal: AbortSignal): Promise<CommandEnd>;
+  /** Since the session was opened. */
+  usage(): Usage;
+  /** Ends the processes that a worktree child's commands left running. */
+  endProcesses(): Promise<void>;
+  /** Shuts extensions down, then ends left-over processes. Never rejects. */
+  close(): Promise<void>;
+};
+
+export type ChildHost = {
+  /** `fork` copies the parent's conversation as it is now; `recorded` continues what the folder holds. */
+  conversation(folder: string, start: "fresh" | "fork" | "recorded"): Conversation;
+  /** Rejects with a `CrewError`, and leaves nothing open. */
+  open(spec: ChildSpec, hooks: ChildHooks, signal: AbortSignal): Promise<ChildSession>;
+};

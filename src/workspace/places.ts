@@ -1,0 +1,41 @@
+// Every path and ref name of the records is built here.
+import { join } from "node:path";
+
+/** `checkout` is the folder that Pi runs in, which may lie below the top of the repository. */
+export type SessionPlace = { checkout: string; sessionId: string; folder: string };
+export type Place = SessionPlace & { name: string };
+
+export function projectFolder(agentDir: string, projectName: string): string {
+  return join(agentDir, "crews", projectName);
+}
+
+export function sessionPlace(checkout: string, project: string, sessionId: string): SessionPlace {
+  return { checkout, sessionId, folder: join(project, sessionId) };
+}
+
+export function childPlace(session: SessionPlace, name: string): Place {
+  return { ...session, name, folder: join(session.folder, name) };
+}
+
+export const runFolder = (place: Place, run: number): string => join(place.folder, "runs", String(run));
+export const resultPath = (place: Place, run: number): string => join(runFolder(place, run), "result.md");
+export const patchPath = (place: Place, run: number): string => join(runFolder(place, run), "changes.patch");
+export const bundlePath = (place: Place, run: number): string => join(runFolder(place, run), "commits.bundle");
+export const sessionsFolder = (place: Place): string => join(place.folder, "sessions");
+export const worktreePath = (place: Place): string => join(place.folder, "worktree");
+export const worktreeRecordPath = (place: Place): string => join(place.folder, "worktree.json");
+export const leftoversFolder = (place: Place): string => join(place.folder, "leftovers");
+/** Where a worktree lies while its removal can still be undone. */
+export const asideFolder = (place: Place): string => join(place.folder, "worktree.removing");
+/** Where it lies once nothing in it is needed. */
+export const trashFolder = (place: Place): string => join(place.folder, "worktree.trash");
+export const locksFolder = (place: Place): string => join(place.folder, "..", "..", "..", ".locks");
+
+export const RESULT_REFS = "refs/pi-crews";
+export const BASE_REFS = "refs/pi-crews-base";
+export const SALVAGE_REFS = "refs/pi-crews-salvage";
+
+export const resultRefs = (place: Place): string => `${RESULT_REFS}/${place.sessionId}/${place.name}`;
+export const resultRef = (place: Place, run: number): string => `${resultRefs(place)}/${run}`;
+export const baseRef = (place: Place): string => `${BASE_REFS}/${place.sessionId}/${place.name}`;
+export const salvageRefs = (place: Place): string => `${SALVAGE_REFS}/${place.sessionId}/${place.name}`;
