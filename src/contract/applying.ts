@@ -1,0 +1,37 @@
+import type { Paths } from "./paths.ts";
+import type { Applied } from "./results.ts";
+
+export type WorkState = "unapplied" | "applied" | "empty";
+
+/** Why a path cannot be written, although the two sides merge. */
+export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout";
+
+/** The conflicting parts of one file, with markers. */
+export type Hunks = { path: string; text: string };
+
+/** What came of merging a result into the checkout. */
+export type Landing = Pick<Applied, "commit" | "state" | "changed" | "conflicts" | "merged"> & {
+  run: number;
+  tree: string;
+  hunks: Hunks[];
+  /** Git's own words for the conflicts that have no markers. */
+  notes: string[];
+  obstacles: { kind: Obstacle; paths: Paths }[];
+  /** For a result that was applied before: its files that have changed since. */
+  editedSince: Paths;
+};
+
+export type Undone =
+  | { state: "undone"; run: number; restored: Paths; keptEdits: Paths; earlierRun?: number }
+  /** Nothing was written. `copies` holds the files as they were before the apply. */
+  | { state: "conflict"; conflicts: Paths; copies: string }
+  | { state: "nothing" };
+
+/** `unmarked` are the conflicts that markers cannot show, such as a binary file or an edit against a deletion. */
+export type Refreshed = { baseCommit: string; conflicts: Paths; unmarked: Paths };
+
+/** `text` is git's patch without colour, with binary contents left out. */
+export type ResultDiff = { run: number; patchPath: string; text: string; truncated: boolean };
+
+/** A child of any session of this project. */
+export type ChildAddress = { sessionId: string; name: string };
