@@ -1,0 +1,28 @@
+// A process that contends for a lock or owns a folder, for tests.
+//   hold <lock>                 prints "ready" once it holds the lock, and keeps it
+//   count <lock> <log> <times>  prints "ready", and after a line of input logs its id on entering and on leaving
+//   own <folder>                prints "ready" once it owns the folder, and keeps it
+import { once } from "node:events";
+import { appendFile } from "node:fs/promises";
+import { withFileLock } from "../../src/system/lock.ts";
+import { becomeOwner } from "../../src/system/owner.ts";
+
+const [mode, path, log, times] = process.argv.slice(2);
+
+function readyUntilInput() {
+  console.log("ready");
+  return once(process.stdin, "data");
+}
+
+if (mode === "hold") await withFileLock(path, undefined, readyUntilInput);
+if (mode === "own") await becomeOwner(path).then(readyUntilInput);
+if (mode === "count") {
+  await readyUntilInput();
+  for (let turn = 0; turn < Number(times); turn++) {
+    await withFileLock(path, undefined, async () => {
+      await appendFile(log, `${process.pid}\n`);
+      await appendFile(log, `${process.pid}\n`);
+    });
+  }
+}
+process.stdin.destroy();
