@@ -1,0 +1,114 @@
+// What apply, undo and refresh tell the parent, the user and the worker.
+import type { ChildAddress, Landing, Obstacle, Refreshed, Undone } from "../contract/applying.ts";
+import type { Applied } from "../contract/results.ts";
+import { countOf, joinPaths, plural } from "./lists.ts";
+import { printable, printableLine, printablePath } from "./terminal.ts";
+
+export type ApplyContext = Pick<Applied, "reviewedBy" | "checkPassed"> & {
+  address: string;
+  reader: "model" | "user";
+  /** Whether this session can still continue the child in its worktree. */
+  canRefresh: boolean;
+  patchPath: string;
+};
+
+const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
+  "in-the-way": (paths) =>
+    `Files that git ignores or cannot track are in the way: ${paths}. Move them, then apply again.`,
+  submodule: (paths) =>
+    `The result changes a submodule's commit, which only the index can hold: ${paths}. Use git apply --index on the patch.`,
+  "outside-sparse-checkout": (paths) =>
+    `The result deletes files outside the sparse checkout: ${paths}. Add them with git sparse-checkout add, then apply again.`,
+};
+
+export function landingText(landing: Landing, context: ApplyContext): string {
+  const result = `result ${landing.run} of ${context.address}`;
+  const files = `${plural(countOf(landing.changed), "file")}: ${joinPaths(landing.changed)}`;
+  switch (landing.state) {
+    case "conflict":
+      return conflictText(result, landing, context);
+    case "already_applied":
+      return countOf(landing.editedSince) === 0
+        ? `Nothing to apply: ${result} holds no change that the checkout lacks.`
+        : `Nothing written: ${result} was applied before. These files have changed since: ${joinPaths(landing.editedSince)}.`;
+    case "would_apply":
+      return `Dry run, nothing written: ${result} would change ${files}.\n${evidenceText(landing, context)}`;
+    case "applied": {
+      const undo = `${context.reader === "model" ? "The user can take" : "Take"} it back with /crew undo ${context.address}`;
+      return `Applied ${result} to ${files}.\n${evidenceText(landing, context)}\nNothing was staged or committed. ${undo}`;
+    }
+  }
+}
+
+function evidenceText({ merged }: Landing, { reviewedBy, checkPassed }: ApplyContext): string {
+  const review = reviewedBy.length > 0 ? `was reviewed by ${reviewedBy.join(", ")}` : "has no recorded review";
+  const check = checkPassed === null ? "has no recorded check" : checkPassed ? "passed its check" : "FAILED its check";
+  const combined = merged
+    ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
+    : "";
+  return `This exact result ${review} and ${check}.${combined}`;
+}
+
+function conflictText(result: string, landing: Landing, context: ApplyContext): string {
+  const lines = [`Nothing written: ${result} conflicts with the checkout in ${joinPaths(landing.conflicts)}.`];
+  for (const { kind, paths } of landing.obstacles) lines.push(OBSTACLES[kind](joinPaths(paths)));
+  if (landing.hunks.length + landing.notes.length > 0) lines.push(`Next: ${wayOutOfConflict(context)}`);
+  else lines.push(`The patch is ${context.patchPath}`);
+  lines.push(...landing.notes.map(printableLine));
+  // The bar marks each line as file content, which therefore cannot pass for our own words.
+  for (const { path, text } of landing.hunks)
+    lines.push(`${printablePath(path)}:`, printable(text).replace(/^/gm, "| "));
+  return lines.join("\n");
+}
+
+function wayOutOfConflict({ address, reader, canRefresh, patchPath }: ApplyContext): string {
+  if (!canRefresh)
+    return `make the change by hand from ${patchPath}, or take back the checkout's own edits and apply again.`;
+  return reader === "model"
+    ? `call send_agent for ${address} with refresh: true, so that it resolves this in its worktree, then apply again.`
+    : `ask the main agent to refresh ${address}, which then resolves this in its worktree, and apply again.`;
+}
+
+export function undoneText(address: string, undone: Undone): string {
+  if (undone.state === "nothing") return `Nothing to undo: no result of ${address} is applied.`;
+  if (undone.state === "conflict") {
+    return [
+      `Nothing undone: later edits overlap what ${address} changed in ${joinPaths(undone.conflicts)}.`,
+      `Move those files aside and undo again. What they held before the apply is in ${undone.copies}`,
+    ].join("\n");
+  }
+  const count = countOf(undone.restored);
+  const restored =
+    count > 0 ? `restored ${plural(count, "file")}: ${joinPaths(undone.restored)}` : "no file had to change";
+  const lines = [`Undid result ${undone.run} of ${address}, and ${restored}.`];
+  if (countOf(undone.keptEdits) > 0) lines.push(`Kept the later edits to ${joinPaths(undone.keptEdits)}.`);
+  if (undone.earlierRun) lines.push(`Result ${undone.earlierRun} is still applied. Undo again to take it back too.`);
+  return lines.join("\n");
+}
+
+export function refreshNotice({ conflicts, unmarked }: Refreshed): string {
+  const lines = [
+    "Your worktree now starts from the checkout as it is today (HEAD), with your changes merged in and uncommitted. Read files again before you edit them.",
+  ];
+  if (countOf(conflicts) > 0) {
+    lines.push(
+      `These files have conflicts: ${joinPaths(conflicts)}. Between conflict markers, the first side is yours and the second is the checkout's. Keep the intent of both, and remove every marker: a result that still holds one is refused.`,
+    );
+  }
+  if (countOf(unmarked) > 0) {
+    lines.push(
+      `No markers show the conflict in ${joinPaths(unmarked)} (a binary file, a deletion or a rename). Compare with git diff HEAD, and decide what each should be.`,
+    );
+  }
+  return lines.join("\n");
+}
+
+export function interruptedNotice(children: ChildAddress[], ownSessionId: string): string {
+  return children
+    .map(({ sessionId, name }) => (sessionId === ownSessionId ? name : `${sessionId}/${name}`))
+    .map(
+      (address) =>
+        `Applying or undoing ${address} was interrupted, so the checkout may hold only part of its result. Restore the checkout with /crew undo ${address}`,
+    )
+    .join("\n");
+}

@@ -1,0 +1,17 @@
+import type { Paths } from "../contract/paths.ts";
+import { printablePath } from "./terminal.ts";
+
+export const countOf = ({ paths, omitted }: Paths): number => paths.length + omitted;
+
+export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+export function joinSome(shown: string[], omitted: number): string {
+  return shown.join(", ") + (omitted > 0 ? ` and ${omitted} more` : "");
+}
+
+export const joinPaths = ({ paths, omitted }: Paths): string => joinSome(paths.map(printablePath), omitted);
+
+/** A word as it must be typed into a shell. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}

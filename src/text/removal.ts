@@ -1,0 +1,89 @@
+// What `/crew remove` answers. `address` is a child's name, or `<session id>/<name>`.
+import type { Paths } from "../contract/paths.ts";
+import type { KeepReason, Kept, Removal, Removed } from "../contract/worktrees.ts";
+import { joinPaths, joinSome, shellWord } from "./lists.ts";
+import { formatBytes, printableLine } from "./terminal.ts";
+
+/** `brief` names the reason, `detail` lists what it is about, and `wayOut` resolves it. */
+type Explanation = { brief: string; detail?: string; wayOut: string };
+
+function explain(reason: KeepReason, git: string, salvage: string): Explanation {
+  const about = (brief: string, paths: Paths, wayOut: string) => ({ brief, detail: joinPaths(paths), wayOut });
+  switch (reason.kind) {
+    case "changed-files":
+      return about(
+        "files differ from the latest result",
+        reason.paths,
+        `See them: ${git} status. Save them: ${salvage}`,
+      );
+    case "staged-content":
+      return about(
+        "staged content is in no file and no result",
+        reason.paths,
+        `See it: ${git} diff --cached. Save it: ${salvage}`,
+      );
+    case "submodule-files":
+      return about("a submodule's folder has files", reason.paths, `Set them aside: ${salvage}`);
+    case "outside-git":
+      return about("git cannot save some paths", reason.paths, `Set them aside: ${salvage}`);
+    case "unsaved-commits": {
+      const commits = reason.commits.map(({ id, subject }) => `${id.slice(0, 12)} "${printableLine(subject)}"`);
+      const wayOut = `See them: ${git} reflog. Save them: ${salvage}`;
+      return { brief: "commits are in no result", detail: joinSome(commits, reason.omitted), wayOut };
+    }
+    case "own-refs":
+      return about(
+        "it has refs of its own",
+        reason.refs,
+        `Delete one: ${git} update-ref -d <ref>. Save them: ${salvage}`,
+      );
+    case "operation-under-way": {
+      const end = reason.operation === "bisect" ? "reset" : "--abort";
+      const wayOut = `Finish it, or give it up: ${git} ${reason.operation} ${end}`;
+      return { brief: `git ${reason.operation} is under way`, wayOut };
+    }
+    case "locked":
+      return { brief: "it is locked", wayOut: `Unlock it: ${git} worktree unlock .` };
+    case "history-unknown": {
+      const wayOut = `Save what is left of it: ${salvage}`;
+      return { brief: "cannot check this worktree's commit history", detail: printableLine(reason.why), wayOut };
+    }
+    case "base-unknown":
+      return { brief: "cannot tell where it started", wayOut: `Save all of it: ${salvage}` };
+    case "patch-missing":
+      return { brief: `result ${reason.run} has no patch file`, wayOut: `Keep its commit: ${salvage}` };
+    case "patch-incomplete":
+      return { brief: `result ${reason.run} has an incomplete patch file`, wayOut: `Keep its commit: ${salvage}` };
+    case "changed-during-removal":
+      return about("it changed during the removal", reason.paths, "Stop whatever writes there, then remove it again");
+  }
+}
+
+export function removalText(address: string, removal: Removal): string {
+  if (removal.outcome === "removed") return removedText(address, removal);
+  if (removal.outcome === "refused") return `kept ${address}: ${removal.failure.code}: ${removal.failure.message}`;
+  const git = `git -C ${shellWord(removal.worktreePath)}`;
+  const reasons = removal.reasons.map((reason) => {
+    const { brief, detail, wayOut } = explain(reason, git, `/crew remove ${address} --salvage`);
+    return `  - ${brief}${detail ? `: ${detail}` : ""}\n    ${wayOut}`;
+  });
+  return [`kept ${address}: WORKSPACE_DIRTY: removing ${removal.worktreePath} could lose work.`, ...reasons].join("\n");
+}
+
+function removedText(address: string, { salvaged, leftovers }: Removed): string {
+  const lines = [`removed ${address}`];
+  if (salvaged.length > 0) lines.push("  Saved as:", ...salvaged.map((ref) => `    ${ref}`));
+  if (leftovers) {
+    lines.push(
+      `  Set aside in ${leftovers.folder} (${formatBytes(leftovers.bytes)}): ${joinPaths(leftovers.paths)}`,
+      `  Delete them: /crew remove ${address} --leftovers`,
+    );
+  }
+  return lines.join("\n");
+}
+
+/** The reasons in one line, for a row of a list. */
+export function keptBriefly(kept: Kept): string {
+  if (kept.outcome === "refused") return printableLine(kept.failure.message);
+  return kept.reasons.map((reason) => explain(reason, "", "").brief).join("; ");
+}
