@@ -1,0 +1,112 @@
+// Runs on the libgit2 thread alone: on the main thread nodegit stalls Pi while it loads, and can crash it at exit.
+import { createRequire } from "node:module";
+import { setTimeout } from "node:timers/promises";
+import type { NodeGit, Oid, Repository, Tree, TreeUpdate } from "./nodegit.ts";
+import type { NewCommit } from "./object-store.ts";
+import { AUTHOR, type CommitId, EMPTY_TREE, type Entry, isSubmodule, type ObjectId } from "./objects.ts";
+
+export type TextChange = { path: string; before: Entry | undefined; after: Entry | undefined };
+
+const Git: NodeGit = createRequire(import.meta.url)("nodegit");
+
+/** A handle lives for one call. An older one would still find objects that `git gc` has since deleted. */
+async function inRepository<T>(gitDir: string, work: (repo: Repository) => Promise<T>): Promise<T> {
+  // A bare handle applies no line-ending rules to the files that it stores.
+  const repo = await Git.Repository.openBare(gitDir);
+  try {
+    return await work(repo);
+  } finally {
+    await repo.cleanup();
+  }
+}
+
+/** `git gc` deletes empty folders and locks refs. Git tries again when that hits it, and libgit2 does not. */
+async function despiteGc<T>(write: () => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await write();
+    } catch (error) {
+      if (attempt === 6 || !/No such file|lock|failed to make directory/i.test((error as Error).message)) throw error;
+      await setTimeout(2 ** attempt);
+    }
+  }
+}
+
+export function load(): void {}
+
+export function open(gitDir: string): Promise<void> {
+  return inRepository(gitDir, async () => {});
+}
+
+export function writeFiles(gitDir: string, files: string[]): Promise<ObjectId[]> {
+  return inRepository(gitDir, async (repo) => {
+    const ids: ObjectId[] = [];
+    for (const file of files) ids.push((await despiteGc(() => Git.Blob.createFromDisk(repo, file))).tostrS());
+    return ids;
+  });
+}
+
+export function missing(gitDir: string, ids: ObjectId[]): Promise<ObjectId[]> {
+  return inRepository(gitDir, async (repo) => {
+    const odb = await repo.odb();
+    const absent: ObjectId[] = [];
+    for (const id of ids) await odb.existsPrefix(id, id.length).catch(() => absent.push(id));
+    return absent;
+  });
+}
+
+export function editTree(gitDir: string, commit: CommitId | undefined, changes: TextChange[]): Promise<ObjectId> {
+  const { REMOVE, UPSERT } = Git.Tree.UPDATE;
+  // One call cannot put a file, a folder or a submodule in the place of another of those, so removals go first.
+  const removals = changes
+    .filter(({ before, after }) => before && (!after || isSubmodule(before) !== isSubmodule(after)))
+    .map(({ path }): TreeUpdate => ({ action: REMOVE, path }));
+  const writes = changes.flatMap(({ path, after }): TreeUpdate[] =>
+    after ? [{ action: UPSERT, path, id: after.id, filemode: after.mode }] : [],
+  );
+  return inRepository(gitDir, async (repo) => {
+    let id: Oid = commit ? (await Git.Commit.lookup(repo, commit)).treeId() : await writeEmptyTree(repo);
+    for (const updates of [removals, writes]) {
+      if (updates.length === 0) continue;
+      const tree: Tree = await Git.Tree.lookup(repo, id);
+      id = await despiteGc(() => tree.createUpdated(repo, updates.length, updates));
+    }
+    return id.tostrS();
+  });
+}
+
+async function writeEmptyTree(repo: Repository): Promise<Oid> {
+  return (await Git.Treebuilder.create(repo, await Git.Tree.lookup(repo, EMPTY_TREE.sha1))).write();
+}
+
+export function writeCommit(gitDir: string, { tree, parents, message }: NewCommit): Promise<ObjectId> {
+  return inRepository(gitDir, async (repo) => {
+    const who = Git.Signature.create(AUTHOR.name, AUTHOR.email, Math.floor(Date.now() / 1000), 0);
+    const root = await Git.Tree.lookup(repo, tree);
+    const commits = await Promise.all(parents.map((parent) => Git.Commit.lookup(repo, parent)));
+    const id = await despiteGc(() =>
+      Git.Commit.create(repo, null, who, who, null, message, root, commits.length, commits),
+    );
+    return id.tostrS();
+  });
+}
+
+export function createRef(gitDir: string, name: string, id: ObjectId, replace: boolean): Promise<void> {
+  return inRepository(gitDir, async (repo) => {
+    await despiteGc(() =>
+      replace
+        ? Git.Reference.create(repo, name, id, 1, "pi-crews")
+        : Git.Reference.createMatching(repo, name, id, 1, "0".repeat(id.length), "pi-crews"),
+    );
+  });
+}
+
+export function unreachable(gitDir: string, commits: CommitId[], tips: CommitId[]): Promise<CommitId[]> {
+  return inRepository(gitDir, async (repo) => {
+    const beyondTips: CommitId[] = [];
+    for (const commit of commits) {
+      if ((await Git.Graph.reachableFromAny(repo, commit, tips, tips.length)) !== 1) beyondTips.push(commit);
+    }
+    return beyondTips;
+  });
+}

@@ -1,0 +1,64 @@
+import { allEnded } from "../system/effort.ts";
+import { JobThread, keptThreads } from "../system/job-thread.ts";
+import { THREAD_COUNT } from "../system/threads.ts";
+import { isText, toText } from "./git-path.ts";
+import type * as Jobs from "./libgit2-jobs.ts";
+import type { ObjectStore } from "./object-store.ts";
+import type { CommitId, ObjectId, TreeId } from "./objects.ts";
+import { plumbingStore } from "./plumbing-store.ts";
+import type { Repo } from "./repo.ts";
+
+const JOBS = import.meta.url.replace(/libgit2-store(\.\w+)$/, "libgit2-jobs$1");
+const LONGEST_BATCH = 200;
+
+// One for the process: nodegit's table of threads has no lock.
+const thread = keptThreads("libgit2", () => new JobThread());
+
+export function callLibgit2<Name extends keyof typeof Jobs>(
+  name: Name,
+  ...args: Parameters<(typeof Jobs)[Name]>
+): Promise<Awaited<ReturnType<(typeof Jobs)[Name]>>> {
+  return thread.call(JOBS, name, args) as Promise<Awaited<ReturnType<(typeof Jobs)[Name]>>>;
+}
+
+/** Calls on separate handles run side by side, on nodegit's own threads. */
+async function inBatches<T>(
+  items: T[],
+  call: (batch: T[]) => Promise<ObjectId[]>,
+  signal?: AbortSignal,
+): Promise<ObjectId[]> {
+  const size = Math.min(LONGEST_BATCH, Math.ceil(items.length / THREAD_COUNT));
+  const outputs: ObjectId[][] = [];
+  let next = 0;
+  const lane = async (): Promise<void> => {
+    for (let batch = next++; batch * size < items.length && size > 0; batch = next++) {
+      signal?.throwIfAborted();
+      outputs[batch] = await call(items.slice(batch * size, (batch + 1) * size));
+    }
+  };
+  await allEnded(Array.from({ length: THREAD_COUNT }, lane));
+  return outputs.flat();
+}
+
+export function libgit2Store(repo: Repo): ObjectStore {
+  const { commonDir, top } = repo;
+  // nodegit takes names as text, so it would spell one that is not UTF-8 differently.
+  const forOtherNames = plumbingStore(repo);
+  return {
+    kind: "libgit2",
+    writeFiles(paths, signal) {
+      if (!paths.every(isText)) return forOtherNames.writeFiles(paths, signal);
+      const files = paths.map((path) => `${top}/${toText(path)}`);
+      return inBatches(files, (batch) => callLibgit2("writeFiles", commonDir, batch), signal);
+    },
+    missing: (ids) => inBatches(ids, (batch) => callLibgit2("missing", commonDir, batch)),
+    editTree(commit, changes) {
+      if (!changes.every(({ path }) => isText(path))) return forOtherNames.editTree(commit, changes);
+      const textChanges = changes.map(({ path, before, after }) => ({ path: toText(path), before, after }));
+      return callLibgit2("editTree", commonDir, commit, textChanges) as Promise<TreeId>;
+    },
+    writeCommit: (commit) => callLibgit2("writeCommit", commonDir, commit) as Promise<CommitId>,
+    createRef: (name, id, { replace = false } = {}) => callLibgit2("createRef", commonDir, name, id, replace),
+    unreachable: async (commits, tips) => (commits.length ? callLibgit2("unreachable", commonDir, commits, tips) : []),
+  };
+}

@@ -1,0 +1,82 @@
+import { constants, lstatSync, type PathLike } from "node:fs";
+
+/** What tells that a file changed without reading it. A `mode` of 0 means that nothing is there. */
+export type FileStat = { mode: number; size: number; mtimeMs: number; ctimeMs: number; ino: number };
+
+/** Many of them, in memory that threads share. */
+export type StatRows = Float64Array;
+
+export const ROW = 5;
+export const ABSENT: FileStat = { mode: 0, size: 0, mtimeMs: 0, ctimeMs: 0, ino: 0 };
+/** Equal to no reading, itself included. */
+export const UNTRUSTED: FileStat = { ...ABSENT, ctimeMs: Number.NaN };
+
+export const isFolder = (mode: number): boolean => (mode & constants.S_IFMT) === constants.S_IFDIR;
+export const isFile = (mode: number): boolean => (mode & constants.S_IFMT) === constants.S_IFREG;
+export const isLink = (mode: number): boolean => (mode & constants.S_IFMT) === constants.S_IFLNK;
+
+export function newStatRows(count: number): StatRows {
+  return new Float64Array(new SharedArrayBuffer(count * ROW * Float64Array.BYTES_PER_ELEMENT));
+}
+
+export const modeAt = (rows: StatRows, row: number): number => rows[row * ROW];
+export const sizeAt = (rows: StatRows, row: number): number => rows[row * ROW + 1];
+export const ctimeAt = (rows: StatRows, row: number): number => rows[row * ROW + 3];
+
+export function statAt(rows: StatRows, row: number): FileStat {
+  const at = row * ROW;
+  return { mode: rows[at], size: rows[at + 1], mtimeMs: rows[at + 2], ctimeMs: rows[at + 3], ino: rows[at + 4] };
+}
+
+export function putStat(rows: StatRows, row: number, stat: FileStat): void {
+  const at = row * ROW;
+  rows[at] = stat.mode;
+  rows[at + 1] = stat.size;
+  rows[at + 2] = stat.mtimeMs;
+  rows[at + 3] = stat.ctimeMs;
+  // Git's index keeps 32 bits of it.
+  rows[at + 4] = stat.ino >>> 0;
+}
+
+/** Leaves the mode out: an index does not keep it whole, and a new mode comes with a new change time. */
+export function sameStat(a: FileStat, b: FileStat): boolean {
+  return a.ctimeMs === b.ctimeMs && a.mtimeMs === b.mtimeMs && a.size === b.size && a.ino >>> 0 === b.ino >>> 0;
+}
+
+/** `sameStat`, without making objects. */
+export function sameRow(a: StatRows, rowA: number, b: StatRows, rowB: number): boolean {
+  const i = rowA * ROW;
+  const j = rowB * ROW;
+  return a[i + 3] === b[j + 3] && a[i + 2] === b[j + 2] && a[i + 1] === b[j + 1] && a[i + 4] === b[j + 4];
+}
+
+export function isGone(error: unknown): boolean {
+  return ["ENOENT", "ENOTDIR", "ELOOP"].includes((error as NodeJS.ErrnoException).code ?? "");
+}
+
+const QUIETLY = { throwIfNoEntry: false } as const;
+
+export function statOf(path: PathLike): FileStat {
+  try {
+    return lstatSync(path, QUIETLY) ?? ABSENT;
+  } catch (error) {
+    if (isGone(error)) return ABSENT;
+    throw error;
+  }
+}
+
+export const exists = (path: PathLike): boolean => statOf(path).mode !== 0;
+
+/** File times come from a clock that moves in ticks of up to 10 ms. */
+export const TICK_MS = 12;
+const COARSE_TICK_MS = 2000;
+
+/** Until this time, a second write could leave the same stat data as the one that was seen. */
+export function settlesAt(ctimeMs: number): number {
+  return ctimeMs + (ctimeMs % 1000 === 0 ? COARSE_TICK_MS : TICK_MS);
+}
+
+/** The stat data to remember for something that was read at `readAt` or later. */
+export function toRemember({ mode, size, mtimeMs, ctimeMs, ino }: FileStat, readAt: number): FileStat {
+  return settlesAt(ctimeMs) > readAt ? UNTRUSTED : { mode, size, mtimeMs, ctimeMs, ino };
+}

@@ -1,0 +1,59 @@
+import { randomUUID } from "node:crypto";
+import { type FileHandle, mkdir, mkdtemp, open, readFile, rename, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { isGone } from "./file-stats.ts";
+
+export async function makePrivateFolder(folder: string): Promise<void> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+}
+
+/** Gives `undefined` for a path that does not exist. Any other failure stays one. */
+export async function unlessGone<T>(attempt: Promise<T>): Promise<T | undefined> {
+  try {
+    return await attempt;
+  } catch (error) {
+    if (isGone(error)) return undefined;
+    throw error;
+  }
+}
+
+export const readTextIfPresent = (file: string): Promise<string | undefined> => unlessGone(readFile(file, "utf8"));
+
+/** After a crash, the file is the old one or the whole new one. */
+export async function writeWhole(
+  file: string,
+  content: string | ((draft: FileHandle) => Promise<unknown>),
+): Promise<void> {
+  await makePrivateFolder(dirname(file));
+  const draftPath = `${file}.${randomUUID()}.tmp`;
+  const draft = await open(draftPath, "wx");
+  try {
+    await (typeof content === "string" ? draft.writeFile(content) : content(draft));
+    await rename(draftPath, file);
+  } catch (error) {
+    await rm(draftPath, { force: true });
+    throw error;
+  } finally {
+    await draft.close();
+  }
+}
+
+/** Waits until these files and folders would survive a power cut. */
+export async function flushToDisk(paths: Iterable<string>): Promise<void> {
+  await Promise.all(
+    [...new Set(paths)].map(async (path) => {
+      const handle = await open(path, "r");
+      await handle.sync().finally(() => handle.close());
+    }),
+  );
+}
+
+export async function withScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), "pi-crews-"));
+  try {
+    return await work(folder);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,70 @@
+import { createRequire } from "node:module";
+import { Worker } from "node:worker_threads";
+import { processWide } from "./process-wide.ts";
+
+export type JobRequest = { id: number; module: string; name: string; args: unknown[] };
+export type JobReply = { id: number; value?: unknown; error?: { message: string; code?: string } };
+
+/** Node strips no types under node_modules, so an installed package runs the compiled copy that it ships. */
+function loadableByThreads(module: string): string {
+  return module.includes("/node_modules/") ? module.replace(/^(.*)\/src\/(.+)\.ts$/, "$1/dist/$2.js") : module;
+}
+
+/** Threads outlive a `/reload`. After an upgrade they would run the old code, so each version has its own. */
+export function keptThreads<T>(name: string, make: () => T): T {
+  return processWide(`${name}@${VERSION}`, make);
+}
+
+const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
+
+/** A worker thread that calls exported functions. It starts on first use, and never keeps the process alive idly. */
+export class JobThread {
+  readonly #waiting = new Map<number, PromiseWithResolvers<unknown>>();
+  #worker: Worker | undefined;
+  #lastId = 0;
+
+  get load(): number {
+    return this.#waiting.size;
+  }
+
+  get started(): boolean {
+    return this.#worker !== undefined;
+  }
+
+  call(module: string, name: string, args: unknown[]): Promise<unknown> {
+    this.#worker ??= this.#start();
+    const request: JobRequest = { id: ++this.#lastId, module: loadableByThreads(module), name, args };
+    const reply = Promise.withResolvers<unknown>();
+    this.#worker.postMessage(request);
+    this.#worker.ref();
+    this.#waiting.set(request.id, reply);
+    return reply.promise;
+  }
+
+  #start(): Worker {
+    const entry = loadableByThreads(import.meta.url).replace(/job-thread(\.\w+)$/, "job-thread-entry$1");
+    const worker = new Worker(new URL(entry), {
+      // A warning would be printed over Pi's screen.
+      execArgv: ["--no-warnings"],
+      // Jobs make only short-lived objects, and the default young generation would cost 50 MB a thread.
+      resourceLimits: { maxYoungGenerationSizeMb: 6 },
+    });
+    let crash: unknown;
+    worker.on("message", ({ id, value, error }: JobReply) => {
+      const reply = this.#waiting.get(id);
+      this.#waiting.delete(id);
+      if (this.#waiting.size === 0) worker.unref();
+      if (error) reply?.reject(Object.assign(new Error(error.message), { code: error.code }));
+      else reply?.resolve(value);
+    });
+    worker.on("error", (error) => {
+      crash = error;
+    });
+    worker.on("exit", () => {
+      this.#worker = undefined;
+      for (const reply of this.#waiting.values()) reply.reject(crash ?? new Error("A worker thread ended early."));
+      this.#waiting.clear();
+    });
+    return worker;
+  }
+}

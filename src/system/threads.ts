@@ -1,0 +1,95 @@
+import { availableParallelism } from "node:os";
+import { setImmediate } from "node:timers/promises";
+import PQueue from "p-queue";
+import type { Progress } from "../contract/worktrees.ts";
+import { allEnded, type Effort } from "./effort.ts";
+import { JobThread, keptThreads } from "./job-thread.ts";
+
+/** A function over the items `from` up to `to`, which `module` exports under its own name. */
+export type Job<Input, Output> = { module: string; run: (input: Input, from: number, to: number) => Output };
+
+export type Plan = Effort & {
+  count: number;
+  /** A rough guess for one item. It decides whether threads pay, and how the items are dealt out. */
+  microseconds: number | ((item: number) => number);
+  step?: Progress["step"];
+  /** Gives way to every other job. */
+  background?: boolean;
+};
+
+export const THREAD_COUNT = Math.min(availableParallelism(), 8);
+const WORTH_STARTING_US = 20_000;
+const WORTH_SENDING_US = 2000;
+/** Short enough for a prompt cancel, and for the threads to finish together. */
+const LONGEST_PART_US = 25_000;
+
+const pool = keptThreads("pool", () => ({
+  threads: Array.from({ length: THREAD_COUNT }, () => new JobThread()),
+  // Two parts a thread: the second is there when the first ends.
+  queue: new PQueue({ concurrency: THREAD_COUNT * 2 }),
+}));
+
+/** Starts the threads and loads a job's module on them, ahead of need. */
+export async function startThreads<Input>(job: Job<Input, unknown>, input: Input): Promise<void> {
+  await Promise.all(pool.threads.map((thread) => thread.call(job.module, job.run.name, [input, 0, 0])));
+}
+
+/** Runs a job over all items, on all cores if that pays. Gives the outputs of its parts, in order. */
+export async function spread<Input, Output>(job: Job<Input, Output>, input: Input, plan: Plan): Promise<Output[]> {
+  const { count, microseconds, signal, step } = plan;
+  signal?.throwIfAborted();
+  if (count === 0) return [];
+  const costOf = typeof microseconds === "number" ? () => microseconds : microseconds;
+  let total = 0;
+  for (let item = 0; item < count; item++) total += costOf(item);
+  if (total < (pool.threads[0].started ? WORTH_SENDING_US : WORTH_STARTING_US)) {
+    // Several small jobs in a row must not add up to a stall.
+    await setImmediate();
+    return [job.run(input, 0, count)];
+  }
+
+  const parts = divide(count, costOf, Math.min(LONGEST_PART_US, Math.max(WORTH_SENDING_US, total / THREAD_COUNT / 12)));
+  const outputs: Output[] = [];
+  let next = 0;
+  let done = 0;
+  let failed = false;
+  const runNextPart = async (): Promise<void> => {
+    signal?.throwIfAborted();
+    if (failed || next === parts.length) return;
+    const part = next++;
+    const [from, to] = parts[part];
+    const thread = pool.threads.reduce((idlest, other) => (other.load < idlest.load ? other : idlest));
+    outputs[part] = (await thread.call(job.module, job.run.name, [input, from, to])) as Output;
+    done += to - from;
+    if (step) plan.onProgress?.({ step, done, total: count });
+  };
+  // Each lane queues one part at a time, so that a short job is not stuck behind all of a long one.
+  const lane = async (): Promise<void> => {
+    try {
+      while (!failed && next < parts.length) await pool.queue.add(runNextPart, { priority: plan.background ? 0 : 1 });
+    } catch (error) {
+      failed = true;
+      throw error;
+    }
+  };
+  await allEnded(Array.from({ length: plan.background ? 1 : pool.queue.concurrency }, lane));
+  return outputs;
+}
+
+/** Runs a job that cannot be divided, on a thread if it is long. */
+export async function offload<Input, Output>(
+  job: Job<Input, Output>,
+  input: Input,
+  microseconds: number,
+): Promise<Output> {
+  return (await spread(job, input, { count: 1, microseconds }))[0];
+}
+
+function divide(count: number, costOf: (item: number) => number, partCost: number): [number, number][] {
+  const parts: [number, number][] = [];
+  for (let from = 0, to = 0; from < count; from = to) {
+    for (let cost = 0; to < count && cost < partCost; to++) cost += costOf(to);
+    parts.push([from, to]);
+  }
+  return parts;
+}
