@@ -1,0 +1,45 @@
+import { CrewError } from "../contract/errors.ts";
+import { LIMITS } from "../contract/limits.ts";
+import { type Agent, buildOrExplain, type UnusableAgent } from "./agent.ts";
+import { invalid, quote } from "./config-file.ts";
+import { type AgentFile, type AgentFolders, filesIn, SCOPES } from "./folders.ts";
+
+/** Both lists are sorted by name. */
+export type Catalog = { agents: Agent[]; unusable: UnusableAgent[] };
+
+/** Reads the files as they are now. A bad file costs only its own agent; a folder that cannot be listed throws. */
+export function loadCatalog(folders: AgentFolders): Catalog {
+  const byName = Map.groupBy(allFiles(folders), (file) => file.name);
+  const catalog: Catalog = { agents: [], unusable: [] };
+  for (const [name, files] of [...byName].sort(([a], [b]) => (a < b ? -1 : 1))) {
+    const error = trustError(folders, files);
+    const entry = error ? { name, origin: "project" as const, files, error } : buildOrExplain(name, files);
+    if ("error" in entry) catalog.unusable.push(entry);
+    else catalog.agents.push(entry);
+  }
+  return catalog;
+}
+
+export function findAgent({ agents, unusable }: Catalog, name: string): Agent {
+  const agent = agents.find((candidate) => candidate.name === name);
+  if (agent) return agent;
+  const error = unusable.find((candidate) => candidate.name === name)?.error;
+  if (error) throw error;
+
+  const names = agents.slice(0, LIMITS.listedPaths).map((candidate) => candidate.name);
+  const more = agents.length > names.length ? `, and ${agents.length - names.length} more` : "";
+  const message = `There is no agent named ${quote(name)}. Choose from: ${names.join(", ")}${more}.`;
+  throw new CrewError({ code: "AGENT_NOT_FOUND", reason: "unknown-agent", message });
+}
+
+export function allFiles(folders: AgentFolders): AgentFile[] {
+  return SCOPES.flatMap((scope) => filesIn(folders, scope));
+}
+
+/** The agent beneath a skipped file is not offered in its place, since the project meant it to be different. */
+export function trustError(folders: AgentFolders, files: AgentFile[]): CrewError | undefined {
+  const skipped = !folders.projectTrusted && files.find((file) => file.scope === "project");
+  if (!skipped) return undefined;
+  const advice = "To use it, the user runs /trust and restarts Pi, or sets PI_CREWS_TRUST_PROJECT=1.";
+  return invalid("untrusted", `${skipped.path} was skipped, because this project's agents are not trusted. ${advice}`);
+}

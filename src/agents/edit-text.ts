@@ -1,0 +1,87 @@
+// Changes one part of an agent file's text. Printing the parsed document again would reformat the rest.
+import { isDeepStrictEqual } from "node:util";
+import { CST, isMap, isScalar, Lexer, type Pair, type ParsedNode, stringify } from "yaml";
+import { partsOf } from "./agent.ts";
+import { invalid, type Parts, parseYaml, readMapping } from "./config-file.ts";
+import { sameField } from "./field-rules.ts";
+import type { AgentFile } from "./folders.ts";
+
+export type Value = string | number | string[] | null;
+
+const lineEndingOf = (text: string): string => /\r\n|\r|\n/.exec(text)?.[0] ?? "\n";
+const endsLine = (text: string): boolean => /(^|[\r\n])$/.test(text);
+const joined = ({ opening, yaml, closing, body }: Parts): string => opening + yaml + closing + body;
+
+export function withInstructions(file: AgentFile, text: string, instructions: string): string {
+  const eol = lineEndingOf(text);
+  // Without fences, instructions that start with "---" would be read as settings.
+  const parts = fenced(partsOf(file, text), eol);
+  const gap = endsLine(parts.closing) ? (/^[\r\n]*/.exec(parts.body)?.[0] ?? "") : eol;
+  const body = instructions.trim().replace(/\r\n|\r|\n/g, eol);
+  return joined({ ...parts, body: gap + (body && body + eol) });
+}
+
+/** Null takes the field out of a `.md`. A `.yml` must say null, or the value beneath would show through. */
+export function withSetting(file: AgentFile, text: string, field: string, value: Value): string {
+  const eol = lineEndingOf(text);
+  const before = file.kind === "definition" ? fenced(partsOf(file, text), eol) : partsOf(file, text);
+  const others = (parts: Parts) =>
+    Object.entries(readMapping(file.path, parts)).filter(([key]) => !sameField(key, field));
+  const kept = others(before);
+  const written = value === null && file.kind === "definition" ? undefined : onOneLine(value);
+  const after = { ...before, yaml: spliceField(inBlockStyle(before.yaml, eol), field, written, eol) };
+  if (isDeepStrictEqual(others(after), kept)) return joined(after);
+  throw invalid(
+    "entangled",
+    `${file.path}: "${field}" cannot be changed without changing other fields. Edit it by hand.`,
+  );
+}
+
+function fenced(parts: Parts, eol: string): Parts {
+  return parts.closing ? parts : { ...parts, opening: `${parts.opening}---${eol}`, closing: `---${eol}` };
+}
+
+function onOneLine(value: Value): string {
+  const options = { lineWidth: 0, collectionStyle: "flow", flowCollectionPadding: false } as const;
+  const yaml = stringify(value, options).trimEnd();
+  return yaml.includes("\n") ? JSON.stringify(value) : yaml;
+}
+
+/** `{ a: b }` has no line of its own for each field. */
+function inBlockStyle(yaml: string, eol: string): string {
+  const document = parseYaml(yaml);
+  if (!isMap(document.contents) || !document.contents.flow) return yaml;
+  if (document.contents.items.length === 0)
+    return yaml.slice(0, document.contents.range[0]) + yaml.slice(document.contents.range[1]);
+  document.contents.flow = false;
+  return document.toString({ lineWidth: 0 }).replaceAll("\n", eol);
+}
+
+function spliceField(yaml: string, field: string, written: string | undefined, eol: string): string {
+  const { contents } = parseYaml(yaml);
+  const pairs: Pair<ParsedNode, ParsedNode | null>[] = isMap(contents) ? contents.items : [];
+  const indent = pairs.length > 0 ? (/(?<=^|[\r\n]) *$/.exec(yaml.slice(0, pairs[0].key.range[0]))?.[0] ?? "") : "";
+  const pair = pairs.find(({ key }) => isScalar(key) && sameField(String(key.value), field));
+  if (!pair) {
+    return written === undefined ? yaml : `${yaml}${endsLine(yaml) ? "" : eol}${indent}${field}: ${written}${eol}`;
+  }
+
+  const [start, keyEnd] = pair.key.range;
+  const old = yaml.slice(start, (pair.value ?? pair.key).range[1]).trimEnd();
+  const head =
+    yaml.slice(0, start) +
+    commentsIn(old)
+      .map((comment) => comment + eol + indent)
+      .join("");
+  const tail = yaml.slice(start + old.length);
+  if (written !== undefined) return `${head}${yaml.slice(start, keyEnd)}: ${written}${tail}`;
+  const restOfLine = /^[ \t]*(\r\n|\r|\n|$)/.exec(tail)?.[0];
+  if (restOfLine === undefined) return head + tail.trimStart();
+  return head.slice(0, head.length - indent.length) + tail.slice(restOfLine.length);
+}
+
+/** Those inside a value that is being replaced move to the lines above it. */
+function commentsIn(yaml: string): string[] {
+  const tokens = [...new Lexer().lex(yaml)];
+  return tokens.filter((token, at) => CST.tokenType(token) === "comment" && tokens[at - 1] !== CST.SCALAR);
+}

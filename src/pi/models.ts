@@ -1,0 +1,74 @@
+// Which model and thinking level a child would get, checked before anything starts.
+import { type Api, getSupportedThinkingLevels, type Model } from "@earendil-works/pi-ai";
+import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
+import { CrewError } from "../contract/errors.ts";
+import type { ChildProfile } from "../crew/child-port.ts";
+
+export type ParentModel = { modelRegistry: ModelRegistry; model: Model<Api> | undefined; thinkingLevel: string };
+type Wanted = { model?: string; thinkingLevel?: string };
+
+const LISTED_MODELS = 8;
+const VIRTUAL_API = "pi-virtual";
+
+const fullName = (model: Model<Api>): string => `${model.provider}/${model.id}`;
+const unavailable = (reason: string, message: string) => new CrewError({ code: "MODEL_UNAVAILABLE", reason, message });
+
+export function resolveModel(wanted: Wanted, parent: ParentModel): Pick<ChildProfile, "model" | "thinkingLevel"> {
+  const model = chooseModel(wanted.model, parent);
+  if (!parent.modelRegistry.hasConfiguredAuth(model)) {
+    const advice = `Choose another model, or have the user log in to ${model.provider} with /login.`;
+    throw unavailable("no-auth", `There is no login or API key for ${fullName(model)}. ${advice}`);
+  }
+
+  // Pi would quietly lower a level that the model lacks.
+  const thinkingLevel = wanted.thinkingLevel ?? parent.thinkingLevel;
+  const levels: string[] = getSupportedThinkingLevels(model);
+  if (!levels.includes(thinkingLevel)) {
+    const level = `thinking level "${thinkingLevel}"${wanted.thinkingLevel ? "" : ", which is the main agent's"}`;
+    const advice = `Choose another model, or set the agent's thinkingLevel to one of: ${levels.join(", ")}.`;
+    throw unavailable("thinking-level", `${fullName(model)} does not support ${level}. ${advice}`);
+  }
+  return { model: { provider: model.provider, id: model.id }, thinkingLevel };
+}
+
+/** An agent's `model` as Pi's registry knows it, or the parent's. */
+export function chooseModel(name: string | undefined, parent: Omit<ParentModel, "thinkingLevel">): Model<Api> {
+  if (name === undefined) {
+    if (parent.model) return parent.model;
+    throw unavailable("no-model", "The main agent has no model. Choose one with /model, or set one for the agent.");
+  }
+  const model = lookUp(name, parent.modelRegistry);
+  if (model.api !== VIRTUAL_API) return model;
+  throw unavailable("virtual", `${fullName(model)} is a virtual model, which routes to others. Name one of those.`);
+}
+
+function lookUp(name: string, registry: ModelRegistry): Model<Api> {
+  const all = registry.getAll();
+  const lower = name.toLowerCase();
+  const readings: ((model: Model<Api>) => boolean)[] = [
+    (model) => fullName(model) === name,
+    (model) => model.id === name,
+    (model) => fullName(model).toLowerCase() === lower,
+    (model) => model.id.toLowerCase() === lower,
+  ];
+  const matches = readings.map((reading) => all.filter(reading)).find((found) => found.length > 0) ?? [];
+  if (matches.length === 1) return matches[0];
+
+  const quoted = JSON.stringify(name.slice(0, 100));
+  if (matches.length > 1) {
+    const usable = (model: Model<Api>) => Number(registry.hasConfiguredAuth(model));
+    const usableFirst = matches.toSorted((a, b) => usable(b) - usable(a));
+    const message = `Several providers have a model ${quoted}. Name one in full: ${listed(usableFirst)}.`;
+    throw new CrewError({ code: "MODEL_AMBIGUOUS", reason: "ambiguous", message });
+  }
+  const available = registry.getAvailable().filter((model) => model.api !== VIRTUAL_API);
+  const similar = available.filter((model) => fullName(model).toLowerCase().includes(lower));
+  const choices = listed(similar.length > 0 ? similar : available);
+  const message = `There is no model ${quoted}. Leave it out to use the main agent's${choices && `, or name one of: ${choices}`}.`;
+  throw new CrewError({ code: "MODEL_NOT_FOUND", reason: "unknown-model", message });
+}
+
+function listed(models: Model<Api>[]): string {
+  const names = models.slice(0, LISTED_MODELS).map(fullName).join(", ");
+  return models.length > LISTED_MODELS ? `${names}, and ${models.length - LISTED_MODELS} more` : names;
+}
