@@ -1,0 +1,77 @@
+// A child's prompts for the user, shown on the parent's screen under its name. It can change nothing else there.
+import type { ExtensionUIContext, ExtensionUIDialogOptions } from "@earendil-works/pi-coding-agent";
+import { truncateToWidth } from "@earendil-works/pi-tui";
+import type PQueue from "p-queue";
+import type { ChildEvent } from "../crew/child-port.ts";
+import { untilAborted } from "../system/waiting.ts";
+
+export type DialogOptions = {
+  name: string;
+  parent: () => ExtensionUIContext;
+  notify: ExtensionUIContext["notify"];
+  /** Shared by all children. Pi stacks dialogs, so an Enter meant for one child could approve another. */
+  line: PQueue;
+  /** Of the step in progress. Pi cannot abort a step while its dialog is open. */
+  signal: () => AbortSignal;
+  onEvent: (event: ChildEvent) => void;
+};
+
+/** `silent` is Pi's own UI that does nothing. Pi spreads the result, so it must be a plain object. */
+export function childDialogs(silent: ExtensionUIContext, options: DialogOptions): ExtensionUIContext {
+  const { name, parent, line, onEvent } = options;
+  const tagged = (text: string) => `[${name}] ${text}`;
+  let waiting = 0;
+  let componentShown = false;
+
+  async function inTurn<T>(show: (signal: AbortSignal) => Promise<T>, own?: AbortSignal): Promise<T | undefined> {
+    const signal = own ? AbortSignal.any([own, options.signal()]) : options.signal();
+    if (signal.aborted) return undefined;
+    if (waiting++ === 0) onEvent({ kind: "approval-started" });
+    try {
+      // The queue gets no signal: it would move on while an editor, which cannot be closed, is still shown.
+      return await untilAborted(
+        line.add(async () => (signal.aborted ? undefined : show(signal))),
+        signal,
+      );
+    } finally {
+      if (--waiting === 0) onEvent({ kind: "approval-ended" });
+    }
+  }
+
+  function dialog<T>(show: (given: ExtensionUIDialogOptions) => Promise<T>, given?: ExtensionUIDialogOptions) {
+    const open = (signal: AbortSignal) => show({ ...given, signal });
+    // A component that opens a dialog holds the turn already, and would wait for itself.
+    return componentShown ? open(options.signal()) : inTurn(open, given?.signal);
+  }
+
+  const custom: ExtensionUIContext["custom"] = (factory, customOptions) =>
+    inTurn(async (signal) => {
+      let close = () => {};
+      const withName: typeof factory = async (tui, theme, keys, done) => {
+        close = () => done(undefined as never);
+        signal.addEventListener("abort", close);
+        const component = await factory(tui, theme, keys, done);
+        const render = component.render.bind(component);
+        component.render = (width) => [truncateToWidth(theme.fg("accent", `[${name}]`), width), ...render(width)];
+        return component;
+      };
+      componentShown = true;
+      try {
+        return await parent().custom(withName, customOptions);
+      } finally {
+        componentShown = false;
+        signal.removeEventListener("abort", close);
+      }
+    }) as Promise<never>;
+
+  return {
+    ...silent,
+    select: (title, choices, given) => dialog((rest) => parent().select(tagged(title), choices, rest), given),
+    confirm: async (title, message, given) =>
+      (await dialog((rest) => parent().confirm(tagged(title), message, rest), given)) ?? false,
+    input: (title, placeholder, given) => dialog((rest) => parent().input(tagged(title), placeholder, rest), given),
+    editor: (title, prefill) => dialog(() => parent().editor(tagged(title), prefill)),
+    custom,
+    notify: options.notify,
+  };
+}

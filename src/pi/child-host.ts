@@ -1,0 +1,65 @@
+// Children as ordinary Pi sessions in this process.
+import type { ExtensionAPI, ExtensionContext, FileEntry } from "@earendil-works/pi-coding-agent";
+import PQueue from "p-queue";
+import { CrewError, messageOf } from "../contract/errors.ts";
+import type { ChildHost, ChildSpec } from "../crew/child-port.ts";
+import { type Clock, systemClock } from "../system/clock.ts";
+import { processWide } from "../system/process-wide.ts";
+import { PiChildSession } from "./child-session.ts";
+import { PiConversation, type Shelf } from "./conversation.ts";
+import { resolveModel } from "./models.ts";
+
+/** `projectTrusted` must be a decision that the user made, not Pi's default for a project with nothing to ask about. */
+export type HostOptions = { projectTrusted: boolean; clock?: Clock };
+
+/** For one parent session. It holds nothing open itself: closing each child's session is all the cleanup there is. */
+export function createChildHost(
+  pi: ExtensionAPI,
+  getContext: () => ExtensionContext,
+  { projectTrusted, clock = systemClock }: HostOptions,
+): ChildHost {
+  const parent = { pi, cwd: getContext().cwd, projectTrusted };
+  const around = { parent, getContext, dialogLine: new PQueue({ concurrency: 1 }), clock };
+  const shelf: Shelf = { inMemory: memoryOf(getContext()), toolRenderers: new Map(), messageRenderers: new Map() };
+
+  return {
+    conversation(folder, start) {
+      const conversation = new PiConversation(folder, shelf);
+      if (start === "fork") conversation.inherit(getContext().sessionManager.getBranch(), parent.cwd);
+      return conversation;
+    },
+
+    async open(spec, hooks, signal) {
+      const child = new PiChildSession(around, spec, hooks);
+      try {
+        await child.start(modelOf(spec, getContext()), signal);
+        return child;
+      } catch (cause) {
+        await child.close();
+        if (cause instanceof CrewError) throw cause;
+        const message = `Pi could not open a session for ${spec.name}: ${messageOf(cause)}`;
+        throw new CrewError({ code: "EXECUTION_FAILED", reason: "session-not-opened", message, cause });
+      }
+    },
+  };
+}
+
+/** The children of a parent that is not saved are not saved either. They outlive `/reload`, as that parent does. */
+function memoryOf({ sessionManager }: ExtensionContext): Shelf["inMemory"] {
+  if (sessionManager.getSessionFile() !== undefined) return undefined;
+  const byParent = processWide("conversations", () => new WeakMap<object, Map<string, FileEntry[]>>());
+  const conversations = byParent.get(sessionManager) ?? new Map();
+  byParent.set(sessionManager, conversations);
+  return conversations;
+}
+
+/** Checked again, because a login or a model can go between a child's admission and a later run. */
+function modelOf({ model: { provider, id }, thinkingLevel }: ChildSpec, { modelRegistry }: ExtensionContext) {
+  const model = modelRegistry.find(provider, id);
+  if (!model) {
+    const message = `Pi no longer has the child's model, ${provider}/${id}. Restore it, or spawn a new child.`;
+    throw new CrewError({ code: "MODEL_NOT_FOUND", reason: "model-gone", message });
+  }
+  resolveModel({ thinkingLevel }, { modelRegistry, model, thinkingLevel });
+  return model;
+}

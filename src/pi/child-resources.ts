@@ -1,0 +1,86 @@
+// What a child's session is made of: settings, context files, skills, extensions and tools.
+import {
+  DefaultPackageManager,
+  DefaultResourceLoader,
+  type ExtensionAPI,
+  type ExtensionFactory,
+  getAgentDir,
+  type LoadExtensionsResult,
+  SettingsManager,
+} from "@earendil-works/pi-coding-agent";
+import { CrewError } from "../contract/errors.ts";
+import type { ChildSpec } from "../crew/child-port.ts";
+import { builtInExtensions, isMcpTool } from "./facts.ts";
+
+const DELEGATING_TOOL = "spawn_agent";
+
+export type Parent = { pi: ExtensionAPI; cwd: string; projectTrusted: boolean };
+export type Resources = { settingsManager: SettingsManager; resourceLoader: DefaultResourceLoader };
+
+const ownExtension = (pi: ExtensionAPI): string | undefined =>
+  pi.getAllTools().find(({ name }) => name === DELEGATING_TOOL)?.sourceInfo.path;
+
+/** Every tool that the parent's model can reach now, directly or through a script or a search, but for ours. */
+export function inheritedTools(pi: ExtensionAPI): string[] {
+  const active = new Set(pi.getActiveTools());
+  const own = ownExtension(pi);
+  const reachable = pi
+    .getAllTools()
+    .filter(({ name, exposure }) => active.has(name) || exposure === "codemode" || exposure === "deferred")
+    .filter(({ sourceInfo }) => sourceInfo.path !== own);
+  // MCP servers that are still connecting. Pi 1.6 cannot name them.
+  const connecting = pi.getPendingNamespaces?.() ?? [];
+  return [...reachable.map(({ name }) => name), ...connecting.map(({ namespace }) => `${namespace.name}__*`)];
+}
+
+/**
+ * Settings and extensions are those of the parent's folder, wherever the child works. A worktree lacks a policy that
+ * git ignores and the packages that an extension imports, and it may hold an extension that a worker wrote.
+ */
+export async function loadResources(parent: Parent, spec: ChildSpec, last: ExtensionFactory): Promise<Resources> {
+  const agentDir = getAgentDir();
+  const settingsManager = SettingsManager.create(parent.cwd, agentDir, { projectTrusted: parent.projectTrusted });
+  const builtIn = builtInExtensions();
+  const { extensions } = await new DefaultPackageManager({
+    cwd: parent.cwd,
+    agentDir,
+    settingsManager,
+    commandOutput: "capture",
+    builtinExtensions: builtIn.map(({ name }) => name),
+  }).resolve();
+  const own = ownExtension(parent.pi);
+
+  const resourceLoader = new DefaultResourceLoader({
+    cwd: spec.cwd,
+    agentDir,
+    settingsManager,
+    // Otherwise npm writes over the TUI when a package has to be installed.
+    packageCommandOutput: "capture",
+    noExtensions: true,
+    additionalExtensionPaths: extensions.filter(({ enabled, path }) => enabled && path !== own).map(({ path }) => path),
+    // Each child would start every MCP server again.
+    disabledBuiltinExtensions: spec.tools.some(isMcpTool) ? [] : ["mcp"],
+    extensionFactories: [...builtIn, { name: "crew-child", factory: last }],
+    extensionsOverride: withoutDelegation,
+    appendSystemPromptOverride: (base) => [...base, spec.instructions],
+    noThemes: true,
+  });
+  await resourceLoader.reload();
+
+  const [broken] = resourceLoader.getExtensions().errors;
+  if (broken) {
+    throw new CrewError({
+      code: "EXECUTION_FAILED",
+      reason: "extension-failed",
+      message:
+        `The extension ${broken.path} did not load in the child, which must not run without its rules: ` +
+        `${broken.error}\nFix the extension or turn it off, then continue the child with send_agent.`,
+    });
+  }
+  return { settingsManager, resourceLoader };
+}
+
+/** By tool and not only by path: the settings may name another copy of this package than the one that is running. */
+function withoutDelegation(loaded: LoadExtensionsResult): LoadExtensionsResult {
+  return { ...loaded, extensions: loaded.extensions.filter(({ tools }) => !tools.has(DELEGATING_TOOL)) };
+}

@@ -1,0 +1,243 @@
+// One open Pi session of a child, from loading its extensions to shutting them down.
+import { realpath } from "node:fs/promises";
+import type { ThinkingLevel } from "@earendil-works/pi-agent-core";
+import type { Api, Model } from "@earendil-works/pi-ai";
+import {
+  type AgentSession,
+  createAgentSession,
+  type ExtensionAPI,
+  type ExtensionContext,
+} from "@earendil-works/pi-coding-agent";
+import type PQueue from "p-queue";
+import { CrewError, messageOf } from "../contract/errors.ts";
+import { LIMITS } from "../contract/limits.ts";
+import { NO_USAGE, type Usage } from "../contract/results.ts";
+import {
+  type ChildHooks,
+  type ChildSession,
+  type ChildSpec,
+  type CommandEnd,
+  hasTool,
+  type PromptEnd,
+} from "../crew/child-port.ts";
+import type { Clock } from "../system/clock.ts";
+import { Descendants, strangersIn } from "../system/processes.ts";
+import { atMost, untilAborted } from "../system/waiting.ts";
+import { printableLine } from "../text/terminal.ts";
+import { childDialogs } from "./child-dialogs.ts";
+import { reportProgress, usageMeter } from "./child-progress.ts";
+import { ChildPrompt } from "./child-prompt.ts";
+import { loadResources, type Parent } from "./child-resources.ts";
+import { prepareCommands, runUnattended } from "./child-shell.ts";
+import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
+import type { PiConversation } from "./conversation.ts";
+import { disposeQuietly, isMcpTool } from "./facts.ts";
+import { ProviderLink } from "./provider-link.ts";
+import { guardWrites, isInside } from "./write-guard.ts";
+
+const MCP_WAIT_MS = 30_000;
+const MCP_POLL_MS = 50;
+const SHUTDOWN_WAIT_MS = 20_000;
+
+export type Surroundings = { parent: Parent; getContext: () => ExtensionContext; dialogLine: PQueue; clock: Clock };
+type Open = { session: AgentSession; link: ProviderLink };
+
+export class PiChildSession implements ChildSession {
+  readonly #around: Surroundings;
+  readonly #spec: ChildSpec;
+  readonly #hooks: ChildHooks;
+  readonly #conversation: PiConversation;
+  readonly #descendants: Descendants | undefined;
+  readonly #closing = new AbortController();
+  #open: Open | undefined;
+  #closed: Promise<void> | undefined;
+  #prompt: ChildPrompt | undefined;
+  #stepSignal = this.#closing.signal;
+  usage = (): Usage => NO_USAGE;
+
+  constructor(around: Surroundings, spec: ChildSpec, hooks: ChildHooks) {
+    this.#around = around;
+    this.#spec = spec;
+    this.#hooks = hooks;
+    this.#conversation = spec.conversation as PiConversation;
+    this.#descendants = spec.worktree && new Descendants();
+  }
+
+  /** If this rejects, the caller closes the session. */
+  async start(model: Model<Api>, signal: AbortSignal): Promise<void> {
+    const { parent, getContext } = this.#around;
+    const { cwd, tools, thinkingLevel } = this.#spec;
+    const loading = Promise.all([
+      loadResources(parent, this.#spec, (pi) => this.#extend(pi)),
+      ProviderLink.open(getContext().modelRegistry),
+      this.#conversation.load(cwd),
+    ]);
+    await untilAborted(loading, signal);
+    signal.throwIfAborted();
+    const [resources, link, sessionManager] = await loading;
+    const { session } = await createAgentSession({
+      ...resources,
+      cwd,
+      sessionManager,
+      modelRuntime: link.runtime,
+      model,
+      thinkingLevel: thinkingLevel as ThinkingLevel,
+      tools: [...tools, ...CHILD_TOOLS],
+    });
+    this.#open = { session, link };
+    this.usage = usageMeter(session);
+    reportProgress(session, (event) => this.#hooks.onEvent(event));
+    this.#conversation.opened(session);
+    link.restore();
+    link.shareAuth(session.extensionRunner.getModelRegistry());
+    await this.#step(signal, (stop) => untilAborted(this.#startExtensions(session), stop));
+    signal.throwIfAborted();
+    if (this.#spec.toolsRequired) await this.#requireTools(session, signal);
+  }
+
+  /** Our extension in the child. It loads last, so its handlers see what the user's have changed. */
+  #extend(pi: ExtensionAPI): void {
+    registerChildTools(pi, {
+      notify: (message, important) => this.#hooks.notify(message, important),
+      ask: (question) => this.#prompt?.ask(question),
+    });
+    if (this.#spec.worktree) guardWrites(pi, this.#spec.worktree);
+    prepareCommands(pi, this.#descendants?.marker);
+    pi.on("turn_start", (_event, ctx) => {
+      this.#open?.link.restore();
+      // Pi loses a stop that comes just after a prompt, and an extension can start a run that nobody asked for.
+      if (!this.#prompt?.mayRequest) ctx.abort();
+    });
+    pi.on("turn_end", (event) => this.#prompt?.atBoundary(event, event.toolResults.length > 0));
+    pi.on("agent_before_settle", (event) => this.#prompt?.atBoundary(event, false));
+    pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));
+  }
+
+  #startExtensions(session: AgentSession): Promise<void> {
+    const { getContext, dialogLine } = this.#around;
+    const { hasUI, mode } = getContext();
+    const dialogs = childDialogs(session.extensionRunner.getUIContext(), {
+      name: this.#spec.name,
+      parent: () => getContext().ui,
+      notify: (message, type) => this.#tellUser(message, type),
+      line: dialogLine,
+      signal: () => this.#stepSignal,
+      onEvent: (event) => this.#hooks.onEvent(event),
+    });
+    return session.bindExtensions({
+      // "rpc" tells extensions that dialogs work, and that widgets would not be drawn.
+      ...(hasUI ? { mode: "rpc", uiContext: dialogs } : { mode }),
+      onError: ({ extensionPath, event, error }) =>
+        this.#tellUser(printableLine(`The extension ${extensionPath} failed in ${event}: ${error}`), "error"),
+    });
+  }
+
+  /** Pi drops an unknown name in silence. MCP servers connect in the background, so their tools are waited for. */
+  async #requireTools(session: AgentSession, signal: AbortSignal): Promise<void> {
+    const { clock } = this.#around;
+    const deadline = clock.now() + MCP_WAIT_MS;
+    for (;;) {
+      const present = session.getAllTools().filter(({ exposure }) => exposure !== "hidden");
+      const missing = this.#spec.tools.filter((wanted) => !present.some(({ name }) => hasTool([wanted], name)));
+      if (missing.length === 0) return;
+      if (!missing.every(isMcpTool) || clock.now() >= deadline) throw toolsUnavailable(missing);
+      await clock.sleep(MCP_POLL_MS, signal);
+    }
+  }
+
+  async prompt(text: string, signal: AbortSignal): Promise<PromptEnd> {
+    let prompt: ChildPrompt | undefined;
+    const end = await this.#step(signal, (stop, session) => {
+      prompt = this.#prompt = new ChildPrompt(this.#hooks, stop);
+      return prompt.run(session, text);
+    });
+    this.#prompt = undefined;
+    return end ?? prompt?.stopped ?? { kind: "stopped", text: "" };
+  }
+
+  async runCommand(command: string, timeout: number, signal: AbortSignal): Promise<CommandEnd> {
+    const end = await this.#step(signal, (stop, session) => runUnattended(session, { command, timeout }, stop));
+    return end ?? { exitCode: null, output: "", blocked: false };
+  }
+
+  /** Gives undefined if the session is closed, or the work was stopped and did not end in time. */
+  async #step<T>(signal: AbortSignal, work: (stop: AbortSignal, session: AgentSession) => Promise<T>) {
+    const session = this.#open?.session;
+    if (!session) return undefined;
+    const stop = AbortSignal.any([signal, this.#closing.signal]);
+    this.#stepSignal = stop;
+    try {
+      const working = work(stop, session);
+      await untilAborted(working, stop);
+      if (!stop.aborted) return await working;
+      void session.abort();
+      return await atMost(working, LIMITS.cancelWaitMs, this.#around.clock);
+    } finally {
+      this.#stepSignal = this.#closing.signal;
+    }
+  }
+
+  async endProcesses(): Promise<void> {
+    try {
+      await this.#descendants?.end();
+    } catch (error) {
+      this.#tellUser(`Could not look for processes that it left running: ${messageOf(error)}`, "warning");
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  async #close(): Promise<void> {
+    this.#closing.abort();
+    if (this.#open) await this.#shutDown(this.#open);
+    await this.endProcesses();
+    this.#descendants?.stopWatching();
+    // Only a courtesy, which a worktree that has vanished must not turn into a failure.
+    await this.#nameStrangers().catch(() => {});
+    this.#open = undefined;
+  }
+
+  async #shutDown({ session, link }: Open): Promise<void> {
+    void session.abort();
+    // Disposing emits no event, and MCP servers stop only on this one.
+    const shutdown = session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" }).then(() => true);
+    if (!(await atMost(shutdown, SHUTDOWN_WAIT_MS, this.#around.clock))) {
+      this.#tellUser(`An extension did not shut down within ${SHUTDOWN_WAIT_MS / 1000} seconds.`, "warning");
+    }
+    const usage = this.usage();
+    this.usage = () => usage;
+    link.close();
+    this.#conversation.closed(session);
+    disposeQuietly(session);
+  }
+
+  async #nameStrangers(): Promise<void> {
+    if (!this.#spec.worktree) return;
+    const root = await realpath(this.#spec.worktree.path);
+    const strangers = await strangersIn((cwd) => isInside(root, cwd));
+    if (strangers.length === 0) return;
+    const names = printableLine(strangers.map(({ name, pid }) => `${name} (${pid})`).join(", "));
+    this.#tellUser(`Left running in the worktree, as the child is not known to have started them: ${names}`, "warning");
+  }
+
+  #tellUser(message: string, type?: "info" | "warning" | "error"): void {
+    try {
+      this.#around.getContext().ui.notify(`[${this.#spec.name}] ${message}`, type);
+    } catch {
+      // A child's extension can outlive the parent's session, whose context then throws. Nobody is left to tell.
+    }
+  }
+}
+
+function toolsUnavailable(missing: string[]): CrewError {
+  return new CrewError({
+    code: "TOOL_UNAVAILABLE",
+    reason: "tool-missing",
+    message:
+      `The child has no tool that matches ${missing.join(", ")}. Correct "tools" in the agent's file, or set up what ` +
+      "provides it. An extension given only with `pi -e` does not reach children, and children cannot delegate.",
+  });
+}

@@ -1,0 +1,53 @@
+// A child's `bash`. The tool is never replaced, since that would displace a user's sandbox: commands get a prelude.
+import { randomUUID } from "node:crypto";
+import { runToolCall } from "@earendil-works/pi-agent-core";
+import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works/pi-ai";
+import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
+import type { CommandEnd } from "../crew/child-port.ts";
+import { REPOSITORY_VARIABLES } from "../system/git-variables.ts";
+
+/** Without this, git, Python and Cargo in a worktree could work on the user's checkout. */
+const LEAVE_THE_CHECKOUT = [
+  `if [ -n "\${VIRTUAL_ENV-}" ]; then PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF -- "$VIRTUAL_ENV/bin" | paste -sd: -); fi`,
+  `unset VIRTUAL_ENV CARGO_TARGET_DIR ${REPOSITORY_VARIABLES.join(" ")}`,
+];
+const UNATTENDED = ["export CI=1", "exec </dev/null"];
+const UNATTENDED_CALL = "crews-command-";
+
+/** Our handler runs last, so policy extensions judge the command as it was written. `marker` is for a worktree. */
+export function prepareCommands(pi: ExtensionAPI, marker: string | undefined): void {
+  pi.on("tool_call", (event) => {
+    if (!isToolCallEventType("bash", event)) return;
+    // All on the command's first line, so that the line numbers in the shell's errors stay true.
+    event.input.command = [
+      ...(marker ? [...LEAVE_THE_CHECKOUT, `export ${marker}`] : []),
+      ...(event.toolCallId.startsWith(UNATTENDED_CALL) ? UNATTENDED : []),
+      event.input.command,
+    ].join("; ");
+  });
+}
+
+/** Runs a command as if the model had called `bash`, and adds nothing to the conversation. */
+export async function runUnattended(
+  { agent }: AgentSession,
+  input: { command: string; timeout: number },
+  signal: AbortSignal,
+): Promise<CommandEnd> {
+  const call = fauxToolCall("bash", input, { id: UNATTENDED_CALL + randomUUID() });
+  const { tools, messages } = agent.state;
+  let ran: { exitCode: number | null } | undefined;
+  const { result } = await runToolCall(call, {
+    tools,
+    assistantMessage: fauxAssistantMessage(call),
+    context: { messages, tools },
+    signal,
+    beforeToolCall: agent.beforeToolCall,
+    afterToolCall: async (context) => {
+      // Read first: an extension that rewrites the output drops the structured result.
+      const reported = context.result.structuredContent as { exit_code?: number } | undefined;
+      ran = { exitCode: reported?.exit_code ?? (context.isError ? null : 0) };
+      return agent.afterToolCall?.(context, signal);
+    },
+  });
+  return { exitCode: ran?.exitCode ?? null, output: contentText(result.content), blocked: !ran && !signal.aborted };
+}

@@ -1,0 +1,193 @@
+// A child's conversation: where it is kept between sessions, and what the screens may see of it.
+import { existsSync } from "node:fs";
+import { mkdir, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { AgentToolResult } from "@earendil-works/pi-agent-core";
+import {
+  type AgentSession,
+  type AgentSessionEvent,
+  type FileEntry,
+  type MessageRenderer,
+  type SessionEntry,
+  SessionManager,
+  type ToolRenderers,
+} from "@earendil-works/pi-coding-agent";
+import { CrewError, messageOf } from "../contract/errors.ts";
+import type { Conversation } from "../crew/child-port.ts";
+
+/** The type of a message from the parent that a child received between two steps. Its content is the text. */
+export const PARENT_MESSAGE = "crews-parent-message";
+/** The type of the entry that ends what a fork inherited. */
+const FORK_POINT = "crews-fork-point";
+
+type RunningTool = { startedAt: number; partial?: AgentToolResult<unknown> };
+
+/** What the conversations of one parent session share. */
+export type Shelf = {
+  /** By folder. Undefined when conversations are kept in files. */
+  inMemory: Map<string, FileEntry[]> | undefined;
+  /** By name and not by child, because a renderer keeps the extension that made it alive. */
+  toolRenderers: Map<string, ToolRenderers>;
+  messageRenderers: Map<string, MessageRenderer>;
+};
+
+export type ConversationWatch = Pick<
+  PiConversation,
+  "sessionManager" | "inherited" | "session" | "runningTools" | "toolRenderers" | "messageRenderer" | "subscribe"
+>;
+
+export const watchConversation = (conversation: Conversation): ConversationWatch => conversation as PiConversation;
+
+export class PiConversation implements Conversation {
+  readonly folder: string;
+  readonly #file: string;
+  readonly #shelf: Shelf;
+  readonly #listeners = new Set<() => void>();
+  readonly #runningTools = new Map<string, RunningTool>();
+  #forking: Promise<void> | undefined;
+  #session: AgentSession | undefined;
+  /** A closed conversation is in memory only while a screen holds it. */
+  #shown: WeakRef<SessionManager> | undefined;
+  #inherited: number | undefined;
+
+  constructor(folder: string, shelf: Shelf) {
+    this.folder = folder;
+    this.#file = join(folder, "conversation.jsonl");
+    this.#shelf = shelf;
+  }
+
+  /** Starts from the parent's branch. It is saved at once, so that a child that waits in line survives a restart. */
+  inherit(branch: SessionEntry[], cwd: string): void {
+    // The last assistant message is the delegation itself, which the child would see answered by "No result provided".
+    const delegation = branch.findLastIndex((entry) => entry.type === "message" && entry.message.role === "assistant");
+    const fork = SessionManager.inMemory(cwd, undefined, delegation < 0 ? branch : branch.slice(0, delegation));
+    fork.appendCustomEntry(FORK_POINT);
+    if (this.#shelf.inMemory) {
+      this.#shelf.inMemory.set(this.folder, structuredClone(fileEntries(fork)));
+      return;
+    }
+    this.#forking = this.#write(fileEntries(fork));
+    // `load` reports the failure.
+    this.#forking.catch(() => {});
+  }
+
+  async #write(entries: FileEntry[]): Promise<void> {
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    await writeFile(`${this.#file}.partial`, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
+    await rename(`${this.#file}.partial`, this.#file);
+  }
+
+  /** For a new session that works in `cwd`. */
+  async load(cwd: string): Promise<SessionManager> {
+    try {
+      await this.#forking;
+      if (!this.#shelf.inMemory) await mkdir(this.folder, { recursive: true, mode: 0o700 });
+      return this.#read(cwd);
+    } catch (cause) {
+      const message = `Cannot open the child's conversation: ${messageOf(cause)}. Spawn a new child to go on.`;
+      throw new CrewError({ code: "EXECUTION_FAILED", reason: "conversation-unreadable", message, cause });
+    }
+  }
+
+  #read(cwd?: string): SessionManager {
+    if (!this.#shelf.inMemory) return SessionManager.open(this.#file, this.folder, cwd);
+    const entries = this.#shelf.inMemory.get(this.folder) ?? [];
+    return SessionManager.inMemory(cwd ?? entries.find((entry) => entry.type === "session")?.cwd, {}, [...entries]);
+  }
+
+  opened(session: AgentSession): void {
+    this.#session = session;
+    this.#shown = undefined;
+    session.subscribe((event) => {
+      this.#follow(event, session);
+      this.#changed();
+    });
+    this.#changed();
+  }
+
+  /** Call it before the session is disposed of. */
+  closed(session: AgentSession): void {
+    this.#shelf.inMemory?.set(this.folder, fileEntries(session.sessionManager));
+    this.#session = undefined;
+    this.#runningTools.clear();
+    this.#changed();
+  }
+
+  #follow(event: AgentSessionEvent, session: AgentSession): void {
+    if (event.type === "tool_execution_start") {
+      this.#runningTools.set(event.toolCallId, { startedAt: Date.now() });
+      this.#keepToolRenderers(event.toolName, session);
+    } else if (event.type === "tool_execution_update") {
+      const running = this.#runningTools.get(event.toolCallId);
+      if (running) running.partial = event.partialResult;
+    } else if (event.type === "tool_execution_end") {
+      this.#runningTools.delete(event.toolCallId);
+    } else if (event.type === "message_end" && event.message.role === "custom") {
+      this.#keepMessageRenderer(event.message.customType, session);
+    } else if (event.type === "entry_appended" && event.entry.type === "custom_message") {
+      this.#keepMessageRenderer(event.entry.customType, session);
+    }
+  }
+
+  #keepToolRenderers(name: string, session: AgentSession): void {
+    const found = session.extensionRunner.resolveToolRenderers(name, () => session.getToolDefinition(name));
+    if (!found) return;
+    const { renderShell, renderCall, renderResult } = found;
+    this.#shelf.toolRenderers.set(name, { renderShell, renderCall, renderResult });
+  }
+
+  #keepMessageRenderer(customType: string, session: AgentSession): void {
+    const found = session.extensionRunner.getMessageRenderer(customType);
+    if (found) this.#shelf.messageRenderers.set(customType, found);
+  }
+
+  #changed(): void {
+    for (const listener of this.#listeners) listener();
+  }
+
+  /** Undefined while nothing is recorded. Throws if the file is damaged. */
+  sessionManager(): SessionManager | undefined {
+    const loaded = this.#session?.sessionManager ?? this.#shown?.deref();
+    if (loaded) return loaded;
+    if (!(this.#shelf.inMemory?.has(this.folder) ?? existsSync(this.#file))) return undefined;
+    const recorded = this.#read();
+    this.#shown = new WeakRef(recorded);
+    return recorded;
+  }
+
+  /** How many of the first entries came from the parent. */
+  inherited(): number {
+    this.#inherited ??= this.sessionManager()
+      ?.getEntries()
+      .findLastIndex((entry) => entry.type === "custom" && entry.customType === FORK_POINT);
+    return (this.#inherited ?? -1) + 1;
+  }
+
+  session(): AgentSession | undefined {
+    return this.#session;
+  }
+
+  /** By the id of the call. */
+  runningTools(): ReadonlyMap<string, Readonly<RunningTool>> {
+    return this.#runningTools;
+  }
+
+  toolRenderers(name: string): ToolRenderers | undefined {
+    return this.#shelf.toolRenderers.get(name);
+  }
+
+  messageRenderer(customType: string): MessageRenderer | undefined {
+    return this.#shelf.messageRenderers.get(customType);
+  }
+
+  /** The listener is called for each event of a session, and when one opens or closes. */
+  subscribe(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+}
+
+function fileEntries(manager: SessionManager): FileEntry[] {
+  const header = manager.getHeader();
+  return [...(header ? [header] : []), ...manager.getEntries()];
+}
