@@ -4,6 +4,8 @@ import type { Captured, Forecast } from "./worktrees.ts";
 
 export type Status = "completed" | "failed" | "cancelled" | "timed_out";
 
+export type Canceller = "parent" | "user";
+
 export type Usage = {
   tokens: { input: number; output: number; cacheRead: number; cacheWrite: number; total: number };
   cost: number;
@@ -14,7 +16,23 @@ export type Check = { command: string; exitCode: number | null; commit: string; 
 export type Artifacts = Captured & {
   sourceChanges: Paths | { error: string };
   merge?: Forecast;
+  /** Why there is no forecast. */
+  mergeError?: string;
   check?: Check;
+  /** What the agent's `setup` command changed. It is part of the patch. */
+  setupChanged?: Paths;
+  /** Python environments that `worktreeIncludes` named and that were not copied. */
+  skippedEnvironments?: string[];
+};
+
+export type Reviewed = {
+  name: string;
+  /** The owner's latest result when the run began. */
+  commit: string;
+  /** Where the worktree differed from that commit when the run ended. */
+  changed: Paths;
+  /** The owner's next result, which holds the changes of a child that may write. */
+  saved?: { run: number; commit: string; patchPath: string };
 };
 
 export type Result = {
@@ -28,7 +46,22 @@ export type Result = {
   error?: Failure;
   usage: Usage;
   artifacts?: Artifacts;
-  reviewed?: { name: string; commit: string; changed: Paths };
+  reviewed?: Reviewed;
+  /** Set when the repository's stash changed during the run: its newest commit, or "" if it is now empty. */
+  stash?: string;
+  cancelledBy?: Canceller;
+  /** How many of the parent's messages the child never received, because the run was stopped or failed. */
+  droppedMessages?: number;
+};
+
+export type Task = {
+  agent: string;
+  task: string;
+  name?: string;
+  context?: "fresh" | "fork";
+  target?: string;
+  budgetMinutes?: number;
+  model?: string;
 };
 
 export type Question = { name: string; run: number; text: string };
@@ -70,3 +103,7 @@ export type Applied = {
   merged: boolean;
   removal?: string;
 };
+
+export const NEWS_MESSAGE = "crews-news";
+
+export const NO_USAGE: Usage = { tokens: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 }, cost: 0 };

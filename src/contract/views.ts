@@ -1,4 +1,4 @@
-import type { Result, Status } from "./results.ts";
+import type { Pending, Result, Status } from "./results.ts";
 import type { Forecast, Progress } from "./worktrees.ts";
 
 export type RunningTool = { name: string; summary: string; ms: number };
@@ -32,3 +32,6 @@ export type ChildView = {
   forecast?: Forecast;
   latest?: Result;
 };
+
+/** The details of a tool call that is still waiting. `progress` is that of the snapshot taken at admission. */
+export type Waiting = { pending: Pending[]; progress?: Progress };

@@ -56,6 +56,7 @@ export type PromptEnd = { text: string } & (
 
 export type CommandEnd = { exitCode: number | null; output: string; blocked: boolean };
 
+/** Each call ends within a few seconds of its signal, even if a tool or an extension ignores it. */
 export type ChildSession = {
   /** Sends the text word for word, and never rejects. The signal stops the step in progress and closes its dialogs. */
   prompt(text: string, signal: AbortSignal): Promise<PromptEnd>;
@@ -75,3 +76,10 @@ export type ChildHost = {
   /** Rejects with a `CrewError`, and leaves nothing open. */
   open(spec: ChildSpec, hooks: ChildHooks, signal: AbortSignal): Promise<ChildSession>;
 };
+
+/** Whether a list of tool names, in which `*` stands for any text, covers this tool. */
+export function hasTool(tools: string[], name: string): boolean {
+  return tools.some((pattern) =>
+    new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`).test(name),
+  );
+}

@@ -1,0 +1,56 @@
+// Everything that one parent session needs in order to delegate. Loaded and put together on first use.
+import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { loadCrewSettings } from "../agents/crew-settings.ts";
+import type { AgentFolders } from "../agents/folders.ts";
+import type { ChildHost } from "../crew/child-port.ts";
+import { Crew } from "../crew/crew.ts";
+import { createChildHost } from "../pi/child-host.ts";
+import { projectFolderName } from "../pi/facts.ts";
+import { endsWithTheTurn, NewsDelivery } from "../pi/news-delivery.ts";
+import { journalIn, readHistory } from "../pi/session-records.ts";
+import type { IsSteered } from "../pi/steering.ts";
+import { tell } from "../pi/tell.ts";
+import type { ProjectTrust } from "../pi/trust.ts";
+import { exitLines, reopenedNotice } from "../text/crew-report.ts";
+import { projectFolder, sessionPlace } from "../workspace/places.ts";
+
+export { warmUp } from "../workspace/warm-up.ts";
+export { completeCrewCommand, runCrewCommand } from "./crew-command.ts";
+export { runTool } from "./tools.ts";
+
+export type Runtime = {
+  pi: ExtensionAPI;
+  crew: Crew;
+  host: ChildHost;
+  isSteered: IsSteered;
+  agentFolders(): Promise<AgentFolders>;
+  close(): Promise<void>;
+};
+
+type Parent = { pi: ExtensionAPI; ctx: ExtensionContext; trust: ProjectTrust; isSteered: IsSteered };
+
+export async function openRuntime({ pi, ctx, trust, isSteered }: Parent): Promise<Runtime> {
+  const agentDir = getAgentDir();
+  const project = projectFolder(agentDir, projectFolderName(ctx.cwd));
+  const host = createChildHost(pi, () => ctx, { projectTrusted: trust.byPi });
+  const crew = new Crew({
+    session: sessionPlace(ctx.cwd, project, ctx.sessionManager.getSessionId()),
+    host,
+    settings: () => loadCrewSettings(agentDir),
+    journal: journalIn(pi, ctx),
+  });
+  const delivery = new NewsDelivery(pi, ctx, crew);
+
+  const history = readHistory(ctx);
+  const warnings = [...history.warnings, ...(await crew.restore(history))];
+  const notice = [reopenedNotice(crew.children()) ?? [], warnings].flat().join("\n");
+  if (notice) tell(ctx, notice, warnings.length > 0 ? "warning" : "info");
+
+  async function close(): Promise<void> {
+    delivery.stop();
+    await crew.shutdown();
+    const children = crew.children();
+    if (endsWithTheTurn(ctx) && children.length > 0) tell(ctx, exitLines(children, crew.totalCost));
+  }
+  return { pi, crew, host, isSteered, agentFolders: () => trust.agentFolders(), close };
+}

@@ -1,0 +1,57 @@
+// The parent's tools as a model sees them. They are sent with every request, so each word has to earn its place.
+import { Type } from "typebox";
+
+const text = (description?: string) => Type.Optional(Type.String({ description }));
+const flag = (description?: string) => Type.Optional(Type.Boolean({ description }));
+const number = (description?: string) => Type.Optional(Type.Number({ description }));
+const choice = <const T extends string>(values: T[], description?: string) =>
+  Type.Optional(Type.Unsafe<T>({ type: "string", enum: values, description }));
+
+const task = Type.Object({
+  agent: Type.String(),
+  task: Type.String(),
+  name: text(),
+  context: choice(["fresh", "fork"], "fork: starts with this conversation"),
+  target: text("Work in this finished child's worktree"),
+  budgetMinutes: number(),
+  model: text(),
+});
+
+export const TOOLS = {
+  spawn_agent: {
+    label: "Spawn agents",
+    description: "Start 1-8 child agents in parallel and wait up to 10 min for their results.",
+    parameters: Type.Object({ tasks: Type.Array(task), background: flag("Return at once; results come as news") }),
+  },
+  wait_agent: {
+    label: "Wait for agents",
+    description: "Wait for children (default: all unfinished). Ends early on a question.",
+    parameters: Type.Object({
+      names: Type.Optional(Type.Array(Type.String())),
+      until: choice(["all", "any"]),
+      timeoutSeconds: number("Max 600. 0: list all children"),
+    }),
+  },
+  send_agent: {
+    label: "Message an agent",
+    description: "Answer a child, instruct a running one or continue an ended one. Returns at once.",
+    parameters: Type.Object({
+      name: Type.String(),
+      message: Type.String(),
+      budgetMinutes: number(),
+      refresh: flag("First merge the current checkout into its worktree"),
+    }),
+  },
+  cancel_agent: {
+    label: "Cancel an agent",
+    description: "Stop a child. Its work is kept.",
+    parameters: Type.Object({ name: Type.String() }),
+  },
+  apply_agent: {
+    label: "Apply an agent's work",
+    description: "Merge a child's latest worktree result into the checkout. A conflict writes nothing.",
+    parameters: Type.Object({ name: Type.String(), dryRun: flag(), remove: flag("Then remove its worktree") }),
+  },
+};
+
+export type ToolName = keyof typeof TOOLS;

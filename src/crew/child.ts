@@ -1,0 +1,105 @@
+import type { Artifacts, Result } from "../contract/results.ts";
+import type { ChildView } from "../contract/views.ts";
+import type { Forecast } from "../contract/worktrees.ts";
+import { type Place, worktreePath } from "../workspace/places.ts";
+import { MINUTE_MS } from "./budget.ts";
+import { type Conversation, hasTool } from "./child-port.ts";
+import type { Claim } from "./claims.ts";
+import type { Charter, CrewRecord, Facts } from "./records.ts";
+import type { Run } from "./run.ts";
+
+/** One child over all its runs. What outlives the process changes only through `absorb`, live and on restore alike. */
+export class Child {
+  readonly place: Place;
+  readonly charter: Charter;
+  readonly conversation: Conversation;
+  #facts: Facts;
+  #latest?: Result;
+  #saved?: Artifacts;
+  #workedMs = 0;
+  #costOfEndedRuns = 0;
+  /** For each tree that `check` ran on, whether it last passed. */
+  readonly checks = new Map<string, boolean>();
+  /** The trees that a completed run of this child examined in its target's worktree. */
+  readonly examined = new Set<string>();
+
+  /** The run that has not ended yet. */
+  run?: Run;
+  /** The parent's messages that the child has not received. */
+  readonly mailbox: string[] = [];
+  worktree: "none" | "ready" | "removed" = "none";
+  work?: ChildView["work"];
+  forecast?: Forecast;
+
+  constructor(place: Place, charter: Charter, conversation: Conversation, budgetMinutes: number) {
+    this.place = place;
+    this.charter = charter;
+    this.conversation = conversation;
+    this.#facts = { run: 1, budgetMinutes, briefed: false, setUp: false, question: null };
+  }
+
+  get name(): string {
+    return this.place.name;
+  }
+
+  get facts(): Readonly<Facts> {
+    return this.#facts;
+  }
+
+  get latest(): Result | undefined {
+    return this.#latest;
+  }
+
+  /** The artifacts of the latest result that has any. */
+  get saved(): Artifacts | undefined {
+    return this.#saved;
+  }
+
+  get cost(): number {
+    return this.#costOfEndedRuns + (this.run?.usage.cost ?? 0);
+  }
+
+  absorb(record: CrewRecord): void {
+    if (record.kind === "changed") this.#facts = { ...this.#facts, ...record.facts };
+    if (record.kind !== "ended" && record.kind !== "amended") return;
+    const { result } = record;
+    this.#facts = { ...this.#facts, run: result.run };
+    this.#latest = result;
+    this.#saved = result.artifacts ?? this.#saved;
+    this.#costOfEndedRuns += result.usage.cost;
+    if (record.kind === "amended") return;
+    this.#workedMs = record.workedMs;
+    if (record.checkedTree) this.checks.set(record.checkedTree, result.artifacts?.check?.exitCode === 0);
+    if (record.examinedTree && result.status === "completed") this.examined.add(record.examinedTree);
+  }
+
+  view(): ChildView {
+    return {
+      name: this.name,
+      agent: this.charter.agent,
+      task: this.charter.task,
+      run: this.#facts.run,
+      activity: this.run?.activity ?? { state: "ended", status: this.#latest?.status ?? "failed" },
+      workedMs: this.run?.workedMs ?? this.#workedMs,
+      budgetMs: this.#facts.budgetMinutes * MINUTE_MS,
+      cost: this.cost,
+      folder: this.place.folder,
+      worktreePath: this.worktree === "ready" ? worktreePath(this.place) : undefined,
+      work: this.work,
+      forecast: this.forecast,
+      latest: this.#latest,
+    };
+  }
+}
+
+export function mayWrite({ profile }: Charter): boolean {
+  return hasTool(profile.tools, "write") || hasTool(profile.tools, "edit");
+}
+
+/** What a run of this child must hold from its admission until its session has closed. */
+export function claimsOf(name: string, charter: Charter): Claim[] {
+  const { workplace } = charter;
+  if (workplace.kind === "shared") return [];
+  if (workplace.kind === "own") return [{ owner: name, use: "alone", holder: name }];
+  return [{ owner: workplace.owner, use: mayWrite(charter) ? "alone" : "shared", holder: name }];
+}

@@ -1,0 +1,256 @@
+import { join } from "node:path";
+import type { CrewSettings } from "../agents/crew-settings.ts";
+import { CrewError, messageOf } from "../contract/errors.ts";
+import { LIMITS } from "../contract/limits.ts";
+import type { Applied, Cancelled, Canceller, News, Report, Sent, Task } from "../contract/results.ts";
+import type { ChildView } from "../contract/views.ts";
+import { type Clock, systemClock } from "../system/clock.ts";
+import type { Effort } from "../system/effort.ts";
+import { processWide } from "../system/process-wide.ts";
+import { newsText } from "../text/report.ts";
+import { childPlace, type Place, type SessionPlace, sessionPlace, sessionsFolder } from "../workspace/places.ts";
+import { finishDeleting } from "../workspace/trash.ts";
+import { type Hire, requireOwner } from "./admission.ts";
+import { Changes } from "./changes.ts";
+import { Child, claimsOf } from "./child.ts";
+import type { ChildHost, Conversation } from "./child-port.ts";
+import type { Claim } from "./claims.ts";
+import { invalid, requireBudget, requireText } from "./input.ts";
+import { NewsQueue } from "./news-queue.ts";
+import type { CrewRecord, History } from "./records.ts";
+import { Recruiter } from "./recruiter.ts";
+import { readWorktreeState, replay } from "./restore.ts";
+import { Roster } from "./roster.ts";
+import { Runs } from "./runs.ts";
+import { SessionFolders } from "./session-folders.ts";
+import { type WaitRequest, Waits } from "./waits.ts";
+import { awaitsApply, updateForecast } from "./work-state.ts";
+
+type CrewOptions = {
+  session: SessionPlace;
+  host: ChildHost;
+  clock?: Clock;
+  /** Called before the first run. While it throws, no run starts, and the rest of the crew works. */
+  settings(): CrewSettings;
+  /** Stores a record in the parent session. */
+  journal(record: CrewRecord): void;
+};
+
+export type Instruction = { name: string; message: string; budgetMinutes?: number; refresh?: boolean };
+
+/** The children of one parent session. */
+export class Crew {
+  readonly session: SessionPlace;
+  readonly #host: ChildHost;
+  readonly #roster: Roster;
+  readonly #changes: Changes;
+  readonly #news = new NewsQueue();
+  readonly #waits: Waits;
+  readonly #runs: Runs;
+  readonly #closing = new AbortController();
+  /** Admissions, removals and the like, which a shutdown waits for. */
+  readonly #chores = new Set<Promise<unknown>>();
+  readonly #folders = new SessionFolders();
+  readonly #recruiter: Recruiter;
+
+  constructor({ session, host, clock = processWide("clock", () => systemClock), settings, journal }: CrewOptions) {
+    this.session = session;
+    this.#host = host;
+    this.#roster = new Roster(journal);
+    this.#changes = new Changes(clock);
+    this.#waits = new Waits(this.#roster, this.#news, this.#changes);
+    this.#runs = new Runs({ host, clock, roster: this.#roster, news: this.#news, changes: this.#changes }, settings);
+    this.#recruiter = new Recruiter({ session, host, roster: this.#roster, runs: this.#runs, folders: this.#folders });
+  }
+
+  children(): ChildView[] {
+    return this.#roster.all.map((child) => child.view());
+  }
+
+  /** The children that have or had a worktree of their own. */
+  workers(): string[] {
+    return this.#roster.all.filter((child) => child.worktree !== "none").map((child) => child.name);
+  }
+
+  get totalCost(): number {
+    return this.#runs.totalCost;
+  }
+
+  subscribe(listener: () => void): () => void {
+    return this.#changes.subscribe(listener);
+  }
+
+  placeOf(name: string): Place {
+    return this.#roster.get(name).place;
+  }
+
+  conversationOf(name: string): Conversation {
+    return this.#roster.get(name).conversation;
+  }
+
+  /** Admits every task or none, and returns the children's names. `hire` throws for an agent that cannot start. */
+  spawn(tasks: Task[], hire: (task: Task) => Hire, effort: Effort = {}): Promise<string[]> {
+    const signal = AbortSignal.any([this.#closing.signal, ...(effort.signal ? [effort.signal] : [])]);
+    return this.#chore(this.#recruiter.admit(tasks, hire, { ...effort, signal }));
+  }
+
+  wait(request: WaitRequest, signal?: AbortSignal): Promise<Report> {
+    return this.#waits.wait(request, signal);
+  }
+
+  /** A report that takes no news and waits for nothing. */
+  glance(ended: Report["ended"]): Report {
+    return this.#waits.emptyReport(ended);
+  }
+
+  /** Ends every wait. The children keep running. */
+  steer(): void {
+    this.#waits.steer();
+  }
+
+  get news(): NewsQueue["state"] {
+    return this.#news.state;
+  }
+
+  /** The next batch for a parent that is not waiting. */
+  takeNews(): News {
+    return this.#news.take({ results: [], questions: [], messages: [], pending: this.#roster.pending() }, newsText);
+  }
+
+  /** Resolves when there is news that wakes the parent, or when every child has ended or waits for an answer. */
+  async untilNewsOrStandstill(): Promise<void> {
+    await this.#changes.until(
+      () => this.news === "waking" || this.#roster.unfinished.every(({ run }) => run?.stage === "asking"),
+    );
+  }
+
+  send({ name, message, budgetMinutes, refresh }: Instruction): Sent {
+    const child = this.#roster.get(name);
+    requireText("message", message, LIMITS.messageBytes);
+    requireBudget(budgetMinutes);
+    const { run, charter } = child;
+    if (refresh && charter.workplace.kind !== "own") {
+      throw invalid("refresh", `${name} has no worktree of its own to refresh. Send the message without refresh.`);
+    }
+    if (refresh && run) {
+      const message = `${name} has not finished, so its worktree cannot be refreshed. Wait for its result first.`;
+      throw new CrewError({ code: "WORKSPACE_BUSY", reason: "refresh-while-running", message });
+    }
+    this.#runs.requireOpen();
+
+    const claims = run ? [] : claimsOf(name, charter);
+    // A worker that ended before its worktree was made gets one now.
+    const needed = claims.map(({ owner }) => owner).filter((owner) => owner !== name || child.worktree !== "none");
+    this.#runs.claim(claims, needed);
+    const stage = run?.stage ?? "over";
+    const answers = stage === "asking" || (!run && child.facts.question !== null);
+    if (budgetMinutes !== undefined && (stage === "over" || stage === "unstarted")) {
+      this.#roster.change(child, { budgetMinutes });
+    }
+    child.mailbox.push(message);
+    if (!run) this.#runs.startNext(child, claims, { refresh });
+    else if (answers) run.resume();
+
+    if (answers) return { name, run: child.facts.run, delivery: "answered" };
+    if (!run) return { name, run: child.facts.run, delivery: "started" };
+    return { name, run: run.number + (stage === "over" ? 1 : 0), delivery: "queued" };
+  }
+
+  async cancel(name: string, cancelledBy: Canceller): Promise<Cancelled> {
+    const child = this.#roster.get(name);
+    const { run } = child;
+    run?.stop({ status: "cancelled", cancelledBy });
+    const ended = await this.#changes.until(() => (run && child.run === run ? undefined : child.latest), {
+      ms: LIMITS.cancelWaitMs,
+    });
+    return { name, run: ended?.run ?? child.facts.run, status: ended?.status ?? "stopping" };
+  }
+
+  cancelAll(cancelledBy: Canceller): Promise<Cancelled[]> {
+    return Promise.all(this.#roster.unfinished.map(({ name }) => this.cancel(name, cancelledBy)));
+  }
+
+  /** Holds a worker's worktree, even one that is gone, while `work` runs. Then reads what became of it. */
+  async withWorktree<T>(name: string, use: Claim["use"], work: (place: Place) => Promise<T>): Promise<T> {
+    const child = this.#roster.get(name);
+    requireOwner(child);
+    const claims = [{ owner: name, use }];
+    this.#runs.claims.take(claims);
+    try {
+      return await this.#chore(work(child.place));
+    } finally {
+      const before = [child.work, child.worktree].join();
+      await readWorktreeState(child);
+      this.#runs.claims.release(claims);
+      if (before !== [child.work, child.worktree].join()) this.refreshForecasts();
+    }
+  }
+
+  /** For when the checkout has changed. The views follow in the background. */
+  refreshForecasts(): void {
+    for (const child of this.#roster.all) child.forecast = undefined;
+    this.#changes.announce();
+    void this.#chore(this.#forecastAll());
+  }
+
+  async #forecastAll(): Promise<void> {
+    for (const child of this.#roster.all) {
+      if (this.#closing.signal.aborted || child.run || child.forecast || !awaitsApply(child)) continue;
+      await updateForecast(child, this.#roster);
+      this.#changes.announce();
+    }
+  }
+
+  /** Which reviews and checks ran on exactly this tree of a worker. */
+  evidence(name: string, tree: string): Pick<Applied, "reviewedBy" | "checkPassed"> {
+    const reviewers = this.#roster.all.filter(
+      ({ charter: { workplace }, examined }) =>
+        workplace.kind === "target" && workplace.owner === name && examined.has(tree),
+    );
+    return {
+      reviewedBy: reviewers.map((reviewer) => reviewer.name),
+      checkPassed: this.#roster.get(name).checks.get(tree) ?? null,
+    };
+  }
+
+  /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */
+  async restore({ records, undelivered }: History): Promise<string[]> {
+    const { checkout, sessionId, folder } = this.session;
+    const sessions = new Map<string, SessionPlace>();
+    replay(records, this.#roster, ({ name, project, charter, budgetMinutes }) => {
+      // A project that has moved keeps its earlier children under its earlier name.
+      const session = sessionPlace(checkout, join(folder, "..", "..", project), sessionId);
+      sessions.set(project, session);
+      const place = childPlace(session, name);
+      return new Child(place, charter, this.#host.conversation(sessionsFolder(place), "recorded"), budgetMinutes);
+    });
+    const children = this.#roster.all;
+    const workers = children.filter((child) => child.charter.workplace.kind === "own");
+    const warnings = [
+      ...(await Promise.all(
+        [...sessions.values()].map((session) => this.#folders.own(session).then(() => {}, messageOf)),
+      )),
+      ...(await Promise.all(workers.map(readWorktreeState))),
+    ];
+    for (const message of undelivered.messages) this.#news.postMessage(message, false);
+    for (const result of undelivered.results) this.#news.postResult(result, false);
+    for (const child of children) if (child.latest?.run !== child.facts.run) await this.#runs.concludeLost(child);
+    this.#changes.announce();
+    return warnings.filter((warning) => warning !== undefined);
+  }
+
+  /** Stops every run, saves its work and records it as lost. */
+  async shutdown(): Promise<void> {
+    this.#closing.abort();
+    this.#runs.close();
+    await this.#changes.until(() => this.#roster.unfinished.length === 0);
+    await Promise.allSettled(this.#chores);
+    await finishDeleting();
+    await this.#folders.release();
+  }
+
+  #chore<T>(chore: Promise<T>): Promise<T> {
+    this.#chores.add(chore);
+    return chore.finally(() => this.#chores.delete(chore));
+  }
+}

@@ -1,0 +1,133 @@
+import { CrewError, messageOf } from "../contract/errors.ts";
+import type { Paths } from "../contract/paths.ts";
+import type { Check } from "../contract/results.ts";
+import type { Captured } from "../contract/worktrees.ts";
+import type { Effort } from "../system/effort.ts";
+import { refreshNotice } from "../text/applying.ts";
+import { lastBytes } from "../text/cut.ts";
+import { setupFailed } from "../text/refusals.ts";
+import { worktreeChanges } from "../workspace/capture.ts";
+import { refreshWorktree } from "../workspace/refresh.ts";
+import { type Base, releaseReservation, reserveWorktrees } from "../workspace/reservation.ts";
+import { restoreWorktree } from "../workspace/restore.ts";
+import { watchCheckout } from "../workspace/source-changes.ts";
+import { createWorktree, openWorktree, type ReadyWorktree } from "../workspace/worktree.ts";
+import type { Child } from "./child.ts";
+import type { OwnWorktreeRules } from "./records.ts";
+import type { Roster } from "./roster.ts";
+import { capture, captureFailed, updateForecast } from "./work-state.ts";
+import { NOT_WATCHED, type Saved, type Shell, type Site, type Workplace } from "./workplace.ts";
+
+const OUTPUT_TAIL_BYTES = 1536;
+
+/** `base` is the snapshot reserved at admission; `refresh` moves an existing worktree onto a new one. */
+export type Start = { base?: Base; refresh?: boolean };
+
+/** One run of a child in the worktree that it owns. */
+export class OwnWorktree implements Workplace {
+  readonly #child: Child;
+  readonly #rules: OwnWorktreeRules;
+  readonly #roster: Roster;
+  readonly #refresh: boolean;
+  #base?: Base;
+  #watching?: ReturnType<typeof watchCheckout>;
+  #skippedEnvironments?: string[];
+  #setupChanged?: Paths;
+  #checked?: { check: Check; tree: string };
+  /** Set when the worktree still holds what `check` changed, which must not become the result. */
+  #beforeCheck?: Captured;
+
+  constructor(child: Child, rules: OwnWorktreeRules, roster: Roster, { base, refresh = false }: Start) {
+    this.#child = child;
+    this.#rules = rules;
+    this.#roster = roster;
+    this.#base = base;
+    this.#refresh = refresh;
+  }
+
+  async prepare(effort: Effort): Promise<Site> {
+    const { place } = this.#child;
+    this.#watching = watchCheckout(place);
+    const isNew = this.#child.worktree === "none";
+    const worktree = isNew ? await this.#create(effort) : await openWorktree(place);
+    if (isNew || !this.#refresh) return { cwd: worktree.cwd, worktree, notes: [] };
+    const refreshed = await refreshWorktree(place, effort);
+    const { baseCommit } = refreshed;
+    return { cwd: worktree.cwd, worktree: { ...worktree, baseCommit }, notes: [refreshNotice(refreshed)] };
+  }
+
+  async #create(effort: Effort): Promise<ReadyWorktree> {
+    const { place } = this.#child;
+    const base = this.#base ?? (await reserveWorktrees([{ place, includes: this.#rules.includes }], effort));
+    this.#base = undefined;
+    const worktree = await createWorktree(place, base, effort);
+    this.#child.worktree = "ready";
+    if (worktree.skippedEnvironments.length > 0) this.#skippedEnvironments = worktree.skippedEnvironments;
+    return worktree;
+  }
+
+  async beforeWork(shell: Shell): Promise<void> {
+    await this.#watching;
+    const { setup } = this.#rules;
+    if (!setup || this.#child.facts.setUp) return;
+    const end = await shell.run("setup", setup);
+    if (end.exitCode !== 0) {
+      const message = setupFailed(setup, { ...end, output: lastBytes(end.output, OUTPUT_TAIL_BYTES) });
+      throw new CrewError({ code: "EXECUTION_FAILED", reason: "setup-failed", message });
+    }
+    this.#roster.change(this.#child, { setUp: true });
+    const { changed } = await worktreeChanges(this.#child.place);
+    if (changed.paths.length > 0) this.#setupChanged = changed;
+  }
+
+  /** The work is captured first, so that the check runs on a known commit and its own changes can be told apart. */
+  async afterWork(shell: Shell): Promise<void> {
+    const { check: command } = this.#rules;
+    if (!command) return;
+    try {
+      await shell.endProcesses();
+      this.#beforeCheck = await capture(this.#child, this.#child.facts.run);
+    } catch {
+      return; // `save` tries again, and reports the failure.
+    }
+    const { commit, tree } = this.#beforeCheck;
+    const { exitCode, output } = await shell
+      .run("check", command)
+      .catch((error) => ({ exitCode: null, output: messageOf(error) }));
+    const check = { command, exitCode, commit, tail: lastBytes(output, OUTPUT_TAIL_BYTES) };
+    this.#checked = { check, tree };
+    try {
+      await shell.endProcesses();
+      await restoreWorktree(this.#child.place, commit);
+      this.#beforeCheck = undefined;
+    } catch (error) {
+      check.tail += `\n[The check's changes are still in the worktree, and not in the result: ${messageOf(error)}]`;
+    }
+  }
+
+  async save(): Promise<Saved> {
+    const child = this.#child;
+    try {
+      if (this.#base) await releaseReservation(child.place);
+      if (child.worktree !== "ready") return {};
+      const [captured, watched] = await Promise.all([
+        this.#beforeCheck ?? capture(child, child.facts.run),
+        this.#watching?.then((watch) => watch.finish()),
+      ]);
+      const checked = this.#checked;
+      // Capturing the same tree again replaced the commit that the check ran on.
+      if (checked && checked.tree === captured.tree) checked.check.commit = captured.commit;
+      const artifacts = {
+        ...captured,
+        sourceChanges: watched?.sourceChanges ?? NOT_WATCHED,
+        ...(await updateForecast(child, this.#roster)),
+        check: checked?.check,
+        setupChanged: this.#setupChanged,
+        skippedEnvironments: this.#skippedEnvironments,
+      };
+      return { artifacts, stash: watched?.stash, checkedTree: checked?.tree };
+    } catch (error) {
+      return captureFailed(child, error);
+    }
+  }
+}

@@ -1,0 +1,47 @@
+// What the crew keeps in the parent session. Each record holds only what is new, so their size grows with the work done.
+import type { Message, Result } from "../contract/results.ts";
+import type { ChildProfile } from "./child-port.ts";
+
+export type OwnWorktreeRules = { includes: string[]; setup?: string; check?: string };
+
+/** What is fixed when a child is admitted. */
+export type Charter = {
+  agent: string;
+  task: string;
+  /** The agent's instructions. */
+  role: string;
+  profile: ChildProfile;
+  workplace: { kind: "shared" } | ({ kind: "own" } & OwnWorktreeRules) | { kind: "target"; owner: string };
+};
+
+export type Facts = {
+  /** The latest run that was admitted. */
+  run: number;
+  budgetMinutes: number;
+  /** Whether the child has been given its task. A run can end before that. */
+  briefed: boolean;
+  setUp: boolean;
+  /** The question that waits for the parent's answer. */
+  question: string | null;
+};
+
+export type Ending = {
+  result: Result;
+  workedMs: number;
+  /** The tree that the `check` command ran on. */
+  checkedTree?: string;
+  /** The tree that a `target` child found in the worktree. */
+  examinedTree?: string;
+};
+
+export type CrewRecord = { name: string } & (
+  | { kind: "admitted"; project: string; charter: Charter; budgetMinutes: number }
+  | { kind: "changed"; facts: Partial<Facts> }
+  | { kind: "said"; message: Message }
+  | ({ kind: "ended" } & Ending)
+  /** A `target` child's changes became this child's next result. */
+  | { kind: "amended"; result: Result }
+);
+
+/** A reopened session's records in order, and the news among them that the parent never received. */
+export type History = { records: CrewRecord[]; undelivered: { results: Result[]; messages: Message[] } };

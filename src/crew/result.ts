@@ -1,0 +1,49 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { type Failure, messageOf } from "../contract/errors.ts";
+import { LIMITS } from "../contract/limits.ts";
+import type { Result } from "../contract/results.ts";
+import { firstBytes } from "../text/cut.ts";
+import { resultPath, runFolder } from "../workspace/places.ts";
+import type { Child } from "./child.ts";
+import type { Ending } from "./records.ts";
+import type { Saved } from "./workplace.ts";
+
+/** How a run ended, apart from what it wrote and left. */
+export type Outcome = Pick<Result, "status" | "error" | "cancelledBy">;
+
+type Fields = Omit<Result, "name" | "agent" | "run" | "text" | "truncated" | "outputPath">;
+
+/** A failure to save turns a completed run into a failed one. Any other keeps its status, and reports both causes. */
+function withFailure<T extends Outcome>(outcome: T, failure: Failure | undefined): T {
+  if (!failure) return outcome;
+  const { status, error } = outcome;
+  return {
+    ...outcome,
+    status: status === "completed" ? "failed" : status,
+    error: error ? { code: error.code, message: `${failure.message} ${error.message}` } : failure,
+  };
+}
+
+/** Writes the whole text to the run's folder, and returns a result that holds its start. */
+export function writeResult(child: Child, run: number, wholeText: string, fields: Fields): Result {
+  const outputPath = resultPath(child.place, run);
+  const text = firstBytes(wholeText, LIMITS.resultBytes);
+  const truncated = text.length < wholeText.length;
+  const result = { name: child.name, agent: child.charter.agent, run, ...fields, text, truncated, outputPath };
+  try {
+    mkdirSync(runFolder(child.place, run), { recursive: true, mode: 0o700 });
+    writeFileSync(outputPath, wholeText);
+    return result;
+  } catch (error) {
+    const message = `The result could not be written (${messageOf(error)}). Make room or restore access, then continue the child with send_agent.`;
+    return withFailure(result, { code: "EXECUTION_FAILED", message });
+  }
+}
+
+type Finished = Fields & { text: string; workedMs: number };
+
+export function endingOf(child: Child, { text, workedMs, ...fields }: Finished, saved: Saved): Ending {
+  const { failure, checkedTree, examinedTree, ...left } = saved;
+  const result = writeResult(child, child.facts.run, text, withFailure({ ...fields, ...left }, failure));
+  return { result, workedMs, checkedTree, examinedTree };
+}

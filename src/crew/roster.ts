@@ -1,0 +1,76 @@
+import { CrewError, type ErrorCode } from "../contract/errors.ts";
+import type { Pending, RosterEntry } from "../contract/results.ts";
+import { firstLine } from "../text/cut.ts";
+import { noSuchChild } from "../text/refusals.ts";
+import type { Child } from "./child.ts";
+import type { CrewRecord, Facts } from "./records.ts";
+
+const TASK_SUMMARY_BYTES = 120;
+
+/** The children of one session, in the order they were admitted, and the one way in which their records are written. */
+export class Roster {
+  readonly #children = new Map<string, Child>();
+  readonly #journal: (record: CrewRecord) => void;
+
+  constructor(journal: (record: CrewRecord) => void) {
+    this.#journal = journal;
+  }
+
+  get all(): Child[] {
+    return [...this.#children.values()];
+  }
+
+  get unfinished(): Child[] {
+    return this.all.filter((child) => child.run);
+  }
+
+  find(name: string): Child | undefined {
+    return this.#children.get(name);
+  }
+
+  get(name: string, code: ErrorCode = "CHILD_NOT_FOUND"): Child {
+    const child = this.find(name);
+    if (child) return child;
+    throw new CrewError({ code, reason: "no-such-child", message: noSuchChild(name, [...this.#children.keys()]) });
+  }
+
+  add(child: Child): void {
+    this.#children.set(child.name, child);
+  }
+
+  record(record: CrewRecord): void {
+    this.get(record.name).absorb(record);
+    this.#journal(record);
+  }
+
+  change(child: Child, facts: Partial<Facts>): void {
+    this.record({ kind: "changed", name: child.name, facts });
+  }
+
+  pending(): Pending[] {
+    return this.unfinished.map(({ name, charter, run }) => {
+      const state = run?.activity.state;
+      return {
+        name,
+        agent: charter.agent,
+        state: state === "queued" || state === "asking" ? state : "running",
+        tools: (run?.tools ?? []).map((tool) => ({ name: tool.name, seconds: Math.floor(tool.ms / 1000) })),
+      };
+    });
+  }
+
+  /** Unapplied work first, then children that have not finished: a long list is cut from its end. */
+  entries(): RosterEntry[] {
+    const rank = (child: Child) => [child.work === "unapplied", child.run !== undefined, true].indexOf(true);
+    const states = new Map(this.pending().map(({ name, state }) => [name, state]));
+    return this.all
+      .sort((a, b) => rank(a) - rank(b))
+      .map(({ name, charter, latest, work }) => ({
+        name,
+        task: firstLine(charter.task, TASK_SUMMARY_BYTES),
+        state: states.get(name) ?? latest?.status ?? "failed",
+        outputPath: latest?.outputPath,
+        work,
+      }));
+  }
+}

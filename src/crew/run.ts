@@ -1,0 +1,286 @@
+import { CrewError, failureOf } from "../contract/errors.ts";
+import { LIMITS } from "../contract/limits.ts";
+import { NO_USAGE, type Usage } from "../contract/results.ts";
+import type { Activity, RunningTool } from "../contract/views.ts";
+import type { Progress } from "../contract/worktrees.ts";
+import type { Clock } from "../system/clock.ts";
+import { wrapUpNotice } from "../text/child-notices.ts";
+import { childInstructions } from "../text/child-rules.ts";
+import { outOfTime, STOPPED_FROM_WITHIN } from "../text/refusals.ts";
+import { Budget, wrapUpMinutes } from "./budget.ts";
+import type { Changes } from "./changes.ts";
+import type { Child } from "./child.ts";
+import type { ChildEvent, ChildHooks, ChildHost, ChildSession } from "./child-port.ts";
+import { requireCount, requireText } from "./input.ts";
+import type { NewsQueue } from "./news-queue.ts";
+import type { Ending } from "./records.ts";
+import { endingOf, type Outcome } from "./result.ts";
+import type { Roster } from "./roster.ts";
+import { SessionActivity } from "./session-activity.ts";
+import type { TurnKeeper } from "./turn-keeper.ts";
+import type { Shell, Site, Workplace } from "./workplace.ts";
+
+export type RunServices = {
+  host: ChildHost;
+  clock: Clock;
+  turns: TurnKeeper;
+  roster: Roster;
+  news: NewsQueue;
+  changes: Changes;
+  onCost(): void;
+};
+
+type Phase = "unstarted" | "preparing" | "working" | "command" | "finishing";
+
+/** One run of a child, from the line for its first turn until its work is saved. */
+export class Run {
+  readonly number: number;
+  usage: Usage = NO_USAGE;
+  readonly #child: Child;
+  readonly #workplace: Workplace;
+  readonly #services: RunServices;
+  readonly #sessionActivity: SessionActivity;
+  readonly #stop = new AbortController();
+  /** Stops only the step in progress, for the wrap-up notice. */
+  #step = new AbortController();
+  #phase: Phase = "unstarted";
+  #progress?: Progress;
+  #budget?: Budget;
+  #session?: ChildSession;
+  /** Set once, by whatever ends the conversation first. */
+  #outcome?: Outcome;
+  /** What the crew itself has to tell the child with its next prompt. */
+  #notes: string[] = [];
+  /** A question whose step has not ended yet. */
+  #question?: string;
+  #text = "";
+  #dropped = 0;
+  readonly #said = { messages: 0, questions: 0 };
+
+  constructor(child: Child, workplace: Workplace, services: RunServices) {
+    this.number = child.facts.run;
+    this.#child = child;
+    this.#workplace = workplace;
+    this.#services = services;
+    this.#sessionActivity = new SessionActivity(services.clock);
+  }
+
+  get workedMs(): number {
+    return this.#budget?.workedMs ?? 0;
+  }
+
+  get tools(): RunningTool[] {
+    return this.#sessionActivity.tools;
+  }
+
+  /** `over`: the conversation has ended or is being stopped, so a message sent now belongs to the next run. */
+  get stage(): "unstarted" | "under-way" | "asking" | "over" {
+    if (this.#outcome) return "over";
+    if (this.#child.facts.question !== null) return "asking";
+    return this.#phase === "unstarted" ? "unstarted" : "under-way";
+  }
+
+  get activity(): Activity {
+    const { question } = this.#child.facts;
+    if (this.#phase === "finishing") return { state: "finishing" };
+    if (question !== null) return { state: "asking", question };
+    if (!this.#services.turns.holds(this.#child.name)) return { state: "queued" };
+    if (this.#phase === "unstarted" || this.#phase === "preparing")
+      return { state: "preparing", progress: this.#progress };
+    return this.#sessionActivity.current;
+  }
+
+  /** The answer itself is in the mailbox. */
+  resume(): void {
+    this.#services.roster.change(this.#child, { question: null });
+    this.#services.turns.record({ kind: "join", child: this.#child.name, line: "answered" });
+    this.#changed();
+  }
+
+  stop(outcome: Outcome): void {
+    const { name, mailbox } = this.#child;
+    this.#outcome ??= outcome;
+    this.#dropped += mailbox.splice(0).length;
+    this.#stop.abort();
+    // A child that is working keeps its turn until its step has really stopped.
+    if (!this.#services.turns.holds(name)) this.#services.turns.record({ kind: "leave", child: name });
+    this.#changed();
+  }
+
+  /** Never rejects. */
+  async execute(): Promise<Ending> {
+    try {
+      await this.#work();
+    } catch (error) {
+      if (!this.#outcome) this.stop({ status: "failed", error: failureOf(error) });
+    }
+    this.#services.turns.record({ kind: "leave", child: this.#child.name });
+    this.#enter("finishing");
+    await this.#session?.close();
+    this.usage = this.#session?.usage() ?? this.usage;
+    const saved = await this.#workplace.save();
+    const outcome = this.#outcome ?? { status: "completed" };
+    const droppedMessages = this.#dropped || undefined;
+    const finished = { ...outcome, text: this.#text, usage: this.usage, workedMs: this.workedMs, droppedMessages };
+    return endingOf(this.#child, finished, saved);
+  }
+
+  async #work(): Promise<void> {
+    this.#services.turns.record({ kind: "join", child: this.#child.name, line: "unstarted" });
+    await this.#awaitTurn();
+    this.#startBudget();
+    this.#enter("preparing");
+    const site = await this.#workplace.prepare({
+      signal: this.#stop.signal,
+      onProgress: (progress) => {
+        this.#progress = progress;
+        this.#changed();
+      },
+    });
+    this.#stop.signal.throwIfAborted();
+    this.#notes = [...site.notes, ...(this.#child.facts.briefed ? [] : [this.#child.charter.task])];
+    this.#enter("working");
+    const session = await this.#open(site);
+    this.#session = session;
+    this.#enter("command");
+    await this.#workplace.beforeWork?.(this.#shell(session));
+    this.#enter("working");
+    await this.#converse(session);
+    this.#enter("command");
+    await this.#workplace.afterWork?.(this.#shell(session));
+  }
+
+  #startBudget(): void {
+    const minutes = this.#child.facts.budgetMinutes;
+    this.#budget = new Budget(minutes, this.#services.clock, {
+      onWrapUp: () => {
+        this.#notes.push(wrapUpNotice(wrapUpMinutes(minutes)));
+        this.#step.abort();
+      },
+      onSpent: () =>
+        this.stop({ status: "timed_out", error: { code: "EXECUTION_TIMEOUT", message: outOfTime(minutes) } }),
+    });
+  }
+
+  #open({ cwd, worktree }: Site): Promise<ChildSession> {
+    const { name, charter, conversation, facts } = this.#child;
+    const owner = charter.workplace.kind === "target" ? charter.workplace.owner : undefined;
+    const instructions = childInstructions({
+      name,
+      role: charter.role,
+      budgetMinutes: facts.budgetMinutes,
+      worktree,
+      owner,
+    });
+    const spec = { ...charter.profile, name, cwd, worktree, instructions, conversation };
+    return this.#services.host.open(spec, this.#hooks(), this.#stop.signal);
+  }
+
+  async #converse(session: ChildSession): Promise<void> {
+    const { mailbox, facts } = this.#child;
+    this.#stop.signal.throwIfAborted();
+    if (!facts.briefed) this.#services.roster.change(this.#child, { briefed: true });
+    while (!this.#outcome) {
+      this.#step = new AbortController();
+      const text = [...this.#notes.splice(0), ...mailbox.splice(0)].join("\n\n");
+      const end = await session.prompt(text, AbortSignal.any([this.#stop.signal, this.#step.signal]));
+      this.#text = end.text || this.#text;
+      this.#stop.signal.throwIfAborted();
+      if (end.kind === "failed") throw new CrewError({ ...end.failure, reason: "prompt-failed" });
+      if (end.kind === "stopped" && !this.#step.signal.aborted) throw new Error(STOPPED_FROM_WITHIN);
+
+      if (this.#question !== undefined) await this.#awaitAnswer(this.#question);
+      else if (end.kind === "stopped" || mailbox.length > 0) await this.#offerTurn();
+      else this.#outcome = { status: "completed" };
+      this.#stop.signal.throwIfAborted();
+    }
+  }
+
+  async #awaitAnswer(text: string): Promise<void> {
+    const { roster, news, turns, changes } = this.#services;
+    const { name } = this.#child;
+    this.#question = undefined;
+    roster.change(this.#child, { question: text });
+    news.postQuestion({ name, run: this.number, text });
+    turns.record({ kind: "leave", child: name });
+    this.#changed();
+    await changes.until(() => this.stage !== "asking");
+    await this.#awaitTurn();
+  }
+
+  /** Between two steps, gives the turn to an answered child if one waits, and waits to get one back. */
+  async #offerTurn(): Promise<void> {
+    this.#services.turns.record({ kind: "step", child: this.#child.name });
+    if (!this.#services.turns.holds(this.#child.name)) await this.#awaitTurn();
+  }
+
+  async #awaitTurn(): Promise<void> {
+    this.#changed();
+    if (!this.#stop.signal.aborted) await this.#services.turns.whenServed(this.#child.name);
+    this.#changed();
+    this.#stop.signal.throwIfAborted();
+  }
+
+  #hooks(): ChildHooks {
+    const { name, mailbox } = this.#child;
+    return {
+      atBoundary: async (goesOn) => {
+        // A message handed over here would keep the child from pausing for its question.
+        if (this.#outcome || this.#question !== undefined) return [];
+        if (goesOn || mailbox.length > 0) await this.#offerTurn().catch(() => {});
+        return this.#outcome || this.#step.signal.aborted ? [] : mailbox.splice(0);
+      },
+      notify: (text, important) => {
+        requireText("message", text, LIMITS.messageBytes);
+        requireCount("messages", ++this.#said.messages, LIMITS.notificationsPerRun);
+        const message = { name, run: this.number, text, important };
+        this.#services.roster.record({ kind: "said", name, message });
+        this.#services.news.postMessage(message, important);
+        this.#changed();
+      },
+      ask: (text) => {
+        requireText("question", text, LIMITS.messageBytes);
+        requireCount("questions", ++this.#said.questions, LIMITS.questionsPerRun);
+        this.#question = text;
+      },
+      onEvent: (event) => this.#observe(event),
+    };
+  }
+
+  #shell(session: ChildSession): Shell {
+    return {
+      endProcesses: () => session.endProcesses(),
+      run: async (label, command) => {
+        this.#stop.signal.throwIfAborted();
+        this.#observe({ kind: "tool-started", id: label, name: label, summary: command });
+        try {
+          return await session.runCommand(command, this.#child.facts.budgetMinutes * 60, this.#stop.signal);
+        } finally {
+          this.#observe({ kind: "tool-ended", id: label });
+        }
+      },
+    };
+  }
+
+  #observe(event: ChildEvent): void {
+    this.#sessionActivity.observe(event);
+    if (event.kind === "usage-changed") {
+      this.usage = this.#session?.usage() ?? this.usage;
+      this.#services.onCost();
+    }
+    this.#changed();
+  }
+
+  #enter(phase: Phase): void {
+    this.#phase = phase;
+    this.#changed();
+  }
+
+  #changed(): void {
+    const hasTurn = this.#services.turns.holds(this.#child.name);
+    this.#budget?.count(
+      this.#phase === "working" && hasTurn && !this.#outcome && !this.#sessionActivity.awaitsApproval,
+    );
+    this.#services.changes.announce();
+  }
+}

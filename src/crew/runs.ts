@@ -1,0 +1,125 @@
+import type { CrewSettings } from "../agents/crew-settings.ts";
+import { CrewError, type Failure } from "../contract/errors.ts";
+import { NO_USAGE } from "../contract/results.ts";
+import { costReached, runLost } from "../text/refusals.ts";
+import { requireWorktree } from "./admission.ts";
+import type { Child } from "./child.ts";
+import { type Claim, Claims } from "./claims.ts";
+import { OwnWorktree, type Start } from "./own-worktree.ts";
+import type { Ending } from "./records.ts";
+import { endingOf, type Outcome } from "./result.ts";
+import { Run, type RunServices } from "./run.ts";
+import { TargetWorktree } from "./target-worktree.ts";
+import { TurnKeeper } from "./turn-keeper.ts";
+import { sharedFolder, type Workplace } from "./workplace.ts";
+
+type Services = Omit<RunServices, "turns" | "onCost">;
+
+const CLOSING: Failure = { code: "RUNTIME_LOST", message: "This session is closing. Try again once it is reopened." };
+
+function lost({ facts }: Child): Outcome {
+  return { status: "failed", error: { code: "RUNTIME_LOST", message: runLost(facts.question) } };
+}
+
+/** Starts runs, and turns each one's end into a record and news. */
+export class Runs {
+  readonly claims = new Claims();
+  readonly #services: Services;
+  readonly #settings: () => CrewSettings;
+  #limits?: { turns: TurnKeeper; maxCost?: number };
+  #closed = false;
+
+  constructor(services: Services, settings: () => CrewSettings) {
+    this.#services = services;
+    this.#settings = settings;
+  }
+
+  get totalCost(): number {
+    return this.#services.roster.all.reduce((sum, child) => sum + child.cost, 0);
+  }
+
+  /** Throws if no run may start. */
+  requireOpen(): void {
+    this.#readLimits();
+    const failure = this.#closed ? CLOSING : this.#costFailure();
+    if (failure) throw new CrewError({ ...failure, reason: "no-new-runs" });
+  }
+
+  /** Takes the claims, if the worktrees of `owners` exist. One that is still being made is reported as busy. */
+  claim(claims: Claim[], owners: string[]): void {
+    this.claims.take(claims);
+    try {
+      for (const owner of owners) requireWorktree(this.#services.roster.get(owner, "WORKSPACE_UNAVAILABLE"));
+    } catch (error) {
+      this.claims.release(claims);
+      throw error;
+    }
+  }
+
+  /** The caller holds the claims, and the run releases them. */
+  start(child: Child, claims: Claim[], start: Start): void {
+    const services = { ...this.#services, turns: this.#readLimits().turns, onCost: () => this.#enforceMaxCost() };
+    const run = new Run(child, this.#workplaceOf(child, start), services);
+    child.run = run;
+    void run.execute().then((ending) => {
+      child.run = undefined;
+      this.#conclude(child, ending);
+      // A message that came too late for this run starts the next, which takes the claims over.
+      if (child.mailbox.length > 0) this.startNext(child, claims, {});
+      else this.claims.release(claims);
+    });
+  }
+
+  startNext(child: Child, claims: Claim[], start: Start): void {
+    this.#services.roster.change(child, { run: child.facts.run + 1, question: null });
+    this.start(child, claims, start);
+  }
+
+  /** For a run that was in progress when its process ended: saves what it left, and gives it a result. */
+  async concludeLost(child: Child): Promise<void> {
+    const saved = await this.#workplaceOf(child, {}).save();
+    this.#conclude(child, endingOf(child, { ...lost(child), text: "", usage: NO_USAGE, workedMs: 0 }, saved));
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const child of this.#services.roster.unfinished) child.run?.stop(lost(child));
+  }
+
+  #conclude(child: Child, ending: Ending): void {
+    const { roster, news, changes } = this.#services;
+    const { cancelledBy, error } = ending.result;
+    const wasLost = error?.code === "RUNTIME_LOST";
+    // The question of a lost run stays open, for the parent to answer once the session is reopened.
+    if (child.facts.question !== null && !wasLost) roster.change(child, { question: null });
+    roster.record({ kind: "ended", name: child.name, ...ending });
+    news.postResult(ending.result, cancelledBy !== "parent" && !wasLost);
+    changes.announce();
+  }
+
+  #workplaceOf(child: Child, start: Start): Workplace {
+    const { roster } = this.#services;
+    const { workplace } = child.charter;
+    if (workplace.kind === "own") return new OwnWorktree(child, workplace, roster, start);
+    if (workplace.kind === "target") return new TargetWorktree(child, roster.get(workplace.owner), roster);
+    return sharedFolder(child.place.checkout);
+  }
+
+  #readLimits(): { turns: TurnKeeper; maxCost?: number } {
+    if (this.#limits) return this.#limits;
+    const { concurrency, maxCost } = this.#settings();
+    this.#limits = { turns: new TurnKeeper(concurrency), maxCost };
+    return this.#limits;
+  }
+
+  #costFailure(): Failure | undefined {
+    const maxCost = this.#limits?.maxCost;
+    if (maxCost === undefined || this.totalCost < maxCost) return undefined;
+    return { code: "LIMIT_EXCEEDED", message: costReached(this.totalCost, maxCost) };
+  }
+
+  #enforceMaxCost(): void {
+    const error = this.#costFailure();
+    if (error) for (const { run } of this.#services.roster.unfinished) run?.stop({ status: "failed", error });
+  }
+}

@@ -1,0 +1,76 @@
+import { LIMITS } from "../contract/limits.ts";
+import type { Report } from "../contract/results.ts";
+import { reportText } from "../text/report.ts";
+import type { Changes } from "./changes.ts";
+import type { Child } from "./child.ts";
+import { invalid } from "./input.ts";
+import type { NewsQueue } from "./news-queue.ts";
+import type { Roster } from "./roster.ts";
+
+export type WaitRequest = { names?: string[]; until?: "all" | "any"; timeoutSeconds?: number };
+
+type Wait = { watched: Child[]; until: "all" | "any"; steered: boolean };
+
+/** The parent's calls that are waiting for children. */
+export class Waits {
+  readonly #roster: Roster;
+  readonly #news: NewsQueue;
+  readonly #changes: Changes;
+  readonly #waits = new Set<Wait>();
+
+  constructor(roster: Roster, news: NewsQueue, changes: Changes) {
+    this.#roster = roster;
+    this.#news = news;
+    this.#changes = changes;
+  }
+
+  steer(): void {
+    for (const wait of this.#waits) wait.steered = true;
+    this.#changes.announce();
+  }
+
+  /** A call whose signal aborts takes no news, since the parent may never read its answer. */
+  async wait(request: WaitRequest, signal?: AbortSignal): Promise<Report> {
+    const { names, until = "all", timeoutSeconds = LIMITS.waitSeconds } = request;
+    if (!(timeoutSeconds >= 0 && timeoutSeconds <= LIMITS.waitSeconds)) {
+      throw invalid(
+        "timeout",
+        `timeoutSeconds is ${timeoutSeconds}. Give 0 to ${LIMITS.waitSeconds}, or leave it out.`,
+      );
+    }
+    const watched =
+      names?.map((name) => this.#roster.get(name)) ??
+      this.#roster.all.filter((child) => child.run || this.#news.has("result", (name) => name === child.name));
+    const wait = { watched, until, steered: false };
+    this.#waits.add(wait);
+    const ended = await this.#changes.until(() => this.#endOf(wait), { ms: timeoutSeconds * 1000, signal });
+    this.#waits.delete(wait);
+
+    const frame = this.emptyReport(ended ?? (signal?.aborted ? "steered" : "timeout"));
+    if (signal?.aborted) return frame;
+    if (timeoutSeconds === 0) frame.children = this.#roster.entries();
+    return this.#news.take(frame, reportText, (name) => watches(wait, name) || !this.#isWatched(name));
+  }
+
+  emptyReport(ended: Report["ended"]): Report {
+    return { ended, results: [], questions: [], messages: [], pending: this.#roster.pending() };
+  }
+
+  #isWatched(name: string): boolean {
+    return [...this.#waits].some((wait) => watches(wait, name));
+  }
+
+  /** Any child's question ends every wait: the parent cannot answer until all the calls of its message have returned. */
+  #endOf(wait: Wait): Report["ended"] | undefined {
+    const runs = wait.watched.flatMap((child) => child.run ?? []);
+    if (runs.length === 0) return "done";
+    if (wait.until === "any" && this.#news.has("result", (name) => watches(wait, name))) return "done";
+    if (this.#news.has("question") || runs.every((run) => run.stage === "asking")) return "question";
+    if (this.#news.hasImportantMessage) return "message";
+    return wait.steered ? "steered" : undefined;
+  }
+}
+
+function watches(wait: Wait, name: string): boolean {
+  return wait.watched.some((child) => child.name === name);
+}

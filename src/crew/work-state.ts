@@ -1,0 +1,48 @@
+// What is known about a worker's saved work: whether it has reached the checkout, and whether it would merge.
+import { failureOf, messageOf } from "../contract/errors.ts";
+import type { Artifacts } from "../contract/results.ts";
+import type { Captured } from "../contract/worktrees.ts";
+import { notSaved } from "../text/refusals.ts";
+import { captureResult } from "../workspace/capture.ts";
+import { forecast } from "../workspace/forecast.ts";
+import { worktreePath } from "../workspace/places.ts";
+import { workState } from "../workspace/work-state.ts";
+import type { Child } from "./child.ts";
+import type { Roster } from "./roster.ts";
+import type { Saved } from "./workplace.ts";
+
+export const awaitsApply = (child: Child): boolean => child.work === "unapplied" && child.worktree === "ready";
+
+/** Saves the owner's worktree as its result `run`, in the name of the child that made the changes. */
+export async function capture(owner: Child, run: number, author: Child = owner): Promise<Captured> {
+  const captured = await captureResult(owner.place, { run, agent: author.charter.agent, task: author.charter.task });
+  owner.work = await workState(owner.place);
+  return captured;
+}
+
+export function captureFailed(owner: Child, error: unknown): Saved {
+  return { failure: { code: failureOf(error).code, message: notSaved(worktreePath(owner.place), messageOf(error)) } };
+}
+
+/** A forecast that cannot be made is reported as such, and fails nothing. */
+export async function updateForecast(child: Child, roster: Roster): Promise<Pick<Artifacts, "merge" | "mergeError">> {
+  const others = roster.all.filter((other) => other !== child && awaitsApply(other));
+  try {
+    const merge = await forecast(
+      child.place,
+      others.map((other) => other.place),
+    );
+    child.forecast = merge;
+    // A conflict between two results is mutual, so the other side learns of it without a merge of its own.
+    for (const other of others) {
+      if (!other.forecast) continue;
+      const conflictsWith = other.forecast.conflictsWith.filter((name) => name !== child.name);
+      if (merge.conflictsWith.includes(other.name)) conflictsWith.push(child.name);
+      other.forecast = { ...other.forecast, conflictsWith };
+    }
+    return { merge };
+  } catch (error) {
+    child.forecast = undefined;
+    return { mergeError: messageOf(error) };
+  }
+}

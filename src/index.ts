@@ -1,0 +1,124 @@
+// Registers the tools, the command and the events. Every start of Pi, and every child, pays for this file's static
+// imports, so the rest is loaded on first use.
+import { type ExtensionAPI, type ExtensionContext, getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
+import type { Runtime } from "./commands/runtime.ts";
+import { defineCrewTool, mayWriteFiles } from "./commands/tool-definitions.ts";
+import { failureOf } from "./contract/errors.ts";
+import { NEWS_MESSAGE } from "./contract/results.ts";
+import { TOOLS, type ToolName } from "./contract/schemas.ts";
+import { projectFolderName, versionProblem } from "./pi/facts.ts";
+import { isOwnRecord } from "./pi/record-entries.ts";
+import { watchSteering } from "./pi/steering.ts";
+import { tell } from "./pi/tell.ts";
+import { ProjectTrust } from "./pi/trust.ts";
+import { renderNews, toolRenderers } from "./ui/renderers.ts";
+import { projectFolder } from "./workspace/places.ts";
+
+let loading: Promise<unknown> = Promise.resolve();
+
+/** One import at a time: Pi's loader hands out a module that another import has begun and not finished. */
+function load<Module>(start: () => Promise<Module>): Promise<Module> {
+  const loaded = loading.then(start);
+  loading = loaded.catch(() => {});
+  return loaded;
+}
+
+const commands = () => load(() => import("./commands/runtime.ts"));
+
+export default function piCrews(pi: ExtensionAPI): void {
+  const problem = versionProblem(VERSION);
+  if (problem) throw new Error(problem);
+
+  const isSteered = watchSteering(pi);
+  let parent: { ctx: ExtensionContext; trust: ProjectTrust } | undefined;
+  let opening: Promise<Runtime> | undefined;
+  let stopPanel: (() => void) | undefined;
+
+  function parentOf(ctx: ExtensionContext) {
+    parent ??= { ctx, trust: new ProjectTrust(ctx) };
+    return parent;
+  }
+
+  async function open(ctx: ExtensionContext): Promise<Runtime> {
+    const runtime = await (await commands()).openRuntime({ pi, isSteered, ...parentOf(ctx) });
+    if (ctx.mode === "tui") stopPanel = (await load(() => import("./ui/panel.ts"))).startPanel(runtime, ctx);
+    return runtime;
+  }
+
+  function runtimeOf(ctx: ExtensionContext): Promise<Runtime> {
+    opening ??= open(parentOf(ctx).ctx);
+    return opening;
+  }
+
+  pi.registerMessageRenderer(NEWS_MESSAGE, renderNews);
+  for (const name of Object.keys(TOOLS) as ToolName[]) {
+    const tool = defineCrewTool(name, pi.getActiveTools, async (_id, params, signal, onUpdate, ctx) => {
+      const runtime = await runtimeOf(ctx);
+      return (await commands()).runTool(name, params, { runtime, ctx, signal, onUpdate });
+    });
+    pi.registerTool({ ...tool, ...toolRenderers[name] });
+  }
+
+  pi.registerCommand("crew", {
+    description: "Show the crew; cancel, diff, apply, undo or remove a child's work",
+    async getArgumentCompletions(typed) {
+      const runtime = parent && (await runtimeOf(parent.ctx));
+      return runtime ? (await commands()).completeCrewCommand(runtime.crew, typed) : null;
+    },
+    async handler(line, ctx) {
+      const inTui = ctx.mode === "tui";
+      const showDiff = async (diff: { title: string; text: string }) =>
+        (await load(() => import("./ui/diff-screen.ts"))).showDiff(ctx, diff);
+      try {
+        const runtime = await runtimeOf(ctx);
+        if (inTui && !line.trim()) {
+          await (await load(() => import("./ui/settings/open.ts"))).openCrewScreen(runtime, ctx);
+          return;
+        }
+        const answer = await (await commands()).runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined);
+        if (answer) tell(ctx, answer);
+      } catch (error) {
+        const { code, message } = failureOf(error);
+        tell(ctx, `${code}: ${message}`, "error");
+      }
+    },
+  });
+
+  pi.on("session_start", async (_event, ctx) => {
+    parentOf(ctx);
+    if (ctx.sessionManager.getEntries().some((entry) => isOwnRecord(entry, ctx))) await runtimeOf(ctx);
+    const { interruptedApplies } = await load(() => import("./workspace/interrupted.ts"));
+    const interrupted = await interruptedApplies(projectFolder(getAgentDir(), projectFolderName(ctx.cwd)));
+    if (interrupted.length === 0) return;
+    const { interruptedNotice } = await load(() => import("./text/applying.ts"));
+    tell(ctx, interruptedNotice(interrupted, ctx.sessionManager.getSessionId()), "warning");
+  });
+
+  pi.on("before_agent_start", async ({ systemPromptOptions }, ctx) => {
+    const active = pi.getActiveTools();
+    if (!active.includes("spawn_agent")) return;
+    const { loadCatalog } = await load(() => import("./agents/catalog.ts"));
+    const { parentGuidance } = await load(() => import("./text/guidance.ts"));
+    const { agents } = loadCatalog(await parentOf(ctx).trust.agentFolders());
+    const canApply = active.includes("apply_agent") && mayWriteFiles(active);
+    systemPromptOptions.sections.crews_agents = parentGuidance(agents, canApply);
+  });
+
+  // A model takes seconds to write its tasks, which is time enough to load the engine and read the checkout.
+  pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
+    const call = event.type === "toolcall_start" ? event.partial.content[event.contentIndex] : undefined;
+    if (call?.type !== "toolCall" || call.name !== "spawn_agent") return;
+    const { cwd } = ctx;
+    // The call itself reports whatever goes wrong here.
+    Promise.all([commands(), runtimeOf(ctx)]).then(
+      ([{ warmUp }]) => warmUp(cwd),
+      () => {},
+    );
+  });
+
+  pi.on("session_shutdown", async () => {
+    const runtime = await opening?.catch(() => undefined);
+    stopPanel?.();
+    await runtime?.close();
+  });
+}

@@ -1,0 +1,84 @@
+// Brings news to a parent that is not waiting in one of the crew's tools.
+import type { BoundaryResult, BoundaryState, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { NEWS_MESSAGE } from "../contract/results.ts";
+import type { Crew } from "../crew/crew.ts";
+import { newsText } from "../text/report.ts";
+
+/** No event marks the end of a compaction that the user started. */
+const RETRY_MS = 100;
+/** No event marks a prompt that another extension handled, or that failed before its run began. */
+const SUBMISSION_MS = 5000;
+
+export const endsWithTheTurn = (ctx: ExtensionContext): boolean => ctx.mode === "print" || ctx.mode === "json";
+
+export class NewsDelivery {
+  readonly #pi: ExtensionAPI;
+  readonly #ctx: ExtensionContext;
+  readonly #crew: Crew;
+  #retry?: NodeJS.Timeout;
+  /** Until then the user's prompt is on its way in: Pi looks idle, but a wake-up would get that prompt rejected. */
+  #submittingUntil = 0;
+  #stopped = false;
+
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext, crew: Crew) {
+    this.#pi = pi;
+    this.#ctx = ctx;
+    this.#crew = crew;
+    crew.subscribe(() => this.#wakeSoon());
+
+    pi.on("input", ({ streamingBehavior }) => {
+      if (streamingBehavior === "steer") crew.steer();
+      if (streamingBehavior === undefined) this.#submittingUntil = performance.now() + SUBMISSION_MS;
+    });
+    pi.on("before_agent_start", (event) => {
+      this.#submittingUntil = 0;
+      return event.messageType === "user" && crew.news !== "none" ? { message: this.#take() } : undefined;
+    });
+    pi.on("turn_end", (event, { signal }) => {
+      if (event.outcome !== "completed" || signal?.aborted) return undefined;
+      return crew.news === "waking" || event.toolResults.length > 0 ? this.#atBoundary(event) : undefined;
+    });
+    pi.on("agent_before_settle", async (event) => {
+      if (endsWithTheTurn(ctx) && !event.continue) await this.#holdExit();
+      return crew.news === "waking" ? this.#atBoundary(event) : undefined;
+    });
+    pi.on("agent_settled", ({ aborted }) => {
+      // The user has just stopped the parent, so what was waiting is shown and starts no turn.
+      while (aborted && crew.news === "waking") pi.sendMessage(this.#take(), { triggerTurn: false });
+    });
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    clearTimeout(this.#retry);
+  }
+
+  #take() {
+    const details = this.#crew.takeNews();
+    return { customType: NEWS_MESSAGE, content: newsText(details), display: true, details };
+  }
+
+  /** Not `sendMessage`: for a working parent that uses the steering queue, which Esc discards. */
+  #atBoundary({ entries }: BoundaryState): BoundaryResult | undefined {
+    if (this.#stopped || this.#crew.news === "none") return undefined;
+    const wakes = this.#crew.news === "waking";
+    return { entries: [...entries, { type: "custom_message", ...this.#take() }], ...(wakes && { continue: true }) };
+  }
+
+  /** Pi exits once the parent settles. By a standstill, every open question has been put to it and left unanswered. */
+  async #holdExit(): Promise<void> {
+    await this.#crew.untilNewsOrStandstill();
+    if (this.#crew.news !== "waking") await this.#crew.cancelAll("parent");
+  }
+
+  /** Looks again for as long as news is waiting, since a busy parent can turn idle without an event. */
+  #wakeSoon(delayMs = 0): void {
+    if (this.#stopped || this.#retry || this.#crew.news !== "waking" || endsWithTheTurn(this.#ctx)) return;
+    this.#retry = setTimeout(() => {
+      this.#retry = undefined;
+      const isFree = this.#ctx.isIdle() && performance.now() >= this.#submittingUntil;
+      if (isFree && this.#crew.news === "waking") this.#pi.sendMessage(this.#take(), { triggerTurn: true });
+      this.#wakeSoon(RETRY_MS);
+    }, delayMs);
+  }
+}

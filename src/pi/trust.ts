@@ -1,0 +1,57 @@
+// Pi calls a project trusted without asking when it sees none of its own resources there. That is not a decision, and
+// the project's agent files can replace a bundled agent.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import {
+  CONFIG_DIR_NAME,
+  type ExtensionContext,
+  getAgentDir,
+  hasTrustRequiringProjectResources,
+  ProjectTrustStore,
+} from "@earendil-works/pi-coding-agent";
+import { type AgentFolders, agentFolders, filesIn } from "../agents/folders.ts";
+import { processWide } from "../system/process-wide.ts";
+
+/** A program on the other end of RPC may never answer. */
+const RPC_ANSWER_MS = 30_000;
+
+export class ProjectTrust {
+  /** Whether the user has decided, through Pi, to trust the project. Children open it as trusted only then. */
+  readonly byPi: boolean;
+  readonly #ctx: ExtensionContext;
+  #answer?: Promise<boolean>;
+
+  constructor(ctx: ExtensionContext) {
+    const { cwd } = ctx;
+    // Read once in a process, as Pi does: resources that a child wrote since then were never asked about.
+    const wasAsked = processWide(`asked-for-trust:${cwd}`, () => hasTrustRequiringProjectResources(cwd));
+    this.byPi = ctx.isProjectTrusted() && (wasAsked || isRemembered(getAgentDir(), cwd));
+    this.#ctx = ctx;
+  }
+
+  /** Asks the user, once in a session, if the project has agent files and nothing has been decided. */
+  async agentFolders(): Promise<AgentFolders> {
+    const decided = this.byPi || process.env.PI_CREWS_TRUST_PROJECT === "1";
+    const folders = agentFolders(getAgentDir(), join(this.#ctx.cwd, CONFIG_DIR_NAME), decided);
+    if (decided || !this.#ctx.isProjectTrusted()) return folders;
+    if (!this.#answer && filesIn(folders, "project").length > 0) this.#answer = this.#decide(folders.project);
+    return { ...folders, projectTrusted: (await this.#answer) ?? false };
+  }
+
+  /** A yes is kept apart from Pi's own decisions, which would also let the project's extensions run. */
+  async #decide(folder: string): Promise<boolean> {
+    const { cwd, hasUI, mode, ui } = this.#ctx;
+    const ours = join(getAgentDir(), "crews");
+    if (isRemembered(ours, cwd)) return true;
+    const question = `The files in ${folder} can replace your agents and run commands. Use them only if you trust this project.`;
+    const timeout = mode === "rpc" ? RPC_ANSWER_MS : undefined;
+    if (!hasUI || !(await ui.confirm("Use this project's agents?", question, { timeout }))) return false;
+    new ProjectTrustStore(ours).set(cwd, true);
+    return true;
+  }
+}
+
+/** Opening a store makes its folder, so one that does not exist is not opened. */
+function isRemembered(storeFolder: string, cwd: string): boolean {
+  return existsSync(join(storeFolder, "trust.json")) && new ProjectTrustStore(storeFolder).get(cwd) === true;
+}

@@ -1,0 +1,12 @@
+export function formatCost(dollars: number): string {
+  return `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 4 : 2)}`;
+}
+
+/** `42s`, `3m 05s` or `2h 10m`. */
+export function formatDuration(ms: number): string {
+  const seconds = Math.floor(ms / 1000);
+  const minutes = Math.floor(seconds / 60);
+  const twoDigits = (value: number) => String(value % 60).padStart(2, "0");
+  if (minutes === 0) return `${seconds}s`;
+  return minutes < 60 ? `${minutes}m ${twoDigits(seconds)}s` : `${Math.floor(minutes / 60)}h ${twoDigits(minutes)}m`;
+}

@@ -1,0 +1,85 @@
+// What the user reads about the crew as a whole: the /crew report, and the lines at reopening and at exit.
+import type { Activity, ChildView } from "../contract/views.ts";
+import type { StoreChoice } from "../contract/worktrees.ts";
+import { formatCost, formatDuration } from "./amounts.ts";
+import { boundedList, firstLine } from "./cut.ts";
+import { printableLine, printablePath } from "./terminal.ts";
+
+const NAMES_BYTES = 400;
+
+export function crewReport(children: ChildView[], totalCost: number, store: StoreChoice, others: string[]): string {
+  const storeText = store.kind === "libgit2" ? "libgit2" : `git (${store.why})`;
+  return [
+    ...(children.length > 0 ? children.flatMap(childLines) : ["No children in this session."]),
+    `Total cost: ${formatCost(totalCost)}`,
+    `Object store: ${storeText}`,
+    ...others,
+  ].join("\n");
+}
+
+function childLines(child: ChildView): string[] {
+  const { name, agent, run, activity, cost, work, worktreePath, latest } = child;
+  const facts = [stateText(activity), `run ${run}`, `worked ${formatDuration(child.workedMs)}`, formatCost(cost)];
+  const error = activity.state === "ended" ? latest?.error : undefined;
+  const details = {
+    task: printableLine(firstLine(child.task, 120)),
+    question: activity.state === "asking" && printableLine(activity.question),
+    error: error && `${error.code}: ${printableLine(firstLine(error.message, 400))}`,
+    work: work && [work, ...forecastWords(child)].join(", "),
+    records: printablePath(child.folder),
+    worktree: worktreePath && printablePath(worktreePath),
+  };
+  const lines = Object.entries(details).flatMap(([label, value]) => (value ? [`  ${label}: ${value}`] : []));
+  return [`${name} (${agent}): ${facts.join(", ")}`, ...lines];
+}
+
+function stateText(activity: Activity): string {
+  if (activity.state === "ended") return activity.status;
+  if (activity.state === "approval") return "waiting for your approval";
+  if (activity.state === "retrying") return `retrying ${activity.attempt}/${activity.maxAttempts}`;
+  if (activity.state !== "running") return activity.state;
+  return ["running", ...activity.tools.map(({ name, ms }) => `${printableLine(name)} for ${formatDuration(ms)}`)].join(
+    " ",
+  );
+}
+
+function forecastWords({ work, forecast }: ChildView): string[] {
+  if (work !== "unapplied" || !forecast) return [];
+  const rivals = [...(forecast.state === "conflict" ? ["the checkout"] : []), ...forecast.conflictsWith];
+  return [rivals.length > 0 ? `conflicts with ${rivals.join(" and ")}` : "applies cleanly"];
+}
+
+/** Work whose worktree the user removed has been dealt with, applied or not. */
+const isUnapplied = (child: ChildView): boolean => child.work === "unapplied" && child.worktreePath !== undefined;
+
+export function reopenedNotice(children: ChildView[]): string | undefined {
+  const sentence = (label: string, matches: (child: ChildView) => boolean, next: string) => {
+    const names = children.filter(matches).map((child) => child.name);
+    return names.length > 0 ? [`${label}: ${boundedList(names, NAMES_BYTES, ", ")}. ${next}`] : [];
+  };
+  const lines = [
+    ...sentence(
+      "Interrupted children",
+      (child) => child.latest?.error?.code === "RUNTIME_LOST",
+      "The main agent can continue them.",
+    ),
+    ...sentence("Unapplied work", isUnapplied, "See /crew diff <name> and /crew apply <name>."),
+  ];
+  return lines.length > 0 ? lines.join("\n") : undefined;
+}
+
+export function exitLines(children: ChildView[], totalCost: number): string {
+  const lines = children.flatMap((child) => {
+    const { name, latest } = child;
+    if (!latest || (latest.status === "completed" && !isUnapplied(child))) return [];
+    const facts = [
+      latest.status + (latest.error ? ` (${latest.error.code})` : ""),
+      ...(isUnapplied(child) ? ["unapplied"] : []),
+      latest.artifacts
+        ? `patch ${printablePath(latest.artifacts.patchPath)}`
+        : `result ${printablePath(latest.outputPath)}`,
+    ];
+    return [`pi-crews: ${name}: ${facts.join(", ")}`];
+  });
+  return [...lines, `pi-crews: total cost ${formatCost(totalCost)}`].join("\n");
+}

@@ -1,0 +1,50 @@
+// Cuts to a number of UTF-8 bytes, always between two characters.
+
+const isContinuation = (byte: number): boolean => (byte & 0xc0) === 0x80;
+
+export function firstBytes(text: string, maxBytes: number): string {
+  if (Buffer.byteLength(text) <= maxBytes) return text;
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(maxBytes)).read);
+}
+
+export function lastBytes(text: string, maxBytes: number): string {
+  const bytes = Buffer.from(text.slice(-maxBytes - 1));
+  let start = Math.max(0, bytes.length - maxBytes);
+  while (start < bytes.length && isContinuation(bytes[start])) start++;
+  return bytes.toString("utf8", start);
+}
+
+/** Marks the cut with an ellipsis, which comes on top of `maxBytes`. */
+export function shortened(text: string, maxBytes: number): string {
+  const start = firstBytes(text, maxBytes);
+  return start.length < text.length ? `${start}…` : text;
+}
+
+export function firstLine(text: string, maxBytes: number): string {
+  return shortened(text.trim().split(/\r?\n/, 1)[0], maxBytes);
+}
+
+/** A value that was refused, as a message repeats it. */
+export function quoted(value: string): string {
+  return JSON.stringify(shortened(value, 80));
+}
+
+/** The items that fit, then how many are left out. `omitted` counts those that were left out before. */
+export function boundedList(items: string[], maxBytes: number, separator: string, omitted = 0): string {
+  const shown: string[] = [];
+  let bytes = 0;
+  for (const item of items) {
+    bytes += Buffer.byteLength(item + separator);
+    if (bytes > maxBytes && shown.length > 0) break;
+    shown.push(shortened(item, maxBytes));
+  }
+  const more = omitted + items.length - shown.length;
+  return [...shown, ...(more > 0 ? [`and ${more} more`] : [])].join(separator);
+}
+
+/** A fence longer than any run of backticks in the text, so that nothing inside can close it. */
+export function fenced(text: string): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 0);
+  const fence = "`".repeat(Math.max(3, longest + 1));
+  return `${fence}\n${text}\n${fence}`;
+}

@@ -1,0 +1,37 @@
+// Why a request was refused or a run did not complete, and what to do next.
+import { formatCost } from "./amounts.ts";
+import { boundedList, firstLine, quoted } from "./cut.ts";
+
+export const STOPPED_FROM_WITHIN =
+  "An extension in the child's session stopped the run. Check the user's extensions, then continue the child with send_agent.";
+
+export function noSuchChild(name: string, known: string[]): string {
+  const next = known.length > 0 ? `Its children are ${boundedList(known, 400, ", ")}.` : "It has no children yet.";
+  return `A child named ${quoted(name)} is not in this session. ${next} A forked or cloned session starts with none.`;
+}
+
+export function outOfTime(budgetMinutes: number): string {
+  return `The run used up its ${budgetMinutes}-minute budget. Continue the child with send_agent and budgetMinutes, or spawn a new one.`;
+}
+
+export function costReached(spent: number, maxCost: number): string {
+  return `The children of this session have cost ${formatCost(spent)}, and maxCost is ${formatCost(maxCost)}. Only the user can allow more: raise maxCost in crews.yml, then /reload.`;
+}
+
+export function runLost(openQuestion: string | null): string {
+  const cause = "Pi closed or reloaded before this run ended.";
+  if (openQuestion === null) return `${cause} Continue the child with send_agent.`;
+  return `${cause} Answer its open question with send_agent to continue it:\n${openQuestion}`;
+}
+
+export function notSaved(worktreePath: string, cause: string): string {
+  return `The work could not be saved as a result. It is still in ${worktreePath}: fix the cause, then continue the child with send_agent to save it. Cause: ${cause}`;
+}
+
+export function setupFailed(
+  command: string,
+  end: { exitCode: number | null; output: string; blocked: boolean },
+): string {
+  const how = end.exitCode === null ? "did not finish" : `exited with code ${end.exitCode}`;
+  return `The agent's setup command ${quoted(firstLine(command, 200))} ${end.blocked ? "was blocked" : how}, so the child did not start. send_agent runs it again.\n${end.output}`;
+}

@@ -1,0 +1,96 @@
+// What the parent model reads from the crew's tools, and as news.
+import type { Cancelled, Message, News, Pending, Question, Report, RosterEntry, Sent } from "../contract/results.ts";
+import { formatDuration } from "./amounts.ts";
+import { boundedList, fenced, shortened } from "./cut.ts";
+import { resultText } from "./result.ts";
+import { printableLine, printablePath } from "./terminal.ts";
+
+const PENDING_BYTES = 2048;
+const ROSTER_BYTES = 8192;
+
+const HEADLINES: Record<Report["ended"], string> = {
+  done: "The wait is over.",
+  background: "Started in the background. Results and questions will come to you as news; wait_agent waits for them.",
+  question: "A child is waiting for your answer.",
+  message: "The wait ended early for an important message.",
+  timeout:
+    "The wait ran out. Unfinished children keep running and report as news; cancel_agent stops one that is stuck.",
+  steered: "The user interrupted the wait. The children keep running and report as news.",
+};
+
+export function reportText(report: Report): string {
+  const { ended, children } = report;
+  const pieces = newsPieces(report);
+  const roster = children ? [rosterText(children)] : [];
+  const nothingNew = pieces.length === 0 && (children || ended === "done");
+  // A finished wait, and a mere look, need no headline: the news speaks for itself.
+  const headline = children || ended === "done" ? [] : [HEADLINES[ended]];
+  return [
+    ...headline,
+    ...(nothingNew
+      ? ["No news: each result is delivered once. wait_agent with timeoutSeconds 0 lists where they are kept."]
+      : []),
+    ...pieces,
+    ...pendingText(report.pending),
+    ...roster,
+  ].join("\n\n");
+}
+
+export function newsText(news: News): string {
+  const headline = "News from your crew, not from the user. Fenced text is a child's own words.";
+  return [headline, ...newsPieces(news), ...pendingText(news.pending)].join("\n\n");
+}
+
+function newsPieces({ results, questions, messages, pending }: News): string[] {
+  const waits = (name: string) => pending.some((child) => child.name === name && child.state === "asking");
+  return [
+    ...messages.map(messageText),
+    ...results.map(resultText),
+    ...questions.map((question) => questionText(question, waits(question.name))),
+  ];
+}
+
+function messageText({ name, run, text, important }: Message): string {
+  return `## ${important ? "Important message" : "Message"} from ${name} (run ${run})\n${fenced(text)}`;
+}
+
+function questionText({ name, run, text }: Question, stillWaits: boolean): string {
+  const next = stillWaits
+    ? "It is paused until you answer with send_agent."
+    : "It has been resumed or stopped since it asked.";
+  return `## Question from ${name} (run ${run})\n${fenced(text)}\n${next}`;
+}
+
+export function pendingText(pending: Pending[]): string[] {
+  const lines = pending.map(({ name, agent, state, tools }) => {
+    const running = tools.map(
+      (tool) => `${shortened(printableLine(tool.name), 64)} for ${formatDuration(tool.seconds * 1000)}`,
+    );
+    const doing = { queued: "waiting for a turn", asking: "waiting for your answer", running: "running" }[state];
+    return `- ${name} (${agent}): ${doing} ${boundedList(running, 200, ", ")}`.trimEnd();
+  });
+  return lines.length > 0 ? [`## Unfinished\n${boundedList(lines, PENDING_BYTES, "\n")}`] : [];
+}
+
+function rosterText(children: RosterEntry[]): string {
+  const lines = children.map(({ name, task, state, work, outputPath }) => {
+    const facts = [state, ...(work ? [`work ${work}`] : []), `task ${JSON.stringify(task)}`];
+    return `- ${name}: ${facts.join(", ")}${outputPath ? `, result in ${printablePath(outputPath)}` : ""}`;
+  });
+  return `## Children\n${boundedList(lines, ROSTER_BYTES, "\n") || "This session has none."}`;
+}
+
+export function sentText({ name, run, delivery }: Sent): string {
+  const what = {
+    queued: `${name} will get the message before its next step, in run ${run}.`,
+    answered: `${name} has its answer, and goes on in run ${run}.`,
+    started: `${name} continues with your message, in run ${run}.`,
+  }[delivery];
+  return `${what} Its result will come as news; wait_agent waits for it.`;
+}
+
+export function cancelledText({ name, run, status }: Cancelled): string {
+  if (status === "stopping") return `${name} was told to stop, and has not ended yet. Its result follows when it has.`;
+  const what = status === "cancelled" ? "is cancelled" : `had already ended as ${status}`;
+  return `Run ${run} of ${name} ${what}. Its changes and its conversation are kept.`;
+}

@@ -1,0 +1,110 @@
+// One result, as the parent model reads it. A child's words and a command's output appear only inside a fence.
+import type { Failure } from "../contract/errors.ts";
+import { LIMITS } from "../contract/limits.ts";
+import type { Paths } from "../contract/paths.ts";
+import type { Artifacts, Check, Result, Reviewed } from "../contract/results.ts";
+import type { Forecast } from "../contract/worktrees.ts";
+import { formatCost } from "./amounts.ts";
+import { boundedList, fenced, firstLine, quoted, shortened } from "./cut.ts";
+import { printableLine, printablePath } from "./terminal.ts";
+
+const LIST_BYTES = 600;
+const LINE_BYTES = 1024;
+
+const line = (text: string): string => shortened(printableLine(text), LINE_BYTES);
+const short = (commit: string): string => commit.slice(0, 12);
+
+/** A child chooses its file names, so one that could pass for a sentence is quoted. */
+function pathList({ paths, omitted }: Paths): string {
+  const shown = paths.map((path) => (/[\s",]/.test(path) ? printablePath(JSON.stringify(path)) : printablePath(path)));
+  return boundedList(shown, LIST_BYTES, ", ", omitted);
+}
+
+function listLine(label: string, list: Paths | undefined): string[] {
+  return list && list.paths.length > 0 ? [`${label}: ${pathList(list)}`] : [];
+}
+
+export function resultText(result: Result): string {
+  const { name, agent, run, status, text, usage, artifacts, reviewed } = result;
+  return [
+    `## Result of ${name} (${agent}, run ${run}): ${status}`,
+    ...(result.error ? errorLines(result.error) : []),
+    ...(result.cancelledBy === "user" ? ["The user stopped it. Do not restart it unless they ask."] : []),
+    ...(result.droppedMessages
+      ? [`It never received ${result.droppedMessages} of your messages. Send again what still matters.`]
+      : []),
+    text ? fenced(text) : "It wrote no text.",
+    ...(result.truncated ? [`Its text is cut. All of it is in ${printablePath(result.outputPath)}`] : []),
+    ...(artifacts ? artifactLines(result, artifacts) : []),
+    ...(reviewed ? reviewLines(reviewed) : []),
+    ...(result.stash === undefined ? [] : [stashLine(result.stash)]),
+    `Cost: ${formatCost(usage.cost)} for ${usage.tokens.total} tokens`,
+  ].join("\n");
+}
+
+function errorLines({ code, message }: Failure): string[] {
+  const [first, ...rest] = message.trim().split("\n");
+  const more = rest.length > 0 ? [fenced(shortened(rest.join("\n"), LIMITS.messageBytes))] : [];
+  return [`${code}: ${line(first)}`, ...more];
+}
+
+function artifactLines({ run }: Result, artifacts: Artifacts): string[] {
+  const { changed, commits, sourceChanges, check, skippedEnvironments = [] } = artifacts;
+  const subjects = commits.map(({ id, subject }) => `${short(id)} ${quoted(subject)}`);
+  return [
+    `Worktree: ${printablePath(artifacts.worktreePath)}`,
+    ...(changed.paths.length > 0 ? patchLines(run, artifacts) : ["Changed: nothing, so the patch is empty."]),
+    ...(commits.length > 0 ? [`Its own commits: ${boundedList(subjects, LIST_BYTES, ", ")}`] : []),
+    ...listLine("Left in the worktree but NOT in the patch, so applying does not bring them", artifacts.notInPatch),
+    ...listLine("Changed by the setup command, and part of the patch", artifacts.setupChanged),
+    ...listLine(
+      "Python environments not copied, since they would run the checkout's code (make one with the agent's setup field)",
+      { paths: skippedEnvironments, omitted: 0 },
+    ),
+    ...(check ? checkLines(check, artifacts.commit) : []),
+    ...("error" in sourceChanges
+      ? [`The checkout could not be compared before and after: ${line(sourceChanges.error)}`]
+      : listLine("Changed in the user's checkout during the run, by this child or anyone else", sourceChanges)),
+  ];
+}
+
+function patchLines(run: number, { changed, commit, baseCommit, patchPath, merge, mergeError }: Artifacts): string[] {
+  const cumulative = run > 1 ? " (all its changes so far: it replaces its earlier patches)" : "";
+  return [
+    `Changed: ${pathList(changed)}`,
+    `Commit ${short(commit)} on base ${short(baseCommit)}. Patch${cumulative}: ${printablePath(patchPath)}`,
+    ...(merge ? [mergeLine(merge)] : []),
+    ...(mergeError ? [`Merge: no forecast. ${line(mergeError)}`] : []),
+  ];
+}
+
+function mergeLine({ state, conflicts, conflictsWith }: Forecast): string {
+  const outlook = {
+    clean: "not applied yet; it would merge cleanly into the checkout now.",
+    empty: "the checkout has all of this already.",
+    conflict: `it conflicts with the checkout in ${pathList(conflicts)}. To have the child resolve that, use send_agent with refresh: true.`,
+  }[state];
+  const rivals = boundedList(conflictsWith, LIST_BYTES, ", ");
+  return `Merge: ${outlook}${rivals && ` It conflicts with the unapplied work of ${rivals}: apply one, then refresh the other.`}`;
+}
+
+function checkLines({ command, exitCode, commit, tail }: Check, resultCommit: string): string[] {
+  const verdict = exitCode === null ? "did not finish" : `FAILED with exit code ${exitCode}`;
+  const stale = commit === resultCommit ? "" : " The files changed after it ran.";
+  const summary = `Check ${quoted(firstLine(command, 200))} on ${short(commit)}: ${exitCode === 0 ? "passed" : verdict}.${stale}`;
+  return exitCode === 0 || !tail.trim() ? [summary] : [summary, fenced(tail.trimEnd())];
+}
+
+function reviewLines({ name, commit, changed, saved }: Reviewed): string[] {
+  const label = saved
+    ? `Its changes are saved as result ${saved.run} of ${name} (commit ${short(saved.commit)}), which applying ${name} brings`
+    : `These files differ from that commit, and no result holds them until ${name} runs again`;
+  return [`Worked in the worktree of ${name}, on commit ${short(commit)}.`, ...listLine(label, changed)];
+}
+
+function stashLine(stash: string): string {
+  const next = stash
+    ? `Its newest entry is now ${stash}. If the child stashed work, that work is in no patch: see it with \`git stash show -p ${stash}\`, and get it back with \`git stash apply ${stash}\`.`
+    : "It is now empty. To get a dropped entry back, find it with `git fsck --unreachable` and use `git stash apply <commit>`.";
+  return `The stash, which all worktrees share with the user, changed during the run. ${next}`;
+}
