@@ -2,7 +2,16 @@
 import { matchesGlob } from "node:path";
 import { CrewError } from "../contract/errors.ts";
 import { NAME_PATTERN } from "../contract/limits.ts";
-import { invalid, type Parts, quote, readMapping, readText, splitMarkdown, splitYaml } from "./config-file.ts";
+import {
+  invalid,
+  LINE_BREAK,
+  type Parts,
+  quote,
+  readMapping,
+  readText,
+  splitMarkdown,
+  splitYaml,
+} from "./config-file.ts";
 import { type Overrides, readFields } from "./field-rules.ts";
 import { AGENT_RULES, type AgentSettings } from "./fields.ts";
 import type { AgentFile } from "./folders.ts";
@@ -71,13 +80,18 @@ export function readLayer(file: AgentFile, text: string): Layer {
   const known = parsed.get(file.path);
   if (known?.text === text) return known.layer;
 
+  // As an agent, an empty worker.md would have every tool and no worktree.
+  if (file.kind === "definition" && text.trim() === "") {
+    throw invalid("empty", `${file.path} is empty. Write the agent's settings and instructions in it, or remove it.`);
+  }
   const parts = partsOf(file, text);
   if (!parts.closing) refuseUnfencedSettings(file, parts.body);
   const { name, ...settings } = readFields(file.path, readMapping(file.path, parts), AGENT_RULES);
   if (name && name.toLowerCase() !== file.name) {
     throw invalid("value", `${file.path}: "name" is ${quote(name)}. Expected the file's name, "${file.name}".`);
   }
-  const layer = { settings, instructions: parts.body.replace(/\r\n?/g, "\n").trim() };
+  const lines = parts.body.trim().split(LINE_BREAK);
+  const layer = { settings, instructions: lines.map((line) => line.trimEnd()).join("\n") };
   parsed.set(file.path, { text, layer });
   return layer;
 }

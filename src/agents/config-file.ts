@@ -7,6 +7,8 @@ import { CrewError, messageOf } from "../contract/errors.ts";
 
 const MAX_FILE_KIB = 256;
 
+export const LINE_BREAK = /\r\n|\r|\n/;
+
 export function invalid(reason: string, message: string, cause?: unknown): CrewError {
   return new CrewError({ code: "CONFIG_INVALID", reason, message, cause });
 }
@@ -32,7 +34,8 @@ export function readText(path: string): string {
 /** Keeps a byte-order mark, so that an edit can leave every other byte as it is. */
 export function textOf(path: string, bytes: Buffer): string {
   refuseOversized(path, bytes.length);
-  if (!isUtf8(bytes) || bytes.includes(0)) throw invalid("encoding", `${path} is not UTF-8 text. Save it as UTF-8.`);
+  if (!isUtf8(bytes)) throw invalid("encoding", `${path} is not UTF-8 text. Save it as UTF-8.`);
+  if (bytes.includes(0)) throw invalid("encoding", `${path} holds a NUL byte. Remove it, and save the file as UTF-8.`);
   return bytes.toString();
 }
 
@@ -76,22 +79,31 @@ export function splitYaml(text: string): Parts {
 
 /** Every scalar but null stays text, so that `model: 4.10` keeps its zero and `"45"` is the same as `45`. */
 export function parseYaml(yaml: string): Document.Parsed {
-  // A lone CR becomes LF, which keeps every offset.
-  const options = { schema: "failsafe", customTags: ["null" as const], merge: true, logLevel: "error" as const };
-  return parseDocument(yaml.replace(/\r(?!\n)/g, "\n"), { ...options, prettyErrors: false });
+  // One character for one, which keeps every offset. No-break spaces come with text pasted from a web page.
+  const plain = yaml.replace(/\r(?!\n)/g, "\n").replaceAll("\u00A0", " ");
+  const scalars = { schema: "failsafe", customTags: ["null" as const] };
+  return parseDocument(plain, { ...scalars, merge: true, logLevel: "error", prettyErrors: false });
 }
 
+const SYNTAX = 'Write each setting once, as "field: value", and quote a value that holds ": " or starts with a symbol.';
+
 export function readMapping(path: string, { opening, yaml }: Parts): Record<string, unknown> {
+  const refusal = (offset: number, problem: string) => {
+    const lines = (text: string) => text.split(LINE_BREAK);
+    const number = lines(opening + yaml.slice(0, offset)).length;
+    return invalid("yaml", `${path}, line ${number} (${quote(lines(opening + yaml)[number - 1].trim())}): ${problem}`);
+  };
+  // The parser accepts these, and inside a field's name they would turn it into an unknown field.
+  const hidden = yaml.search(/(?![\t\r\n])\p{Cc}/u);
+  if (hidden >= 0) throw refusal(hidden, "it holds a control character, such as a colour code. Remove that.");
+
   const document = parseYaml(yaml);
   const [error] = document.errors;
   if (error) {
-    const lines = (text: string) => text.split(/\r\n|\r|\n/);
-    const number = lines(opening + yaml.slice(0, error.pos[0])).length;
-    const line = quote(lines(opening + yaml)[number - 1].trim());
-    const cause = error.code === "MULTIPLE_DOCS" ? "Only settings belong here, with no text after them" : error.message;
-    const advice =
-      'Write each setting once, as "field: value", and quote a value that holds ": " or starts with a symbol.';
-    throw invalid("yaml", `${path}, line ${number} (${line}) is not valid YAML: ${cause}. ${advice}`, error);
+    const [offset] = error.pos;
+    if (yaml.startsWith("```", offset)) throw refusal(offset, "a code fence is not YAML. Remove the ``` lines.");
+    if (error.code === "MULTIPLE_DOCS") throw refusal(offset, "only settings belong here. Put instructions in a .md.");
+    throw refusal(offset, `this is not valid YAML (${error.message}). ${SYNTAX}`);
   }
   let mapping: unknown;
   try {

@@ -8,7 +8,7 @@ import { entriesOf } from "./folders.ts";
 export type CrewSettings = { concurrency: number; maxCost?: number };
 
 const dollars = textRule("an amount in dollars above 0, such as 2.50", (text) => {
-  const amount = /^\$? ?(\d+\.?\d*|\.\d+)$/.exec(text)?.[1];
+  const amount = /^\$? ?((\d+(\.\d*)?|\.\d+)(e-?\d)?)$/.exec(text)?.[1];
   return Number(amount) > 0 ? Number(amount) : undefined;
 });
 

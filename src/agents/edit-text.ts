@@ -2,13 +2,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { CST, isMap, isScalar, Lexer, type Pair, type ParsedNode, stringify } from "yaml";
 import { partsOf } from "./agent.ts";
-import { invalid, type Parts, parseYaml, readMapping } from "./config-file.ts";
+import { invalid, LINE_BREAK, type Parts, parseYaml, readMapping } from "./config-file.ts";
 import { sameField } from "./field-rules.ts";
 import type { AgentFile } from "./folders.ts";
 
 export type Value = string | number | string[] | null;
 
-const lineEndingOf = (text: string): string => /\r\n|\r|\n/.exec(text)?.[0] ?? "\n";
+const lineEndingOf = (text: string): string => LINE_BREAK.exec(text)?.[0] ?? "\n";
 const endsLine = (text: string): boolean => /(^|[\r\n])$/.test(text);
 const joined = ({ opening, yaml, closing, body }: Parts): string => opening + yaml + closing + body;
 
@@ -17,7 +17,7 @@ export function withInstructions(file: AgentFile, text: string, instructions: st
   // Without fences, instructions that start with "---" would be read as settings.
   const parts = fenced(partsOf(file, text), eol);
   const gap = endsLine(parts.closing) ? (/^[\r\n]*/.exec(parts.body)?.[0] ?? "") : eol;
-  const body = instructions.trim().replace(/\r\n|\r|\n/g, eol);
+  const body = instructions.trim().split(LINE_BREAK).join(eol);
   return joined({ ...parts, body: gap + (body && body + eol) });
 }
 
@@ -25,16 +25,15 @@ export function withInstructions(file: AgentFile, text: string, instructions: st
 export function withSetting(file: AgentFile, text: string, field: string, value: Value): string {
   const eol = lineEndingOf(text);
   const before = file.kind === "definition" ? fenced(partsOf(file, text), eol) : partsOf(file, text);
-  const others = (parts: Parts) =>
-    Object.entries(readMapping(file.path, parts)).filter(([key]) => !sameField(key, field));
-  const kept = others(before);
   const written = value === null && file.kind === "definition" ? undefined : onOneLine(value);
+  const expected = Object.entries(readMapping(file.path, before)).filter(([key]) => !sameField(key, field));
   const after = { ...before, yaml: spliceField(inBlockStyle(before.yaml, eol), field, written, eol) };
-  if (isDeepStrictEqual(others(after), kept)) return joined(after);
-  throw invalid(
-    "entangled",
-    `${file.path}: "${field}" cannot be changed without changing other fields. Edit it by hand.`,
-  );
+  // Anchors and merge keys tie fields together, so read the result back.
+  try {
+    const others = Object.entries(readMapping(file.path, after)).filter(([key]) => !written || !sameField(key, field));
+    if (isDeepStrictEqual(others, expected)) return joined(after);
+  } catch {}
+  throw invalid("entangled", `${file.path}: "${field}" cannot be changed on its own. Edit it by hand.`);
 }
 
 function fenced(parts: Parts, eol: string): Parts {
@@ -43,6 +42,8 @@ function fenced(parts: Parts, eol: string): Parts {
 
 function onOneLine(value: Value): string {
   const options = { lineWidth: 0, collectionStyle: "flow", flowCollectionPadding: false } as const;
+  // Digits are read as text either way, and a typed number should not gain quotes.
+  if (typeof value === "string" && /^\d+$/.test(value)) return value;
   const yaml = stringify(value, options).trimEnd();
   return yaml.includes("\n") ? JSON.stringify(value) : yaml;
 }
