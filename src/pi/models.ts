@@ -3,14 +3,16 @@ import { type Api, getSupportedThinkingLevels, type Model } from "@earendil-work
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
 import type { ChildProfile } from "../crew/child-port.ts";
+import { boundedList, quoted } from "../text/cut.ts";
+import { isVirtualModel } from "./facts.ts";
 
 export type ParentModel = { modelRegistry: ModelRegistry; model: Model<Api> | undefined; thinkingLevel: string };
 type Wanted = { model?: string; thinkingLevel?: string };
 
-const LISTED_MODELS = 8;
-const VIRTUAL_API = "pi-virtual";
+const LIST_BYTES = 300;
 
 const fullName = (model: Model<Api>): string => `${model.provider}/${model.id}`;
+const listed = (models: Model<Api>[]): string => boundedList(models.map(fullName), LIST_BYTES, ", ");
 const unavailable = (reason: string, message: string) => new CrewError({ code: "MODEL_UNAVAILABLE", reason, message });
 
 export function resolveModel(wanted: Wanted, parent: ParentModel): Pick<ChildProfile, "model" | "thinkingLevel"> {
@@ -38,7 +40,7 @@ export function chooseModel(name: string | undefined, parent: Omit<ParentModel, 
     throw unavailable("no-model", "The main agent has no model. Choose one with /model, or set one for the agent.");
   }
   const model = lookUp(name, parent.modelRegistry);
-  if (model.api !== VIRTUAL_API) return model;
+  if (!isVirtualModel(model)) return model;
   throw unavailable("virtual", `${fullName(model)} is a virtual model, which routes to others. Name one of those.`);
 }
 
@@ -54,21 +56,15 @@ function lookUp(name: string, registry: ModelRegistry): Model<Api> {
   const matches = readings.map((reading) => all.filter(reading)).find((found) => found.length > 0) ?? [];
   if (matches.length === 1) return matches[0];
 
-  const quoted = JSON.stringify(name.slice(0, 100));
   if (matches.length > 1) {
     const usable = (model: Model<Api>) => Number(registry.hasConfiguredAuth(model));
     const usableFirst = matches.toSorted((a, b) => usable(b) - usable(a));
-    const message = `Several providers have a model ${quoted}. Name one in full: ${listed(usableFirst)}.`;
+    const message = `Several providers have a model ${quoted(name)}. Name one in full: ${listed(usableFirst)}.`;
     throw new CrewError({ code: "MODEL_AMBIGUOUS", reason: "ambiguous", message });
   }
-  const available = registry.getAvailable().filter((model) => model.api !== VIRTUAL_API);
+  const available = registry.getAvailable().filter((model) => !isVirtualModel(model));
   const similar = available.filter((model) => fullName(model).toLowerCase().includes(lower));
   const choices = listed(similar.length > 0 ? similar : available);
-  const message = `There is no model ${quoted}. Leave it out to use the main agent's${choices && `, or name one of: ${choices}`}.`;
+  const message = `There is no model ${quoted(name)}. Leave it out to use the main agent's${choices && `, or name one of: ${choices}`}.`;
   throw new CrewError({ code: "MODEL_NOT_FOUND", reason: "unknown-model", message });
-}
-
-function listed(models: Model<Api>[]): string {
-  const names = models.slice(0, LISTED_MODELS).map(fullName).join(", ");
-  return models.length > LISTED_MODELS ? `${names}, and ${models.length - LISTED_MODELS} more` : names;
 }
