@@ -1,0 +1,77 @@
+// Pi's footer for a child. The component wants a live session, so it gets a stand-in with the parts that it reads.
+import type { Api, Model } from "@earendil-works/pi-ai";
+import {
+  type AgentSession,
+  type ContextUsage,
+  calculateContextTokens,
+  estimateTokens,
+  FooterComponent,
+  getLastAssistantUsage,
+  type ModelRegistry,
+  type SessionEntry,
+  type SessionManager,
+  sessionEntryToContextMessages,
+} from "@earendil-works/pi-coding-agent";
+import type { Component } from "@earendil-works/pi-tui";
+import { printableLine, printablePath } from "../text/terminal.ts";
+
+export type FooterSource = {
+  sessionManager: SessionManager;
+  /** How many leading entries a fork took from the parent. They fill its context, and are not its cost. */
+  inherited: number;
+  registry: ModelRegistry;
+  autoCompact: boolean;
+  branch(): string | null;
+};
+
+export function childFooter({ sessionManager, inherited, registry, autoCompact, branch }: FooterSource): Component {
+  const entries = sessionManager.getEntries();
+  const chosen = entries.findLast((entry) => entry.type === "model_change");
+  const model = chosen && registry.find(chosen.provider, chosen.modelId);
+  const shown = model ?? (chosen && ({ provider: chosen.provider, id: printableLine(chosen.modelId) } as Model<Api>));
+  const thinkingLevel = entries.findLast((entry) => entry.type === "thinking_level_change")?.thinkingLevel;
+  const standIn = {
+    state: { model: shown, thinkingLevel },
+    model: shown,
+    sessionManager: {
+      getEntries: () => sessionManager.getEntries().slice(inherited),
+      getEntryCount: () => sessionManager.getEntryCount(),
+      getSessionId: () => sessionManager.getSessionId(),
+      getLeafId: () => sessionManager.getLeafId(),
+      getCwd: () => printablePath(sessionManager.getCwd()),
+      getSessionName: () => undefined,
+    },
+    getContextUsage: () => model && contextUsage(sessionManager.getEntries(), model.contextWindow),
+    // The parent holds the login.
+    modelRuntime: {
+      isUsingSubscription: (provider: string) =>
+        model !== undefined &&
+        registry.isUsingOAuth(model) &&
+        registry.getProvider(provider)?.auth.oauth?.isSubscription === true,
+    },
+  };
+  const providers = new Set(registry.getAvailable().map(({ provider }) => provider)).size;
+  const footer = new FooterComponent(standIn as unknown as AgentSession, {
+    getGitBranch: branch,
+    getExtensionStatuses: () => new Map(),
+    getAvailableProviderCount: () => providers,
+    onBranchChange: () => () => {},
+  });
+  footer.setAutoCompactEnabled(autoCompact);
+  return footer;
+}
+
+/** What the last request counted, plus an estimate of what came after it. Unknown right after a compaction. */
+function contextUsage(entries: SessionEntry[], contextWindow: number): ContextUsage {
+  let tokens = 0;
+  for (const entry of entries.toReversed()) {
+    if (entry.type === "compaction") return { tokens: null, contextWindow, percent: null };
+    const counted = getLastAssistantUsage([entry]);
+    if (counted) {
+      tokens += calculateContextTokens(counted);
+      break;
+    }
+    for (const message of sessionEntryToContextMessages(entry)) tokens += estimateTokens(message);
+  }
+  return { tokens, contextWindow, percent: (100 * tokens) / contextWindow };
+}

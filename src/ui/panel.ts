@@ -1,0 +1,201 @@
+// The panel under the input: which keys it takes, and when it draws. The input keeps the focus throughout.
+import type { ExtensionAPI, ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
+import { type Component, isKeyRelease, parseKey, type TUI } from "@earendil-works/pi-tui";
+import { messageOf } from "../contract/errors.ts";
+import type { Activity, ChildView } from "../contract/views.ts";
+import type { Crew } from "../crew/crew.ts";
+import { watchConversation } from "../pi/conversation.ts";
+import { editorHasFocus } from "../pi/drawing.ts";
+import { printable } from "../text/terminal.ts";
+import { ConversationScreen, type Selection } from "./conversation-screen.ts";
+import { arrowsHint, hint, pressed } from "./keys.ts";
+import { clip, flow, windowStart } from "./layout.ts";
+import { byUrgency, childRows, summaryLine } from "./panel-rows.ts";
+import { showScreen } from "./screen.ts";
+import { hasEnded } from "./states.ts";
+import type { Viewport } from "./viewport.ts";
+
+type Sources = {
+  pi: Pick<ExtensionAPI, "exec" | "getSettings">;
+  crew: Pick<Crew, "children" | "subscribe" | "totalCost" | "cancel" | "conversationOf">;
+};
+
+const WIDGET = "crews";
+const TICK_MS = 1000;
+/** The states in which a child's times advance. */
+const TIMED: Activity["state"][] = ["preparing", "running", "retrying", "finishing"];
+
+/** Returns a function that takes the panel down. */
+export function startPanel(sources: Sources, ctx: ExtensionContext): () => void {
+  ctx.ui.setWidget(WIDGET, (tui, theme) => new Panel(sources, ctx, tui, theme), { placement: "belowEditor" });
+  return () => ctx.ui.setWidget(WIDGET, undefined);
+}
+
+/** The user's place in the panel. The order is fixed on entering, so that no row moves under the cursor. */
+class Cursor implements Selection {
+  name: string;
+  readonly #crew: Sources["crew"];
+  readonly #order: Set<string>;
+
+  constructor(crew: Sources["crew"]) {
+    this.#crew = crew;
+    this.#order = new Set(byUrgency(crew.children()).map(({ name }) => name));
+    [this.name] = this.#order;
+  }
+
+  children(): ChildView[] {
+    const byName = new Map(this.#crew.children().map((child) => [child.name, child]));
+    for (const name of byName.keys()) this.#order.add(name);
+    return [...this.#order].flatMap((name) => byName.get(name) ?? []);
+  }
+
+  get index(): number {
+    return this.children().findIndex(({ name }) => name === this.name);
+  }
+
+  move(step: number): void {
+    this.name = this.children()[this.index + step]?.name ?? this.name;
+  }
+}
+
+class Panel implements Component {
+  readonly #sources: Sources;
+  readonly #ctx: ExtensionContext;
+  readonly #tui: TUI;
+  readonly #theme: Theme;
+  readonly #unsubscribe: (() => void)[];
+  readonly #viewports = new Map<string, Viewport>();
+  #cursor: Cursor | undefined;
+  #firstRow = 0;
+  #closeScreen: (() => void) | undefined;
+  #ticker: NodeJS.Timeout | undefined;
+  #draft = "";
+  /** The runs that had ended when the user last typed. The finished line stays away until there are others. */
+  #dismissed = "";
+
+  constructor(sources: Sources, ctx: ExtensionContext, tui: TUI, theme: Theme) {
+    this.#sources = sources;
+    this.#ctx = ctx;
+    this.#tui = tui;
+    this.#theme = theme;
+    this.#draft = ctx.ui.getEditorText();
+    this.#unsubscribe = [
+      sources.crew.subscribe(() => tui.requestRender()),
+      ctx.ui.onTerminalInput((data) => (this.#takeKey(data) ? { consume: true } : undefined)),
+    ];
+  }
+
+  render(width: number): string[] {
+    const { crew } = this.#sources;
+    const theme = this.#theme;
+    const children = crew.children();
+    this.#tickWhile(children.some(({ activity }) => TIMED.includes(activity.state)));
+    const dismissed = this.#noticeTyping(children);
+    if (!this.#closeScreen && !this.#canEnter()) this.#cursor = undefined;
+    const maxRows = Math.max(2, Math.floor(this.#tui.terminal.rows / 3));
+    const summary = (...hints: string[]) => summaryLine(theme, children, crew.totalCost, hints, width);
+    if (this.#cursor) return [summary(), ...this.#drawList(this.#cursor, maxRows, width)];
+
+    const unfinished = byUrgency(children.filter((child) => !hasEnded(child)));
+    if (unfinished.length === 0) return dismissed ? [] : [summary(hint("down", "look back"))];
+    const rows = childRows(theme, unfinished.slice(0, maxRows), undefined, width);
+    if (unfinished.length > maxRows)
+      rows[maxRows - 1] = clip(theme.fg("muted", `  and ${unfinished.length - maxRows + 1} more`), width);
+    return [summary(hint("down", "watch")), ...rows];
+  }
+
+  invalidate(): void {}
+
+  dispose(): void {
+    this.#closeScreen?.();
+    this.#tickWhile(false);
+    for (const unsubscribe of this.#unsubscribe) unsubscribe();
+  }
+
+  #drawList(cursor: Cursor, maxRows: number, width: number): string[] {
+    const children = cursor.children();
+    this.#firstRow = windowStart(this.#firstRow, cursor.index, maxRows, children.length);
+    const shown = children.slice(this.#firstRow, this.#firstRow + maxRows);
+    const position =
+      shown.length < children.length ? [this.#theme.fg("muted", `(${cursor.index + 1}/${children.length})`)] : [];
+    const hints = [...position, hint("confirm", "open"), hint("cancel", "back"), arrowsHint("pick")];
+    return [...childRows(this.#theme, shown, cursor.name, width), `  ${flow(hints, width - 2)[0]}`];
+  }
+
+  /** Returns whether the user has typed since the last run ended. */
+  #noticeTyping(children: ChildView[]): boolean {
+    const ended = children
+      .filter(hasEnded)
+      .map(({ name, run }) => `${name}/${run}`)
+      .join();
+    const draft = this.#ctx.ui.getEditorText();
+    if (draft !== "" && draft !== this.#draft) this.#dismissed = ended;
+    this.#draft = draft;
+    return ended === this.#dismissed;
+  }
+
+  #tickWhile(needed: boolean): void {
+    if (needed) {
+      this.#ticker ??= setInterval(() => this.#tui.requestRender(), TICK_MS).unref();
+    } else {
+      clearInterval(this.#ticker);
+      this.#ticker = undefined;
+    }
+  }
+
+  #canEnter(): boolean {
+    return editorHasFocus(this.#tui) && this.#ctx.ui.getEditorText() === "";
+  }
+
+  /** Every key passes through here, those meant for a prompt or a screen included. */
+  #takeKey(data: string): boolean {
+    if (isKeyRelease(data) || this.#closeScreen) return false;
+    // Typing can come and go between two frames.
+    this.#noticeTyping(this.#sources.crew.children());
+    const cursor = this.#cursor;
+    if (!this.#canEnter()) return this.#leave(false);
+    if (!cursor) {
+      if (!pressed(data, "down") || this.#sources.crew.children().length === 0) return false;
+      this.#cursor = new Cursor(this.#sources.crew);
+    } else if (pressed(data, "cancel") || (pressed(data, "up") && cursor.index === 0)) return this.#leave(true);
+    else if (pressed(data, "up")) cursor.move(-1);
+    else if (pressed(data, "down")) cursor.move(1);
+    else if (pressed(data, "confirm")) this.#open(cursor).catch((error) => this.#report(error));
+    // The terminal's own reports are not keys.
+    else return parseKey(data) === undefined ? false : this.#leave(false);
+    this.#tui.requestRender();
+    return true;
+  }
+
+  #leave(keyIsTaken: boolean): boolean {
+    if (this.#cursor) this.#tui.requestRender();
+    this.#cursor = undefined;
+    return keyIsTaken;
+  }
+
+  async #open(selection: Cursor): Promise<void> {
+    const { pi, crew } = this.#sources;
+    const { ui, modelRegistry: registry } = this.#ctx;
+    try {
+      await showScreen(ui, (stage) => {
+        this.#closeScreen = stage.close;
+        return new ConversationScreen(stage, {
+          pi,
+          registry,
+          selection,
+          watch: (name) => watchConversation(crew.conversationOf(name)),
+          stop: (name) => void crew.cancel(name, "user").catch((error) => this.#report(error)),
+          viewports: this.#viewports,
+          expanded: ui.getToolsExpanded(),
+        });
+      });
+    } finally {
+      this.#closeScreen = undefined;
+      this.#tui.requestRender();
+    }
+  }
+
+  #report(error: unknown): void {
+    this.#ctx.ui.notify(printable(messageOf(error)), "error");
+  }
+}

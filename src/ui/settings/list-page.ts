@@ -1,0 +1,177 @@
+// A list in Pi's style. Pi's own has no headings, wraps around at its ends and cannot ask twice.
+import { rawKeyHint } from "@earendil-works/pi-coding-agent";
+import { fuzzyFilter, Input, matchesKey } from "@earendil-works/pi-tui";
+import { printable, printableLine } from "../../text/terminal.ts";
+import { arrowsHint, hint, pressed } from "../keys.ts";
+import { clip, column, widest, windowStart, wrap } from "../layout.ts";
+import type { Frame } from "../screen.ts";
+import { type Action, askingHints } from "./action.ts";
+import type { Page, Pages } from "./pages.ts";
+
+export type Row = {
+  /** Raw text. */
+  label: string;
+  /** Identifies the row within its section, where the label does not. */
+  key?: string;
+  /** Styled text. */
+  value?: string;
+  /** Raw text, shown while the cursor is on the row. */
+  about?: string;
+  action?: Action;
+  checked?: boolean;
+  toggle?(): void;
+};
+
+/** `id` stays the same while the title changes. A `pinned` title stays on screen while the list scrolls. */
+export type Section = { id?: string; title?: string; pinned?: boolean; rows: Row[] };
+
+export type List = {
+  header(width: number, height: number): string[];
+  /** Asked for on every frame. */
+  sections(): Section[];
+  searchable?: boolean;
+  /** The label of the row that the cursor starts on. */
+  start?: string;
+  /** What Esc does. */
+  leave?: string;
+  resume?(): void;
+};
+
+type Item = Row & { key: string };
+type Line = { text: string; key?: string; pinned?: boolean };
+
+const ABOUT_FROM_ROWS = 16;
+const keyOf = ({ id = "" }: Pick<Section, "id">, { key, label }: Row): string => `${id}/${key ?? label}`;
+
+export class ListPage implements Page {
+  readonly #pages: Pages;
+  readonly #list: List;
+  readonly #search: Input | undefined;
+  /** The key finds the row again as others come and go. The index serves once the row itself has gone. */
+  #cursor: { key?: string; index: number };
+  #asking: string | undefined;
+  #firstLine = 0;
+  #height = 1;
+
+  constructor(pages: Pages, list: List) {
+    this.#pages = pages;
+    this.#list = list;
+    this.#search = list.searchable ? Object.assign(new Input(), { focused: true }) : undefined;
+    this.#cursor = { key: list.start && keyOf({}, { label: list.start }), index: 0 };
+  }
+
+  frame(width: number, height: number): Frame {
+    const { theme } = this.#pages;
+    const sections = this.#sections();
+    const { item } = this.#locate(sections);
+    const question = item?.key === this.#asking ? item?.action?.question : undefined;
+    const about = height >= ABOUT_FROM_ROWS && item?.about ? theme.fg("muted", printable(item.about)) : "";
+    const notice = question ? theme.fg("warning", printable(question)) : about;
+    return {
+      header: [...this.#list.header(width - 2, height), ...(this.#search?.render(width - 2) ?? [])],
+      body: (room) => this.#window(this.#lines(sections, item, width), item, room),
+      notice: notice ? wrap(notice, width - 2).slice(0, Math.ceil(height / 3)) : [],
+      hints: () => this.#hints(item, question !== undefined),
+    };
+  }
+
+  handleInput(data: string): void {
+    const { item } = this.#locate(this.#sections());
+    const asking = item !== undefined && item.key === this.#asking;
+    this.#asking = undefined;
+    if (pressed(data, "confirm")) {
+      if (item?.action?.question && !asking) this.#asking = item.key;
+      else item?.action?.run();
+    } else if (pressed(data, "cancel")) {
+      if (asking) return;
+      if (this.#search?.getValue()) this.#search.setValue("");
+      else this.#pages.back();
+    } else if (pressed(data, "up")) this.scroll(-1);
+    else if (pressed(data, "down")) this.scroll(1);
+    else if (pressed(data, "listPageUp")) this.scroll(-this.#height);
+    else if (pressed(data, "listPageDown")) this.scroll(this.#height);
+    else if (item?.toggle && matchesKey(data, "space")) item.toggle();
+    else if (this.#search) {
+      const before = this.#search.getValue();
+      this.#search.handleInput(data);
+      if (this.#search.getValue() !== before) this.#cursor = { index: 0 };
+    }
+  }
+
+  scroll(rows: number): void {
+    this.#asking = undefined;
+    this.#cursor = { index: Math.max(0, this.#locate(this.#sections()).index + rows) };
+    this.#locate(this.#sections());
+  }
+
+  resume(): void {
+    this.#list.resume?.();
+  }
+
+  #sections(): Section[] {
+    const term = this.#search?.getValue();
+    const sections = this.#list.sections();
+    if (!term) return sections;
+    return sections.map((section) => ({ ...section, rows: fuzzyFilter(section.rows, term, ({ label }) => label) }));
+  }
+
+  #locate(sections: Section[]): { item: Item | undefined; index: number } {
+    const items = sections.flatMap((section) => section.rows.map((row) => ({ ...row, key: keyOf(section, row) })));
+    const found = items.findIndex(({ key }) => key === this.#cursor.key);
+    const index = found >= 0 ? found : Math.max(0, Math.min(this.#cursor.index, items.length - 1));
+    this.#cursor = { key: items[index]?.key, index };
+    return { item: items[index], index };
+  }
+
+  #lines(sections: Section[], current: Item | undefined, width: number): Line[] {
+    const { theme } = this.#pages;
+    if (!current && this.#search) return [{ text: clip(theme.fg("muted", "   No match"), width) }];
+    const labelOf = ({ label, checked }: Row) =>
+      (checked === undefined ? "" : checked ? "[x] " : "[ ] ") + printableLine(label);
+    return sections.flatMap((section, index) => {
+      const valued = section.rows.filter(({ value }) => value);
+      const labelWidth = Math.min(widest(valued.map(labelOf)), Math.floor(width / 2));
+      const rows = section.rows.map((row) => {
+        const key = keyOf(section, row);
+        const label = row.value ? column(labelOf(row), labelWidth) : labelOf(row);
+        const lead = key === current?.key ? theme.fg("accent", `→ ${label}`) : `  ${label}`;
+        return { key, text: clip(` ${lead}${row.value ? `  ${row.value}` : ""}`, width - 1) };
+      });
+      const title = section.title
+        ? [{ text: clip(` ${theme.bold(section.title)}`, width), pinned: section.pinned }]
+        : [];
+      return [...(index > 0 ? [{ text: "" }] : []), ...title, ...rows];
+    });
+  }
+
+  #window(lines: Line[], current: Item | undefined, room: number): string[] {
+    const pinned = lines.findIndex((line) => line.pinned);
+    const cursor = Math.max(
+      0,
+      lines.findIndex(({ key }) => key === current?.key),
+    );
+    const slide = (height: number) => {
+      // Moving up to a section's first row brings its title along.
+      const above = windowStart(this.#firstLine, Math.max(0, cursor - 1), height, lines.length);
+      return windowStart(above, cursor, height, lines.length);
+    };
+    const start = slide(room);
+    const needsPin = pinned >= 0 && room > 1 && (pinned < start || pinned >= start + room);
+    this.#height = needsPin ? room - 1 : room;
+    this.#firstLine = needsPin ? slide(this.#height) : start;
+    const shown = lines.slice(this.#firstLine, this.#firstLine + this.#height);
+    if (needsPin) shown.splice(pinned < start ? 0 : shown.length, 0, lines[pinned]);
+    return shown.map(({ text }) => text);
+  }
+
+  #hints(item: Item | undefined, asking: boolean): string[] {
+    const verb = item?.action?.verb;
+    if (asking && item?.action) return askingHints(item.action);
+    return [
+      ...(item?.toggle ? [rawKeyHint("space", "toggle")] : []),
+      ...(verb ? [hint("confirm", verb)] : []),
+      arrowsHint("move"),
+      hint("cancel", this.#search?.getValue() ? "clear search" : (this.#list.leave ?? "back")),
+    ];
+  }
+}

@@ -1,0 +1,124 @@
+// The first page of the `/crew` screen.
+import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
+import type { Agent, UnusableAgent } from "../../agents/agent.ts";
+import { loadCatalog } from "../../agents/catalog.ts";
+import { objectStore } from "../../commands/crew-command.ts";
+import type { Runtime } from "../../commands/runtime.ts";
+import { messageOf } from "../../contract/errors.ts";
+import { formatCost } from "../../text/amounts.ts";
+import { printableLine } from "../../text/terminal.ts";
+import { column, spread, widest } from "../layout.ts";
+import { titleLine } from "../pager.ts";
+import { showScreen } from "../screen.ts";
+import { dotted, hasEnded, statusText } from "../states.ts";
+import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-pages.ts";
+import type { Desk } from "./desk.ts";
+import { cleanupSections } from "./disk-sections.ts";
+import { Inventory } from "./inventory.ts";
+import { ListPage, type Row, type Section } from "./list-page.ts";
+import { type Page, Pages } from "./pages.ts";
+import { workerPage } from "./work-pages.ts";
+
+const LOGO = ["┏━╸┏━┓┏━╸╻ ╻", "┃  ┣┳┛┣╸ ┃╻┃", "┗━╸╹┗╸┗━╸┗┻┛"];
+const MOTTO = "Your crew. Your rules. Their work.";
+const LOGO_FROM = { columns: 40, rows: 24 };
+
+export async function openCrewScreen({ pi, crew, agentFolders }: Runtime, ctx: ExtensionContext): Promise<void> {
+  // This can ask about trust, and a prompt would close the screen.
+  const folders = await agentFolders();
+  crew.refreshForecasts();
+  await showScreen(ctx.ui, (stage) => {
+    const pages = new Pages(stage, ctx.ui);
+    pages.push(homePage({ pages, pi, ctx, crew, folders }));
+    return pages;
+  });
+}
+
+function homePage(desk: Desk): Page {
+  const { pages, crew } = desk;
+  const { theme, tui } = pages.stage;
+  const inventory = new Inventory(desk);
+  let agents: Row[] = [];
+  let store: string | undefined;
+  const read = () => {
+    agents = agentRows(desk);
+    void inventory.read();
+  };
+  read();
+  objectStore(crew).then(
+    (choice) => {
+      store = `${choice.kind} store`;
+      pages.redraw();
+    },
+    // Outside a repository there is no store to name.
+    () => {},
+  );
+  return new ListPage(pages, {
+    header(width, height) {
+      const figures = dotted(
+        theme,
+        [formatCost(crew.totalCost), store].map((text) => text && theme.fg("muted", text)),
+      );
+      if (tui.terminal.columns < LOGO_FROM.columns || height < LOGO_FROM.rows) {
+        return [`${titleLine(theme, "Crew")}${spread("", figures, width - "Crew".length)}`];
+      }
+      const [first, ...rest] = LOGO.map((line) => theme.fg("accent", line));
+      return [spread(first, figures, width), ...rest, theme.fg("muted", MOTTO)];
+    },
+    sections: () => [
+      { id: "agents", title: "Agents", rows: agents },
+      ...resultSection(desk),
+      ...cleanupSections(desk, inventory),
+    ],
+    leave: "close",
+    resume: read,
+  });
+}
+
+function agentRows(desk: Desk): Row[] {
+  const { pages, folders } = desk;
+  const add: Row = { label: "+ New agent", action: { verb: "create", run: () => pages.push(newAgentPage(desk)) } };
+  let listed: (Agent | UnusableAgent)[];
+  try {
+    const { agents, unusable } = loadCatalog(folders);
+    listed = [...agents, ...unusable];
+  } catch (error) {
+    return [
+      {
+        label: "Cannot be listed",
+        value: pages.theme.fg("error", printableLine(messageOf(error))),
+        about: messageOf(error),
+      },
+    ];
+  }
+  const originWidth = widest(listed.map(originText));
+  const rows = listed.map((agent): Row => {
+    const open = () => pages.push("error" in agent ? unusableAgentPage(desk, agent) : agentPage(desk, agent));
+    return {
+      label: agent.name,
+      get value() {
+        return agentSummary(pages.theme, agent, originWidth);
+      },
+      action: { verb: "open", run: open },
+    };
+  });
+  return [add, ...rows];
+}
+
+function agentSummary(theme: Theme, agent: Agent | UnusableAgent, originWidth: number): string {
+  const origin = theme.fg("dim", column(originText(agent), originWidth));
+  if ("error" in agent) return `${origin}  ${theme.fg("error", "Cannot be used")}`;
+  return `${origin}  ${theme.fg("muted", printableLine(agent.description))}`;
+}
+
+function resultSection(desk: Desk): Section[] {
+  const { pages, crew } = desk;
+  const finished = crew.children().filter((child) => hasEnded(child) && child.work);
+  const rows = finished.map((child) => ({
+    label: child.name,
+    value: statusText(pages.theme, child),
+    about: child.task.slice(0, 200),
+    action: { verb: "diff, apply or undo", run: () => pages.push(workerPage(desk, child.name)) },
+  }));
+  return rows.length > 0 ? [{ id: "results", title: "Results", rows }] : [];
+}

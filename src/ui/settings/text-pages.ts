@@ -1,0 +1,108 @@
+// Pages for typing a text, and for reading one before deciding.
+import { ExtensionEditorComponent, keyHint } from "@earendil-works/pi-coding-agent";
+import { Input } from "@earendil-works/pi-tui";
+import { editingArea } from "../../pi/drawing.ts";
+import { printable } from "../../text/terminal.ts";
+import { hint, pressed } from "../keys.ts";
+import { wrap } from "../layout.ts";
+import { Pager, titleLine } from "../pager.ts";
+import { type Action, askingHints } from "./action.ts";
+import { type Page, type Pages, textBlocks } from "./pages.ts";
+
+export type Entry = { title: string; value?: string; submit(text: string): unknown };
+export type LineEntry = Entry & { about: string; verb: string; problem?(text: string): string | undefined };
+
+/** What was shown has control characters as text, so submitting it unchanged must not write it back. */
+function submitChange(pages: Pages, { value, submit }: Entry, text: string): void {
+  if (value !== undefined && text === printable(value)) pages.back();
+  else submit(text);
+}
+
+export function inputPage(pages: Pages, entry: LineEntry): Page {
+  const { theme } = pages;
+  const input = Object.assign(new Input(), { focused: true });
+  // As a paste, because `setValue` leaves the cursor at the start in Pi 1.6.
+  input.handleInput(`\x1b[200~${printable(entry.value ?? "")}\x1b[201~`);
+  let problem: string | undefined;
+  return {
+    frame: (width) => ({
+      header: [titleLine(theme, entry.title)],
+      body: () => [
+        ...input.render(width - 2).map((line) => ` ${line}`),
+        ...wrap(problem ? theme.fg("error", printable(problem)) : theme.fg("muted", entry.about), width - 1, " "),
+      ],
+      hints: () => [...(problem ? [] : [hint("confirm", entry.verb)]), hint("cancel", "back")],
+    }),
+    handleInput(data) {
+      if (pressed(data, "cancel")) return pages.back();
+      const confirmed = pressed(data, "confirm");
+      if (!confirmed) input.handleInput(data);
+      const text = input.getValue().trim();
+      problem = confirmed || text !== "" ? entry.problem?.(text) : undefined;
+      if (confirmed && !problem) submitChange(pages, entry, text);
+    },
+  };
+}
+
+export function editorPage(pages: Pages, entry: Entry, externalEditor: string): Page {
+  const { tui, keybindings, theme } = pages.stage;
+  const open = (text: string): ExtensionEditorComponent => {
+    const onSubmit = (typed: string) => {
+      // Submitting empties the editor, and the text is still needed if it cannot be saved.
+      editor = open(typed);
+      submitChange(pages, entry, typed);
+    };
+    const made = new ExtensionEditorComponent(
+      tui,
+      keybindings,
+      "",
+      text,
+      onSubmit,
+      () => pages.back(),
+      {},
+      externalEditor,
+    );
+    return Object.assign(made, { focused: true });
+  };
+  let editor = open(printable(entry.value ?? ""));
+  return {
+    frame: (width) => ({
+      header: [titleLine(theme, entry.title)],
+      body: () => editingArea(editor).flatMap((part) => part.render(width)),
+      hints: () => [
+        keyHint("tui.input.submit", "save"),
+        keyHint("app.editor.external", "external editor"),
+        keyHint("tui.input.newLine", "newline"),
+        hint("cancel", "back"),
+      ],
+    }),
+    handleInput: (data) => editor.handleInput(data),
+  };
+}
+
+/** A text to read, and one thing that Enter does about it. */
+export function decisionPage(pages: Pages, title: string, text: string, action?: Action): Page {
+  const pager = new Pager(pages.theme, title, textBlocks(text), () => pages.back());
+  if (!action) return pager;
+  let question: string | undefined;
+  return {
+    frame(width) {
+      const frame = pager.frame(width);
+      if (!question) return { ...frame, hints: () => [hint("confirm", action.verb), ...frame.hints()] };
+      return {
+        ...frame,
+        notice: wrap(pages.theme.fg("warning", question), width - 2),
+        hints: () => askingHints(action),
+      };
+    },
+    handleInput(data) {
+      const asked = question;
+      question = undefined;
+      if (!pressed(data, "confirm")) {
+        if (!asked) pager.handleInput(data);
+      } else if (action.question && !asked) question = action.question;
+      else action.run();
+    },
+    scroll: (lines) => pager.scroll(lines),
+  };
+}

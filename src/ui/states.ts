@@ -1,0 +1,95 @@
+// The mark, words and colour of each state, the same in the panel, the screens and the chat.
+import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
+import type { Status } from "../contract/results.ts";
+import type { Activity, ChildView, RunningTool } from "../contract/views.ts";
+import type { Forecast, Progress } from "../contract/worktrees.ts";
+import { formatDuration } from "../text/amounts.ts";
+import { printableLine } from "../text/terminal.ts";
+
+export type Look = { mark: string; label: string; color: ThemeColor };
+
+/** A tool that has run this long may be stuck. */
+const SLOW_TOOL_MS = 120_000;
+
+export const ENDINGS: Record<Status, Look> = {
+  completed: { mark: "✓", label: "Finished", color: "success" },
+  failed: { mark: "✗", label: "Failed", color: "error" },
+  timed_out: { mark: "✗", label: "Out of time", color: "error" },
+  cancelled: { mark: "■", label: "Stopped", color: "muted" },
+};
+
+export const UNDER_WAY: Record<Exclude<Activity["state"], "ended">, Look> = {
+  approval: { mark: "!", label: "Waiting for your approval", color: "warning" },
+  asking: { mark: "?", label: "Asked the main agent", color: "warning" },
+  retrying: { mark: "↻", label: "Retrying", color: "warning" },
+  running: { mark: "●", label: "Working", color: "accent" },
+  preparing: { mark: "●", label: "Preparing", color: "accent" },
+  finishing: { mark: "●", label: "Finishing", color: "accent" },
+  queued: { mark: "○", label: "Waiting its turn", color: "muted" },
+};
+
+export function lookOf(activity: Activity): Look {
+  return activity.state === "ended" ? ENDINGS[activity.status] : UNDER_WAY[activity.state];
+}
+
+export const hasEnded = (child: ChildView): boolean => child.activity.state === "ended";
+
+export const dotted = (theme: Theme, parts: (string | false | undefined)[]): string =>
+  parts.filter(Boolean).join(theme.fg("dim", " · "));
+
+export function progressText({ step, done, total }: Progress): string {
+  return `${step} ${done.toLocaleString("en-US")} of ${total.toLocaleString("en-US")} files`;
+}
+
+export function forecastText(theme: Theme, { state, conflictsWith }: Forecast): string {
+  if (state === "empty") return theme.fg("muted", "nothing to apply");
+  const rivals = [...(state === "conflict" ? ["your files"] : []), ...conflictsWith];
+  if (rivals.length === 0) return theme.fg("success", "applies cleanly");
+  return theme.fg("warning", `conflicts with ${printableLine(rivals.join(", "))}`);
+}
+
+/** Where a worker's latest result stands. Empty for a child that has none. */
+export function workText(theme: Theme, { work, forecast }: ChildView): string {
+  if (work === "applied") return theme.fg("muted", "applied");
+  if (work === "empty") return theme.fg("muted", "no changes");
+  if (work === "unapplied") return forecast ? forecastText(theme, forecast) : theme.fg("muted", "not applied");
+  return "";
+}
+
+export function checkText(theme: Theme, passed: boolean): string {
+  return passed ? theme.fg("success", "check passed") : theme.fg("error", "check failed");
+}
+
+/** One line, with what matters most first, since a narrow terminal cuts its end. */
+export function statusText(theme: Theme, child: ChildView): string {
+  const { activity, latest } = child;
+  const { label, color } = lookOf(activity);
+  const title = theme.fg(color, label);
+  const aside = (text: string | undefined) => text && theme.fg("muted", printableLine(text));
+  switch (activity.state) {
+    case "running":
+      return activity.tools.length > 0 ? toolsText(theme, activity.tools) : title;
+    case "preparing":
+      return dotted(theme, [title, aside(activity.progress && progressText(activity.progress))]);
+    case "retrying": {
+      const attempt = theme.fg(color, `${label} ${activity.attempt}/${activity.maxAttempts}`);
+      return dotted(theme, [attempt, aside(activity.reason)]);
+    }
+    case "asking":
+      return dotted(theme, [title, aside(activity.question)]);
+    case "ended": {
+      const check = latest?.artifacts?.check;
+      const cause = activity.status === "failed" && aside(latest?.error?.message);
+      return dotted(theme, [title, workText(theme, child), check && checkText(theme, check.exitCode === 0), cause]);
+    }
+    default:
+      return title;
+  }
+}
+
+function toolsText(theme: Theme, tools: RunningTool[]): string {
+  const { name, ms, summary } = tools.reduce((longest, tool) => (tool.ms > longest.ms ? tool : longest));
+  const running = theme.fg(ms >= SLOW_TOOL_MS ? "warning" : "accent", `${printableLine(name)} ${formatDuration(ms)}`);
+  const others = tools.length > 1 ? theme.fg("muted", ` +${tools.length - 1}`) : "";
+  return dotted(theme, [running + others, summary && theme.fg("muted", printableLine(summary))]);
+}
