@@ -1,5 +1,6 @@
 // What a child's session is made of: settings, context files, skills, extensions and tools.
 import {
+  type AgentSession,
   DefaultPackageManager,
   DefaultResourceLoader,
   type ExtensionAPI,
@@ -7,6 +8,7 @@ import {
   getAgentDir,
   type LoadExtensionsResult,
   SettingsManager,
+  type ToolInfo,
 } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
 import type { ChildSpec } from "../crew/child-port.ts";
@@ -20,17 +22,26 @@ export type Resources = { settingsManager: SettingsManager; resourceLoader: Defa
 const ownExtension = (pi: ExtensionAPI): string | undefined =>
   pi.getAllTools().find(({ name }) => name === DELEGATING_TOOL)?.sourceInfo.path;
 
+/** Reached through a script or a search, without being declared to the model. */
+const isIndirect = ({ exposure }: ToolInfo): boolean => exposure === "codemode" || exposure === "deferred";
+
 /** Every tool that the parent's model can reach now, directly or through a script or a search, but for ours. */
 export function inheritedTools(pi: ExtensionAPI): string[] {
   const active = new Set(pi.getActiveTools());
   const own = ownExtension(pi);
   const reachable = pi
     .getAllTools()
-    .filter(({ name, exposure }) => active.has(name) || exposure === "codemode" || exposure === "deferred")
+    .filter((tool) => active.has(tool.name) || isIndirect(tool))
     .filter(({ sourceInfo }) => sourceInfo.path !== own);
   // MCP servers that are still connecting. Pi 1.6 cannot name them.
   const connecting = pi.getPendingNamespaces?.() ?? [];
   return [...reachable.map(({ name }) => name), ...connecting.map(({ namespace }) => `${namespace.name}__*`)];
+}
+
+/** Pi declares every tool that its allowlist names, which would put inherited indirect ones into each request. */
+export function undeclareIndirectTools(session: AgentSession): void {
+  const indirect = new Set(session.getAllTools().flatMap((tool) => (isIndirect(tool) ? [tool.name] : [])));
+  session.setActiveToolsByName(session.getActiveToolNames().filter((name) => !indirect.has(name)));
 }
 
 /**

@@ -27,7 +27,7 @@ import { printableLine } from "../text/terminal.ts";
 import { childDialogs } from "./child-dialogs.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
-import { loadResources, type Parent } from "./child-resources.ts";
+import { loadResources, type Parent, undeclareIndirectTools } from "./child-resources.ts";
 import { prepareCommands, runUnattended } from "./child-shell.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import type { PiConversation } from "./conversation.ts";
@@ -88,6 +88,7 @@ export class PiChildSession implements ChildSession {
     this.usage = usageMeter(session);
     reportProgress(session, (event) => this.#hooks.onEvent(event));
     this.#conversation.opened(session);
+    if (!this.#spec.toolsRequired) undeclareIndirectTools(session);
     link.restore();
     link.shareAuth(session.extensionRunner.getModelRegistry());
     await this.#step(signal, (stop) => untilAborted(this.#startExtensions(session), stop));

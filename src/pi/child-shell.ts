@@ -18,12 +18,12 @@ const UNATTENDED_CALL = "crews-command-";
 export function prepareCommands(pi: ExtensionAPI, marker: string | undefined): void {
   pi.on("tool_call", (event) => {
     if (!isToolCallEventType("bash", event)) return;
-    // All on the command's first line, so that the line numbers in the shell's errors stay true.
-    event.input.command = [
+    const prelude = [
       ...(marker ? [...LEAVE_THE_CHECKOUT, `export ${marker}`] : []),
       ...(event.toolCallId.startsWith(UNATTENDED_CALL) ? UNATTENDED : []),
-      event.input.command,
-    ].join("; ");
+    ];
+    // On a line of its own, or the shell would quote it with a syntax error in the command.
+    if (prelude.length > 0) event.input.command = `${prelude.join("; ")}\n${event.input.command}`;
   });
 }
 

@@ -4,8 +4,9 @@
 //   const { open, model } = await aParent(t, { files: { "extensions/policy.js": "..." } });
 //   const child = await open();
 //   await child.does(bash("true"), "Finished.");   // -> the prompt's end, with `results`: what each tool answered
-import { mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import {
   createAgentSession,
   DefaultResourceLoader,
@@ -17,12 +18,27 @@ import { createChildHost } from "../../src/pi/child-host.ts";
 import { inheritedTools } from "../../src/pi/child-resources.ts";
 import { watchConversation } from "../../src/pi/conversation.ts";
 import { builtInExtensions } from "../../src/pi/facts.ts";
+import { listProcesses } from "../../src/system/process-list.ts";
 import { aHome } from "./pi.js";
 
 export const NEVER = new AbortController().signal;
 
 /** The source of a user's extension. In `factory`, `probe` is the object of that name that `aParent` returns. */
 export const extension = (factory) => `export default (pi) => (${factory})(pi, globalThis.probe);`;
+
+export function writeFiles(folder, files) {
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+}
+
+export const isRunning = async (pid) => (await listProcesses()).some((each) => each.pid === Number(pid));
+
+/** For the few states that Pi has no event for. */
+export async function eventually(holds) {
+  while (!(await holds())) await setTimeout(10);
+}
 
 /** A clock on which every wait is over at once. */
 export function hurriedClock() {
