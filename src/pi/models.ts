@@ -12,7 +12,7 @@ type Wanted = { model?: string; thinkingLevel?: string };
 const LIST_BYTES = 300;
 
 const fullName = (model: Model<Api>): string => `${model.provider}/${model.id}`;
-const listed = (models: Model<Api>[]): string => boundedList(models.map(fullName), LIST_BYTES, ", ");
+const listed = (names: string[]): string => boundedList(names, LIST_BYTES, ", ");
 const unavailable = (reason: string, message: string) => new CrewError({ code: "MODEL_UNAVAILABLE", reason, message });
 
 export function resolveModel(wanted: Wanted, parent: ParentModel): Pick<ChildProfile, "model" | "thinkingLevel"> {
@@ -44,6 +44,14 @@ export function chooseModel(name: string | undefined, parent: Omit<ParentModel, 
   throw unavailable("virtual", `${fullName(model)} is a virtual model, which routes to others. Name one of those.`);
 }
 
+/** The full names that an agent's `model` could be set to and work now. */
+export function choosableModels(registry: ModelRegistry): string[] {
+  return registry
+    .getAvailable()
+    .filter((model) => !isVirtualModel(model))
+    .map(fullName);
+}
+
 function lookUp(name: string, registry: ModelRegistry): Model<Api> {
   const all = registry.getAll();
   const lower = name.toLowerCase();
@@ -59,11 +67,11 @@ function lookUp(name: string, registry: ModelRegistry): Model<Api> {
   if (matches.length > 1) {
     const usable = (model: Model<Api>) => Number(registry.hasConfiguredAuth(model));
     const usableFirst = matches.toSorted((a, b) => usable(b) - usable(a));
-    const message = `Several providers have a model ${quoted(name)}. Name one in full: ${listed(usableFirst)}.`;
+    const message = `Several providers have a model ${quoted(name)}. Name one in full: ${listed(usableFirst.map(fullName))}.`;
     throw new CrewError({ code: "MODEL_AMBIGUOUS", reason: "ambiguous", message });
   }
-  const available = registry.getAvailable().filter((model) => !isVirtualModel(model));
-  const similar = available.filter((model) => fullName(model).toLowerCase().includes(lower));
+  const available = choosableModels(registry);
+  const similar = available.filter((choice) => choice.toLowerCase().includes(lower));
   const choices = listed(similar.length > 0 ? similar : available);
   const message = `There is no model ${quoted(name)}. Leave it out to use the main agent's${choices && `, or name one of: ${choices}`}.`;
   throw new CrewError({ code: "MODEL_NOT_FOUND", reason: "unknown-model", message });
