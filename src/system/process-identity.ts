@@ -1,8 +1,7 @@
 // Names a process so that another one can tell, later, whether it still runs.
-import { execFile } from "node:child_process";
 import { readFile, readlink } from "node:fs/promises";
 import { hostname } from "node:os";
-import { promisify } from "node:util";
+import { procStat, ps } from "./process-list.ts";
 
 export type ProcessIdentity = {
   host: string;
@@ -40,14 +39,10 @@ async function startTimeOf(pid: number): Promise<string> {
 
 async function stateAndStart(pid: number): Promise<(string | undefined)[]> {
   if (process.platform === "linux") {
-    const stat = await readFile(`/proc/${pid}/stat`, "latin1");
-    // The command's name, in parentheses, may hold spaces and parentheses itself.
-    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return [fields[0], fields[19]];
+    const { state, started } = await procStat(pid);
+    return [state, started];
   }
-  const env = { PATH: process.env.PATH, LC_ALL: "C", TZ: "UTC" };
-  const { stdout } = await promisify(execFile)("ps", ["-o", "state=", "-o", "lstart=", "-p", String(pid)], { env });
-  const [state, ...date] = stdout.trim().split(/\s+/);
+  const [state, ...date] = (await ps(["state", "lstart"], "-p", String(pid))).trim().split(/\s+/);
   return [state, date.join(" ")];
 }
 

@@ -21,7 +21,7 @@ export const listProcesses = (): Promise<RunningProcess[]> =>
 
 async function listFromProc(): Promise<RunningProcess[]> {
   const found: RunningProcess[] = [];
-  const pids = (await readdir("/proc")).filter((name) => /^\d+$/.test(name)).values();
+  const pids = (await readdir("/proc")).map(Number).filter(Number.isInteger).values();
   const readRest = async () => {
     for (const pid of pids) found.push(...(await readFromProc(pid)));
   };
@@ -30,29 +30,39 @@ async function listFromProc(): Promise<RunningProcess[]> {
   return found;
 }
 
-async function readFromProc(pid: string): Promise<RunningProcess[]> {
-  const unreadable = () => "";
-  const stat = await readFile(`/proc/${pid}/stat`, "utf8").catch(unreadable);
-  // The name may hold spaces and parentheses itself.
-  const [, name, rest = ""] = /^\d+ \((.*)\) (.*)/s.exec(stat) ?? [];
-  const fields = rest.split(" ");
-  if (name === undefined || fields[0] === "Z") return [];
-  const [environment, cwd] = await Promise.all([
+async function readFromProc(pid: number): Promise<RunningProcess[]> {
+  const unreadable = () => undefined;
+  const stat = await procStat(pid).catch(unreadable);
+  if (!stat || stat.state === "Z") return [];
+  const [environment = "", cwd] = await Promise.all([
     readFile(`/proc/${pid}/environ`, "latin1").catch(unreadable),
-    readlink(`/proc/${pid}/cwd`).catch(() => undefined),
+    readlink(`/proc/${pid}/cwd`).catch(unreadable),
   ]);
-  const started = fields[19] ?? "";
-  return [{ pid: Number(pid), parent: Number(fields[1]), group: Number(fields[2]), started, environment, name, cwd }];
+  return [{ ...stat, pid, environment, cwd }];
+}
+
+export async function procStat(pid: number) {
+  const stat = await readFile(`/proc/${pid}/stat`, "utf8");
+  // The name, in parentheses, may hold spaces and parentheses itself.
+  const nameEnd = stat.lastIndexOf(")");
+  const [state, parent, group, ...rest] = stat.slice(nameEnd + 2).split(" ");
+  const name = stat.slice(stat.indexOf("(") + 1, nameEnd);
+  return { name, state, parent: Number(parent), group: Number(group), started: rest[16] };
+}
+
+/** One line for each selected process, with no heading, and with dates in one fixed form. */
+export async function ps(columns: string[], ...selection: string[]): Promise<string> {
+  const args = [...selection, ...columns.flatMap((column) => ["-o", `${column}=`])];
+  const options = { env: { PATH: process.env.PATH, LC_ALL: "C", TZ: "UTC" }, maxBuffer: Number.POSITIVE_INFINITY };
+  return (await promisify(execFile)("ps", args, options)).stdout;
 }
 
 const PS_LINE = /^\s*(\d+)\s+(\d+)\s+(\d+)\s+[^Z\s]\S*\s+((?:\S+\s+){4}\d+)\s(.*)$/gm;
 
 export async function listFromPs(): Promise<RunningProcess[]> {
-  const columns = ["pid", "ppid", "pgid", "state", "lstart", "command"].flatMap((column) => ["-o", `${column}=`]);
-  const options = { env: { PATH: process.env.PATH, LC_ALL: "C", TZ: "UTC" }, maxBuffer: Number.POSITIVE_INFINITY };
   // `e` appends the environment to the command.
-  const { stdout } = await promisify(execFile)("ps", ["axeww", ...columns], options);
-  return [...stdout.matchAll(PS_LINE)].map(([, pid, parent, group, started = "", environment = ""]) => ({
+  const lines = await ps(["pid", "ppid", "pgid", "state", "lstart", "command"], "axeww");
+  return [...lines.matchAll(PS_LINE)].map(([, pid, parent, group, started = "", environment = ""]) => ({
     pid: Number(pid),
     parent: Number(parent),
     group: Number(group),
