@@ -23,7 +23,6 @@ import {
 import type { Clock } from "../system/clock.ts";
 import { Descendants, strangersIn } from "../system/processes.ts";
 import { atMost, untilAborted } from "../system/waiting.ts";
-import { printableLine } from "../text/terminal.ts";
 import { childDialogs } from "./child-dialogs.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
@@ -33,6 +32,7 @@ import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import type { PiConversation } from "./conversation.ts";
 import { disposeQuietly, isMcpTool } from "./facts.ts";
 import { ProviderLink } from "./provider-link.ts";
+import { tell } from "./tell.ts";
 import { guardWrites, isInside } from "./write-guard.ts";
 
 const MCP_WAIT_MS = 30_000;
@@ -120,7 +120,7 @@ export class PiChildSession implements ChildSession {
     const dialogs = childDialogs(session.extensionRunner.getUIContext(), {
       name: this.#spec.name,
       parent: () => getContext().ui,
-      notify: (message, type) => this.#tellUser(message, type),
+      notify: (message, type) => this.#inParent(({ ui }) => ui.notify(this.#named(message), type)),
       line: dialogLine,
       signal: () => this.#stepSignal,
       onEvent: (event) => this.#hooks.onEvent(event),
@@ -129,7 +129,7 @@ export class PiChildSession implements ChildSession {
       // "rpc" tells extensions that dialogs work, and that widgets would not be drawn.
       ...(hasUI ? { mode: "rpc", uiContext: dialogs } : { mode }),
       onError: ({ extensionPath, event, error }) =>
-        this.#tellUser(printableLine(`The extension ${extensionPath} failed in ${event}: ${error}`), "error"),
+        this.#tellUser(`The extension ${extensionPath} failed in ${event}: ${error}`, "error"),
     });
   }
 
@@ -144,6 +144,10 @@ export class PiChildSession implements ChildSession {
       if (!missing.every(isMcpTool) || clock.now() >= deadline) throw toolsUnavailable(missing);
       await clock.sleep(MCP_POLL_MS, signal);
     }
+  }
+
+  isBriefed(): boolean {
+    return this.#conversation.hasBegun();
   }
 
   async prompt(text: string, signal: AbortSignal): Promise<PromptEnd> {
@@ -220,13 +224,21 @@ export class PiChildSession implements ChildSession {
     const root = await realpath(this.#spec.worktree.path);
     const strangers = await strangersIn((cwd) => isInside(root, cwd));
     if (strangers.length === 0) return;
-    const names = printableLine(strangers.map(({ name, pid }) => `${name} (${pid})`).join(", "));
+    const names = strangers.map(({ name, pid }) => `${name} (${pid})`).join(", ");
     this.#tellUser(`Left running in the worktree, as the child is not known to have started them: ${names}`, "warning");
   }
 
-  #tellUser(message: string, type?: "info" | "warning" | "error"): void {
+  #tellUser(message: string, level: "warning" | "error"): void {
+    this.#inParent((ctx) => tell(ctx, this.#named(message), level));
+  }
+
+  #named(message: string): string {
+    return `[${this.#spec.name}] ${message}`;
+  }
+
+  #inParent(show: (ctx: ExtensionContext) => void): void {
     try {
-      this.#around.getContext().ui.notify(`[${this.#spec.name}] ${message}`, type);
+      show(this.#around.getContext());
     } catch {
       // A child's extension can outlive the parent's session, whose context then throws. Nobody is left to tell.
     }

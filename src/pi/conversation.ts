@@ -1,6 +1,5 @@
 // A child's conversation: where it is kept between sessions, and what the screens may see of it.
 import { existsSync } from "node:fs";
-import { mkdir, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { AgentToolResult } from "@earendil-works/pi-agent-core";
 import {
@@ -14,6 +13,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { CrewError, messageOf } from "../contract/errors.ts";
 import type { Conversation } from "../crew/child-port.ts";
+import { makePrivateFolder, writeWhole } from "../system/files.ts";
 
 /** The type of a message from the parent that a child received between two steps. Its content is the text. */
 export const PARENT_MESSAGE = "crews-parent-message";
@@ -66,22 +66,17 @@ export class PiConversation implements Conversation {
       this.#shelf.inMemory.set(this.folder, structuredClone(fileEntries(fork)));
       return;
     }
-    this.#forking = this.#write(fileEntries(fork));
+    const lines = fileEntries(fork).map((entry) => `${JSON.stringify(entry)}\n`);
+    this.#forking = writeWhole(this.#file, lines.join(""));
     // `load` reports the failure.
     this.#forking.catch(() => {});
-  }
-
-  async #write(entries: FileEntry[]): Promise<void> {
-    await mkdir(this.folder, { recursive: true, mode: 0o700 });
-    await writeFile(`${this.#file}.partial`, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
-    await rename(`${this.#file}.partial`, this.#file);
   }
 
   /** For a new session that works in `cwd`. */
   async load(cwd: string): Promise<SessionManager> {
     try {
       await this.#forking;
-      if (!this.#shelf.inMemory) await mkdir(this.folder, { recursive: true, mode: 0o700 });
+      if (!this.#shelf.inMemory) await makePrivateFolder(this.folder);
       return this.#read(cwd);
     } catch (cause) {
       const message = `Cannot open the child's conversation: ${messageOf(cause)}. Spawn a new child to go on.`;
@@ -161,6 +156,12 @@ export class PiConversation implements Conversation {
       ?.getEntries()
       .findLastIndex((entry) => entry.type === "custom" && entry.customType === FORK_POINT);
     return (this.#inherited ?? -1) + 1;
+  }
+
+  /** Whether a prompt has ever reached the child. */
+  hasBegun(): boolean {
+    const own = this.sessionManager()?.getEntries().slice(this.inherited()) ?? [];
+    return own.some((entry) => entry.type === "message" && entry.message.role === "user");
   }
 
   session(): AgentSession | undefined {

@@ -37,7 +37,7 @@ export function childInstructions({ name, role, budgetMinutes, worktree, owner }
 function worktreeRules({ path, checkout, missingDependencies }: Worktree, owner: string | undefined): string {
   const rules = [
     owner
-      ? `You work in the git worktree of ${owner}, at ${path}. It holds that child's changes, and others may be reading it too.`
+      ? `You work in the git worktree of ${owner}, at ${path}. It holds that child's changes, and others may be reading it too. Your task names its latest result: git diff from that base to that commit shows the whole change, new files included.`
       : `You work in a git worktree of your own, at ${path}. It began as a copy of the user's checkout, uncommitted changes included. What you leave in it becomes your patch, so you need not commit; delete your scratch files. Ignored files are not part of the patch.`,
     `Do not change the user's checkout, ${checkout}, even from the shell. Where the task or an earlier message names a path under it, use the same relative path under your worktree.`,
     "HEAD is detached and may hold the user's uncommitted work. Do not push it or make a branch from it unless the task says so.",

@@ -81,7 +81,9 @@ test.serial("a fork that never ran keeps its inheritance over a restart, in a pr
   const restored = conversation("fork", "recorded", newHost());
   t.is(watchConversation(restored).inherited(), watchConversation(restored).sessionManager().getEntries().length);
   const child = await open({ conversation: restored });
+  t.false(child.session.isBriefed());
   await child.does("Done.");
+  t.true(child.session.isBriefed());
   t.is(texts(child.requests[0])[0], "The password is teal.");
 });
 
