@@ -12,6 +12,8 @@ import { resolveModel } from "./models.ts";
 /** `projectTrusted` must be a decision that the user made, not Pi's default for a project with nothing to ask about. */
 export type HostOptions = { projectTrusted: boolean; clock?: Clock };
 
+const oneAtATime = () => new PQueue({ concurrency: 1 });
+
 /** For one parent session. It holds nothing open itself: closing each child's session is all the cleanup there is. */
 export function createChildHost(
   pi: ExtensionAPI,
@@ -19,7 +21,7 @@ export function createChildHost(
   { projectTrusted, clock = systemClock }: HostOptions,
 ): ChildHost {
   const parent = { pi, cwd: getContext().cwd, projectTrusted };
-  const around = { parent, getContext, dialogLine: new PQueue({ concurrency: 1 }), clock };
+  const around = { parent, getContext, clock, dialogLine: oneAtATime(), loadingLine: oneAtATime() };
   const shelf: Shelf = { inMemory: memoryOf(getContext()), toolRenderers: new Map(), messageRenderers: new Map() };
 
   return {

@@ -1,4 +1,6 @@
 // What a child's session is made of: settings, context files, skills, extensions and tools.
+import { existsSync } from "node:fs";
+import { join, relative } from "node:path";
 import {
   type AgentSession,
   DefaultPackageManager,
@@ -7,12 +9,14 @@ import {
   type ExtensionFactory,
   getAgentDir,
   type LoadExtensionsResult,
+  type ResolvedResource,
   SettingsManager,
   type ToolInfo,
 } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
 import type { ChildSpec } from "../crew/child-port.ts";
-import { builtInExtensions, isMcpTool } from "./facts.ts";
+import { builtInExtensions, isMcpTool, loadAfresh } from "./facts.ts";
+import { isInside } from "./write-guard.ts";
 
 const DELEGATING_TOOL = "spawn_agent";
 
@@ -45,17 +49,18 @@ export function undeclareIndirectTools(session: AgentSession): void {
 }
 
 /**
- * Settings and extensions are those of the parent's folder, wherever the child works. A worktree lacks a policy that
- * git ignores and the packages that an extension imports, and it may hold an extension that a worker wrote.
+ * Settings, extensions and skills are those of the parent's folder, wherever the child works. A worktree lacks a policy
+ * that git ignores and the project's installed packages, and it may hold an extension that a worker wrote.
  */
 export async function loadResources(parent: Parent, spec: ChildSpec, last: ExtensionFactory): Promise<Resources> {
   const agentDir = getAgentDir();
   const settingsManager = SettingsManager.create(parent.cwd, agentDir, { projectTrusted: parent.projectTrusted });
   const builtIn = builtInExtensions();
-  const { extensions } = await new DefaultPackageManager({
+  const { extensions, skills } = await new DefaultPackageManager({
     cwd: parent.cwd,
     agentDir,
     settingsManager,
+    // Otherwise npm writes over the TUI when a package has to be installed.
     commandOutput: "capture",
     builtinExtensions: builtIn.map(({ name }) => name),
   }).resolve();
@@ -64,19 +69,21 @@ export async function loadResources(parent: Parent, spec: ChildSpec, last: Exten
   const resourceLoader = new DefaultResourceLoader({
     cwd: spec.cwd,
     agentDir,
-    settingsManager,
-    // Otherwise npm writes over the TUI when a package has to be installed.
-    packageCommandOutput: "capture",
+    // Given the real settings, the loader would install the project's packages again in each worktree.
+    settingsManager: SettingsManager.inMemory({}, { projectTrusted: parent.projectTrusted }),
+    noSkills: true,
+    additionalSkillPaths: enabledPaths(skills).map((path) => nearestCopy(path, spec)),
     noExtensions: true,
-    additionalExtensionPaths: extensions.filter(({ enabled, path }) => enabled && path !== own).map(({ path }) => path),
+    additionalExtensionPaths: enabledPaths(extensions).filter((path) => path !== own),
     // Each child would start every MCP server again.
     disabledBuiltinExtensions: spec.tools.some(isMcpTool) ? [] : ["mcp"],
     extensionFactories: [...builtIn, { name: "crew-child", factory: last }],
     extensionsOverride: withoutDelegation,
     appendSystemPromptOverride: (base) => [...base, spec.instructions],
+    noPromptTemplates: true,
     noThemes: true,
   });
-  await resourceLoader.reload();
+  await loadAfresh(resourceLoader);
 
   const [broken] = resourceLoader.getExtensions().errors;
   if (broken) {
@@ -89,6 +96,17 @@ export async function loadResources(parent: Parent, spec: ChildSpec, last: Exten
     });
   }
   return { settingsManager, resourceLoader };
+}
+
+function enabledPaths(resources: ResolvedResource[]): string[] {
+  return resources.filter(({ enabled }) => enabled).map(({ path }) => path);
+}
+
+/** A skill's scripts often work relative to their own place, which for a worker must not be the checkout. */
+function nearestCopy(path: string, { worktree }: ChildSpec): string {
+  if (!worktree || !isInside(worktree.checkout, path)) return path;
+  const copy = join(worktree.path, relative(worktree.checkout, path));
+  return existsSync(copy) ? copy : path;
 }
 
 /** By tool and not only by path: the settings may name another copy of this package than the one that is running. */

@@ -39,7 +39,14 @@ const MCP_WAIT_MS = 30_000;
 const MCP_POLL_MS = 50;
 const SHUTDOWN_WAIT_MS = 20_000;
 
-export type Surroundings = { parent: Parent; getContext: () => ExtensionContext; dialogLine: PQueue; clock: Clock };
+export type Surroundings = {
+  parent: Parent;
+  getContext: () => ExtensionContext;
+  clock: Clock;
+  dialogLine: PQueue;
+  /** Children that loaded their extensions at the same time would share those modules. */
+  loadingLine: PQueue;
+};
 type Open = { session: AgentSession; link: ProviderLink };
 
 export class PiChildSession implements ChildSession {
@@ -65,10 +72,10 @@ export class PiChildSession implements ChildSession {
 
   /** If this rejects, the caller closes the session. */
   async start(model: Model<Api>, signal: AbortSignal): Promise<void> {
-    const { parent, getContext } = this.#around;
+    const { parent, getContext, loadingLine } = this.#around;
     const { cwd, tools, thinkingLevel } = this.#spec;
     const loading = Promise.all([
-      loadResources(parent, this.#spec, (pi) => this.#extend(pi)),
+      loadingLine.add(() => loadResources(parent, this.#spec, (pi) => this.#extend(pi)), { signal }),
       ProviderLink.open(getContext().modelRegistry),
       this.#conversation.load(cwd),
     ]);

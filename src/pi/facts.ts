@@ -7,6 +7,7 @@ import {
   createCodemodeExtension,
   createMcpExtension,
   createToolSearchExtension,
+  type DefaultResourceLoader,
 } from "@earendil-works/pi-coding-agent";
 
 const OLDEST_PI = "1.6.0";
@@ -30,6 +31,15 @@ export function builtInExtensions() {
     { name: "tool-search", factory: createToolSearchExtension() },
     { name: "mcp", factory: createMcpExtension() },
   ].map((extension) => ({ ...extension, builtin: true as const, replaceable: true }));
+}
+
+/**
+ * Pi reuses an extension's module for sessions in one folder, where a child's shutdown could then switch off the
+ * parent's sandbox. A loader that believes it has loaded before evaluates the modules again.
+ */
+export function loadAfresh(loader: DefaultResourceLoader): Promise<void> {
+  Object.assign(loader, { loaded: true });
+  return loader.reload();
 }
 
 export const isMcpTool = (name: string): boolean => name.startsWith("mcp__");

@@ -102,6 +102,33 @@ test.serial("a worktree child obeys the checkout's extensions, and runs none tha
   t.like(await child.does(bash("echo ran")), { results: ["Project policy"] });
 });
 
+test.serial("a worktree child gets the project's skills, as its own copy where it has one", async (t) => {
+  const skill = (name) => ({ [`.pi/skills/${name}/SKILL.md`]: `---\nname: ${name}\ndescription: A skill\n---\n` });
+  const before = (home) =>
+    writeFiles(home.cwd, {
+      ...skill("tracked"),
+      ...skill("ignored"),
+      ...skill("off"),
+      ".pi/settings.json": JSON.stringify({ skills: ["-skills/off"] }),
+    });
+  const { open, worktree } = await aParent(t, { before, trusted: true });
+  writeFiles(worktree.path, { ...skill("tracked"), ...skill("off"), ".pi/SYSTEM.md": "The project's opening." });
+  const child = await open({ inWorktree: true });
+  await child.does("Done.");
+  const { system } = child.requests[0];
+  t.true(system.includes(join(worktree.path, ".pi/skills/tracked")));
+  t.true(system.includes(join(worktree.checkout, ".pi/skills/ignored")));
+  t.false(system.includes("skills/off"));
+  t.true(system.includes("The project's opening."));
+});
+
+test.serial("children in the parent's folder share no variables of an extension with it or each other", async (t) => {
+  const counter = `let sessions = 0; export default (pi) => pi.on("session_start", () => probe.log.add(++sessions));`;
+  const { open, probe } = await aParent(t, { files: { "extensions/counter.ts": counter } });
+  await Promise.all([open(), open(), open()]);
+  t.deepEqual(probe.log.items, [1, 1, 1, 1]);
+});
+
 test.serial("an extension that does not load in the child fails the open", async (t) => {
   const once = extension((_pi, probe) => {
     if (probe.loaded) throw new Error("Port 9000 is taken");

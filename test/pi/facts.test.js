@@ -2,7 +2,13 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { createEditTool, createWriteTool, getPackageDir, VERSION } from "@earendil-works/pi-coding-agent";
+import {
+  createEditTool,
+  createWriteTool,
+  DefaultResourceLoader,
+  getPackageDir,
+  VERSION,
+} from "@earendil-works/pi-coding-agent";
 import test from "ava";
 import * as facts from "../../src/pi/facts.ts";
 import { aParent } from "../support/children.js";
@@ -31,6 +37,15 @@ test.serial("children have the command line's built-in extensions, but for llama
     described(facts.builtInExtensions()),
     described(builtInExtensions.filter(({ name }) => name !== "llama.cpp")),
   );
+});
+
+test.serial("a loader reuses an extension's module in the same folder, unless it loads afresh", async (t) => {
+  const counter = "let loads = 0; export default () => probe.log.add(++loads);";
+  const { home, probe } = await aParent(t, { files: { "extensions/counter.ts": counter } });
+  const aLoader = () => new DefaultResourceLoader({ cwd: home.cwd, agentDir: home.agentDir });
+  await aLoader().reload();
+  await facts.loadAfresh(aLoader());
+  t.deepEqual(probe.log.items, [1, 2, 1]);
 });
 
 test.serial("MCP tools and virtual models are recognized", async (t) => {
