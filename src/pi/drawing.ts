@@ -73,17 +73,17 @@ export function renderersFor(
   startedAt: () => number | undefined,
 ): ToolRenderers {
   const builtIn = BUILT_IN_TOOLS.get(tool)?.(cwd) as ToolRenderers | undefined;
-  const renderBuiltInCall = builtIn?.renderCall;
-  const renderTimedCall: ToolRenderers["renderCall"] =
-    renderBuiltInCall &&
-    ((args, theme, context) => {
-      context.state.startedAt ??= startedAt();
-      return renderBuiltInCall(args, theme, context);
-    });
+  if (!builtIn) return own ?? {};
+  const renderCall = own?.renderCall ?? builtIn.renderCall;
   return {
-    renderShell: (own ?? builtIn)?.renderShell,
-    renderCall: own?.renderCall ?? renderTimedCall,
-    renderResult: own?.renderResult ?? builtIn?.renderResult,
+    renderShell: (own ?? builtIn).renderShell,
+    renderCall:
+      renderCall &&
+      ((args, theme, context) => {
+        context.state.startedAt ??= startedAt();
+        return renderCall(args, theme, context);
+      }),
+    renderResult: own?.renderResult ?? builtIn.renderResult,
   };
 }
 

@@ -63,6 +63,7 @@ export class ConversationScreen implements Screen {
 
   handleInput(data: string): void {
     const { child } = this.#current();
+    this.#pane.update();
     if (this.#askingToStop) {
       this.#askingToStop = matchesKey(data, "s");
       if (pressed(data, "confirm")) this.#sources.stop(child.name);
@@ -110,7 +111,6 @@ export class ConversationScreen implements Screen {
     const canvas = { tui, theme, display: displaySettings(pi), watch: this.#sources.watch(selection.name) };
     const pane = new ChildPane(canvas, this.#sources, viewport);
     pane.transcript.expanded = this.#expanded;
-    pane.update();
     return pane;
   }
 

@@ -1,7 +1,7 @@
 // Results, questions and messages, as the parent's chat shows them.
-import type { Artifacts, News, Pending, Result } from "../contract/results.ts";
+import type { Artifacts, News, Result } from "../contract/results.ts";
 import type { FileChange } from "../contract/worktrees.ts";
-import { formatCost, formatDuration } from "../text/amounts.ts";
+import { formatCost } from "../text/amounts.ts";
 import { printableLine, printablePath } from "../text/terminal.ts";
 import type { Card } from "./card.ts";
 import { column, widest } from "./layout.ts";
@@ -10,7 +10,7 @@ import { checkText, dotted, ENDINGS, forecastText, type Look, UNDER_WAY } from "
 const PROSE_LINES = 3;
 const FILE_LINES = 5;
 
-export function addNews(card: Card, { results, questions, messages, pending }: News): void {
+export function addNews(card: Card, { results, questions, messages }: News): void {
   for (const { name, text } of questions) {
     addHeading(card, name, UNDER_WAY.asking);
     card.prose(text, PROSE_LINES);
@@ -20,18 +20,6 @@ export function addNews(card: Card, { results, questions, messages, pending }: N
     card.prose(text, PROSE_LINES);
   }
   for (const result of results) addResult(card, result);
-  const asked = new Set(questions.map(({ name }) => name));
-  addPending(
-    card,
-    pending.filter(({ name }) => !asked.has(name)),
-  );
-}
-
-export function addPending(card: Card, pending: Pending[]): void {
-  for (const { name, state, tools } of pending) {
-    const running = tools.map((tool) => `${tool.name} ${formatDuration(tool.seconds * 1000)}`);
-    addHeading(card, name, UNDER_WAY[state], running);
-  }
 }
 
 export function addHeading(card: Card, name: string, { mark, label, color }: Look, asides: string[] = []): void {

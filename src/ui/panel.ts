@@ -67,7 +67,7 @@ class Panel implements Component {
   readonly #viewports = new Map<string, Viewport>();
   #cursor: Cursor | undefined;
   #firstRow = 0;
-  #closeScreen: (() => void) | undefined;
+  #opened: { screen: ConversationScreen; close(): void } | undefined;
   #ticker: NodeJS.Timeout | undefined;
   #draft = "";
   /** The runs that had ended when the user last typed. The finished line stays away until there are others. */
@@ -91,7 +91,7 @@ class Panel implements Component {
     const children = crew.children();
     this.#tickWhile(children.some(({ activity }) => TIMED.includes(activity.state)));
     const dismissed = this.#noticeTyping(children);
-    if (!this.#closeScreen && !this.#canEnter()) this.#cursor = undefined;
+    if (!this.#opened && !this.#canEnter()) this.#cursor = undefined;
     const maxRows = Math.max(2, Math.floor(this.#tui.terminal.rows / 3));
     const summary = (...hints: string[]) => summaryLine(theme, children, crew.totalCost, hints, width);
     if (this.#cursor) return [summary(), ...this.#drawList(this.#cursor, maxRows, width)];
@@ -107,7 +107,7 @@ class Panel implements Component {
   invalidate(): void {}
 
   dispose(): void {
-    this.#closeScreen?.();
+    this.#opened?.close();
     this.#tickWhile(false);
     for (const unsubscribe of this.#unsubscribe) unsubscribe();
   }
@@ -149,7 +149,13 @@ class Panel implements Component {
 
   /** Every key passes through here, those meant for a prompt or a screen included. */
   #takeKey(data: string): boolean {
-    if (isKeyRelease(data) || this.#closeScreen) return false;
+    if (isKeyRelease(data)) return false;
+    if (this.#opened) {
+      // Keys that arrive together with the Enter come before Pi has given the screen the focus.
+      const early = editorHasFocus(this.#tui);
+      if (early) this.#opened.screen.handleInput(data);
+      return early;
+    }
     // Typing can come and go between two frames.
     this.#noticeTyping(this.#sources.crew.children());
     const cursor = this.#cursor;
@@ -176,10 +182,14 @@ class Panel implements Component {
   async #open(selection: Cursor): Promise<void> {
     const { pi, crew } = this.#sources;
     const { ui, modelRegistry: registry } = this.#ctx;
-    try {
-      await showScreen(ui, (stage) => {
-        this.#closeScreen = stage.close;
-        return new ConversationScreen(stage, {
+    const end = await showScreen(ui, (stage) => {
+      const close = () => {
+        this.#opened = undefined;
+        stage.close();
+      };
+      const screen = new ConversationScreen(
+        { ...stage, close },
+        {
           pi,
           registry,
           selection,
@@ -187,11 +197,14 @@ class Panel implements Component {
           stop: (name) => void crew.cancel(name, "user").catch((error) => this.#report(error)),
           viewports: this.#viewports,
           expanded: ui.getToolsExpanded(),
-        });
-      });
-    } finally {
-      this.#closeScreen = undefined;
-      this.#tui.requestRender();
+        },
+      );
+      this.#opened = { screen, close };
+      return screen;
+    });
+    if (end === "displaced") {
+      this.#opened = undefined;
+      this.#leave(false);
     }
   }
 

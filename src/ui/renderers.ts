@@ -1,11 +1,12 @@
 // The parent's tool calls, their results and the crew's news in the chat. Loaded at start-up, so it imports little.
 import type { MessageRenderer, ToolRenderers } from "@earendil-works/pi-coding-agent";
 import { Box } from "@earendil-works/pi-tui";
-import type { Applied, Cancelled, News, Report, Sent } from "../contract/results.ts";
+import type { Applied, Cancelled, News, Pending, Report, Sent } from "../contract/results.ts";
 import type { Waiting } from "../contract/views.ts";
+import { formatDuration } from "../text/amounts.ts";
 import { printableLine } from "../text/terminal.ts";
 import { Card } from "./card.ts";
-import { addHeading, addNews, addPending } from "./news-card.ts";
+import { addHeading, addNews } from "./news-card.ts";
 import { checkText, dotted, ENDINGS, type Look, progressText, UNDER_WAY } from "./states.ts";
 
 /** Arguments are drawn while they stream in and before they are checked, so any of them can hold anything. */
@@ -13,10 +14,14 @@ type Arguments = Record<string, unknown>;
 const textOf = (value: unknown): string => (typeof value === "string" ? value : "");
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
-const EARLY_ENDS: Partial<Record<Report["ended"], string>> = {
-  background: "Running in the background",
-  timeout: "Stopped waiting",
-  steered: "Stopped waiting, to read your message",
+/** What leads the names of the children that had not ended. */
+const LEFT_PENDING: Record<Report["ended"], string> = {
+  background: "In the background",
+  timeout: "Stopped waiting for",
+  steered: "Interrupted by you while waiting for",
+  done: "Not finished",
+  question: "Not finished",
+  message: "Not finished",
 };
 
 const DELIVERIES: Record<Sent["delivery"], string> = {
@@ -59,7 +64,16 @@ function renderers<Details>(
 
 function addWaiting(card: Card, { pending, progress }: Partial<Waiting>): void {
   if (progress) card.line(card.theme.fg("muted", progressText(progress)));
-  if (pending) addPending(card, pending);
+  if (pending) addPending(card, "Waiting for", pending);
+}
+
+/** One line, since the panel has each child's state, and what the chat shows here goes out of date. */
+function addPending(card: Card, lead: string, pending: Pending[]): void {
+  const names = pending.map(({ name, tools }) => {
+    const running = tools.map((tool) => `${tool.name} ${formatDuration(tool.seconds * 1000)}`);
+    return running.length > 0 ? `${name} (${running.join(", ")})` : name;
+  });
+  if (names.length > 0) card.line(card.theme.fg("muted", printableLine(`${lead}: ${names.join(", ")}`)));
 }
 
 function addReport(card: Card, report: Report): void {
@@ -67,9 +81,10 @@ function addReport(card: Card, report: Report): void {
   for (const { name, state, work, task } of report.children ?? []) {
     addHeading(card, name, { mark: "·", label: state, color: "muted" }, work ? [work, task] : [task]);
   }
-  const hasNews = report.results.length + report.questions.length + report.messages.length > 0;
-  const ending = report.pending.length > 0 ? EARLY_ENDS[report.ended] : !hasNews && "Nothing new";
-  if (ending) card.line(card.theme.fg("muted", ending));
+  addPending(card, LEFT_PENDING[report.ended], report.pending);
+  const { results, questions, messages, pending, children = [] } = report;
+  if ([results, questions, messages, pending, children].flat().length === 0)
+    card.line(card.theme.fg("muted", "Nothing new"));
 }
 
 function addApplied(card: Card, applied: Applied): void {

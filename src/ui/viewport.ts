@@ -86,8 +86,10 @@ export class Viewport {
     this.#moveTo(blocks, this.#walk(blocks, this.#window(blocks).top, lines));
   }
 
-  #moveTo(blocks: Blocks, spot: Spot): void {
-    if (blocks.count === 0 || (this.#follows && !isBefore(spot, this.#window(blocks).end))) {
+  #moveTo(blocks: Blocks, wanted: Spot): void {
+    const { end } = this.#window(blocks);
+    const spot = isBefore(wanted, end) ? wanted : end;
+    if (blocks.count === 0 || (this.#follows && spot === end)) {
       this.#anchor = undefined;
       return;
     }

@@ -2,7 +2,7 @@
 import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
 import type { Agent, UnusableAgent } from "../../agents/agent.ts";
 import { loadCatalog } from "../../agents/catalog.ts";
-import { objectStore } from "../../commands/crew-command.ts";
+import { objectStore } from "../../commands/object-store.ts";
 import type { Runtime } from "../../commands/runtime.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { formatCost } from "../../text/amounts.ts";
@@ -45,14 +45,10 @@ function homePage(desk: Desk): Page {
     void inventory.read();
   };
   read();
-  objectStore(crew).then(
-    (choice) => {
-      store = `${choice.kind} store`;
-      pages.redraw();
-    },
-    // Outside a repository there is no store to name.
-    () => {},
-  );
+  void objectStore(crew).then((choice) => {
+    store = choice && `${choice.kind} store`;
+    pages.redraw();
+  });
   return new ListPage(pages, {
     header(width, height) {
       const figures = dotted(

@@ -91,7 +91,7 @@ export function decisionPage(pages: Pages, title: string, text: string, action?:
       if (!question) return { ...frame, hints: () => [hint("confirm", action.verb), ...frame.hints()] };
       return {
         ...frame,
-        notice: wrap(pages.theme.fg("warning", question), width - 2),
+        notice: wrap(pages.theme.fg("warning", printable(question)), width - 2),
         hints: () => askingHints(action),
       };
     },

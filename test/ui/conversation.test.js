@@ -1,0 +1,82 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import test from "ava";
+import { bash, call, held, tokens } from "../support/pi.js";
+import { aRepo } from "../support/repos.js";
+import { openTui, spawnInBackground, startTui, without } from "../support/tmux.js";
+
+const STAMP = `import { Text } from "@earendil-works/pi-tui";
+export default (pi) => pi.registerTool({
+  name: "stamp", label: "Stamp", description: "Stamps", parameters: { type: "object", properties: {} },
+  execute: async () => ({ content: [{ type: "text", text: "plain stamp" }] }),
+  renderResult: () => new Text("fancy stamp", 0, 0),
+});`;
+const HELPER = { "agents/helper.md": "Help.", "extensions/stamp.ts": STAMP };
+
+test("the screen shows live output, the talk with the parent and Pi's footer, also after a restart", async (t) => {
+  const repo = aRepo(t);
+  const { tui, model, home } = await startTui(t, { cwd: repo.path, files: HELPER, rows: 60, columns: 100 });
+  const gate = join(home.folder, "gate");
+  const rest = held(" second half.");
+  model.child(
+    "Task of one",
+    [call("stamp"), call("notify_parent", { message: "On my way" })],
+    bash(`echo so-$((40 + 2))-far; until test -e ${gate}; do sleep 0.1; done`),
+    call("ask_parent", { question: "Red or blue?" }),
+    ["First half,", rest, tokens({ input: 500, cacheRead: 1500 })],
+  );
+  model.parentOn("Red or blue?", call("send_agent", { name: "one", message: "Blue, please" }));
+  await spawnInBackground({ tui, model }, { name: "one", agent: "helper", context: "fork" });
+  await tui.see(/one +bash [2-9]s · echo/, "Started.");
+  model.parent(call("send_agent", { name: "one", message: "Mind the gap" }), "Sent.");
+  await tui.submit("Tell it");
+  await tui.see("Sent.");
+
+  await tui.press("down", "enter");
+  const running = await tui.see("1 of 1", "so-42-far", "Elapsed", "(main)");
+  t.true(Number(/Elapsed ([\d.]+)|Elapsed \d+m/.exec(running)[1] ?? 60) >= 2, "the clock began with the command");
+  t.regex(running, /From the main agent\s+Task of one.*fancy stamp.*Told the main agent\s+On my way/s);
+  t.notRegex(running, /Delegate/);
+  writeFileSync(gate, "");
+  await tui.see("First half,", without("second half."));
+  rest.release();
+
+  const talk =
+    /Took.*From the main agent\s+Mind the gap.*Asked the main agent\s+Red or blue\?.*From the main agent\s+Blue, please/s;
+  const footer = /^↑800 ↓40 R1\.5k CH75\.0% \$0\.01[34] 1\.0%\/200k \(auto\) +main • thinking off$/m;
+  await tui.see("Finished", "First half, second half.", "fancy stamp", talk, footer);
+
+  await tui.quit();
+  const reopened = await openTui(t, home, { args: ["--continue"], rows: 60, columns: 100 });
+  await reopened.see("Crew: 1 finished");
+  await reopened.press("down", "enter");
+  t.notRegex(await reopened.see("1 of 1", "plain stamp", "(main)", talk, footer), /fancy|Delegate/);
+});
+
+test("a fork's footer leaves the parent's tokens out, and control sequences never reach the terminal", async (t) => {
+  const settings = { tuiMode: "regular" };
+  const { tui, model } = await startTui(t, { settings, rows: 30 });
+  model.parent(["Hello.", tokens({ input: 9000 })]);
+  await tui.submit("Greet");
+  await tui.see("Hello.");
+  const hostile = "\x1b]2;owned\x07\x1b[2J漢字";
+  const words = Array.from({ length: 900 }, (_, index) => `w${index}`).join(" ");
+  model.child("Task of one", call("notify_parent", { message: hostile }), `${hostile}\n\n${words}`);
+  await spawnInBackground({ tui, model }, { name: "one", context: "fork" });
+  await tui.see("Crew: 1 finished", "\\x1b]2;owned\\x07\\x1b[2J漢字");
+  await tui.press("down", "enter", "g");
+  await tui.see("1 of 1", "\\x1b]2;owned\\x07\\x1b[2J漢字", /^↑200 ↓20 \$0\.004 /m, without("Hello."));
+
+  await tui.press("space");
+  const [, word] = /^ (w\d+) /m.exec(await tui.see(/^ \d+% /m));
+  const firstLine = (screen) => screen.split("\n")[2].split(" ");
+  for (const columns of [20, 47, 80]) {
+    await tui.resize(columns, 30);
+    const screen = await tui.see(
+      new RegExp(`^─{${columns}}\n`, "m"),
+      (shown) => shown.split("\n")[0].length === columns - 1,
+    );
+    t.true(firstLine(screen).includes(word), screen);
+  }
+  t.notRegex(await tui.title(), /owned/);
+});

@@ -1,0 +1,133 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import test from "ava";
+import { aHome, bash, held, write } from "../support/pi.js";
+import { aRepo } from "../support/repos.js";
+import { choose, openTui, spawnInBackground, startTui, without } from "../support/tmux.js";
+
+const worker = (name) => ({ name, agent: "worker" });
+const worktreeOf = (repo, name) =>
+  new RegExp(`^worktree (.*/${name}/worktree)$`, "m").exec(repo.git("worktree", "list", "--porcelain"))?.[1];
+
+test("a worker's result is completed with Tab, read, applied and undone, and its forecast is in the panel", async (t) => {
+  const repo = aRepo(t, { "a.txt": "old\n" });
+  const { tui, model } = await startTui(t, { cwd: repo.path, rows: 36 });
+  const read = () => readFileSync(join(repo.path, "a.txt"), "utf8");
+  model.child("Task of api", [write("a.txt", "from api\n"), bash("seq -f 'row %g.' 100 > long.txt")]);
+  model.child("Task of app", write("a.txt", "from app\n"));
+  model.child("Task of docs", write("b.txt", "docs\n"));
+  await spawnInBackground({ tui, model }, worker("api"), worker("app"), worker("docs"));
+  await tui.see("Crew: 3 finished", "3 to apply");
+  await tui.press("down");
+  await tui.see(/api .*conflicts with app/, /app .*conflicts with api/, /docs .*applies cleanly/);
+
+  await tui.type("/crew di");
+  await tui.see("Show the changes");
+  await tui.press("tab");
+  await tui.see(/^\/crew diff$/m);
+  await tui.type(" ap");
+  await tui.see(/→ api +worker/, /app +worker/);
+  await tui.press("tab");
+  await tui.see(/^\/crew diff api$/m);
+  await tui.press("enter");
+  await tui.see("-old", "+from api", "Top");
+  const coloured = await tui.screen({ colours: true });
+  const colourOf = (text) => new RegExp(`(38;[\\d;]+)m${text}`).exec(coloured)[1];
+  t.not(colourOf("-old"), colourOf("\\+from api"));
+  await tui.press("G");
+  await tui.see("+row 100.", without("-old"));
+  await tui.press("escape");
+  await tui.see("/200k");
+
+  await tui.submit("/crew");
+  await choose(tui, "api");
+  await choose(tui, "Show the diff");
+  await tui.see("+from api");
+  await tui.press("escape");
+  await choose(tui, "Apply");
+  await tui.see("Finished · applied", "enter apply");
+  t.is(read(), "from api\n");
+  await tui.press("escape");
+  await tui.see(/app .*conflicts with your files/);
+  await choose(tui, "app");
+  await choose(tui, "Apply");
+  await tui.see(/conflict.*a\.txt/is);
+  t.is(read(), "from api\n");
+  await tui.press("escape");
+  await tui.see(without("a.txt"));
+  if (!(await tui.screen()).includes("Agents")) await tui.press("escape");
+
+  await choose(tui, "api");
+  await choose(tui, "Remove the worktree");
+  await tui.see("enter again remove");
+  await tui.press("enter");
+  await tui.see("removed api");
+  t.is(worktreeOf(repo, "api"), undefined);
+  await choose(tui, "api");
+  await choose(tui, "Undo the last apply");
+  await tui.see(without("Finished · applied"), "enter undo");
+  t.is(read(), "old\n");
+});
+
+test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the disk total stays in view", async (t) => {
+  const repo = aRepo(t, { ".gitignore": "*.log\n" });
+  const home = await aHome(t, { cwd: repo.path });
+  const { model } = home;
+  const earlier = home.rpc();
+  model.child("Earlier", write("x.txt", "x\n"));
+  await earlier.call("spawn_agent", { tasks: ["left", "dirty"].map((name) => ({ ...worker(name), task: "Earlier" })) });
+  await earlier.quit();
+  writeFileSync(join(worktreeOf(repo, "dirty"), "notes.txt"), "by hand\n");
+
+  const tui = await openTui(t, home, { rows: 40, columns: 100 });
+  const busy = held();
+  model.child("Task of logger", bash("head -c 300000 /dev/urandom > run.log"));
+  model.child("Task of busy", busy);
+  await spawnInBackground({ tui, model }, worker("logger"), "busy");
+  await tui.see("Crew: 1 working, 1 finished");
+  await tui.submit("/crew");
+  await tui.see(
+    /Disk used by worktrees: 3\d\d KiB/,
+    /logger +3\d\d KiB/,
+    /\/left .* KiB · removable/,
+    /\/dirty .* kept: files differ/,
+  );
+  await tui.see("libgit2 store");
+
+  await tui.resize(40, 12);
+  await tui.see(/^ Crew /, "→ + New agent", "Disk used by worktrees: 3", without("Your crew"));
+  await tui.press(...Array(30).fill("down"));
+  await tui.see(/→ \S+\/(left|dirty)/, "Disk used by worktrees: 3");
+  await tui.resize(100, 40);
+
+  await choose(tui, "Stop all children");
+  await tui.see("Stop all children?");
+  await tui.press("escape");
+  await tui.see("→ Stop all children", without("Stop all children?"));
+  await tui.press("enter", "enter");
+  await Promise.all([busy.dropped, tui.see("busy: cancelled", without("Stop all children"))]);
+
+  await choose(tui, "Remove finished worktrees");
+  await tui.press("enter");
+  await tui.see("removed logger", /logger leftovers +\d+ KiB/);
+  await choose(tui, "logger leftovers");
+  await tui.see("There is no other copy");
+  await tui.press("enter");
+  await tui.see(without(/logger leftovers +\d/), /\/left .*removable/, "kept: files differ");
+
+  const [prefix] = /\S+(?=\/left )/.exec(await tui.screen());
+  const dirty = worktreeOf(repo, "dirty");
+  await choose(tui, `${prefix}/left`);
+  await tui.press("enter");
+  await tui.see(/removed \S+\/left/, "kept: files differ");
+  t.is(worktreeOf(repo, "left"), undefined);
+  await choose(tui, `${prefix}/dirty`);
+  await tui.see("notes.txt", "enter salvage and remove");
+  await tui.press("enter");
+  await tui.see("enter again");
+  t.true(existsSync(dirty));
+  await tui.press("enter");
+  await tui.see("refs/pi-crews-salvage/", /removed \S+\/dirty/, without("Worktrees of other sessions"));
+  const refs = repo.git("for-each-ref", "--format=%(refname)", "refs/pi-crews-salvage").trim().split("\n");
+  t.true(refs.some((ref) => repo.git("ls-tree", "--name-only", ref).includes("notes.txt")));
+});
