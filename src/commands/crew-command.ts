@@ -5,9 +5,9 @@ import type { ChildView } from "../contract/views.ts";
 import type { Crew } from "../crew/crew.ts";
 import { crewReport } from "../text/crew-report.ts";
 import { quoted } from "../text/cut.ts";
-import { storeInUse } from "../workspace/warm-up.ts";
 import { applyCommand, undoCommand } from "./apply.ts";
 import { diffCommand } from "./diff.ts";
+import { objectStore } from "./object-store.ts";
 import { removeCommand } from "./remove.ts";
 import { otherAddresses, otherSessionsReport } from "./stored.ts";
 import type { Invocation, Subcommand } from "./subcommand.ts";
@@ -96,7 +96,7 @@ export async function runCrewCommand(
 }
 
 async function report(crew: Crew): Promise<string> {
-  const [store, others] = await Promise.all([storeInUse(crew.session.checkout), otherSessionsReport(crew)]);
+  const [store, others] = await Promise.all([objectStore(crew), otherSessionsReport(crew)]);
   return crewReport(crew.children(), crew.totalCost, store, others);
 }
 

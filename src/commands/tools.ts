@@ -38,7 +38,9 @@ const ACTIONS: Actions = {
       },
     });
     const names = await withUpdates(admission, call, () => ({ pending: [], progress }));
-    return background ? answerWith(runtime.crew.glance("background")) : wait({ names }, call);
+    if (!background) return wait({ names }, call);
+    const pending = runtime.crew.pending();
+    return answerWith({ ended: "background", started: names, results: [], questions: [], messages: [], pending });
   },
 
   wait_agent: wait,
@@ -69,7 +71,7 @@ async function wait(request: WaitRequest, call: Call): Promise<Answer> {
   const look = (): Waiting => {
     const activities = crew.children().map(({ activity }) => activity);
     const [progress] = activities.flatMap((activity) => (activity.state === "preparing" && activity.progress) || []);
-    return { pending: crew.glance("timeout").pending, progress };
+    return { pending: crew.pending(), progress };
   };
   return answerWith(await withUpdates(report, call, look));
 }

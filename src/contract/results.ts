@@ -86,6 +86,8 @@ export type News = { results: Result[]; questions: Question[]; messages: Message
 
 export type Report = News & {
   ended: "done" | "background" | "question" | "message" | "timeout" | "steered";
+  /** The names that a background call's children got, in the order of its tasks. */
+  started?: string[];
   children?: RosterEntry[];
 };
 

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError, messageOf } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
-import type { Applied, Cancelled, Canceller, News, Report, Sent, Task } from "../contract/results.ts";
+import type { Applied, Cancelled, Canceller, News, Pending, Report, Sent, Task } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
 import { type Clock, systemClock } from "../system/clock.ts";
 import type { Effort } from "../system/effort.ts";
@@ -98,9 +98,8 @@ export class Crew {
     return this.#waits.wait(request, signal);
   }
 
-  /** A report that takes no news and waits for nothing. */
-  glance(ended: Report["ended"]): Report {
-    return this.#waits.emptyReport(ended);
+  pending(): Pending[] {
+    return this.#roster.pending();
   }
 
   /** Ends every wait. The children keep running. */
@@ -114,7 +113,7 @@ export class Crew {
 
   /** The next batch for a parent that is not waiting. */
   takeNews(): News {
-    return this.#news.take({ results: [], questions: [], messages: [], pending: this.#roster.pending() }, newsText);
+    return this.#news.take({ results: [], questions: [], messages: [], pending: this.pending() }, newsText);
   }
 
   /** Resolves when there is news that wakes the parent, or when every child has ended or waits for an answer. */

@@ -6,7 +6,7 @@ import type { Progress } from "../contract/worktrees.ts";
 import type { Clock } from "../system/clock.ts";
 import { wrapUpNotice } from "../text/child-notices.ts";
 import { childInstructions } from "../text/child-rules.ts";
-import { outOfTime, STOPPED_FROM_WITHIN } from "../text/refusals.ts";
+import { outOfTime } from "../text/refusals.ts";
 import { Budget, wrapUpMinutes } from "./budget.ts";
 import type { Changes } from "./changes.ts";
 import type { Child } from "./child.ts";
@@ -187,7 +187,6 @@ export class Run {
       this.#text = end.text || this.#text;
       this.#stop.signal.throwIfAborted();
       if (end.kind === "failed") throw new CrewError({ ...end.failure, reason: "prompt-failed" });
-      if (end.kind === "stopped" && !this.#step.signal.aborted) throw new Error(STOPPED_FROM_WITHIN);
 
       if (this.#question !== undefined) await this.#awaitAnswer(this.#question);
       else if (end.kind === "stopped" || mailbox.length > 0) await this.#offerTurn();

@@ -46,14 +46,15 @@ export class Waits {
     const ended = await this.#changes.until(() => this.#endOf(wait), { ms: timeoutSeconds * 1000, signal });
     this.#waits.delete(wait);
 
-    const frame = this.emptyReport(ended ?? (signal?.aborted ? "steered" : "timeout"));
-    if (signal?.aborted) return frame;
+    const pending = this.#roster.pending();
+    const frame: Report = { ended: ended ?? "timeout", results: [], questions: [], messages: [], pending };
+    if (signal?.aborted) return { ...frame, ended: "steered" };
     if (timeoutSeconds === 0) frame.children = this.#roster.entries();
-    return this.#news.take(frame, reportText, (name) => watches(wait, name) || !this.#isWatched(name));
-  }
-
-  emptyReport(ended: Report["ended"]): Report {
-    return { ended, results: [], questions: [], messages: [], pending: this.#roster.pending() };
+    const report = this.#news.take(frame, reportText, (name) => watches(wait, name) || !this.#isWatched(name));
+    // In the order of the call's tasks or names, whichever child ended first.
+    const order = [...watched, ...this.#roster.all].map((child) => child.name);
+    report.results.sort((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
+    return report;
   }
 
   #isWatched(name: string): boolean {

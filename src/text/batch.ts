@@ -17,8 +17,8 @@ export function fitBatch<T extends News>(offered: T, render: (batch: T) => strin
     let batch = start;
     for (let count = 1; count <= items.length; count++) {
       const larger = { ...start, [kind]: items.slice(0, count) };
-      // The first piece always goes, or it would block the queue for good.
-      if (!fits(larger) && !isEmpty(batch)) break;
+      // A piece that has the response to itself always goes, or it would block the queue for good.
+      if (!fits(larger) && (!isEmpty(batch) || "children" in batch)) break;
       batch = larger;
     }
     return batch;

@@ -7,8 +7,14 @@ import { printableLine, printablePath } from "./terminal.ts";
 
 const NAMES_BYTES = 400;
 
-export function crewReport(children: ChildView[], totalCost: number, store: StoreChoice, others: string[]): string {
-  const storeText = store.kind === "libgit2" ? "libgit2" : `git (${store.why})`;
+export function crewReport(
+  children: ChildView[],
+  totalCost: number,
+  store: StoreChoice | undefined,
+  others: string[],
+): string {
+  const storeText =
+    store?.kind === "git" ? `git (${store.why})` : (store?.kind ?? "none, as git cannot open this folder");
   return [
     ...(children.length > 0 ? children.flatMap(childLines) : ["No children in this session."]),
     `Total cost: ${formatCost(totalCost)}`,

@@ -1,4 +1,5 @@
 // Cuts to a number of UTF-8 bytes, always between two characters.
+import { printablePath } from "./terminal.ts";
 
 const isContinuation = (byte: number): boolean => (byte & 0xc0) === 0x80;
 
@@ -24,9 +25,9 @@ export function firstLine(text: string, maxBytes: number): string {
   return shortened(text.trim().split(/\r?\n/, 1)[0], maxBytes);
 }
 
-/** A value that was refused, as a message repeats it. */
-export function quoted(value: string): string {
-  return JSON.stringify(shortened(value, 80));
+/** Someone else's text inside one of our lines. */
+export function quoted(value: string, maxBytes = 80): string {
+  return printablePath(JSON.stringify(shortened(value, maxBytes)));
 }
 
 /** The items that fit, then how many are left out. `omitted` counts those that were left out before. */

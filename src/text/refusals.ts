@@ -1,9 +1,6 @@
 // Why a request was refused or a run did not complete, and what to do next.
 import { formatCost } from "./amounts.ts";
-import { boundedList, firstLine, quoted } from "./cut.ts";
-
-export const STOPPED_FROM_WITHIN =
-  "An extension in the child's session stopped the run. Check the user's extensions, then continue the child with send_agent.";
+import { boundedList, quoted } from "./cut.ts";
 
 export function noSuchChild(name: string, known: string[]): string {
   const next = known.length > 0 ? `Its children are ${boundedList(known, 400, ", ")}.` : "It has no children yet.";
@@ -33,5 +30,5 @@ export function setupFailed(
   end: { exitCode: number | null; output: string; blocked: boolean },
 ): string {
   const how = end.exitCode === null ? "did not finish" : `exited with code ${end.exitCode}`;
-  return `The agent's setup command ${quoted(firstLine(command, 200))} ${end.blocked ? "was blocked" : how}, so the child did not start. send_agent runs it again.\n${end.output}`;
+  return `The agent's setup command ${quoted(command)} ${end.blocked ? "was blocked" : how}, so the child did not start. send_agent runs it again.\n${end.output}`;
 }

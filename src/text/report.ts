@@ -1,7 +1,7 @@
 // What the parent model reads from the crew's tools, and as news.
 import type { Cancelled, Message, News, Pending, Question, Report, RosterEntry, Sent } from "../contract/results.ts";
 import { formatDuration } from "./amounts.ts";
-import { boundedList, fenced, shortened } from "./cut.ts";
+import { boundedList, fenced, quoted, shortened } from "./cut.ts";
 import { resultText } from "./result.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
@@ -10,7 +10,7 @@ const ROSTER_BYTES = 8192;
 
 const HEADLINES: Record<Report["ended"], string> = {
   done: "The wait is over.",
-  background: "Started in the background. Results and questions will come to you as news; wait_agent waits for them.",
+  background: "They run in the background. Results and questions will come to you as news; wait_agent waits for them.",
   question: "A child is waiting for your answer.",
   message: "The wait ended early for an important message.",
   timeout:
@@ -19,13 +19,14 @@ const HEADLINES: Record<Report["ended"], string> = {
 };
 
 export function reportText(report: Report): string {
-  const { ended, children } = report;
+  const { ended, started, children } = report;
   const pieces = newsPieces(report);
   const roster = children ? [rosterText(children)] : [];
   const nothingNew = pieces.length === 0 && (children || ended === "done");
   // A finished wait, and a mere look, need no headline: the news speaks for itself.
   const headline = children || ended === "done" ? [] : [HEADLINES[ended]];
   return [
+    ...(started ? [`Started ${started.join(", ")}.`] : []),
     ...headline,
     ...(nothingNew
       ? ["No news: each result is delivered once. wait_agent with timeoutSeconds 0 lists where they are kept."]
@@ -74,7 +75,7 @@ export function pendingText(pending: Pending[]): string[] {
 
 function rosterText(children: RosterEntry[]): string {
   const lines = children.map(({ name, task, state, work, outputPath }) => {
-    const facts = [state, ...(work ? [`work ${work}`] : []), `task ${JSON.stringify(task)}`];
+    const facts = [state, ...(work ? [`work ${work}`] : []), `task ${quoted(task, 128)}`];
     return `- ${name}: ${facts.join(", ")}${outputPath ? `, result in ${printablePath(outputPath)}` : ""}`;
   });
   return `## Children\n${boundedList(lines, ROSTER_BYTES, "\n") || "This session has none."}`;

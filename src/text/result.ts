@@ -5,7 +5,7 @@ import type { Paths } from "../contract/paths.ts";
 import type { Artifacts, Check, Result, Reviewed } from "../contract/results.ts";
 import type { Forecast } from "../contract/worktrees.ts";
 import { formatCost } from "./amounts.ts";
-import { boundedList, fenced, firstLine, quoted, shortened } from "./cut.ts";
+import { boundedList, fenced, quoted, shortened } from "./cut.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
 const LIST_BYTES = 600;
@@ -16,7 +16,7 @@ const short = (commit: string): string => commit.slice(0, 12);
 
 /** A child chooses its file names, so one that could pass for a sentence is quoted. */
 function pathList({ paths, omitted }: Paths): string {
-  const shown = paths.map((path) => (/[\s",]/.test(path) ? printablePath(JSON.stringify(path)) : printablePath(path)));
+  const shown = paths.map((path) => (/[\s",]/.test(path) ? quoted(path, LIST_BYTES) : printablePath(path)));
   return boundedList(shown, LIST_BYTES, ", ", omitted);
 }
 
@@ -91,7 +91,7 @@ function mergeLine({ state, conflicts, conflictsWith }: Forecast): string {
 function checkLines({ command, exitCode, commit, tail }: Check, resultCommit: string): string[] {
   const verdict = exitCode === null ? "did not finish" : `FAILED with exit code ${exitCode}`;
   const stale = commit === resultCommit ? "" : " The files changed after it ran.";
-  const summary = `Check ${quoted(firstLine(command, 200))} on ${short(commit)}: ${exitCode === 0 ? "passed" : verdict}.${stale}`;
+  const summary = `Check ${quoted(command)} on ${short(commit)}: ${exitCode === 0 ? "passed" : verdict}.${stale}`;
   return exitCode === 0 || !tail.trim() ? [summary] : [summary, fenced(tail.trimEnd())];
 }
 

@@ -1,0 +1,190 @@
+import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import test from "ava";
+import { call, held, SESSION_COMMANDS, startPi, write } from "../support/pi.js";
+import { aRepo, WorkTree } from "../support/repos.js";
+
+const task = (agent, name) => ({ agent, name, task: `Task of ${name}` });
+const roster = async (pi) => (await pi.call("wait_agent", { timeoutSeconds: 0 })).details.children;
+
+/** Sends a message and waits for the result in the same turn. */
+async function continued(pi, name, message) {
+  const calls = [call("send_agent", { name, message }), call("wait_agent", { names: [name] })];
+  const [sent, waited] = (await pi.prompt(`Continue ${name}.`, calls, "Done.")).results;
+  return { sent: sent.details, result: waited.details?.results.at(-1) };
+}
+
+for (const ending of ["quitting", "a crash", "a reload"]) {
+  test(`${ending} loses no work: runs are reported once as lost, captured, and can be continued`, async (t) => {
+    const repo = aRepo(t);
+    const {
+      model,
+      home,
+      pi: first,
+    } = await startPi(t, { cwd: repo.path, files: { ...SESSION_COMMANDS, "crews.yml": "concurrency: 1" } });
+    const stuck = held();
+    model.child("Task of done", "Finished in time.");
+    model.child("Task of asker", call("ask_parent", { question: "Which one?" }));
+    model.child("Task of busy", write("half.txt", "half\n"), call("notify_parent", { message: "Halfway." }), stuck);
+    await first.call("spawn_agent", { tasks: [task("scout", "done"), task("scout", "asker")] });
+    await first.call("spawn_agent", { tasks: [task("worker", "busy"), task("worker", "queued")], background: true });
+    await stuck.reached;
+
+    const requests = model.requests.length;
+    if (ending === "a reload") await first.command("/reload-now");
+    const pi = ending === "a reload" ? first : await home.reopen(first, { crash: ending === "a crash" });
+    t.regex(await pi.nextNotice(), /^Interrupted children: asker, busy, queued\..*\nUnapplied work: busy\./);
+    t.like([(await pi.state()).isStreaming, pi.notices.length, model.requests.length], [false, 1, requests]);
+
+    await pi.prompt("What happened?");
+    const news = (await pi.news()).map(({ details }) => details);
+    const results = news.flatMap((batch) => batch.results).sort((a, b) => a.name.localeCompare(b.name));
+    t.deepEqual(
+      results.map(({ name, status, error }) => [name, status, error.code]),
+      ["asker", "busy", "queued"].map((name) => [name, "failed", "RUNTIME_LOST"]),
+    );
+    t.deepEqual(
+      news.flatMap((batch) => batch.messages.map(({ text }) => text)),
+      ["Halfway."],
+    );
+    t.regex(results[0].error.message, /Which one\?/);
+    t.is(repo.git("show", `${results[1].artifacts.ref}:half.txt`), "half");
+    t.regex(readFileSync(results[1].artifacts.patchPath, "utf8"), /\+half/);
+    t.deepEqual(
+      repo.refs().filter((ref) => ref.includes("queued")),
+      [],
+    );
+
+    t.like(await continued(pi, "asker", "The first."), {
+      sent: { run: 2, delivery: "answered" },
+      result: { status: "completed" },
+    });
+    t.regex(
+      JSON.stringify(model.childRequests("Task of asker").at(-1).body.messages),
+      /Task of asker.*Which one\?.*The first\./,
+    );
+    model.child("Task of queued", write("late.txt", "late\n"));
+    t.like((await continued(pi, "queued", "Go on.")).result, {
+      run: 2,
+      artifacts: { changed: { paths: ["late.txt"] } },
+    });
+    t.like(
+      (await roster(pi)).map(({ name, work }) => [name, work]),
+      [
+        ["busy", "unapplied"],
+        ["queued", "unapplied"],
+        ["done", undefined],
+      ],
+    );
+
+    if (ending !== "a reload") return;
+    await pi.command("/reload-now");
+    await pi.prompt("Anything new?");
+    t.is((await pi.news()).length, news.length);
+  });
+}
+
+test("children stay through /tree, and stay behind in a clone or a new session", async (t) => {
+  const { pi, model } = await startPi(t, { files: SESSION_COMMANDS });
+  await pi.prompt("Before any child.");
+  const early = (await pi.entries()).at(-1).id;
+  const { outputPath } = (await pi.call("spawn_agent", { tasks: [task("scout", "a")] })).details.results[0];
+  const sessionFolder = join(outputPath, "../../../..");
+  const owners = () => readdirSync(sessionFolder).filter((name) => name.startsWith(".owner")).length;
+  const original = await pi.state();
+  t.is(owners(), 1);
+
+  await pi.send("clone");
+  t.is(owners(), 0);
+  t.true((await pi.entries()).some(({ customType }) => customType === "crews-record"));
+  t.regex((await pi.call("send_agent", { name: "a", message: "x" })).text, /^CHILD_NOT_FOUND: .*not in this session/);
+  const again = (await pi.call("spawn_agent", { tasks: [task("scout", "a")] })).details.results[0];
+  t.true(again.outputPath.includes((await pi.state()).sessionId) && again.outputPath !== outputPath);
+
+  const stuck = held();
+  model.child("Task of b", stuck);
+  await pi.call("spawn_agent", { tasks: [task("scout", "b")], background: true });
+  await stuck.reached;
+  await pi.send("new_session");
+  await stuck.dropped;
+  t.deepEqual(await roster(pi), []);
+
+  await pi.send("switch_session", { sessionPath: original.sessionFile });
+  t.is(owners(), 1);
+  await pi.command(`/go-to ${early}`);
+  await pi.command("/reload-now");
+  t.like(await roster(pi), [{ name: "a", state: "completed", outputPath }]);
+  t.deepEqual([await pi.news(), pi.events.filter(({ type }) => type === "extension_error")], [[], []]);
+});
+
+test("a parent that is not saved has children that can be continued", async (t) => {
+  const { pi, model } = await startPi(t, { args: ["--no-session"] });
+  model.child("Task of a", "First answer.", "Second answer.");
+  await pi.call("spawn_agent", { tasks: [task("scout", "a")] });
+  t.like((await continued(pi, "a", "More.")).result, { run: 2, text: "Second answer." });
+  t.deepEqual(
+    model.childRequests("Task of a")[1].messages.map(({ text }) => text),
+    ["Task of a", "First answer.", "More."],
+  );
+});
+
+test("the children of a project that has moved keep their records, and work in the new place", async (t) => {
+  const repo = aRepo(t);
+  const { model, home, pi: first } = await startPi(t, { cwd: repo.path });
+  model.child("Task of w", write("one.txt", "1\n"), "One.", write("two.txt", "2\n"), "Two.");
+  model.child("Task of s", "Seen.", call("read", { path: "README.md" }), ({ latest }) => latest[0]);
+  const before = (await first.call("spawn_agent", { tasks: [task("worker", "w"), task("scout", "s")] })).details
+    .results;
+  const { sessionFile } = await first.state();
+  await first.quit();
+
+  const moved = new WorkTree(join(dirname(repo.path), "moved"));
+  renameSync(repo.path, moved.path);
+  writeFileSync(
+    sessionFile,
+    readFileSync(sessionFile, "utf8").replace(`"cwd":"${repo.path}"`, `"cwd":"${moved.path}"`),
+  );
+  const pi = home.rpc({ cwd: moved.path, args: ["--session", sessionFile] });
+  t.like((await continued(pi, "s", "Read it.")).result, { status: "completed", text: "# Project\n" });
+  const { result } = await continued(pi, "w", "More.");
+  t.like(result, { error: undefined, artifacts: { changed: { paths: ["one.txt", "two.txt"] } } });
+  t.is(result.artifacts.worktreePath, before.find(({ name }) => name === "w").artifacts.worktreePath);
+});
+
+test("a damaged record, or one of another version, costs only its own child and is reported", async (t) => {
+  const { home, pi: first } = await startPi(t);
+  const names = ["sound", "damaged", "newer", "escaped"];
+  const { results } = (await first.call("spawn_agent", { tasks: names.map((name) => task("scout", name)) })).details;
+  const { sessionFile } = await first.state();
+  await first.quit();
+
+  const entries = readFileSync(sessionFile, "utf8")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  const recordOf = (name, kind) => entries.find(({ data }) => data?.name === name && data.kind === kind).data;
+  recordOf("damaged", "ended").result.usage = null;
+  recordOf("newer", "admitted").version = 2;
+  recordOf("escaped", "admitted").project = "../..";
+  writeFileSync(sessionFile, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
+
+  const pi = home.rpc({ args: ["--session", sessionFile] });
+  const notice = await pi.nextNotice();
+  for (const expected of [/of damaged .* is damaged/, /of newer .* has version 2/, /of escaped .* is damaged/])
+    t.regex(notice, expected);
+  t.deepEqual(
+    (await roster(pi)).map(({ name }) => name),
+    ["sound"],
+  );
+  t.regex((await pi.call("spawn_agent", { tasks: [task("scout", "damaged")] })).text, /^NAME_TAKEN/);
+  t.true(results.every(({ outputPath }) => existsSync(outputPath)));
+});
+
+test("a session folder that cannot be written refuses the first spawn", async (t) => {
+  const repo = aRepo(t);
+  const { pi } = await startPi(t, { cwd: repo.path, files: { crews: "a file in the way" } });
+  for (const agent of ["scout", "worker"]) {
+    t.regex((await pi.call("spawn_agent", { tasks: [task(agent, "a")] })).text, /^WORKSPACE_UNAVAILABLE: .*crews/);
+  }
+  t.deepEqual([repo.refs(), repo.worktrees()], [["refs/heads/main"], []]);
+});
