@@ -27,7 +27,11 @@ const commands = () => load(() => import("./commands/runtime.ts"));
 
 export default function piCrews(pi: ExtensionAPI): void {
   const problem = versionProblem(VERSION);
-  if (problem) throw new Error(problem);
+  if (problem) {
+    // Throwing here would keep Pi from starting at all.
+    pi.on("session_start", (_event, ctx) => tell(ctx, problem, "error"));
+    return;
+  }
 
   const isSteered = watchSteering(pi);
   let parent: { ctx: ExtensionContext; trust: ProjectTrust } | undefined;

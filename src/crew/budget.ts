@@ -2,6 +2,9 @@ import type { Clock } from "../system/clock.ts";
 
 export const MINUTE_MS = 60_000;
 
+/** On macOS the clock runs on while the machine sleeps. Time is added up in slices, and one that ran far over is capped. */
+const SLICE_MS = 30_000;
+
 export function wrapUpMinutes(budgetMinutes: number): number {
   return Math.min(budgetMinutes / 2, Math.min(5, Math.max(1, budgetMinutes / 5)));
 }
@@ -24,21 +27,31 @@ export class Budget {
   }
 
   get workedMs(): number {
-    return this.#bankedMs + (this.#counting ? this.#clock.now() - this.#counting.since : 0);
+    return this.#bankedMs + (this.#counting ? Math.min(this.#clock.now() - this.#counting.since, 2 * SLICE_MS) : 0);
   }
 
   count(working: boolean): void {
-    if (working === (this.#counting !== undefined)) return;
-    this.#bankedMs = this.workedMs;
-    this.#counting?.timer.abort();
-    this.#counting = working ? { since: this.#clock.now(), timer: new AbortController() } : undefined;
-    if (this.#counting) void this.#ringAlarms(this.#counting.timer.signal);
+    if (working !== (this.#counting !== undefined)) this.#bank(working);
   }
 
-  async #ringAlarms(paused: AbortSignal): Promise<void> {
-    while (this.#alarms.length > 0 && !paused.aborted) {
-      await this.#clock.sleep(Math.max(0, this.#alarms[0].atMs - this.workedMs), paused).catch(() => {});
-      if (!paused.aborted) this.#alarms.shift()?.ring();
-    }
+  #bank(goOn: boolean): void {
+    this.#bankedMs = this.workedMs;
+    this.#counting?.timer.abort();
+    this.#counting = undefined;
+    if (!goOn || this.#alarms.length === 0) return;
+
+    const timer = new AbortController();
+    this.#counting = { since: this.#clock.now(), timer };
+    const untilAlarm = Math.max(0, this.#alarms[0].atMs - this.#bankedMs);
+    this.#clock.sleep(Math.min(untilAlarm, SLICE_MS), timer.signal).then(
+      () => timer.signal.aborted || this.#endSlice(),
+      () => {},
+    );
+  }
+
+  #endSlice(): void {
+    const due = this.workedMs >= this.#alarms[0].atMs ? this.#alarms.shift() : undefined;
+    this.#bank(true);
+    due?.ring();
   }
 }

@@ -58,6 +58,8 @@ export type CommandEnd = { exitCode: number | null; output: string; blocked: boo
 
 /** Each call ends within a few seconds of its signal, even if a tool or an extension ignores it. */
 export type ChildSession = {
+  /** Whether the child's own part of the conversation has begun. A run can end before the task is in it. */
+  isBriefed(): boolean;
   /** Sends the text word for word, and never rejects. The signal stops the step in progress and closes its dialogs. */
   prompt(text: string, signal: AbortSignal): Promise<PromptEnd>;
   /** Runs a command through the child's own `bash`, policy hooks and approvals, outside its conversation. */

@@ -35,7 +35,7 @@ export class Child {
     this.place = place;
     this.charter = charter;
     this.conversation = conversation;
-    this.#facts = { run: 1, budgetMinutes, briefed: false, setUp: false, question: null };
+    this.#facts = { run: 1, budgetMinutes, setUp: false, question: null };
   }
 
   get name(): string {

@@ -52,6 +52,7 @@ export class Crew {
   readonly #chores = new Set<Promise<unknown>>();
   readonly #folders = new SessionFolders();
   readonly #recruiter: Recruiter;
+  #forecasting = Promise.resolve();
 
   constructor({ session, host, clock = processWide("clock", () => systemClock), settings, journal }: CrewOptions) {
     this.session = session;
@@ -189,12 +190,17 @@ export class Crew {
   refreshForecasts(): void {
     for (const child of this.#roster.all) child.forecast = undefined;
     this.#changes.announce();
-    void this.#chore(this.#forecastAll());
+    // One round after the other, so that a forecast for an older checkout never has the last word.
+    const round: Promise<void> = this.#chore(
+      this.#forecasting.then(() => this.#forecastAll(() => this.#forecasting === round)),
+    );
+    this.#forecasting = round;
   }
 
-  async #forecastAll(): Promise<void> {
+  async #forecastAll(isLatest: () => boolean): Promise<void> {
     for (const child of this.#roster.all) {
-      if (this.#closing.signal.aborted || child.run || child.forecast || !awaitsApply(child)) continue;
+      if (this.#closing.signal.aborted || !isLatest()) return;
+      if (child.run || !awaitsApply(child)) continue;
       await updateForecast(child, this.#roster);
       this.#changes.announce();
     }

@@ -18,8 +18,6 @@ export type Facts = {
   /** The latest run that was admitted. */
   run: number;
   budgetMinutes: number;
-  /** Whether the child has been given its task. A run can end before that. */
-  briefed: boolean;
   setUp: boolean;
   /** The question that waits for the parent's answer. */
   question: string | null;

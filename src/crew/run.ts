@@ -138,10 +138,10 @@ export class Run {
       },
     });
     this.#stop.signal.throwIfAborted();
-    this.#notes = [...site.notes, ...(this.#child.facts.briefed ? [] : [this.#child.charter.task])];
     this.#enter("working");
     const session = await this.#open(site);
     this.#session = session;
+    this.#notes.unshift(...site.notes, ...(session.isBriefed() ? [] : [this.#child.charter.task]));
     this.#enter("command");
     await this.#workplace.beforeWork?.(this.#shell(session));
     this.#enter("working");
@@ -177,9 +177,8 @@ export class Run {
   }
 
   async #converse(session: ChildSession): Promise<void> {
-    const { mailbox, facts } = this.#child;
+    const { mailbox } = this.#child;
     this.#stop.signal.throwIfAborted();
-    if (!facts.briefed) this.#services.roster.change(this.#child, { briefed: true });
     while (!this.#outcome) {
       this.#step = new AbortController();
       const text = [...this.#notes.splice(0), ...mailbox.splice(0)].join("\n\n");

@@ -76,7 +76,6 @@ const result = both(
 const facts = some({
   run: count,
   budgetMinutes: count,
-  briefed: flag,
   setUp: flag,
   question: Type.Union([text, Type.Null()]),
 });

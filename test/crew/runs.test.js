@@ -160,6 +160,13 @@ test("time in line, at an approval, at a question and stepped aside is not work 
   t.deepEqual(worked(), [7, 7]);
 });
 
+test("a night of sleep costs a run at most a minute", async (t) => {
+  const { clock, spawn, view } = aCrew(t);
+  await spawn("a");
+  await clock.jump(minutes(8 * 60));
+  t.like(view("a"), { activity: { state: "running" }, workedMs: minutes(1) });
+});
+
 test("budgetMinutes changes a run that has not started, and later runs, but not one under way", async (t) => {
   const { spawn, send, session, view } = aCrew(t, { concurrency: 1 });
   await spawn("a", "b");

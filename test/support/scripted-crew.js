@@ -10,44 +10,11 @@ import { setImmediate } from "node:timers/promises";
 import { NO_USAGE } from "../../src/contract/results.ts";
 import { Crew } from "../../src/crew/crew.ts";
 import { projectFolder, sessionPlace } from "../../src/workspace/places.ts";
+import { ManualClock } from "./manual-clock.js";
 import { tempFolder } from "./repos.js";
 
 export const settle = () => setImmediate();
 export const minutes = (count) => count * 60_000;
-
-export class ManualClock {
-  #now = 0;
-  #sleepers = new Set();
-
-  now = () => this.#now;
-
-  sleep = (ms, signal) =>
-    new Promise((resolve, reject) => {
-      signal.throwIfAborted();
-      const sleeper = { at: this.#now + ms, resolve };
-      this.#sleepers.add(sleeper);
-      signal.addEventListener("abort", () => this.#sleepers.delete(sleeper) && reject(signal.reason));
-    });
-
-  get timers() {
-    return this.#sleepers.size;
-  }
-
-  /** `onSpan` is told each stretch of time in which no timer fires. */
-  async advance(ms, onSpan = () => {}) {
-    const end = this.#now + ms;
-    for (;;) {
-      const [next] = [...this.#sleepers].filter(({ at }) => at <= end).sort((a, b) => a.at - b.at);
-      const until = next?.at ?? end;
-      onSpan(until - this.#now);
-      this.#now = until;
-      if (!next) return;
-      this.#sleepers.delete(next);
-      next.resolve();
-      await settle();
-    }
-  }
-}
 
 class ScriptedSession {
   /** Every prompt and every message handed over at a boundary. */
@@ -68,6 +35,7 @@ class ScriptedSession {
 
   prompt(text, signal) {
     this.received.push(text);
+    this.spec.conversation.begun = true;
     this.state = "working";
     this.#text = "";
     return new Promise((resolve) => {
@@ -82,6 +50,7 @@ class ScriptedSession {
     });
   }
 
+  isBriefed = () => this.spec.conversation.begun;
   usage = () => this.#usage;
   endProcesses = async () => {};
 
