@@ -1,11 +1,12 @@
 // A lock between processes. Each contender writes a ticket, and holds the lock once it has hard-linked the ticket to
 // the lock's name, so a crash never leaves a lock half written. Tickets also keep the order of the line.
 import { randomUUID } from "node:crypto";
-import { link, mkdir, readdir, rm } from "node:fs/promises";
+import { link, readdir, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { type Clock, systemClock } from "./clock.ts";
+import { makePrivateFolder } from "./files.ts";
 import { type Writer, writeProcessFile, writerOf } from "./process-file.ts";
 
 const ABANDONED_AFTER_MS = 10 * 60_000;
@@ -27,7 +28,7 @@ export async function withFileLock<T>(
   options: LockOptions = {},
 ): Promise<T> {
   signal?.throwIfAborted();
-  await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+  await makePrivateFolder(dirname(file));
   const token = randomUUID();
   const ticket = `${file}.ticket-${Date.now()}-${token}`;
   try {

@@ -1,5 +1,6 @@
 // A file that names the process which wrote it. Locks and owner files are such files.
 import { open, writeFile } from "node:fs/promises";
+import { unlessGone } from "./files.ts";
 import { type Liveness, livenessOf, ownIdentity, type ProcessIdentity } from "./process-identity.ts";
 
 const VERSION = 1;
@@ -19,9 +20,7 @@ export async function writeProcessFile(file: string, token: string): Promise<voi
 
 /** Rejects if the file is there but cannot be read. */
 export async function writerOf(file: string): Promise<Writer> {
-  const handle = await open(file).catch((error: NodeJS.ErrnoException) => {
-    if (error.code !== "ENOENT") throw error;
-  });
+  const handle = await unlessGone(open(file));
   if (!handle) return { state: "absent" };
   try {
     const { size, mtimeMs } = await handle.stat();

@@ -1,6 +1,7 @@
 // What apply, undo and refresh tell the parent, the user and the worker.
 import type { ChildAddress, Landing, Obstacle, Refreshed, Undone } from "../contract/applying.ts";
 import type { Applied } from "../contract/results.ts";
+import { boundedList, shortened } from "./cut.ts";
 import { countOf, joinPaths, plural } from "./lists.ts";
 import { printable, printableLine, printablePath } from "./terminal.ts";
 
@@ -11,6 +12,9 @@ export type ApplyContext = Pick<Applied, "reviewedBy" | "checkPassed"> & {
   canRefresh: boolean;
   patchPath: string;
 };
+
+const HUNKS_BYTES = 10 * 1024;
+const NOTES_BYTES = 2 * 1024;
 
 const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
   "in-the-way": (paths) =>
@@ -54,11 +58,16 @@ function conflictText(result: string, landing: Landing, context: ApplyContext): 
   for (const { kind, paths } of landing.obstacles) lines.push(OBSTACLES[kind](joinPaths(paths)));
   if (landing.hunks.length + landing.notes.length > 0) lines.push(`Next: ${wayOutOfConflict(context)}`);
   else lines.push(`The patch is ${context.patchPath}`);
-  lines.push(...landing.notes.map(printableLine));
+  const share = Math.floor(HUNKS_BYTES / Math.max(1, landing.hunks.length));
   // The bar marks each line as file content, which therefore cannot pass for our own words.
-  for (const { path, text } of landing.hunks)
-    lines.push(`${printablePath(path)}:`, printable(text).replace(/^/gm, "| "));
-  return lines.join("\n");
+  const hunks = landing.hunks.map(({ path, text }) =>
+    shortened(`${printablePath(path)}:\n${printable(text).replace(/^/gm, "| ")}`, share),
+  );
+  return [
+    ...lines,
+    ...(landing.notes.length > 0 ? [boundedList(landing.notes.map(printableLine), NOTES_BYTES, "\n")] : []),
+    ...hunks,
+  ].join("\n");
 }
 
 function wayOutOfConflict({ address, reader, canRefresh, patchPath }: ApplyContext): string {

@@ -1,13 +1,14 @@
 import type { Paths } from "../contract/paths.ts";
+import { boundedList } from "./cut.ts";
 import { printablePath } from "./terminal.ts";
 
 export const countOf = ({ paths, omitted }: Paths): number => paths.length + omitted;
 
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-export function joinSome(shown: string[], omitted: number): string {
-  return shown.join(", ") + (omitted > 0 ? ` and ${omitted} more` : "");
-}
+const LIST_BYTES = 4096;
+
+export const joinSome = (shown: string[], omitted: number): string => boundedList(shown, LIST_BYTES, ", ", omitted);
 
 export const joinPaths = ({ paths, omitted }: Paths): string => joinSome(paths.map(printablePath), omitted);
 

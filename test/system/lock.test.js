@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
 import { withFileLock } from "../../src/system/lock.ts";
-import { becomeOwner, whyOwned } from "../../src/system/owner.ts";
+import { becomeOwner, runningOwner, whyOwned } from "../../src/system/owner.ts";
 import { ownIdentity } from "../../src/system/process-identity.ts";
 import { lines, tempFolder } from "../support/repos.js";
 
@@ -136,7 +136,9 @@ test("a folder is owned until each owner has released it or died", async (t) => 
   const other = await start(t, "own", folder);
   await (await becomeOwner(folder)).release();
   t.regex(await whyOwned(folder), new RegExp(`Pi process ${other.pid} \\(owner file .*\\.owner-`));
+  t.is(await runningOwner(folder), other.pid);
   await other.kill();
+  t.is(await runningOwner(folder), undefined);
   t.is(await whyOwned(folder), undefined);
   t.is(fs.statSync(folder).mode & 0o777, 0o700);
 });
