@@ -20,7 +20,12 @@ export const PARENT_MESSAGE = "crews-parent-message";
 /** The type of the entry that ends what a fork inherited. */
 const FORK_POINT = "crews-fork-point";
 
-type RunningTool = { startedAt: number; partial?: AgentToolResult<unknown> };
+type RunningTool = {
+  startedAt: number;
+  partial?: AgentToolResult<unknown>;
+  /** Pi records the results of parallel calls only when the last of them has ended. */
+  result?: AgentToolResult<unknown> & { isError: boolean; durationMs?: number };
+};
 
 /** What the conversations of one parent session share. */
 export type Shelf = {
@@ -116,7 +121,10 @@ export class PiConversation implements Conversation {
       const running = this.#runningTools.get(event.toolCallId);
       if (running) running.partial = event.partialResult;
     } else if (event.type === "tool_execution_end") {
-      this.#runningTools.delete(event.toolCallId);
+      const running = this.#runningTools.get(event.toolCallId);
+      if (running) running.result = { ...event.result, isError: event.isError, durationMs: event.durationMs };
+    } else if (event.type === "turn_end") {
+      this.#runningTools.clear();
     } else if (event.type === "message_end" && event.message.role === "custom") {
       this.#keepMessageRenderer(event.message.customType, session);
     } else if (event.type === "entry_appended" && event.entry.type === "custom_message") {
@@ -168,7 +176,7 @@ export class PiConversation implements Conversation {
     return this.#session;
   }
 
-  /** By the id of the call. */
+  /** The calls of the step in progress, by id. */
   runningTools(): ReadonlyMap<string, Readonly<RunningTool>> {
     return this.#runningTools;
   }

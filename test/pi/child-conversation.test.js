@@ -5,7 +5,7 @@ import { runInNewContext } from "node:vm";
 import test from "ava";
 import { watchConversation } from "../../src/pi/conversation.ts";
 import { aParent, eventually, extension, writeFiles } from "../support/children.js";
-import { call, tokens } from "../support/pi.js";
+import { bash, call, tokens } from "../support/pi.js";
 
 setFlagsFromString("--expose-gc");
 const collectGarbage = runInNewContext("gc");
@@ -111,6 +111,19 @@ test.serial("a conversation whose last line a crash cut short goes on, and loses
   }
   const said = last.requests[0].messages.filter(({ role }) => role === "assistant").map(({ text }) => text);
   t.deepEqual(said, ["Whole.", "After the crash."]);
+});
+
+test.serial("a watcher sees a call's result while another call of the same step still runs", async (t) => {
+  const child = await (await aParent(t)).open();
+  const [quick, slow] = [bash("echo quick"), bash("sleep 600")];
+  const running = child.does([quick, slow]);
+  const seen = ({ call }) => child.watch.runningTools().get(call.id);
+  await eventually(() => seen(quick)?.result);
+  t.like(seen(quick).result, { content: [{ text: "quick\n" }], isError: false });
+  t.is(seen(slow).result, undefined);
+  child.stop.abort();
+  await running;
+  t.is(child.watch.runningTools().size, 0);
 });
 
 const DRAWN_TOOL = extension((pi) => {
