@@ -33,7 +33,7 @@ export async function diffIndex(repo: Repo, tree: Treeish, signal?: AbortSignal)
 }
 
 /** The same two trees always give the same bytes: no setting and no attributes file of a working tree has a say. */
-function diffTree(
+export function diffTree(
   repo: Repo,
   from: Treeish,
   to: Treeish,

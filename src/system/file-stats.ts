@@ -1,4 +1,5 @@
-import { constants, lstatSync, type PathLike } from "node:fs";
+import { constants, lstatSync, type PathLike, statSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 
 /** What tells that a file changed without reading it. A `mode` of 0 means that nothing is there. */
 export type FileStat = { mode: number; size: number; mtimeMs: number; ctimeMs: number; ino: number };
@@ -10,6 +11,7 @@ export const ROW = 5;
 export const ABSENT: FileStat = { mode: 0, size: 0, mtimeMs: 0, ctimeMs: 0, ino: 0 };
 /** Equal to no reading, itself included. */
 export const UNTRUSTED: FileStat = { ...ABSENT, ctimeMs: Number.NaN };
+export const FOLDER: FileStat = { ...ABSENT, mode: constants.S_IFDIR };
 
 export const isFolder = (mode: number): boolean => (mode & constants.S_IFMT) === constants.S_IFDIR;
 export const isFile = (mode: number): boolean => (mode & constants.S_IFMT) === constants.S_IFREG;
@@ -19,6 +21,7 @@ export function newStatRows(count: number): StatRows {
   return new Float64Array(new SharedArrayBuffer(count * ROW * Float64Array.BYTES_PER_ELEMENT));
 }
 
+export const rowCount = (rows: StatRows): number => rows.length / ROW;
 export const modeAt = (rows: StatRows, row: number): number => rows[row * ROW];
 export const sizeAt = (rows: StatRows, row: number): number => rows[row * ROW + 1];
 export const ctimeAt = (rows: StatRows, row: number): number => rows[row * ROW + 3];
@@ -76,7 +79,24 @@ export function settlesAt(ctimeMs: number): number {
   return ctimeMs + (ctimeMs % 1000 === 0 ? COARSE_TICK_MS : TICK_MS);
 }
 
+/** Waits out the tick of the newest write, so that what is read next can be remembered. Gives the time. */
+export async function settle(newestCtimeMs: number): Promise<number> {
+  const left = Math.min(TICK_MS, newestCtimeMs + TICK_MS - Date.now());
+  if (left > 0) await setTimeout(left + 2);
+  return Date.now();
+}
+
 /** The stat data to remember for something that was read at `readAt` or later. */
 export function toRemember({ mode, size, mtimeMs, ctimeMs, ino }: FileStat, readAt: number): FileStat {
   return settlesAt(ctimeMs) > readAt ? UNTRUSTED : { mode, size, mtimeMs, ctimeMs, ino };
+}
+
+/** Changes whenever the file behind a path does. One written too recently to tell never gives the same stamp twice. */
+export function stampOf(path: string): string {
+  try {
+    const { ctimeMs, ino, size } = statSync(path, QUIETLY) ?? { ...ABSENT, ctimeMs: -COARSE_TICK_MS };
+    return settlesAt(ctimeMs) > Date.now() ? `unsettled ${performance.now()}` : `${ctimeMs} ${ino} ${size}`;
+  } catch (error) {
+    return String((error as NodeJS.ErrnoException).code);
+  }
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { type FileHandle, mkdir, mkdtemp, open, readFile, rename, rm } from "node:fs/promises";
+import type { PathLike } from "node:fs";
+import { type FileHandle, mkdir, mkdtemp, open, readFile, rename, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { isGone } from "./file-stats.ts";
@@ -40,7 +41,7 @@ export async function writeWhole(
 }
 
 /** Waits until these files and folders would survive a power cut. */
-export async function flushToDisk(paths: Iterable<string>): Promise<void> {
+export async function flushToDisk(paths: Iterable<PathLike>): Promise<void> {
   await Promise.all(
     [...new Set(paths)].map(async (path) => {
       const handle = await open(path, "r");
@@ -56,4 +57,8 @@ export async function withScratch<T>(work: (folder: string) => Promise<T>): Prom
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
+}
+
+export async function removeIfEmpty(folder: string): Promise<void> {
+  await rmdir(folder).catch(() => {});
 }

@@ -29,11 +29,6 @@ const pool = keptThreads("pool", () => ({
   queue: new PQueue({ concurrency: THREAD_COUNT * 2 }),
 }));
 
-/** Starts the threads and loads a job's module on them, ahead of need. */
-export async function startThreads<Input>(job: Job<Input, unknown>, input: Input): Promise<void> {
-  await Promise.all(pool.threads.map((thread) => thread.call(job.module, job.run.name, [input, 0, 0])));
-}
-
 /** Runs a job over all items, on all cores if that pays. Gives the outputs of its parts, in order. */
 export async function spread<Input, Output>(job: Job<Input, Output>, input: Input, plan: Plan): Promise<Output[]> {
   const { count, microseconds, signal, step } = plan;

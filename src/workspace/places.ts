@@ -1,5 +1,5 @@
 // Every path and ref name of the records is built here.
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 
 /** `checkout` is the folder that Pi runs in, which may lie below the top of the repository. */
 export type SessionPlace = { checkout: string; sessionId: string; folder: string };
@@ -29,6 +29,10 @@ export const leftoversFolder = (place: Place): string => join(place.folder, "lef
 export const asideFolder = (place: Place): string => join(place.folder, "worktree.removing");
 /** Where it lies once nothing in it is needed. */
 export const trashFolder = (place: Place): string => join(place.folder, "worktree.trash");
+export const applyRecordPath = (place: Place): string => join(place.folder, "applied.json");
+export const appliedFolder = (place: Place, n: number): string => join(place.folder, "applied", String(n));
+export const projectOf = (session: SessionPlace): string => dirname(session.folder);
+export const applyingFolder = (project: string): string => join(project, ".applying");
 export const locksFolder = (place: Place): string => join(place.folder, "..", "..", "..", ".locks");
 
 export const RESULT_REFS = "refs/pi-crews";

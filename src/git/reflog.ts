@@ -1,0 +1,49 @@
+import { mkdir, symlink, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { exists } from "../system/file-stats.ts";
+import { readTextIfPresent, withScratch } from "../system/files.ts";
+import { type CommitId, isNullId } from "./objects.ts";
+import type { Repo } from "./repo.ts";
+import { gitLines, runGit } from "./run.ts";
+
+export type Reflog = { commits: CommitId[] } | { unreadable: string };
+
+const MISSING = { unreadable: "its reflog is missing" };
+
+/** Both sides of every entry. `git reflog` shows one side, and passes over a line that it cannot read. */
+export function parseReflog(text: string): Reflog {
+  const commits = new Set<CommitId>();
+  for (const [n, line] of text.split("\n").entries()) {
+    const sides = /^([0-9a-f]{40}|[0-9a-f]{64}) ([0-9a-f]{40}|[0-9a-f]{64}) /.exec(line)?.slice(1);
+    if (!sides && line.trim() !== "") return { unreadable: `line ${n + 1} of its reflog is damaged` };
+    for (const id of sides ?? []) if (!isNullId(id)) commits.add(id as CommitId);
+  }
+  return { commits: [...commits] };
+}
+
+/** Every commit that a linked worktree's `HEAD` is known to have named. */
+export async function readHeadReflog(worktree: Repo): Promise<Reflog> {
+  if (exists(join(worktree.gitDir, "reftable"))) return readFromReftable(worktree);
+  const text = await readTextIfPresent(join(worktree.gitDir, "logs", "HEAD"));
+  return text === undefined ? MISSING : parseReflog(text);
+}
+
+/** `rev-list --reflog` gives both sides, but of every ref. So it runs in a repository that has this worktree's tables alone. */
+function readFromReftable({ gitDir, commonDir, format }: Repo): Promise<Reflog> {
+  return withScratch(async (scratch) => {
+    const config = `[core]\nrepositoryFormatVersion = 1\n[extensions]\nrefStorage = reftable\nobjectFormat = ${format}\n`;
+    await Promise.all([
+      writeFile(join(scratch, "config"), config),
+      writeFile(join(scratch, "HEAD"), "ref: refs/heads/.invalid\n"),
+      mkdir(join(scratch, "refs")),
+      symlink(join(gitDir, "reftable"), join(scratch, "reftable")),
+    ]);
+    const place = { top: scratch, gitDir: scratch };
+    const env = { GIT_OBJECT_DIRECTORY: join(commonDir, "objects") };
+    const { exitCode } = await runGit(place, ["reflog", "exists", "HEAD"], { env, expectedExits: [0, 1] });
+    if (exitCode !== 0) return MISSING;
+    return {
+      commits: (await gitLines(place, ["rev-list", "--no-walk", "--reflog", "--stdin"], { env })) as CommitId[],
+    };
+  });
+}

@@ -1,0 +1,26 @@
+import type { GitPath } from "../git/git-path.ts";
+import { packPaths } from "../git/path-list.ts";
+import type { Effort } from "../system/effort.ts";
+import { sizeAt } from "../system/file-stats.ts";
+import { spread } from "../system/threads.ts";
+import { type CopyInput, copyJob, type Found, readFoldersJob } from "./copy-jobs.ts";
+
+/** Copies on all cores. Gives the rows whose source changed since it was seen. */
+export async function copyAll(input: CopyInput, effort: Effort): Promise<number[]> {
+  const microseconds = (row: number): number => 50 + sizeAt(input.stats, row) / 1000;
+  return (await spread(copyJob, input, { ...effort, count: input.list.count, microseconds, step: "copying" })).flat();
+}
+
+/** Everything below these folders, level by level. Links are not followed. `enter` is asked about each folder found. */
+export async function* walk(
+  root: string,
+  folders: GitPath[],
+  plan: { signal?: AbortSignal; background?: boolean; enter?: (folder: GitPath) => boolean } = {},
+): AsyncGenerator<Found> {
+  for (let level = folders; level.length > 0; ) {
+    const input = { root, list: packPaths(level) };
+    const parts = await spread(readFoldersJob, input, { ...plan, count: level.length, microseconds: 60 });
+    level = parts.flatMap((part) => part.folders).filter(plan.enter ?? (() => true));
+    yield { folders: level, others: parts.flatMap((part) => part.others) };
+  }
+}

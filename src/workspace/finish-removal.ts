@@ -1,0 +1,42 @@
+import { mkdir, rename } from "node:fs/promises";
+import { listPaths } from "../contract/paths.ts";
+import type { Removed } from "../contract/worktrees.ts";
+import { onDisk, parentOf } from "../git/git-path.ts";
+import { deleteRefs, listRefs, type Ref } from "../git/refs.ts";
+import type { Repo } from "../git/repo.ts";
+import { diskUse } from "../system/disk-use.ts";
+import { exists } from "../system/file-stats.ts";
+import { reached } from "../system/steps.ts";
+import { describePath } from "./ignored.ts";
+import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "./places.ts";
+import { reconnectSubmodules } from "./salvage-submodules.ts";
+import { deleteInBackground } from "./trash.ts";
+import { type WorktreeRecord, writeRecord } from "./worktree-record.ts";
+
+/** The steps after git has let go of a worktree. Each can be run again. */
+export async function finishRemoval(
+  checkout: Repo,
+  place: Place,
+  record: WorktreeRecord,
+  provenRefs?: Ref[],
+): Promise<Removed["leftovers"]> {
+  const [aside, folder] = [asideFolder(place), leftoversFolder(place)];
+  const leftovers = record.leftovers ?? [];
+  for (const path of leftovers) {
+    if (!exists(onDisk(aside, path))) continue;
+    await mkdir(onDisk(folder, parentOf(path)), { recursive: true });
+    await rename(onDisk(aside, path), onDisk(folder, path));
+    reached("removal:left-over");
+  }
+  await reconnectSubmodules(place);
+  await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(place), baseRef(place)])));
+  reached("removal:refs-deleted");
+  if (exists(aside)) await rename(aside, trashFolder(place));
+  reached("removal:trashed");
+  await writeRecord(place, { ...record, state: "removed", leftovers: undefined });
+  reached("removal:recorded");
+  const bytes = await diskUse(folder);
+  deleteInBackground(trashFolder(place));
+  if (!exists(folder)) return undefined;
+  return { folder, bytes, paths: listPaths(leftovers.map((path) => describePath(folder, path))) };
+}

@@ -1,0 +1,113 @@
+// Copies the ignored paths that an agent lists under `worktreeIncludes` into a new worktree.
+import { existsSync, lutimesSync, readlinkSync, realpathSync, symlinkSync, unlinkSync } from "node:fs";
+import { matchesGlob, relative, resolve } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import {
+  type GitPath,
+  isUnder,
+  nameOf,
+  onDisk,
+  parentOf,
+  toGitPath,
+  toText,
+  upwardsFrom,
+  within,
+} from "../git/git-path.ts";
+import { packPaths } from "../git/path-list.ts";
+import { type Effort, paced } from "../system/effort.ts";
+import { exists, isFolder, isLink, modeAt, statOf, TICK_MS } from "../system/file-stats.ts";
+import { copyAll, walk } from "./copier.ts";
+import { statAll } from "./folders.ts";
+import { type Included, NOTHING_INCLUDED } from "./worktree-record.ts";
+
+const DEPENDENCY_FOLDERS = new Set(["node_modules", ".venv", "venv", "vendor", "Pods"]);
+const GLOB = /[*?[{]/;
+
+const isEnvironment = (root: string, folder: GitPath): boolean => exists(onDisk(root, within(folder, "pyvenv.cfg")));
+
+/** The paths that the patterns name, among the ignored ones and inside them. */
+async function findIncluded(root: string, ignored: GitPath[], patterns: string[]): Promise<GitPath[]> {
+  const matched = new Set<GitPath>();
+  for (const written of patterns) {
+    const pattern = written.replace(/^(\.\/)+|\/+$/g, "");
+    const literal = toGitPath(pattern);
+    const names = (path: GitPath): boolean =>
+      path === literal || (GLOB.test(pattern) && matchesGlob(toText(path), pattern));
+    for (const path of ignored) {
+      // Each package of a workspace has its own.
+      if (names(path) || (pattern === "node_modules" && nameOf(path) === pattern)) matched.add(path);
+      // A folder that ignores its own content, as a virtual environment does, is not itself ignored.
+      else if (nameOf(path) === "pyvenv.cfg" && names(parentOf(path))) matched.add(parentOf(path));
+    }
+    // A pattern such as "build/*.json" reaches into an ignored folder. One that starts with a wildcard does not.
+    const parts = literal.split("/");
+    const firstGlob = parts.findIndex((part) => GLOB.test(part));
+    const start = parts.slice(0, firstGlob < 0 ? -1 : firstGlob).join("/") as GitPath;
+    const throughFolders = upwardsFrom(start).every((folder) => isFolder(statOf(onDisk(root, folder)).mode));
+    if (!isUnder(start, new Set(ignored)) || !throughFolders) continue;
+    const enter = (folder: GitPath): boolean => {
+      if (names(folder)) matched.add(folder);
+      return !matched.has(folder) && (pattern.includes("**") || folder.split("/").length < parts.length);
+    };
+    for await (const { others } of walk(root, [start], { enter }))
+      for (const path of others.filter(names)) matched.add(path);
+  }
+  return [...matched].filter((path) => !isUnder(parentOf(path), matched)).sort();
+}
+
+export type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patterns: string[] };
+
+export async function copyIncludes(
+  { source, target, ignored, patterns }: IncludeRequest,
+  effort: Effort,
+): Promise<{ included: Included; skippedEnvironments: string[] }> {
+  const skippedEnvironments: string[] = [];
+  // A copied environment would import, and install into, the checkout's.
+  const copyable = (path: GitPath): boolean => {
+    const environment = isEnvironment(source, path);
+    if (environment) skippedEnvironments.push(toText(path));
+    return !environment;
+  };
+  const paths = (await findIncluded(source, ignored, patterns)).filter(copyable);
+  if (paths.length === 0) return { included: NOTHING_INCLUDED, skippedEnvironments };
+
+  let all = paths;
+  const folders = paths.filter((path) => isFolder(statOf(onDisk(source, path)).mode));
+  for await (const found of walk(source, folders, { signal: effort.signal }))
+    all = all.concat(found.folders, found.others);
+  const environments = new Set(all.filter((path) => path.endsWith("/pyvenv.cfg")).map(parentOf));
+  skippedEnvironments.push(...[...environments].map(toText));
+  all = all.filter((path) => !isUnder(path, environments));
+
+  const list = packPaths(all);
+  const stats = await statAll(source, list, effort.signal);
+  const from = Date.now() - TICK_MS;
+  await copyAll({ source, target, list, stats, latestMs: from - 1 }, effort);
+  await paced(all.entries(), ([row, path]) => isLink(modeAt(stats, row)) && aimLink(source, target, path, from - 1));
+  const until = Date.now() + 1;
+  // From here on, a write has a later change time than any copy.
+  await setTimeout(TICK_MS + 1);
+  return { included: { paths, from, until }, skippedEnvironments };
+}
+
+/** An absolute link into the checkout would make the child run the user's code in place of its own. */
+function aimLink(source: string, target: string, path: GitPath, mtimeMs: number): void {
+  const link = onDisk(target, path);
+  const destination = isLink(statOf(link).mode) ? readlinkSync(link) : "";
+  if (!destination.startsWith("/")) return;
+  const inside = [destination, existsSync(destination) ? realpathSync(destination) : destination]
+    .map((spelling) => relative(source, spelling))
+    .find((way) => way !== ".." && !way.startsWith("../"));
+  if (inside === undefined) return;
+  unlinkSync(link);
+  symlinkSync(resolve(target, inside), link);
+  lutimesSync(link, mtimeMs / 1000, mtimeMs / 1000);
+}
+
+/** The dependency folders that the checkout has and the worktree lacks. */
+export function missingDependencies(target: string, ignored: GitPath[]): string[] {
+  const folders = ignored.map((path) =>
+    nameOf(path) === "pyvenv.cfg" ? parentOf(path) : DEPENDENCY_FOLDERS.has(nameOf(path)) && path,
+  );
+  return folders.flatMap((folder) => (folder && !exists(onDisk(target, folder)) ? toText(folder) : [])).sort();
+}

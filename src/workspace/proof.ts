@@ -1,0 +1,167 @@
+// The proof that removing a worktree loses nothing. It trusts no cache, changes nothing, and gives every reason it finds.
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { LIMITS } from "../contract/limits.ts";
+import { listPaths } from "../contract/paths.ts";
+import type { KeepReason } from "../contract/worktrees.ts";
+import { listCommits } from "../git/commits.ts";
+import { diffTrees } from "../git/diff.ts";
+import { SKIP_WORKTREE, UNMERGED } from "../git/entry-table.ts";
+import { type GitPath, toText } from "../git/git-path.ts";
+import type { ObjectStore } from "../git/object-store.ts";
+import { type Change, type CommitId, MODE, sameEntry } from "../git/objects.ts";
+import { PathReader } from "../git/path-list.ts";
+import { readHeadReflog } from "../git/reflog.ts";
+import { type Ref, resolveNames } from "../git/refs.ts";
+import { allEnded, type Effort } from "../system/effort.ts";
+import { exists, modeAt } from "../system/file-stats.ts";
+import { stagedChanges } from "./identify.ts";
+import { describePath } from "./ignored.ts";
+import type { Attached } from "./registration.ts";
+import type { Held } from "./saved-results.ts";
+import { type Indexed, type Reading, readIndexed } from "./scan.ts";
+import { readWorktree, targetOf, type WorktreeReading } from "./worktree-reading.ts";
+
+export const OWN_REFS = ["refs/worktree", "refs/bisect", "refs/rewritten"];
+
+export type Subject = Attached & { store: ObjectStore; results: Held[]; ownRefs: Ref[] };
+
+export type Proof = {
+  reasons: KeepReason[];
+  indexed: Indexed;
+  /** `undefined` if the folder is gone. */
+  files: WorktreeReading | undefined;
+  /** Commits that only this worktree names. */
+  strays: CommitId[];
+};
+
+type Operation = Extract<KeepReason, { kind: "operation-under-way" }>["operation"];
+
+/** With reftable these are not files, so git is asked for them. */
+const SPECIAL_HEADS: Record<string, Operation | undefined> = {
+  HEAD: undefined,
+  // After the reflog expired, this can be the last name of a commit.
+  ORIG_HEAD: undefined,
+  MERGE_HEAD: "merge",
+  MERGE_AUTOSTASH: "merge",
+  CHERRY_PICK_HEAD: "cherry-pick",
+  REVERT_HEAD: "revert",
+};
+const OPERATION_FILES: Record<string, Operation> = {
+  "rebase-merge": "rebase",
+  "rebase-apply/rebasing": "rebase",
+  "rebase-apply/applying": "am",
+  sequencer: "cherry-pick",
+  BISECT_START: "bisect",
+};
+
+export async function prove(subject: Subject, effort: Effort & { write?: boolean }): Promise<Proof> {
+  const { worktree, ownRefs } = subject;
+  const store = effort.write ? subject.store : undefined;
+  const [files, history] = await allEnded([
+    exists(worktree.top) ? readWorktree(subject, { ...effort, store, exact: true }) : undefined,
+    checkHistory(subject),
+  ]);
+  const indexed = files?.reading.memory ?? (await readIndexed(targetOf(subject)));
+  const reasons = [...(await checkContent(subject, indexed, files)), ...history.reasons];
+  if (ownRefs.length > 0) reasons.push({ kind: "own-refs", refs: listPaths(ownRefs.map(({ name }) => name)) });
+  if (exists(join(worktree.gitDir, "locked"))) reasons.push({ kind: "locked" });
+  return { reasons, indexed, files, strays: history.strays };
+}
+
+async function checkContent(
+  subject: Subject,
+  indexed: Indexed,
+  files: WorktreeReading | undefined,
+): Promise<KeepReason[]> {
+  const { worktree } = subject;
+  const onDisk = new Map(files?.changes.map(({ path, after }) => [path, after]));
+  // Staged content is safe if the file has it too: the file is then judged on its own.
+  const staged = stagedChanges(indexed).filter(
+    ({ path, before, after }) => after && !sameEntry(after, before) && !sameEntry(after, onDisk.get(path)),
+  );
+  const unsaved = await inNoResult(subject, [...(files?.changes ?? []), ...staged]);
+  const unsavedOf = (changes: Change[]): GitPath[] =>
+    changes.filter((change) => unsaved.has(change)).map(({ path }) => path);
+
+  const found = {
+    "changed-files": [...unsavedOf(files?.changes ?? []), ...(files?.heldBack ?? [])],
+    "staged-content": [...unsavedOf(staged).filter((path) => !files?.withheld.has(path)), ...unmergedPaths(indexed)],
+    "submodule-files": [...(files?.submodules ?? []), ...(files ? missingSubmodules(files.reading) : [])],
+    "outside-git": files?.foreign ?? [],
+  };
+  const modules = join(worktree.gitDir, "modules");
+  // After `git submodule deinit` the folder is empty, and the submodule's commits are still here.
+  if (found["submodule-files"].length === 0 && exists(modules)) {
+    found["submodule-files"] = readdirSync(modules, "latin1") as GitPath[];
+  }
+  return Object.entries(found).flatMap(([kind, paths]) => {
+    const describe = (path: GitPath): string =>
+      kind === "outside-git" ? describePath(worktree.top, path) : toText(path);
+    return paths.length === 0 ? [] : { kind: kind as keyof typeof found, paths: listPaths(paths.map(describe)) };
+  });
+}
+
+/** Those of the changes to the base that no result, earlier base or saved commit of the child has as well. */
+async function inNoResult({ worktree, record, results }: Subject, changes: Change[]): Promise<Set<Change>> {
+  const unsaved = new Set(changes);
+  const saved = new Set(
+    results.toReversed().flatMap(({ commit, head, base }) => [commit, ...(head ? [head] : []), base]),
+  );
+  for (const commit of saved) {
+    if (unsaved.size === 0) break;
+    const theirs = new Map((await diffTrees(worktree, record.base, commit)).map(({ path, after }) => [path, after]));
+    for (const change of unsaved) {
+      if (theirs.has(change.path) && sameEntry(theirs.get(change.path), change.after)) unsaved.delete(change);
+    }
+  }
+  return unsaved;
+}
+
+export function unmergedPaths({ table }: Indexed): GitPath[] {
+  const paths = new PathReader(table);
+  const unmerged: GitPath[] = [];
+  for (let row = 0; row < table.count; row++) if (table.flags[row] & UNMERGED) unmerged.push(paths.at(row));
+  return unmerged;
+}
+
+/** Even one that was never set up has an empty folder. Without it, the name may have been misread. */
+function missingSubmodules({ memory: { table }, trackedStats }: Reading): GitPath[] {
+  const paths = new PathReader(table);
+  const missing: GitPath[] = [];
+  for (let row = 0; row < table.count; row++) {
+    const expected = table.modes[row] === MODE.submodule && !(table.flags[row] & SKIP_WORKTREE);
+    if (expected && modeAt(trackedStats, row) === 0) missing.push(paths.at(row));
+  }
+  return missing;
+}
+
+async function checkHistory({ worktree, record, results, store }: Subject): Promise<Pick<Proof, "reasons" | "strays">> {
+  const { gitDir } = worktree;
+  const place = { top: gitDir, gitDir };
+  const [reflog, heads] = await allEnded([readHeadReflog(worktree), resolveNames(place, Object.keys(SPECIAL_HEADS))]);
+  const reasons: KeepReason[] = [];
+  if ("unreadable" in reflog) reasons.push({ kind: "history-unknown", why: reflog.unreadable });
+
+  const saved = [record.base, ...results.map(({ commit }) => commit)];
+  const named = new Set([...heads, ...("commits" in reflog ? reflog.commits : [])] as (CommitId | undefined)[]);
+  const others = [...named].filter((commit): commit is CommitId => commit !== undefined && !saved.includes(commit));
+  // A commit that is already gone cannot be lost any more.
+  const pruned = await store.missing(others);
+  const strays = await store.unreachable(
+    others.filter((commit) => !pruned.includes(commit)),
+    saved,
+  );
+  if (strays.length > 0) {
+    const commits = (await listCommits(place, strays, saved)).reverse();
+    const omitted = Math.max(0, commits.length - LIMITS.listedPaths);
+    reasons.push({ kind: "unsaved-commits", commits: commits.slice(0, LIMITS.listedPaths), omitted });
+  }
+
+  const underWay = new Set([
+    ...Object.values(SPECIAL_HEADS).filter((_, n) => heads[n]),
+    ...Object.entries(OPERATION_FILES).map(([file, operation]) => (exists(join(gitDir, file)) ? operation : undefined)),
+  ]);
+  for (const operation of underWay) if (operation) reasons.push({ kind: "operation-under-way", operation });
+  return { reasons, strays };
+}

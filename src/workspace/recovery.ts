@@ -1,0 +1,47 @@
+import { rename } from "node:fs/promises";
+import { join } from "node:path";
+import { openRepo } from "../git/repo.ts";
+import { exists } from "../system/file-stats.ts";
+import { finishRemoval } from "./finish-removal.ts";
+import { asideFolder, type Place, trashFolder, worktreePath } from "./places.ts";
+import { eraseRegistration, findGitDir } from "./registration.ts";
+import { releaseReservation } from "./reservation.ts";
+import { deleteInBackground } from "./trash.ts";
+import { readRecord, updateRecord } from "./worktree-record.ts";
+
+/** Puts a worktree back as it was before its removal began. */
+export async function undoRemoval(place: Place): Promise<void> {
+  if (exists(asideFolder(place))) await rename(asideFolder(place), worktreePath(place));
+  await updateRecord(place, { state: "ready", leftovers: undefined });
+}
+
+/** Finishes or undoes a step that a crash or a failure left halfway. Only for a worktree that nobody is using. */
+export async function recoverWorktree(place: Place): Promise<"none" | "ready" | "removed"> {
+  const record = await readRecord(place);
+  switch (record?.state) {
+    case undefined:
+      return "none";
+    case "reserved":
+      await releaseReservation(place);
+      return "none";
+    case "ready":
+      return "ready";
+    case "removing":
+      await undoRemoval(place);
+      return "ready";
+    case "proven": {
+      const checkout = await openRepo(place.checkout);
+      const gitDir = await findGitDir(checkout, place, record.registration);
+      if (gitDir && ["HEAD", "commondir", "index"].every((name) => exists(join(gitDir, name)))) {
+        await undoRemoval(place);
+        return "ready";
+      }
+      if (gitDir) await eraseRegistration(checkout, place);
+      await finishRemoval(checkout, place, record);
+      return "removed";
+    }
+    case "removed":
+      if (exists(trashFolder(place))) deleteInBackground(trashFolder(place));
+      return "removed";
+  }
+}

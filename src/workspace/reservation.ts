@@ -1,0 +1,102 @@
+import { rm, statfs } from "node:fs/promises";
+import { CrewError } from "../contract/errors.ts";
+import { type EntryTable, editTable } from "../git/entry-table.ts";
+import type { CommitId } from "../git/objects.ts";
+import { openStore } from "../git/open-store.ts";
+import { deleteRefs, listRefs } from "../git/refs.ts";
+import { openRepo } from "../git/repo.ts";
+import { allEnded, type Effort } from "../system/effort.ts";
+import { exists, rowCount, sizeAt } from "../system/file-stats.ts";
+import { makePrivateFolder, removeIfEmpty } from "../system/files.ts";
+import { reached } from "../system/steps.ts";
+import { asWorkspaceError } from "./failure.ts";
+import { baseRef, type Place, worktreePath, worktreeRecordPath } from "./places.ts";
+import { eraseRegistration, realWorktreePath } from "./registration.ts";
+import { forgetScan, type Reading } from "./scan.ts";
+import { mebibytes, type Snapshot, takeSnapshot } from "./snapshot.ts";
+import { deleteFolder } from "./trash.ts";
+import { NOTHING_INCLUDED, readRecord, writeRecord } from "./worktree-record.ts";
+
+export type WorktreeRequest = { place: Place; includes: string[] };
+
+/** What the worktrees of one call start from. */
+export type Base = {
+  commit: CommitId;
+  snapshot: Snapshot;
+  /** The snapshot's entries, each with the stat data of the checkout's file that holds it. */
+  table: EntryTable;
+  requests: WorktreeRequest[];
+};
+
+/** Takes one snapshot for all requests, and gives each a ref that keeps it from `git gc`. All or nothing. */
+export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effort = {}): Promise<Base> {
+  const places = requests.map(({ place }) => place);
+  await Promise.all(places.map(clearPlace));
+  const repo = await openRepo(places[0].checkout);
+  try {
+    const snapshot = await takeSnapshot(repo, { ...effort, admit: (reading) => requireRoom(reading, places) });
+    const store = await openStore(repo);
+    const reserve = async (place: Place): Promise<void> => {
+      await writeRecord(place, {
+        version: 1,
+        state: "reserved",
+        checkout: repo.top,
+        subfolder: repo.subfolder,
+        base: snapshot.commit,
+        origin: repo.head,
+        included: NOTHING_INCLUDED,
+        skippedEnvironments: [],
+        missingDependencies: [],
+        results: [],
+      });
+      reached("reservation:recorded");
+      await store.createRef(baseRef(place), snapshot.commit, { replace: true });
+      reached("reservation:held");
+    };
+    const [table] = await allEnded([
+      editTable(snapshot.reading.memory.table, snapshot.edits),
+      allEnded(places.map(reserve)),
+    ]);
+    effort.signal?.throwIfAborted();
+    return { commit: snapshot.commit, snapshot, table, requests };
+  } catch (error) {
+    await Promise.allSettled(places.map(releaseReservation));
+    throw asWorkspaceError(error, `Could not take a snapshot of ${repo.top}`, effort.signal);
+  }
+}
+
+async function clearPlace(place: Place): Promise<void> {
+  const record = await readRecord(place);
+  if (record?.state === "reserved") return releaseReservation(place);
+  if (!record && !exists(worktreePath(place))) return;
+  const message = `${place.folder} already holds the work of a child named ${place.name}. Choose another name.`;
+  throw new CrewError({ code: "NAME_TAKEN", reason: "folder-in-use", message });
+}
+
+async function requireRoom({ trackedStats, untrackedStats }: Reading, places: Place[]): Promise<void> {
+  await makePrivateFolder(places[0].folder);
+  const { bavail, bsize, blocks } = await statfs(places[0].folder);
+  let bytes = 0;
+  for (const rows of [trackedStats, untrackedStats]) {
+    for (let row = 0; row < rowCount(rows); row++) bytes += Math.ceil(sizeAt(rows, row) / 4096) * 4096;
+  }
+  // Some virtual file systems give no size at all.
+  if (blocks === 0 || bytes * places.length <= bavail * bsize) return;
+  const message = `The worktrees need ${mebibytes(bytes * places.length)}, and the disk of ${places[0].folder} has ${mebibytes(bavail * bsize)} free. Free some space, for example with /crew remove, or ask for fewer at once.`;
+  throw new CrewError({ code: "LIMIT_EXCEEDED", reason: "disk-full", message });
+}
+
+/** Takes back all that was made for a worktree that never became ready. No child has worked in such a one. */
+export async function releaseReservation(place: Place): Promise<void> {
+  const record = await readRecord(place);
+  if (record?.state === "reserved") {
+    const checkout = await openRepo(place.checkout);
+    // Git makes the folder before it makes an entry that points there.
+    if (exists(worktreePath(place))) await eraseRegistration(checkout, place);
+    forgetScan(await realWorktreePath(place));
+    await deleteFolder(worktreePath(place));
+    await deleteRefs(checkout, await listRefs(checkout, [baseRef(place)]));
+    await rm(worktreeRecordPath(place));
+  }
+  await removeIfEmpty(place.folder);
+}

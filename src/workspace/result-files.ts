@@ -1,0 +1,41 @@
+// The files that hold a result once its ref is gone: the patch, and a bundle of the child's own commits.
+import { createHash } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import { writePatch } from "../git/diff.ts";
+import type { CommitId } from "../git/objects.ts";
+import type { Repo } from "../git/repo.ts";
+import { asLines, runGit } from "../git/run.ts";
+import { unlessGone, writeWhole } from "../system/files.ts";
+
+/** `undefined` for a file that is not there. */
+export async function digestOf(file: string): Promise<string | undefined> {
+  const digest = createHash("sha256");
+  return unlessGone(pipeline(createReadStream(file), digest).then(() => digest.digest("hex")));
+}
+
+export async function savePatch(
+  repo: Repo,
+  file: string,
+  base: CommitId,
+  commit: CommitId,
+): Promise<string | undefined> {
+  await writeWhole(file, ({ fd }) => writePatch(repo, base, commit, fd));
+  return digestOf(file);
+}
+
+/** It needs only the user's own commit `origin`, so it still opens when the snapshot is gone. `git bundle` would want a ref. */
+export async function saveBundle(
+  repo: Repo,
+  file: string,
+  origin: CommitId | undefined,
+  head: CommitId,
+): Promise<string | undefined> {
+  const signature = repo.format === "sha1" ? ["# v2 git bundle"] : ["# v3 git bundle", `@object-format=${repo.format}`];
+  await writeWhole(file, async (draft) => {
+    await draft.writeFile(asLines([...signature, ...(origin ? [`-${origin} `] : []), `${head} HEAD`, ""]));
+    const input = asLines([head, ...(origin ? [`^${origin}`] : [])]);
+    await runGit(repo, ["pack-objects", "--revs", "--stdout", "--quiet"], { input, outputFd: draft.fd });
+  });
+  return digestOf(file);
+}

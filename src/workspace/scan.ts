@@ -1,0 +1,161 @@
+// One scan serves the snapshot, the watch on the checkout, the capture and the proof. It reads no file's content.
+import { join } from "node:path";
+import PQueue from "p-queue";
+import { withIgnoreRules } from "../git/check-ignore.ts";
+import { isOn, userRuleFiles } from "../git/config.ts";
+import { diffIndex } from "../git/diff.ts";
+import { type EntryTable, entryAt, SKIP_WORKTREE } from "../git/entry-table.ts";
+import { type GitPath, isUnder, nameOf } from "../git/git-path.ts";
+import { type AbsentRules, indexPath, readIndex, withRulesIndex } from "../git/index-file.ts";
+import { type CommitId, EMPTY_TREE, type Entry } from "../git/objects.ts";
+import { PathReader } from "../git/path-list.ts";
+import type { Repo } from "../git/repo.ts";
+import { allEnded } from "../system/effort.ts";
+import { type FileStat, ROW, type StatRows, sameStat, stampOf, statOf } from "../system/file-stats.ts";
+import { Folders, type Layout, statAll } from "./folders.ts";
+import { isRuleFile } from "./scan-jobs.ts";
+
+export type Target = {
+  repo: Repo;
+  /** The commit that changes are told against. */
+  reference: CommitId | undefined;
+  /** Paths that count as ignored whatever the rules say. */
+  alsoIgnored?: ReadonlySet<GitPath>;
+};
+
+/** What git's index says. */
+export type Indexed = {
+  table: EntryTable;
+  /** The paths where the index differs from the reference, with the reference's entry. */
+  staged: ReadonlyMap<GitPath, Entry | undefined>;
+};
+
+/** What is remembered of a working tree for as long as its index, its settings and its rules stay the same. */
+export type Memory = Indexed & {
+  absentRules: AbsentRules;
+  folders: Folders;
+  /** Files that differ from the index, as they were last hashed. */
+  hashed: Map<GitPath, { stat: FileStat; entry: Entry }>;
+};
+
+export type Reading = Target & {
+  memory: Memory;
+  layout: Layout;
+  /** One row for each of the table, and of `layout.untracked`. */
+  trackedStats: StatRows;
+  untrackedStats: StatRows;
+};
+
+export async function readIndexed({ repo, reference }: Target, signal?: AbortSignal): Promise<Indexed> {
+  for (;;) {
+    const before = statOf(indexPath(repo));
+    const [table, changes] = await allEnded([
+      readIndex(repo),
+      diffIndex(repo, reference ?? EMPTY_TREE[repo.format], signal),
+    ]);
+    // Both must have read the same index, and an editor's `git status` may replace it at any moment.
+    if (!sameStat(before, statOf(indexPath(repo)))) continue;
+    return { table, staged: new Map(changes.map(({ path, before }) => [path, before])) };
+  }
+}
+
+function absentRulesOf(table: EntryTable): AbsentRules {
+  const paths = new PathReader(table);
+  const rules = new Map<GitPath, Entry>();
+  for (let row = 0; row < table.count; row++) {
+    if (table.flags[row] & SKIP_WORKTREE && isRuleFile(nameOf(paths.at(row))))
+      rules.set(paths.at(row), entryAt(table, row));
+  }
+  return rules;
+}
+
+/** All that a memory rests on, apart from what lies in the working tree. */
+function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
+  const ruleFiles = [
+    ...["exclude", "attributes"].map((name) => join(repo.commonDir, "info", name)),
+    ...userRuleFiles(repo.config, repo.top),
+  ];
+  const { ctimeMs, ino, size } = statOf(indexPath(repo));
+  return JSON.stringify([reference, [...repo.config], [...alsoIgnored], ctimeMs, ino, size, ruleFiles.map(stampOf)]);
+}
+
+export class Scan {
+  readonly #turns = new PQueue({ concurrency: 1 });
+  #remembered: { premises: string; memory: Memory } | undefined;
+
+  read(target: Target, signal?: AbortSignal): Promise<Reading> {
+    return this.#turns.add(async () => {
+      const premises = premisesOf(target);
+      let memory = this.#remembered?.premises === premises ? this.#remembered.memory : undefined;
+      // A scan that fails halfway leaves nothing to trust.
+      this.#remembered = undefined;
+      for (; ; memory = undefined) {
+        memory ??= await learn(target, signal);
+        const reading = await look(target, memory, signal);
+        if (!reading) continue;
+        this.#remembered = { premises, memory };
+        return reading;
+      }
+    });
+  }
+}
+
+async function learn(target: Target, signal?: AbortSignal): Promise<Memory> {
+  const indexed = await readIndexed(target, signal);
+  const composeNames = process.platform === "darwin" && isOn(target.repo.config, "core.precomposeunicode");
+  const folders = new Folders(indexed.table, composeNames);
+  return { ...indexed, absentRules: absentRulesOf(indexed.table), folders, hashed: new Map() };
+}
+
+function look(target: Target, memory: Memory, signal?: AbortSignal): Promise<Reading | undefined> {
+  const { repo, alsoIgnored = new Set() } = target;
+  return withRulesIndex(repo, memory.absentRules, (index) =>
+    withIgnoreRules(repo, { index, signal }, (gitIgnores) =>
+      lookWith(target, memory, signal, async (paths) =>
+        (await gitIgnores(paths)).map((ignored, n) => ignored || isUnder(paths[n], alsoIgnored)),
+      ),
+    ),
+  );
+}
+
+/** The same working tree in its new place, without asking git: a new name counts as untracked. */
+export function lookAgain(reading: Reading, top: string): Promise<Reading | undefined> {
+  const ignored = new Set(reading.layout.ignored);
+  const target = { ...reading, repo: { ...reading.repo, top } };
+  return lookWith(target, reading.memory, undefined, async (paths) => paths.map((path) => ignored.has(path)));
+}
+
+/** `undefined` when the rules changed since `memory` was made. */
+async function lookWith(
+  target: Target,
+  memory: Memory,
+  signal: AbortSignal | undefined,
+  areIgnored: (paths: GitPath[]) => Promise<boolean[]>,
+): Promise<Reading | undefined> {
+  const root = target.repo.top;
+  const listUntracked = async (): Promise<Pick<Reading, "layout" | "untrackedStats"> | undefined> => {
+    const layout = await memory.folders.read({ root, areIgnored, signal });
+    return layout && { layout, untrackedStats: await statAll(root, layout.untracked, signal) };
+  };
+  const [listed, trackedStats] = await allEnded([listUntracked(), statAll(root, memory.table, signal)]);
+  if (!listed) return undefined;
+  // `lstat` finds a file through a folder that became a link, or under another letter case.
+  for (const [from, to] of listed.layout.gone) trackedStats.fill(0, from * ROW, to * ROW);
+  return { ...target, ...listed, memory, trackedStats };
+}
+
+const KEPT_SCANS = 10;
+const scans = new Map<string, Scan>();
+
+/** The scan of a working tree. Only the most recently used are kept, so memory does not grow with their number. */
+export function scanOf(top: string): Scan {
+  const scan = scans.get(top) ?? new Scan();
+  scans.delete(top);
+  scans.set(top, scan);
+  for (const oldest of [...scans.keys()].slice(0, -KEPT_SCANS)) scans.delete(oldest);
+  return scan;
+}
+
+export function forgetScan(top: string): void {
+  scans.delete(top);
+}

@@ -1,0 +1,60 @@
+import { CrewError } from "../contract/errors.ts";
+import { LIMITS } from "../contract/limits.ts";
+import { toText } from "../git/git-path.ts";
+import type { CommitId, TreeId } from "../git/objects.ts";
+import { openStore } from "../git/open-store.ts";
+import type { Repo } from "../git/repo.ts";
+import { allEnded, type Effort } from "../system/effort.ts";
+import { reached } from "../system/steps.ts";
+import { type Identified, readAndIdentify } from "./identify.ts";
+import { type Bulk, findOversize } from "./oversize.ts";
+import { type Reading, scanOf } from "./scan.ts";
+
+/** A checkout as it is on disk, as a commit. No ref holds it yet. */
+export type Snapshot = Identified & { commit: CommitId; tree: TreeId };
+
+export function readCheckout(repo: Repo, signal?: AbortSignal): Promise<Reading> {
+  return scanOf(repo.top).read({ repo, reference: repo.head }, signal);
+}
+
+/** `admit` may refuse the checkout by throwing, before anything is hashed. */
+export async function takeSnapshot(
+  repo: Repo,
+  effort: Effort & { admit?: (reading: Reading) => Promise<void> } = {},
+): Promise<Snapshot> {
+  const readAdmitted = async (): Promise<Reading> => {
+    const reading = await readCheckout(repo, effort.signal);
+    refuseOversize(await findOversize(reading));
+    await effort.admit?.(reading);
+    return reading;
+  };
+  const [store, first] = await allEnded([openStore(repo), readAdmitted()]);
+  const readings = [first];
+  reached("snapshot:scanned");
+  const identified = await readAndIdentify(async () => readings.pop() ?? readAdmitted(), { ...effort, store });
+  reached("snapshot:hashed");
+  effort.signal?.throwIfAborted();
+  const tree = await store.editTree(repo.head, identified.changes);
+  const parents = repo.head ? [repo.head] : [];
+  const commit =
+    repo.head && identified.changes.length === 0
+      ? repo.head
+      : await store.writeCommit({ tree, parents, message: "Snapshot of the checkout, with its uncommitted work\n" });
+  reached("snapshot:committed");
+  return { ...identified, commit, tree };
+}
+
+export const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20).toLocaleString("en")} MiB`;
+
+function refuseOversize(oversize: Bulk[]): void {
+  if (oversize.length === 0) return;
+  const largest = oversize
+    .slice(0, 5)
+    .map(
+      ({ path, bytes, files }) =>
+        `${JSON.stringify(toText(path))} (${files > 1 ? `${files} files, ` : ""}${mebibytes(bytes)})`,
+    );
+  const limits = `${mebibytes(LIMITS.untrackedFileBytes)} a file, and ${mebibytes(LIMITS.untrackedBytes)} or ${LIMITS.untrackedFiles.toLocaleString("en")} files in all`;
+  const message = `The checkout has more untracked content than a snapshot takes (${limits}). The largest: ${largest.join(", ")}. Add them to .gitignore or .git/info/exclude, then try again.`;
+  throw new CrewError({ code: "LIMIT_EXCEEDED", reason: "untracked-too-large", message });
+}

@@ -1,0 +1,109 @@
+import { messageOf } from "../contract/errors.ts";
+import { listPaths, type Paths } from "../contract/paths.ts";
+import { type GitPath, toText } from "../git/git-path.ts";
+import { type PathList, PathReader, packPaths } from "../git/path-list.ts";
+import { listRefs } from "../git/refs.ts";
+import { openRepo } from "../git/repo.ts";
+import { allEnded, paced } from "../system/effort.ts";
+import { ABSENT, type FileStat, modeAt, type StatRows, sameRow, sameStat, statAt } from "../system/file-stats.ts";
+import { statAll } from "./folders.ts";
+import type { SessionPlace } from "./places.ts";
+import type { Reading } from "./scan.ts";
+import { readCheckout } from "./snapshot.ts";
+
+export type CheckoutChanges = {
+  sourceChanges: Paths | { error: string };
+  /** What `refs/stash` names now, or "" for nothing. Set only if that changed. */
+  stash?: string;
+};
+
+/** Sorted paths and their stat data. */
+export type Sheet = { list: PathList; stats: StatRows };
+
+export function sheetsOf({ memory, trackedStats, layout, untrackedStats }: Reading): Sheet[] {
+  return [
+    { list: memory.table, stats: trackedStats },
+    { list: layout.untracked, stats: untrackedStats },
+  ];
+}
+
+/** The paths whose stat data differs. One may have moved between sheets, as `git add` moves it. */
+export async function changedBetween(before: Sheet[], after: Sheet[]): Promise<GitPath[]> {
+  const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
+  for (const [n, old] of before.entries()) await collectUnlike(old, after[n], was, is);
+  const paths = new Set([...was.keys(), ...is.keys()]);
+  return [...paths].filter((path) => !sameStat(was.get(path) ?? ABSENT, is.get(path) ?? ABSENT));
+}
+
+async function collectUnlike(
+  old: Sheet,
+  now: Sheet,
+  was: Map<GitPath, FileStat>,
+  is: Map<GitPath, FileStat>,
+): Promise<void> {
+  const [oldPaths, newPaths] = [new PathReader(old.list), new PathReader(now.list)];
+  const note = (stats: Map<GitPath, FileStat>, sheet: Sheet, paths: PathReader, row: number): void => {
+    if (modeAt(sheet.stats, row) !== 0) stats.set(paths.at(row), statAt(sheet.stats, row));
+  };
+  let newRow = 0;
+  await paced(Array(oldPaths.count).keys(), (oldRow) => {
+    if (old.list !== now.list) {
+      const path = oldPaths.at(oldRow);
+      while (newRow < newPaths.count && newPaths.at(newRow) < path) note(is, now, newPaths, newRow++);
+      if (newRow === newPaths.count || newPaths.at(newRow) !== path) return note(was, old, oldPaths, oldRow);
+    }
+    if (sameRow(old.stats, oldRow, now.stats, newRow++)) return;
+    note(was, old, oldPaths, oldRow);
+    note(is, now, newPaths, newRow - 1);
+  });
+  while (newRow < newPaths.count) note(is, now, newPaths, newRow++);
+}
+
+type Observation = { sheets: Sheet[]; stash: string };
+
+async function observeNow(checkout: string): Promise<Observation> {
+  const repo = await openRepo(checkout);
+  const [reading, [stash]] = await allEnded([readCheckout(repo), listRefs(repo, ["refs/stash"])]);
+  const foreign = packPaths(reading.layout.foreign.toSorted());
+  return {
+    sheets: [...sheetsOf(reading), { list: foreign, stats: await statAll(repo.top, foreign) }],
+    stash: stash?.id ?? "",
+  };
+}
+
+const observing = new Map<string, { current: Promise<unknown>; next?: Promise<Observation> }>();
+
+/** Callers share an observation that has not begun, so that the workers of one call pay for one or two. */
+function observe(checkout: string): Promise<Observation> {
+  const line = observing.get(checkout) ?? { current: Promise.resolve() };
+  observing.set(checkout, line);
+  line.next ??= line.current.then(() => {
+    line.next = undefined;
+    const observation = observeNow(checkout);
+    line.current = observation.then(ignore, ignore);
+    return observation;
+  });
+  return line.next;
+}
+
+function ignore(): void {}
+
+/** Tells which files of the checkout changed during a run, by stat data alone. Neither step rejects. */
+export async function watchCheckout({ checkout }: SessionPlace): Promise<{ finish(): Promise<CheckoutChanges> }> {
+  const start = observe(checkout);
+  await Promise.allSettled([start]);
+  return {
+    async finish() {
+      try {
+        const [before, after] = [await start, await observe(checkout)];
+        const changed = await changedBetween(before.sheets, after.sheets);
+        return {
+          sourceChanges: listPaths(changed.map(toText)),
+          ...(before.stash !== after.stash && { stash: after.stash }),
+        };
+      } catch (error) {
+        return { sourceChanges: { error: messageOf(error) } };
+      }
+    },
+  };
+}

@@ -1,0 +1,130 @@
+import { rmSync } from "node:fs";
+import { mkdir, symlink } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
+import { entryAt, SKIP_WORKTREE } from "../git/entry-table.ts";
+import { checkOutEntries } from "../git/filters.ts";
+import { type GitPath, onDisk } from "../git/git-path.ts";
+import { indexPath, writeIndex } from "../git/index-file.ts";
+import { newIndexStats } from "../git/index-writer.ts";
+import { type Entry, MODE } from "../git/objects.ts";
+import { PathReader, sharedBytes } from "../git/path-list.ts";
+import type { Repo } from "../git/repo.ts";
+import { type Effort, paced } from "../system/effort.ts";
+import { ABSENT, exists, FOLDER, modeAt, newStatRows, putStat, ROW } from "../system/file-stats.ts";
+import { reached } from "../system/steps.ts";
+import { copyAll } from "./copier.ts";
+import { asWorkspaceError } from "./failure.ts";
+import { copyIncludes, missingDependencies } from "./includes.ts";
+import type { Place } from "./places.ts";
+import { type Attached, attach, register, worktreeRepo } from "./registration.ts";
+import { type Base, releaseReservation } from "./reservation.ts";
+import { scanOf } from "./scan.ts";
+import { targetOf } from "./worktree-reading.ts";
+import { updateRecord } from "./worktree-record.ts";
+
+export type ReadyWorktree = {
+  path: string;
+  /** The same subfolder as the one that Pi runs in. */
+  cwd: string;
+  /** The top of the user's checkout. */
+  checkout: string;
+  baseCommit: string;
+  /** Python environments that `worktreeIncludes` named, and that were not copied. */
+  skippedEnvironments: string[];
+  /** Dependency folders that the checkout has and the worktree lacks. */
+  missingDependencies: string[];
+};
+
+/** Git reads a file again if it is from the same second as the index. */
+const BEFORE_THE_INDEX_MS = 2000;
+
+/** Makes a reserved worktree. After a failure or a cancel nothing is left, not even the reservation. */
+export async function createWorktree(place: Place, base: Base, effort: Effort = {}): Promise<ReadyWorktree> {
+  const { repo: checkout, layout } = base.snapshot.reading;
+  try {
+    const gitDir = await register(checkout, place, base.commit, effort.signal);
+    reached("worktree:registered");
+    const worktree = await worktreeRepo(checkout, place, gitDir);
+    // git-crypt looks for its key in the worktree's own git directory, so the child's git would fail without this.
+    const keys = join(checkout.gitDir, "git-crypt");
+    if (exists(keys)) await symlink(keys, join(gitDir, "git-crypt"));
+    await fill(worktree, base, effort);
+
+    const patterns = base.requests.find((request) => request.place.folder === place.folder)?.includes ?? [];
+    const copies = await copyIncludes(
+      { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns },
+      effort,
+    );
+    await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
+    reached("worktree:filled");
+    effort.signal?.throwIfAborted();
+    const missing = missingDependencies(worktree.top, layout.ignored);
+    const record = await updateRecord(place, {
+      ...copies,
+      missingDependencies: missing,
+      state: "ready",
+      registration: basename(gitDir),
+    });
+    reached("worktree:ready");
+    const attached = { checkout, worktree, record };
+    // While the child waits for its model, so that the capture finds the scan warm. The capture reports any failure.
+    scanOf(worktree.top)
+      .read(targetOf(attached))
+      .catch(() => {});
+    return describe(attached);
+  } catch (error) {
+    await releaseReservation(place).catch(() => {});
+    throw asWorkspaceError(error, `Could not make the worktree of ${place.name}`, effort.signal);
+  }
+}
+
+/** Copies the checkout's files, which are already inflated and filtered, and writes an index that knows the copies. */
+async function fill(worktree: Repo, { snapshot, table }: Base, effort: Effort): Promise<void> {
+  const { repo: checkout, memory, trackedStats } = snapshot.reading;
+  const [paths, indexed] = [new PathReader(table), new PathReader(memory.table)];
+  const sources = newStatRows(table.count);
+  sources.set(table.stats.subarray(0, table.count * ROW));
+  const flags = sharedBytes(table.count);
+  const uncopied: number[] = [];
+  await paced(Array(table.count).keys(), (row) => {
+    if (table.flags[row] & SKIP_WORKTREE && modeAt(trackedStats, indexed.find(paths.at(row))) === 0) {
+      flags[row] = SKIP_WORKTREE;
+      putStat(sources, row, ABSENT);
+    } else if (table.modes[row] === MODE.submodule) putStat(sources, row, FOLDER);
+    else if (modeAt(sources, row) === 0) uncopied.push(row);
+  });
+
+  const copies = newIndexStats(table.count);
+  const latestMs = Date.now() - BEFORE_THE_INDEX_MS;
+  const moved = await copyAll(
+    { source: checkout.top, target: worktree.top, list: table, stats: sources, latestMs, copies },
+    effort,
+  );
+  reached("worktree:copied");
+
+  // Files that changed since the snapshot, or that were too new to tell, come from their blobs.
+  const fromBlobs = new Map<GitPath, Entry>();
+  await paced(uncopied.concat(moved), (row) => {
+    rmSync(onDisk(worktree.top, paths.at(row)), { force: true });
+    fromBlobs.set(paths.at(row), entryAt(table, row));
+  });
+  await checkOutEntries(worktree, fromBlobs, { absentRules: memory.absentRules, signal: effort.signal });
+  await writeIndex({ file: indexPath(worktree), table: { ...table, flags }, stats: copies, tree: snapshot.tree });
+}
+
+function describe({ checkout, worktree, record }: Attached): ReadyWorktree {
+  const start = resolve(worktree.top, record.subfolder);
+  return {
+    path: worktree.top,
+    cwd: exists(start) ? start : worktree.top,
+    checkout: checkout.top,
+    baseCommit: record.base,
+    skippedEnvironments: record.skippedEnvironments,
+    missingDependencies: record.missingDependencies.filter((folder) => !exists(join(worktree.top, folder))),
+  };
+}
+
+/** For a later run, or for a child with a target. */
+export async function openWorktree(place: Place): Promise<ReadyWorktree> {
+  return describe(await attach(place));
+}
