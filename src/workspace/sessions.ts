@@ -1,12 +1,31 @@
+import { dirname, join } from "node:path";
 import { CrewError, messageOf } from "../contract/errors.ts";
-import { becomeOwner, type Ownership } from "../system/owner.ts";
-import type { SessionPlace } from "./places.ts";
+import { withFileLock } from "../system/lock.ts";
+import { becomeOwner, type Ownership, whyOwned } from "../system/owner.ts";
+import { childPlace, locksFolder, type Place, type SessionPlace } from "./places.ts";
+
+export const sessionOf = ({ checkout, sessionId, folder }: Place): SessionPlace => ({
+  checkout,
+  sessionId,
+  folder: dirname(folder),
+});
+
+/** Keeps a session from being reopened between the look at its owners and the end of a removal. */
+function withSessionLock<T>(
+  session: SessionPlace,
+  signal: AbortSignal | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
+  const file = join(locksFolder(childPlace(session, "any")), `session-${session.sessionId}.lock`);
+  return withFileLock(file, signal, work, { activity: `removing a worktree of session ${session.sessionId}` });
+}
 
 /** Makes the session's folder, and marks it as open so that no other session removes its worktrees. */
 export async function claimSession(session: SessionPlace): Promise<Ownership> {
   try {
-    return await becomeOwner(session.folder);
+    return await withSessionLock(session, undefined, () => becomeOwner(session.folder));
   } catch (cause) {
+    if (cause instanceof CrewError) throw cause;
     throw new CrewError({
       code: "WORKSPACE_UNAVAILABLE",
       reason: "session-folder-unwritable",
@@ -14,4 +33,23 @@ export async function claimSession(session: SessionPlace): Promise<Ownership> {
       cause,
     });
   }
+}
+
+/** Why the session counts as open, or `undefined` if it is closed. */
+export async function whyOpen(session: SessionPlace): Promise<string | undefined> {
+  const why = await whyOwned(session.folder);
+  return why && `Its session counts as open: ${why}`;
+}
+
+/** Runs `work` on another session's records, unless a Pi has that session open. */
+export function whileClosed<T>(
+  session: SessionPlace,
+  signal: AbortSignal | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
+  return withSessionLock(session, signal, async () => {
+    const message = await whyOpen(session);
+    if (message) throw new CrewError({ code: "WORKSPACE_BUSY", reason: "session-open", message });
+    return work();
+  });
 }

@@ -1,0 +1,42 @@
+import type { Applied } from "../contract/results.ts";
+import type { Crew } from "../crew/crew.ts";
+import { type ApplyContext, landingText, undoneText } from "../text/applying.ts";
+import { applyResult } from "../workspace/apply.ts";
+import { patchPath } from "../workspace/places.ts";
+import { undoApply } from "../workspace/undo.ts";
+import { type Addressee, type Answer, resolveAddress, withResult } from "./address.ts";
+import type { Subcommand } from "./subcommand.ts";
+
+type Request = { reader: ApplyContext["reader"]; dryRun?: boolean; signal?: AbortSignal };
+
+export async function applyLatest(
+  crew: Crew,
+  addressee: Addressee,
+  { reader, dryRun, signal }: Request,
+): Promise<{ text: string; details: Applied }> {
+  const { address, place, own } = addressee;
+  const landing = await withResult(crew, addressee, () => applyResult(place, { address, dryRun }, { signal }));
+  const { commit, state, changed, conflicts, merged } = landing;
+  if (!own && state === "applied") crew.refreshForecasts();
+  const evidence = own ? crew.evidence(place.name, landing.tree) : { reviewedBy: [], checkPassed: null };
+  const canRefresh = own && crew.children().some((child) => child.name === place.name && child.worktreePath);
+  return {
+    text: landingText(landing, { ...evidence, address, reader, canRefresh, patchPath: patchPath(place, landing.run) }),
+    details: { name: address, commit, state, changed, conflicts, ...evidence, merged },
+  };
+}
+
+export async function applyForUser(crew: Crew, address: string): Promise<Answer> {
+  const { text, details } = await applyLatest(crew, await resolveAddress(crew, address), { reader: "user" });
+  return { text, ok: details.state !== "conflict" };
+}
+
+export async function undoForUser(crew: Crew, address: string): Promise<Answer> {
+  const addressee = await resolveAddress(crew, address);
+  const undone = await withResult(crew, addressee, () => undoApply(addressee.place));
+  if (undone.state === "undone") crew.refreshForecasts();
+  return { text: undoneText(addressee.address, undone), ok: undone.state === "undone" };
+}
+
+export const applyCommand: Subcommand = async ({ crew, name = "" }) => (await applyForUser(crew, name)).text;
+export const undoCommand: Subcommand = async ({ crew, name = "" }) => (await undoForUser(crew, name)).text;

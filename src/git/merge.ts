@@ -1,0 +1,109 @@
+import { devNull } from "node:os";
+import { diffTree, parseRawDiff, type Treeish } from "./diff.ts";
+import { type GitPath, nulFields, toText } from "./git-path.ts";
+import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
+import { openStore } from "./open-store.ts";
+import { type Repo, requireGit } from "./repo.ts";
+import { NO_INDEX, runGit } from "./run.ts";
+
+export type Sides = { base: TreeId; ours: TreeId; theirs: TreeId };
+
+export type Conflict = { paths: GitPath[]; message: string };
+
+export type Merge = {
+  /** With markers in the files that conflict. */
+  tree: TreeId;
+  /** Empty for a clean merge. */
+  conflicted: GitPath[];
+  /** Those of `conflicted` that hold markers. */
+  marked: GitPath[];
+  /** The conflicts that no markers show. */
+  unmarked: Conflict[];
+  /** What git calls each side in markers, messages and the names of files that it moved aside. */
+  labels: { ours: CommitId; theirs: CommitId };
+};
+
+/** The merge that `git merge` would make, with no index and no working tree. */
+export async function mergeTrees(repo: Repo, sides: Sides): Promise<Merge> {
+  await requireGit(38, "Merging a result into a checkout that has changed the same files");
+  const store = await openStore(repo);
+  // Naming the base directly needs git 2.40, so both sides get a commit on top of it.
+  const base = await store.writeCommit({ tree: sides.base, parents: [], message: "base\n" });
+  const [ours, theirs] = await Promise.all(
+    (["ours", "theirs"] as const).map((side) =>
+      store.writeCommit({ tree: sides[side], parents: [base], message: `${side}\n` }),
+    ),
+  );
+  const { stdout, exitCode } = await runGit(repo, ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs], {
+    index: NO_INDEX,
+    expectedExits: [0, 1],
+    config: { "merge.conflictStyle": "merge" },
+  });
+  const [tree, ...fields] = nulFields(stdout);
+  const merge = { tree: tree as TreeId, ...readConflicts(fields), labels: { ours, theirs } };
+  if (!tree || (exitCode === 1) !== merge.conflicted.length > 0)
+    throw new Error("Cannot read git merge-tree's answer.");
+  return merge;
+}
+
+/** The conflicted files, an empty field, and then for each message: a count, that many paths, a type and a text. */
+function readConflicts(fields: string[]): Pick<Merge, "conflicted" | "marked" | "unmarked"> {
+  const end = Math.max(0, fields.indexOf(""));
+  const files = fields.slice(0, end) as GitPath[];
+  const contents = new Set<GitPath>();
+  const unmarked: Conflict[] = [];
+  for (let at = end + 1; at < fields.length; at += Number(fields[at]) + 3) {
+    const typeAt = at + 1 + Number(fields[at]);
+    const paths = fields.slice(at + 1, typeAt) as GitPath[];
+    const type = fields[typeAt];
+    if (type === "CONFLICT (contents)") contents.add(paths[0]);
+    else if (type.startsWith("CONFLICT")) unmarked.push({ paths, message: toText(fields[typeAt + 1]).trim() });
+  }
+  for (const { paths } of unmarked) for (const path of paths) contents.delete(path);
+  // Some conflicts between renamed folders belong to no file.
+  const conflicted = files.length > 0 ? files : unmarked.flatMap(({ paths }) => paths);
+  return { conflicted, marked: [...contents], unmarked };
+}
+
+/** Merges into `ours` what changed from `base` to `theirs`. `undefined` if they conflict, or are binary. */
+export async function mergeFiles(
+  folder: string,
+  names: { base: string; ours: string; theirs: string },
+): Promise<Buffer | undefined> {
+  const args = ["merge-file", "--stdout", "--quiet", names.ours, names.base, names.theirs];
+  // The exit code is the number of conflicts.
+  const expectedExits = Array.from({ length: 256 }, (_, code) => code);
+  const { stdout, exitCode } = await runGit({ top: folder, gitDir: devNull }, args, { expectedExits });
+  return exitCode === 0 ? stdout : undefined;
+}
+
+/** The changed files, and the changed folders that hold them. */
+export type Difference = { files: Change[]; folders: Change[] };
+
+const FOLDER_MODE = 0o40000;
+
+export async function differenceOf(repo: Repo, from: Treeish, to: Treeish): Promise<Difference> {
+  const changes = from === to ? [] : parseRawDiff((await diffTree(repo, from, to, ["--raw", "-z", "-t"])).stdout);
+  const isFolder = (entry: Entry | undefined): boolean => entry?.mode === FOLDER_MODE;
+  const { files = [], folders = [] } = Object.groupBy(changes, ({ before, after }) =>
+    isFolder(before ?? after) ? "folders" : "files",
+  );
+  return { files, folders };
+}
+
+/** False only where merging could do no more than put the two differences side by side. */
+export function overlap(one: Difference, other: Difference): boolean {
+  // A folder that is gone may have been renamed, and a merge would send the other side's new files after it.
+  const claimed = ({ files, folders }: Difference): GitPath[] =>
+    [...files, ...folders.filter(({ after }) => !after)].map(({ path }) => path);
+  const reaches = (side: Difference, paths: Set<GitPath>): boolean =>
+    [side.files, side.folders].some((changes) => changes.some(({ path }) => paths.has(path)));
+  return reaches(one, new Set(claimed(other))) || reaches(other, new Set(claimed(one)));
+}
+
+/** The files to which `to` adds a conflict marker with one of these labels. */
+export async function findMarkers(repo: Repo, from: Treeish, to: Treeish, labels: string[]): Promise<GitPath[]> {
+  if (labels.length === 0) return [];
+  const search = ["--name-only", "-z", "--text", "--pickaxe-regex", `-S[<>] (${labels.join("|")})`];
+  return nulFields((await diffTree(repo, from, to, search)).stdout) as GitPath[];
+}

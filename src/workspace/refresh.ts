@@ -1,0 +1,117 @@
+// Gives a worker a new base, the checkout as it is now, and merges its work in. Conflicts end up in the worktree only.
+import type { Refreshed } from "../contract/applying.ts";
+import { diffTrees } from "../git/diff.ts";
+import { type GitPath, nulTerminated } from "../git/git-path.ts";
+import { mergeTrees } from "../git/merge.ts";
+import { type CommitId, sameEntry, type TreeId } from "../git/objects.ts";
+import { openStore } from "../git/open-store.ts";
+import { PathReader } from "../git/path-list.ts";
+import { resolveNames } from "../git/refs.ts";
+import type { Repo } from "../git/repo.ts";
+import { runGit } from "../git/run.ts";
+import type { Effort } from "../system/effort.ts";
+import { reached } from "../system/steps.ts";
+import { appliedOn, readApplyRecord, writeApplyRecord } from "./apply-record.ts";
+import { withCheckoutLock } from "./checkout-lock.ts";
+import { asWorkspaceError } from "./failure.ts";
+import { stagedChanges } from "./identify.ts";
+import { listGitPaths, refusal } from "./path-lists.ts";
+import { baseRef, type Place } from "./places.ts";
+import { unmergedPaths } from "./proof.ts";
+import { type Attached, attach } from "./registration.ts";
+import { takeSnapshot } from "./snapshot.ts";
+import { makeMove, planMove } from "./worktree-move.ts";
+import type { WorktreeReading } from "./worktree-reading.ts";
+import { updateRecord } from "./worktree-record.ts";
+
+export async function refreshWorktree(place: Place, effort: Effort = {}): Promise<Refreshed> {
+  try {
+    const attached = await attach(place);
+    return await withCheckoutLock(attached.checkout, place, effort.signal, () => refresh(place, attached, effort));
+  } catch (error) {
+    throw asWorkspaceError(error, `Could not refresh the worktree of ${place.name}`, effort.signal);
+  }
+}
+
+async function refresh(place: Place, attached: Attached, effort: Effort): Promise<Refreshed> {
+  const { checkout, worktree, record } = attached;
+  const applies = await readApplyRecord(place);
+  const snapshot = await takeSnapshot(checkout, effort);
+  // What was applied is the checkout's now, so the user's later edits to it are no conflict.
+  const applied = appliedOn(applies, record.base);
+  const starts = [...(applied?.whole ? [applied.tree] : []), record.base].map((id) => `${id}^{tree}`);
+  const base = (await resolveNames(checkout, starts)).find(Boolean) as TreeId;
+
+  const move = await planMove(
+    attached,
+    async (now, found) => {
+      await refuseStagedWork(attached, found);
+      // The worker's side comes first: git keeps that one where it cannot merge, and no other copy of it may exist.
+      return mergeTrees(checkout, { base, ours: now, theirs: snapshot.tree });
+    },
+    effort,
+  );
+  effort.signal?.throwIfAborted();
+  if (move.conflicted.length > 0) {
+    await writeApplyRecord(place, {
+      ...applies,
+      markerLabels: [...applies.markerLabels, ...Object.values(move.labels)],
+    });
+  }
+  await makeMove(attached, move);
+  reached("refresh:merged");
+
+  // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
+  const indexed = new PathReader(move.found.reading.memory.table);
+  const added = (await diffTrees(checkout, snapshot.tree, move.tree))
+    .filter(({ before }) => !before)
+    .map(({ path }) => path);
+  await moveHead(
+    worktree,
+    snapshot.commit,
+    added.filter((path) => indexed.find(path) >= 0),
+  );
+  await (await openStore(checkout)).createRef(baseRef(place), snapshot.commit, { replace: true });
+  await updateRecord(place, { base: snapshot.commit });
+  return {
+    baseCommit: snapshot.commit,
+    conflicts: listGitPaths(move.conflicted),
+    unmarked: listGitPaths(move.conflicted.filter((path) => !move.marked.includes(path))),
+  };
+}
+
+/** The index is about to be replaced, so it must hold nothing that the files and the worker's commits lack. */
+async function refuseStagedWork({ worktree, record }: Attached, { reading, changes }: WorktreeReading): Promise<void> {
+  const committed = await diffTrees(worktree, record.base, worktree.head ?? record.base);
+  const elsewhere = Map.groupBy([...changes, ...committed], ({ path }) => path);
+  const staged = stagedChanges(reading.memory).filter(
+    ({ path, before, after }) =>
+      after && !sameEntry(after, before) && !elsewhere.get(path)?.some((change) => sameEntry(change.after, after)),
+  );
+  const paths = [...staged.map(({ path }) => path), ...unmergedPaths(reading.memory)];
+  if (paths.length === 0) return;
+  const next = "Send the child a message without refresh, to git add or unstage them. Then refresh.";
+  throw refusal(
+    "staged-content",
+    "the worktree has staged or unmerged content that differs from its files",
+    paths,
+    next,
+  );
+}
+
+async function moveHead(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
+  await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
+  if (stillTracked.length > 0) {
+    const args = [
+      "--literal-pathspecs",
+      "add",
+      "--intent-to-add",
+      "--force",
+      "--sparse",
+      "--pathspec-from-file=-",
+      "--pathspec-file-nul",
+    ];
+    await runGit(worktree, args, { input: nulTerminated(stillTracked) });
+  }
+  await runGit(worktree, ["update-ref", "--no-deref", "-m", "pi-crews: refresh", "HEAD", commit]);
+}

@@ -1,0 +1,181 @@
+// Takes a rewrite back. It works from raw copies of the files before and after, since objects are neither byte-exact
+// nor safe from `git gc`, and it needs no record of how far the rewrite came.
+import type { PathLike } from "node:fs";
+import { copyFile, mkdir, open, readlink, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { CrewError } from "../contract/errors.ts";
+import { type GitPath, onDisk, parentOf, toText } from "../git/git-path.ts";
+import { mergeFiles } from "../git/merge.ts";
+import { ABSENT, type FileStat, isFile, isLink, statOf } from "../system/file-stats.ts";
+import { withScratch } from "../system/files.ts";
+import {
+  clearDrafts,
+  copyItem,
+  type Edit,
+  type Folder,
+  lookAtAll,
+  permissionsOf,
+  type Rewrite,
+  rewrite,
+} from "./rewrite.ts";
+import { findRoom, isFileOrLink } from "./room.ts";
+
+/** The sizes of a path's two copies, or null for a side where there is no file. */
+export type TracedFile = { path: GitPath; before: number | null; after: number | null };
+export type Trace = { files: TracedFile[]; oldFolders: Folder[]; newFolders: Folder[] };
+
+export const copiesBefore = (copies: string): string => join(copies, "before");
+export const copiesAfter = (copies: string): string => join(copies, "after");
+
+/** Copies what `plan` will replace. Its sources must lie in `copiesAfter(copies)`. */
+export async function traceOf(top: string, plan: Rewrite, copies: string): Promise<Trace> {
+  const files: TracedFile[] = [];
+  for (const { path, seen, source } of plan.edits) {
+    const copy = isFileOrLink(seen.mode) ? onDisk(copiesBefore(copies), path) : undefined;
+    if (copy) {
+      await mkdir(onDisk(copiesBefore(copies), parentOf(path)), { recursive: true });
+      await copyItem(onDisk(top, path), copy);
+    }
+    files.push({ path, before: copy ? statOf(copy).size : null, after: source ? statOf(source).size : null });
+  }
+  return { files, oldFolders: plan.oldFolders, newFolders: plan.newFolders };
+}
+
+/** A file or link, or `undefined` for none. */
+type Version = { file: PathLike; stat: FileStat } | undefined;
+type Versions = { path: GitPath; seen: FileStat; now: Version; before: Version; after: Version };
+
+async function versionsOf(top: string, files: TracedFile[], copies: string): Promise<Versions[]> {
+  const copyIn = (root: string, path: GitPath, size: number | null): Version => {
+    if (size === null) return undefined;
+    const file = onDisk(root, path);
+    const stat = statOf(file);
+    if (isFileOrLink(stat.mode) && stat.size === size) return { file, stat };
+    const message = `Nothing was written: the copy of ${toText(path)} in ${root} is missing or damaged. Put it back, or take the change back with git apply --reverse on the patch.`;
+    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "copy-damaged", message });
+  };
+  const onDiskNow = await lookAtAll(
+    top,
+    files.map(({ path }) => path),
+  );
+  return files.map(({ path, before, after }) => {
+    const seen = onDiskNow.get(path) ?? ABSENT;
+    return {
+      path,
+      seen,
+      now: isFileOrLink(seen.mode) ? { file: onDisk(top, path), stat: seen } : undefined,
+      before: copyIn(copiesBefore(copies), path, before),
+      after: copyIn(copiesAfter(copies), path, after),
+    };
+  });
+}
+
+const CHUNK_BYTES = 1024 * 1024;
+
+async function sameContent(one: Version, other: Version): Promise<boolean> {
+  if (!one || !other) return one === other;
+  if (one.stat.size !== other.stat.size || isLink(one.stat.mode) !== isLink(other.stat.mode)) return false;
+  if (isLink(one.stat.mode)) return (await readlink(one.file, "latin1")) === (await readlink(other.file, "latin1"));
+  const handles = [await open(one.file), await open(other.file)];
+  try {
+    const chunks = handles.map(() => Buffer.alloc(Math.min(one.stat.size, CHUNK_BYTES)));
+    for (let at = 0; at < one.stat.size; at += CHUNK_BYTES) {
+      await Promise.all(handles.map((handle, side) => handle.read(chunks[side], { position: at })));
+      if (!chunks[0].equals(chunks[1])) return false;
+    }
+    return true;
+  } finally {
+    await Promise.all(handles.map((handle) => handle.close()));
+  }
+}
+
+/** The files that are no longer as the rewrite left them, and whether all are back to what they were before it. */
+export async function driftSince(top: string, trace: Trace, copies: string) {
+  const edited: GitPath[] = [];
+  let allBack = trace.files.length > 0;
+  for (const { path, now, before, after } of await versionsOf(top, trace.files, copies)) {
+    const isAs = async (then: Version) => now?.stat.mode === then?.stat.mode && (await sameContent(now, then));
+    if (!(await isAs(after))) edited.push(path);
+    allBack &&= await isAs(before);
+  }
+  return { edited, allBack };
+}
+
+type Step = { edit?: Edit; keepsEdit: boolean } | "conflict";
+
+/** Content and permissions are taken back apart, and each only where it is still what the rewrite made it. */
+async function stepBack({ path, seen, now, before, after }: Versions, merged: string): Promise<Step> {
+  const allFiles = now && before && after && [now, before, after].every(({ stat }) => isFile(stat.mode));
+  const mode = allFiles ? permissionsOf((now.stat.mode === after.stat.mode ? before : now).stat.mode) : undefined;
+  if (await sameContent(now, before)) {
+    const needsMode = mode !== undefined && mode !== permissionsOf(seen.mode);
+    return { edit: needsMode ? { path, seen, source: before?.file, mode } : undefined, keepsEdit: false };
+  }
+  if (await sameContent(now, after)) return { edit: { path, seen, source: before?.file, mode }, keepsEdit: false };
+  if (!now) return { keepsEdit: true };
+  if (!allFiles) return "conflict";
+  if (await sameContent(before, after)) return { edit: { path, seen, source: now.file, mode }, keepsEdit: true };
+  const content = await withScratch(async (folder) => {
+    for (const [name, { file }] of Object.entries({ now, before, after })) await copyFile(file, join(folder, name));
+    return mergeFiles(folder, { base: "after", ours: "now", theirs: "before" });
+  });
+  if (!content) return "conflict";
+  await writeFile(merged, content);
+  return { edit: { path, seen, source: merged, mode }, keepsEdit: true };
+}
+
+export type Reversed = { conflicts: GitPath[]; restored: GitPath[]; keptEdits: GitPath[] };
+
+/** Writes nothing if there are conflicts. Otherwise `beforeWriting` runs first. */
+export function reverse(
+  top: string,
+  trace: Trace,
+  copies: string,
+  beforeWriting?: () => Promise<void>,
+): Promise<Reversed> {
+  return withScratch(async (scratch) => {
+    await clearDrafts(
+      top,
+      trace.files.map(({ path }) => path),
+    );
+    const versions = await versionsOf(top, trace.files, copies);
+    const edits: Edit[] = [];
+    const conflicts: GitPath[] = [];
+    const keptEdits: GitPath[] = [];
+    for (const [index, version] of versions.entries()) {
+      const step = await stepBack(version, join(scratch, String(index)));
+      if (step === "conflict") conflicts.push(version.path);
+      else if (step.edit) edits.push(step.edit);
+      if (step !== "conflict" && step.keepsEdit) keptEdits.push(version.path);
+    }
+    const arriving = edits.flatMap(({ path, seen, source }) => (source && !isFileOrLink(seen.mode) ? [path] : []));
+    const leaving = new Set(edits.flatMap(({ path, source }) => (source ? [] : [path])));
+    const room = await findRoom(top, arriving, leaving, new Map(edits.map(({ path, seen }) => [path, seen])));
+    conflicts.push(...room.inTheWay);
+    if (conflicts.length > 0) return { conflicts, restored: [], keptEdits: [] };
+
+    await beforeWriting?.();
+    await rewrite(top, { edits, oldFolders: [...trace.newFolders, ...room.displaced], newFolders: trace.oldFolders });
+    return { conflicts, restored: edits.map(({ path }) => path), keptEdits };
+  });
+}
+
+/** What stopped a rewrite, and whether its files are as they were. */
+export type Stopped = { error: unknown; takenBack: boolean };
+
+export async function rewriteOrTakeBack(
+  top: string,
+  plan: Rewrite,
+  trace: Trace,
+  copies: string,
+): Promise<Stopped | undefined> {
+  const done = new Set<GitPath>();
+  try {
+    await rewrite(top, plan, done);
+    return undefined;
+  } catch (error) {
+    const written = { ...trace, files: trace.files.filter(({ path }) => done.has(path)) };
+    const reversed = await reverse(top, written, copies).catch(() => undefined);
+    return { error, takenBack: reversed?.conflicts.length === 0 };
+  }
+}

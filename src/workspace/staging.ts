@@ -1,0 +1,154 @@
+// Turns changes between trees into a rewrite of files. Git writes the new files into a folder of ours, so that filters
+// apply. In place, it would overwrite ignored files, change every line ending and reset permissions.
+import { chmod, copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
+import type { Obstacle } from "../contract/applying.ts";
+import { CrewError } from "../contract/errors.ts";
+import { checkOutEntries, type FilterOptions } from "../git/filters.ts";
+import { type GitPath, nameOf, onDisk, parentOf, TOP, toGitPath, toText, within } from "../git/git-path.ts";
+import { type Change, type Entry, isSubmodule, MODE } from "../git/objects.ts";
+import type { Repo } from "../git/repo.ts";
+import { isSafePath } from "../git/safe-path.ts";
+import { ABSENT, isFile, statOf } from "../system/file-stats.ts";
+import { withScratch } from "../system/files.ts";
+import { keepLineEndings } from "./line-endings.ts";
+import { type Edit, foldersAbove, lookAt, lookAtAll, permissionsOf, type Rewrite, type Seen } from "./rewrite.ts";
+import { findRoom, folderAt, isFileOrLink, type Room } from "./room.ts";
+
+const ATTEMPTS = 3;
+const ATTRIBUTES = ".gitattributes";
+/** A larger file gets the line endings that git gives it, since keeping its own takes several copies in memory. */
+const LARGEST_TEXT_BYTES = 32 * 1024 * 1024;
+
+/** Changes, and what they meet on disk. */
+export type Survey = { changes: Change[]; seen: Seen; room: Room; obstacles: Map<Obstacle, GitPath[]> };
+
+function refuseUnsafePaths(repo: Repo, changes: Change[]): void {
+  // The git directory may lie in the working tree under another name.
+  const gitDirs = [repo.gitDir, repo.commonDir].map((folder) => toGitPath(`${folder}/`));
+  const top = toGitPath(repo.top);
+  const unsafe = changes.find(
+    ({ path }) => !isSafePath(path) || gitDirs.some((dir) => `${top}/${path}`.startsWith(dir)),
+  );
+  if (!unsafe) return;
+  throw new CrewError({
+    code: "INVALID_INPUT",
+    reason: "unsafe-path",
+    message: `Nothing was written: ${JSON.stringify(toText(unsafe.path))} lies outside the repository or in its git directory. Read the patch before you use any of it.`,
+  });
+}
+
+/**
+ * `decide` scans the working tree and says what must change. Each of those paths is looked at before that scan, so
+ * that any edit which the scan did not see shows when the file is written. If `expected` misses one, it runs again.
+ */
+export async function surveyAround<T extends { changes: Change[] }>(
+  repo: Repo,
+  expected: Change[],
+  decide: () => Promise<T>,
+): Promise<T & { surveyed: Survey }> {
+  let changes = expected;
+  for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
+    refuseUnsafePaths(repo, changes);
+    const seen = await lookAtAll(
+      repo.top,
+      changes.map(({ path }) => path),
+    );
+    const decided = await decide();
+    changes = decided.changes;
+    if (changes.every(({ path }) => seen.has(path))) return { ...decided, surveyed: await survey(repo, changes, seen) };
+  }
+  const message = `Nothing was written: the files in ${repo.top} keep changing. Try again when they are at rest.`;
+  throw new CrewError({ code: "WORKSPACE_BUSY", reason: "changed-meanwhile", message });
+}
+
+async function survey(repo: Repo, changes: Change[], seen: Seen): Promise<Survey> {
+  const submodules: GitPath[] = [];
+  const notOnDisk: GitPath[] = [];
+  const arriving: GitPath[] = [];
+  const leaving = new Set<GitPath>();
+  for (const { path, before, after } of changes) {
+    const isThere = before !== undefined && isFileOrLink(seen.get(path)?.mode ?? 0);
+    if (isSubmodule(before) || isSubmodule(after)) submodules.push(path);
+    else if (after && !isThere) arriving.push(path);
+    else if (!after && isThere) leaving.add(path);
+    else if (!after) notOnDisk.push(path);
+  }
+  const room = await findRoom(repo.top, arriving, leaving, seen);
+  const found: [Obstacle, GitPath[]][] = [
+    ["in-the-way", room.inTheWay],
+    ["submodule", submodules],
+    ["outside-sparse-checkout", notOnDisk],
+  ];
+  return { changes, seen, room, obstacles: new Map(found.filter(([, paths]) => paths.length > 0)) };
+}
+
+/** Writes the new files under `folder`, exactly as they will lie in the working tree. */
+export async function stage(repo: Repo, surveyed: Survey, folder: string, options: FilterOptions): Promise<Rewrite> {
+  const { changes, seen, room } = surveyed;
+  await checkOutUnderNewRules(repo, changes, folder, options);
+  const edited = changes.filter(
+    ({ path, after }) => after && isFile(seen.get(path)?.mode ?? 0) && isFile(statOf(onDisk(folder, path)).mode),
+  );
+  await restoreLineEndings(repo, edited, folder, options);
+  for (const { path, before, after } of edited) {
+    await chmod(onDisk(folder, path), permissionsAfter(seen.get(path)?.mode ?? 0, before, after));
+  }
+
+  const edits = changes.map(
+    ({ path, after }): Edit => ({ path, seen: seen.get(path) ?? ABSENT, source: after && onDisk(folder, path) }),
+  );
+  // Like git, leave no empty folder behind, but for the one that the user stands in.
+  const standingIn = foldersAbove(toGitPath(`${repo.subfolder}.`));
+  const needed = new Set([...standingIn, ...edits.flatMap(({ path, source }) => (source ? foldersAbove(path) : []))]);
+  const emptied = new Set(edits.flatMap(({ path, source }) => (source ? [] : foldersAbove(path)))).difference(needed);
+  const oldFolders = [...room.displaced, ...emptied.values().map((path) => folderAt(repo.top, path))];
+  return { edits, oldFolders, newFolders: room.missing };
+}
+
+const entriesOn = (side: "before" | "after", changes: Change[]): Map<GitPath, Entry> =>
+  new Map(changes.flatMap((change) => (change[side] ? [[change.path, change[side]]] : [])));
+
+/** Git prefers an attributes file on disk to the one in the index. So where one changes, it must not see the old one. */
+async function checkOutUnderNewRules(repo: Repo, changes: Change[], prefix: string, options: FilterOptions) {
+  const entries = entriesOn("after", changes);
+  const outdated = new Set(
+    changes.flatMap(({ path, before }) => (before && nameOf(path) === ATTRIBUTES ? [path] : [])),
+  );
+  if (outdated.size === 0) return checkOutEntries(repo, entries, { ...options, prefix });
+  return withScratch(async (top) => {
+    for (const folder of new Set([TOP, ...entries.keys().flatMap(foldersAbove)])) {
+      const rules = within(folder, ATTRIBUTES);
+      if (outdated.has(rules) || !isFile(lookAt(repo.top, rules).mode)) continue;
+      await mkdir(onDisk(top, parentOf(rules)), { recursive: true });
+      await copyFile(onDisk(repo.top, rules), onDisk(top, rules));
+    }
+    const absentRules = new Map(options.absentRules.entries().filter(([path]) => !outdated.has(path)));
+    await checkOutEntries({ ...repo, top }, entries, { ...options, absentRules, prefix });
+  });
+}
+
+async function restoreLineEndings(repo: Repo, edited: Change[], staged: string, options: FilterOptions): Promise<void> {
+  const read = (root: string, path: GitPath): Promise<string> => readFile(onDisk(root, path), "latin1");
+  const withCrlf: Change[] = [];
+  for (const change of edited) {
+    const roots = [repo.top, staged];
+    if (roots.some((root) => statOf(onDisk(root, change.path)).size > LARGEST_TEXT_BYTES)) continue;
+    const texts = await Promise.all(roots.map((root) => read(root, change.path)));
+    if (texts.some((text) => text.includes("\r\n"))) withCrlf.push(change);
+  }
+  if (withCrlf.length === 0) return;
+  await withScratch(async (old) => {
+    await checkOutEntries(repo, entriesOn("before", withCrlf), { ...options, prefix: old });
+    for (const { path } of withCrlf) {
+      const [onDiskNow, before, after] = await Promise.all([repo.top, old, staged].map((root) => read(root, path)));
+      await writeFile(onDisk(staged, path), keepLineEndings(onDiskNow, before, after), "latin1");
+    }
+  });
+}
+
+/** The file's own permissions, with the executable bits changed only if the change asks for it. */
+function permissionsAfter(mode: number, before: Entry | undefined, after: Entry | undefined): number {
+  const own = permissionsOf(mode);
+  if (before?.mode === after?.mode) return own;
+  return after?.mode === MODE.executable ? own | ((own & 0o444) >> 2) : own & ~0o111;
+}

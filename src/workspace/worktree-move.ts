@@ -1,0 +1,58 @@
+// Brings a worktree's files to another tree, with the same care as an apply. Refresh and restore both do.
+import { diffTrees, type Treeish } from "../git/diff.ts";
+import { type Change, isSubmodule, type TreeId } from "../git/objects.ts";
+import { openStore } from "../git/open-store.ts";
+import { withScratch } from "../system/files.ts";
+import { refusal } from "./path-lists.ts";
+import type { Attached } from "./registration.ts";
+import { copiesAfter, rewriteOrTakeBack, traceOf } from "./reversal.ts";
+import { lookAt } from "./rewrite.ts";
+import { type Survey, stage, surveyAround } from "./staging.ts";
+import { readWorktree, type WorktreeReading } from "./worktree-reading.ts";
+
+export type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
+
+/** `destination` is given the worktree as it is. `only` picks the changes to make. */
+export async function planMove<T extends { tree: Treeish }>(
+  attached: Attached,
+  destination: (now: TreeId, found: WorktreeReading) => Promise<T>,
+  { signal, only = (changes) => changes }: { signal?: AbortSignal; only?: (changes: Change[]) => Change[] } = {},
+): Promise<Move & T> {
+  const { worktree, record } = attached;
+  const store = await openStore(worktree);
+  const move = await surveyAround(worktree, [], async () => {
+    const found = await readWorktree(attached, { store, signal });
+    const now = await store.editTree(record.base, found.changes);
+    const target = await destination(now, found);
+    const { submodule = [], file = [] } = Object.groupBy(
+      await diffTrees(worktree, now, target.tree),
+      ({ path, before, after }) => {
+        if ([before, after].every((entry) => !entry || isSubmodule(entry))) return "submodule";
+        // What a sparse checkout keeps off the disk stays off it.
+        return before && lookAt(worktree.top, path).mode === 0 ? "absent" : "file";
+      },
+    );
+    return { ...target, found, submodules: submodule, changes: only(file) };
+  });
+  const obstacles = [...move.surveyed.obstacles.values()].flat();
+  if (obstacles.length === 0) return move;
+  throw refusal(
+    "in-the-way",
+    `ignored files or submodules are in the way in ${worktree.top}`,
+    obstacles,
+    "Move them, then try again.",
+  );
+}
+
+/** All or nothing, short of a crash. */
+export function makeMove({ worktree }: Attached, { found, surveyed, submodules }: Move): Promise<void> {
+  return withScratch(async (copies) => {
+    const plan = await stage(worktree, surveyed, copiesAfter(copies), {
+      absentRules: found.reading.memory.absentRules,
+    });
+    // A submodule that is not set up is an empty folder.
+    for (const { path, after } of submodules) (after ? plan.newFolders : plan.oldFolders).push({ path });
+    const stopped = await rewriteOrTakeBack(worktree.top, plan, await traceOf(worktree.top, plan, copies), copies);
+    if (stopped) throw stopped.error;
+  });
+}
