@@ -50,7 +50,13 @@ const SUBCOMMANDS: Record<string, Entry> = {
     offers: (child) => child.work === "unapplied",
     takesOtherSessions: true,
   },
-  undo: { run: undoCommand, does: "Take it back out", name: "<name>", offers: (child) => child.work === "applied" },
+  undo: {
+    run: undoCommand,
+    does: "Take it back out",
+    name: "<name>",
+    offers: (child) => child.work === "applied",
+    takesOtherSessions: true,
+  },
   remove: {
     run: removeCommand,
     does: "Remove one worktree, or all, if nothing would be lost",

@@ -1,6 +1,5 @@
-import { join } from "node:path";
 import type { CrewSettings } from "../agents/crew-settings.ts";
-import { CrewError, messageOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import type { Applied, Cancelled, Canceller, News, Pending, Report, Sent, Task } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
@@ -8,18 +7,18 @@ import { type Clock, systemClock } from "../system/clock.ts";
 import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
-import { childPlace, type Place, type SessionPlace, sessionPlace, sessionsFolder } from "../workspace/places.ts";
+import type { Place, SessionPlace } from "../workspace/places.ts";
 import { finishDeleting } from "../workspace/trash.ts";
 import { type Hire, requireOwner } from "./admission.ts";
 import { Changes } from "./changes.ts";
-import { Child, claimsOf } from "./child.ts";
+import { claimsOf } from "./child.ts";
 import type { ChildHost, Conversation } from "./child-port.ts";
 import type { Claim } from "./claims.ts";
 import { invalid, requireBudget, requireText } from "./input.ts";
 import { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";
-import { Recruiter } from "./recruiter.ts";
-import { readWorktreeState, replay } from "./restore.ts";
+import { type Parts, Recruiter } from "./recruiter.ts";
+import { readWorktreeState, restore } from "./restore.ts";
 import { Roster } from "./roster.ts";
 import { Runs } from "./runs.ts";
 import { SessionFolders } from "./session-folders.ts";
@@ -41,7 +40,6 @@ export type Instruction = { name: string; message: string; budgetMinutes?: numbe
 /** The children of one parent session. */
 export class Crew {
   readonly session: SessionPlace;
-  readonly #host: ChildHost;
   readonly #roster: Roster;
   readonly #changes: Changes;
   readonly #news = new NewsQueue();
@@ -50,18 +48,18 @@ export class Crew {
   readonly #closing = new AbortController();
   /** Admissions, removals and the like, which a shutdown waits for. */
   readonly #chores = new Set<Promise<unknown>>();
-  readonly #folders = new SessionFolders();
+  readonly #parts: Parts;
   readonly #recruiter: Recruiter;
   #forecasting = Promise.resolve();
 
   constructor({ session, host, clock = processWide("clock", () => systemClock), settings, journal }: CrewOptions) {
     this.session = session;
-    this.#host = host;
     this.#roster = new Roster(journal);
     this.#changes = new Changes(clock);
     this.#waits = new Waits(this.#roster, this.#news, this.#changes);
     this.#runs = new Runs({ host, clock, roster: this.#roster, news: this.#news, changes: this.#changes }, settings);
-    this.#recruiter = new Recruiter({ session, host, roster: this.#roster, runs: this.#runs, folders: this.#folders });
+    this.#parts = { session, host, roster: this.#roster, runs: this.#runs, folders: new SessionFolders() };
+    this.#recruiter = new Recruiter(this.#parts);
   }
 
   children(): ChildView[] {
@@ -174,6 +172,7 @@ export class Crew {
   async withWorktree<T>(name: string, use: Claim["use"], work: (place: Place) => Promise<T>): Promise<T> {
     const child = this.#roster.get(name);
     requireOwner(child);
+    this.#runs.requireOwnSession();
     const claims = [{ owner: name, use }];
     this.#runs.claims.take(claims);
     try {
@@ -219,29 +218,8 @@ export class Crew {
   }
 
   /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */
-  async restore({ records, undelivered }: History): Promise<string[]> {
-    const { checkout, sessionId, folder } = this.session;
-    const sessions = new Map<string, SessionPlace>();
-    replay(records, this.#roster, ({ name, project, charter, budgetMinutes }) => {
-      // A project that has moved keeps its earlier children under its earlier name.
-      const session = sessionPlace(checkout, join(folder, "..", "..", project), sessionId);
-      sessions.set(project, session);
-      const place = childPlace(session, name);
-      return new Child(place, charter, this.#host.conversation(sessionsFolder(place), "recorded"), budgetMinutes);
-    });
-    const children = this.#roster.all;
-    const workers = children.filter((child) => child.charter.workplace.kind === "own");
-    const warnings = [
-      ...(await Promise.all(
-        [...sessions.values()].map((session) => this.#folders.own(session).then(() => {}, messageOf)),
-      )),
-      ...(await Promise.all(workers.map(readWorktreeState))),
-    ];
-    for (const message of undelivered.messages) this.#news.postMessage(message, false);
-    for (const result of undelivered.results) this.#news.postResult(result, false);
-    for (const child of children) if (child.latest?.run !== child.facts.run) await this.#runs.concludeLost(child);
-    this.#changes.announce();
-    return warnings.filter((warning) => warning !== undefined);
+  restore(history: History): Promise<string[]> {
+    return restore(history, this.#parts, this.#news);
   }
 
   /** Stops every run, saves its work and records it as lost. */
@@ -251,7 +229,7 @@ export class Crew {
     await this.#changes.until(() => this.#roster.unfinished.length === 0);
     await Promise.allSettled(this.#chores);
     await finishDeleting();
-    await this.#folders.release();
+    await this.#parts.folders.release();
   }
 
   #chore<T>(chore: Promise<T>): Promise<T> {

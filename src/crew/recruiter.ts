@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import { basename, dirname } from "node:path";
+import { basename } from "node:path";
 import type { Task } from "../contract/results.ts";
 import type { Effort } from "../system/effort.ts";
-import { childPlace, type Place, type SessionPlace, sessionsFolder } from "../workspace/places.ts";
+import { childPlace, type Place, projectOf, type SessionPlace, sessionsFolder } from "../workspace/places.ts";
 import { type Base, releaseReservation, reserveWorktrees } from "../workspace/reservation.ts";
 import { charterOf, checkTasks, chooseNames, type Hire } from "./admission.ts";
 import { Child, claimsOf } from "./child.ts";
@@ -15,7 +15,7 @@ import type { SessionFolders } from "./session-folders.ts";
 
 type Recruit = { place: Place; charter: Charter; budgetMinutes: number; context: "fresh" | "fork"; claims: Claim[] };
 
-type Parts = { session: SessionPlace; host: ChildHost; roster: Roster; runs: Runs; folders: SessionFolders };
+export type Parts = { session: SessionPlace; host: ChildHost; roster: Roster; runs: Runs; folders: SessionFolders };
 
 /** Turns the tasks of one call into children: all of them, or none and no trace. */
 export class Recruiter {
@@ -82,7 +82,7 @@ export class Recruiter {
   #enlist(child: Child, claims: Claim[], base: Base | undefined): void {
     const { session, roster, runs } = this.#parts;
     const { name, charter, facts } = child;
-    const project = basename(dirname(session.folder));
+    const project = basename(projectOf(session));
     roster.add(child);
     roster.record({ kind: "admitted", name, project, charter, budgetMinutes: facts.budgetMinutes });
     runs.start(child, claims, { base });

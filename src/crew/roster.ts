@@ -38,6 +38,10 @@ export class Roster {
     this.#children.set(child.name, child);
   }
 
+  forget(child: Child): void {
+    this.#children.delete(child.name);
+  }
+
   record(record: CrewRecord): void {
     this.get(record.name).absorb(record);
     this.#journal(record);

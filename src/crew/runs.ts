@@ -1,7 +1,7 @@
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError, type Failure } from "../contract/errors.ts";
 import { NO_USAGE } from "../contract/results.ts";
-import { costReached, runLost } from "../text/refusals.ts";
+import { costReached, openElsewhere, runLost } from "../text/refusals.ts";
 import { requireWorktree } from "./admission.ts";
 import type { Child } from "./child.ts";
 import { type Claim, Claims } from "./claims.ts";
@@ -24,6 +24,8 @@ function lost({ facts }: Child): Outcome {
 /** Starts runs, and turns each one's end into a record and news. */
 export class Runs {
   readonly claims = new Claims();
+  /** The id of a process that had the session open first. */
+  otherProcess?: number;
   readonly #services: Services;
   readonly #settings: () => CrewSettings;
   #limits?: { turns: TurnKeeper; maxCost?: number };
@@ -38,8 +40,19 @@ export class Runs {
     return this.#services.roster.all.reduce((sum, child) => sum + child.cost, 0);
   }
 
+  /** Two processes must never write one conversation or one worktree. */
+  requireOwnSession(): void {
+    if (this.otherProcess === undefined) return;
+    throw new CrewError({
+      code: "WORKSPACE_BUSY",
+      reason: "open-elsewhere",
+      message: openElsewhere(this.otherProcess),
+    });
+  }
+
   /** Throws if no run may start. */
   requireOpen(): void {
+    this.requireOwnSession();
     this.#readLimits();
     const failure = this.#closed ? CLOSING : this.#costFailure();
     if (failure) throw new CrewError({ ...failure, reason: "no-new-runs" });

@@ -14,7 +14,7 @@ export function crewReport(
   others: string[],
 ): string {
   const storeText =
-    store?.kind === "git" ? `git (${store.why})` : (store?.kind ?? "none, as git cannot open this folder");
+    store?.kind === "git" ? `git (${store.why})` : (store?.kind ?? "none works; spawning a worker says why");
   return [
     ...(children.length > 0 ? children.flatMap(childLines) : ["No children in this session."]),
     `Total cost: ${formatCost(totalCost)}`,

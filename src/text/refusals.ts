@@ -21,6 +21,10 @@ export function runLost(openQuestion: string | null): string {
   return `${cause} Answer its open question with send_agent to continue it:\n${openQuestion}`;
 }
 
+export function openElsewhere(pid: number): string {
+  return `This session is also open in Pi process ${pid}, which keeps its children. Use that Pi, or quit it and /reload here.`;
+}
+
 export function notSaved(worktreePath: string, cause: string): string {
   return `The work could not be saved as a result. It is still in ${worktreePath}: fix the cause, then continue the child with send_agent to save it. Cause: ${cause}`;
 }

@@ -14,7 +14,7 @@ async function aBuilder(t, fields, { files, ...options } = {}) {
   const { pi } = started;
   const resultOf = async (...calls) => {
     const { details, text } = (await pi.prompt("Go.", calls, "Done.")).results.at(-1);
-    return { ...details?.results[0], report: text };
+    return { ...details?.results?.[0], report: text };
   };
   return {
     ...started,

@@ -190,10 +190,8 @@ test("turns, budgets, news and messages hold over thousands of random histories"
       history.checkLedgers();
 
       const reopened = scriptedCrew(agentDir, { sessionId: history.crew.session.sessionId });
-      await Promise.all([
-        history.crew.shutdown(),
-        reopened.crew.restore({ records: history.records, undelivered: { results: [], messages: [] } }),
-      ]);
+      await history.crew.shutdown();
+      await reopened.crew.restore({ records: history.records, undelivered: { results: [], messages: [] } });
       assert.equal(
         JSON.stringify(reopened.crew.children()),
         JSON.stringify(history.crew.children()),

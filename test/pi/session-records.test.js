@@ -117,6 +117,27 @@ test("children stay through /tree, and stay behind in a clone or a new session",
   t.deepEqual([await pi.news(), pi.events.filter(({ type }) => type === "extension_error")], [[], []]);
 });
 
+test("a second Pi on the same session leaves the first one's runs alone", async (t) => {
+  const repo = aRepo(t);
+  const { model, home, pi: first } = await startPi(t, { cwd: repo.path });
+  const working = held(write("a.txt", "a\n"));
+  model.child("Task of busy", working);
+  await first.call("spawn_agent", { tasks: [task("worker", "done")] });
+  await first.call("spawn_agent", { tasks: [task("worker", "busy")], background: true });
+  await working.reached;
+  const refs = repo.refs();
+
+  const second = home.rpc({ args: ["--session", (await first.state()).sessionFile] });
+  t.regex(await second.nextNotice(), new RegExp(`also open in Pi process ${first.process.pid}`));
+  t.regex(await second.command("/crew"), /^done \(worker\): completed/);
+  t.regex((await second.call("send_agent", { name: "done", message: "x" })).text, /^WORKSPACE_BUSY/);
+  t.regex(await second.command("/crew remove done"), /WORKSPACE_BUSY/);
+  await second.quit();
+  t.deepEqual(repo.refs(), refs);
+  working.release();
+  t.like((await first.nextNews()).details.results, [{ name: "busy", run: 1, status: "completed" }]);
+});
+
 test("a parent that is not saved has children that can be continued", async (t) => {
   const { pi, model } = await startPi(t, { args: ["--no-session"] });
   model.child("Task of a", "First answer.", "Second answer.");
