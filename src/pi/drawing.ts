@@ -22,10 +22,18 @@ export function editorHasFocus(tui: TUI): boolean {
   return focused !== null && "getText" in focused && "setText" in focused;
 }
 
-/** The editor and the line for an external editor's failure, without the title and hints that Pi puts around them. */
-export function editingArea({ children }: ExtensionEditorComponent): Component[] {
-  const editor = children.findIndex((child) => child instanceof Editor);
-  return children.slice(editor, editor + 2);
+/** Pi's editor takes this share of the terminal's rows. */
+const EDITOR_SHARE = 0.3;
+
+/**
+ * The editor, `lines` tall, and the line for an external editor's failure, without the title and hints that Pi puts
+ * around them.
+ */
+export function editingArea({ children }: ExtensionEditorComponent, tui: TUI, lines: number): Component[] {
+  const index = children.findIndex((child) => child instanceof Editor);
+  const terminal = { rows: Math.ceil(lines / EDITOR_SHARE) };
+  Object.assign(children[index], { tui: { terminal, requestRender: () => tui.requestRender() } });
+  return children.slice(index, index + 2);
 }
 
 export type Display = {

@@ -1,5 +1,5 @@
-import { keyHint, type Theme, type ThemeColor } from "@earendil-works/pi-coding-agent";
-import type { Component } from "@earendil-works/pi-tui";
+import { getMarkdownTheme, keyHint, type Theme, type ThemeColor } from "@earendil-works/pi-coding-agent";
+import { type Component, Markdown, stripTerminalSequences } from "@earendil-works/pi-tui";
 import type { Paths } from "../contract/paths.ts";
 import { printable, printablePath } from "../text/terminal.ts";
 import { drawn, wrap } from "./layout.ts";
@@ -43,8 +43,16 @@ export class Card {
   prose(text: string, collapsedLines: number, color: ThemeColor = "toolOutput"): void {
     const clean = printable(text).trim();
     if (clean === "") return;
-    const lines = wrap(this.#expanded ? clean : clean.replace(/\n\s*\n/g, "\n"), this.width, INDENT);
+    const lines = wrap(clean, this.width, INDENT);
     for (const line of this.some(lines, collapsedLines)) this.#lines.push(this.theme.fg(color, line));
+  }
+
+  /** As `prose`, for what a model wrote. */
+  markdown(text: string, collapsedLines: number): void {
+    const style = { color: (part: string) => this.theme.fg("toolOutput", part) };
+    const lines = new Markdown(printable(text), 0, 0, getMarkdownTheme(), style).render(this.width - INDENT.length);
+    const kept = lines.filter((line) => this.#expanded || stripTerminalSequences(line).trim() !== "");
+    for (const line of this.some(kept, collapsedLines)) this.#lines.push(INDENT + line);
   }
 
   paths(label: string, { paths, omitted }: Paths, color: ThemeColor): void {

@@ -63,7 +63,6 @@ export class ConversationScreen implements Screen {
 
   handleInput(data: string): void {
     const { child } = this.#current();
-    this.#pane.update();
     if (this.#askingToStop) {
       this.#askingToStop = matchesKey(data, "s");
       if (pressed(data, "confirm")) this.#sources.stop(child.name);
@@ -74,7 +73,12 @@ export class ConversationScreen implements Screen {
     else if (pressed(data, "expand")) {
       this.#expanded = !this.#expanded;
       this.#pane.transcript.expanded = this.#expanded;
-    } else this.#pane.viewport.handleInput(this.#pane.transcript, data);
+    } else {
+      // A key can come before this child's first frame, and a page is as tall as the last frame.
+      const { columns, rows } = this.#stage.tui.terminal;
+      this.render(columns, rows);
+      this.#pane.viewport.handleInput(this.#pane.transcript, data);
+    }
   }
 
   scroll(lines: number): void {
@@ -122,10 +126,11 @@ export class ConversationScreen implements Screen {
     return [
       ...position,
       ...(viewport.hasNewOutput && viewport.position ? [theme.fg("warning", "New output below.")] : []),
-      ...keys,
+      ...keys.slice(0, 1),
       ...(childCount > 1 ? [rawKeyHint("←→", "child")] : []),
       ...(hasEnded(child) ? [] : [rawKeyHint("s", "stop")]),
       hint("expand", this.#expanded ? "collapse" : "expand"),
+      ...keys.slice(1),
       hint("cancel", "back"),
     ];
   }

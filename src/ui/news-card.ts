@@ -13,11 +13,11 @@ const FILE_LINES = 5;
 export function addNews(card: Card, { results, questions, messages }: News): void {
   for (const { name, text } of questions) {
     addHeading(card, name, UNDER_WAY.asking);
-    card.prose(text, PROSE_LINES);
+    card.markdown(text, PROSE_LINES);
   }
   for (const { name, text, important } of messages) {
     addHeading(card, name, { mark: "›", label: "Told the main agent", color: important ? "warning" : "muted" });
-    card.prose(text, PROSE_LINES);
+    card.markdown(text, PROSE_LINES);
   }
   for (const result of results) addResult(card, result);
 }
@@ -39,7 +39,7 @@ function addResult(card: Card, result: Result): void {
     formatCost(usage.cost),
   ]);
   if (error) card.prose(`${error.code}: ${error.message}`, PROSE_LINES, "error");
-  card.prose(result.text, PROSE_LINES);
+  card.markdown(result.text, PROSE_LINES);
   if (artifacts) addArtifacts(card, artifacts);
   if (reviewed) card.paths(`Changed in the worktree of ${printableLine(reviewed.name)}`, reviewed.changed, "warning");
   if (result.stash !== undefined) card.note(card.theme.fg("warning", "The stash changed during this run"));

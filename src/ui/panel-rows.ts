@@ -42,8 +42,10 @@ export function summaryLine(theme: Theme, children: ChildView[], cost: number, h
     .filter(({ size }) => size > 0)
     .map(({ size, words, color }) => theme.fg(color, `${size} ${words}`));
   const total = theme.fg("muted", formatCost(cost));
-  const summary = `${theme.fg("accent", "Crew:")} ${counts.join(theme.fg("muted", ", "))}`;
-  const [left] = flow([summary, ...hints], width - visibleWidth(total) - 2);
+  const room = width - visibleWidth(total) - 2;
+  const summary = () => `${theme.fg("accent", "Crew:")} ${counts.join(theme.fg("muted", ", "))}`;
+  while (counts.length > 1 && visibleWidth(summary()) > room) counts.pop();
+  const [left] = flow([summary(), ...hints], room);
   const outcomes = children.every(hasEnded) ? dotted(theme, [...outcomeCounts(theme, children), total]) : total;
   return spread(left, visibleWidth(`${left}  ${outcomes}`) <= width ? outcomes : total, width);
 }

@@ -101,7 +101,7 @@ class Panel implements Component {
     const rows = childRows(theme, unfinished.slice(0, maxRows), undefined, width);
     if (unfinished.length > maxRows)
       rows[maxRows - 1] = clip(theme.fg("muted", `  and ${unfinished.length - maxRows + 1} more`), width);
-    return [summary(hint("down", "watch")), ...rows];
+    return [summary(hint("down", "select")), ...rows];
   }
 
   invalidate(): void {}

@@ -72,13 +72,15 @@ export type Frame = {
   /** Between the body and the hints. */
   notice?: string[];
   footer?: readonly string[];
+  /** For a body that draws rules of its own. */
+  unruled?: boolean;
 };
 
 /** A shorter terminal has no rows to spare for rules. */
 const RULES_FROM_ROWS = 16;
 
 export function drawFrame(theme: Theme, width: number, height: number, frame: Frame): string[] {
-  const rule = height >= RULES_FROM_ROWS ? [theme.fg("border", "─".repeat(width))] : [];
+  const rule = height >= RULES_FROM_ROWS && !frame.unruled ? [theme.fg("border", "─".repeat(width))] : [];
   const inset = (lines: string[]) => lines.map((line) => clip(` ${line}`, width));
   const top = [...inset(frame.header), ...rule];
   const drawBottom = () => [

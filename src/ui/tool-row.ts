@@ -21,7 +21,7 @@ export class ToolRow {
   readonly #canvas: Canvas;
   readonly #id: string;
   #started = false;
-  #partial: unknown;
+  #output: unknown;
 
   constructor(canvas: Canvas, { id, name, arguments: args }: ToolCall, cwd: string) {
     const { watch, display, tui } = canvas;
@@ -32,18 +32,19 @@ export class ToolRow {
     this.#id = id;
   }
 
-  /** Shows that the call has started, and its output so far. */
+  /** Shows that the call has started, and its output so far. Parallel calls are recorded only when the last ends. */
   follow(): void {
     const running = this.#canvas.watch.runningTools().get(this.#id);
     if (!running) return;
     if (!this.#started) {
       this.#started = true;
-      this.view.setArgsComplete();
+      // Not `setArgsComplete`: an edit would then preview the file's own bytes, control sequences included.
       this.view.markExecutionStarted();
     }
-    if (!running.partial || running.partial === this.#partial) return;
-    this.#partial = running.partial;
-    this.view.updateResult({ ...defused(running.partial), isError: false }, true);
+    const output = running.result ?? running.partial;
+    if (!output || output === this.#output) return;
+    this.#output = output;
+    this.view.updateResult({ isError: false, ...defused(output) }, output !== running.result);
   }
 
   /** A row redraws on a timer until it has a result, so every row that was followed must end here. */

@@ -45,7 +45,7 @@ export class Transcript implements Blocks {
       ...watch
         .runningTools()
         .values()
-        .map(({ partial }) => partial?.content),
+        .map(({ result, partial }) => (result ?? partial)?.content),
     ];
     return `${this.count} ${this.#unanswered.size} ${JSON.stringify(unrecorded)}`;
   }

@@ -15,25 +15,25 @@ const HELPER = { "agents/helper.md": "Help.", "extensions/stamp.ts": STAMP };
 
 test("the screen shows live output, the talk with the parent and Pi's footer, also after a restart", async (t) => {
   const repo = aRepo(t);
-  const { tui, model, home } = await startTui(t, { cwd: repo.path, files: HELPER, rows: 60, columns: 100 });
+  const { tui, model, home } = await startTui(t, { cwd: repo.path, files: HELPER, rows: 70, columns: 100 });
   const gate = join(home.folder, "gate");
   const rest = held(" second half.");
   model.child(
     "Task of one",
     [call("stamp"), call("notify_parent", { message: "On my way" })],
-    bash(`echo so-$((40 + 2))-far; until test -e ${gate}; do sleep 0.1; done`),
+    [bash("echo quick"), bash(`echo so-$((40 + 2))-far; until test -e ${gate}; do sleep 0.1; done`)],
     call("ask_parent", { question: "Red or blue?" }),
     ["First half,", rest, tokens({ input: 500, cacheRead: 1500 })],
   );
   model.parentOn("Red or blue?", call("send_agent", { name: "one", message: "Blue, please" }));
   await spawnInBackground({ tui, model }, { name: "one", agent: "helper", context: "fork" });
-  await tui.see(/one +bash [2-9]s · echo/, "Started.");
+  await tui.see(/one +bash ([2-9]s|\d\ds|\dm \d\ds) · echo/, "Started.");
   model.parent(call("send_agent", { name: "one", message: "Mind the gap" }), "Sent.");
   await tui.submit("Tell it");
   await tui.see("Sent.");
 
   await tui.press("down", "enter");
-  const running = await tui.see("1 of 1", "so-42-far", "Elapsed", "(main)");
+  const running = await tui.see("1 of 1", "so-42-far", /quick\s+Took/, "Elapsed", "(main)");
   t.true(Number(/Elapsed ([\d.]+)|Elapsed \d+m/.exec(running)[1] ?? 60) >= 2, "the clock began with the command");
   t.regex(running, /From the main agent\s+Task of one.*fancy stamp.*Told the main agent\s+On my way/s);
   t.notRegex(running, /Delegate/);
@@ -47,7 +47,7 @@ test("the screen shows live output, the talk with the parent and Pi's footer, al
   await tui.see("Finished", "First half, second half.", "fancy stamp", talk, footer);
 
   await tui.quit();
-  const reopened = await openTui(t, home, { args: ["--continue"], rows: 60, columns: 100 });
+  const reopened = await openTui(t, home, { args: ["--continue"], rows: 70, columns: 100 });
   await reopened.see("Crew: 1 finished");
   await reopened.press("down", "enter");
   t.notRegex(await reopened.see("1 of 1", "plain stamp", "(main)", talk, footer), /fancy|Delegate/);

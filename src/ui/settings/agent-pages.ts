@@ -1,6 +1,7 @@
 // One agent's settings, and making and deleting an agent.
 import { homedir } from "node:os";
 import { join, relative, sep } from "node:path";
+import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Agent, UnusableAgent } from "../../agents/agent.ts";
 import {
   type AgentChange,
@@ -47,12 +48,14 @@ export function agentPage(desk: Desk, opened: Agent): Page {
     action: { verb: "delete", run: () => pages.open(() => deletePage(desk, agent)) },
   };
   return new ListPage(pages, {
-    header: (width, height) => [
-      ...wrap(
-        `${titleLine(theme, agent.name)} ${theme.fg("muted", originText(agent))}  ${readiness(desk, agent)}`,
-        width,
-      ).slice(0, Math.floor(height / 4)),
-    ],
+    header(width, height) {
+      const [title, ready] = [
+        `${titleLine(theme, agent.name)} ${theme.fg("muted", originText(agent))}`,
+        readiness(desk, agent),
+      ];
+      if (visibleWidth(`${title}  ${ready}`) <= width) return [`${title}  ${ready}`];
+      return [title, ...wrap(ready, width).slice(0, Math.floor(height / 4))];
+    },
     sections: () => [
       { rows: [...SETTINGS, ...(agent.isolation ? WORKTREE_SETTINGS : [])].map(settingRow) },
       ...(agent.origin === "built-in" ? [] : [{ rows: [deleteRow] }]),

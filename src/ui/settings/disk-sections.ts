@@ -2,12 +2,12 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { deleteLeftovers, removeWorktrees } from "../../commands/remove.ts";
 import { keptBriefly } from "../../text/removal.ts";
-import { formatBytes, printableLine } from "../../text/terminal.ts";
+import { formatBytes } from "../../text/terminal.ts";
 import { dotted, hasEnded } from "../states.ts";
 import type { Action } from "./action.ts";
 import type { Desk } from "./desk.ts";
 import type { Holding, Inventory, Shelf } from "./inventory.ts";
-import type { Row, Section } from "./list-page.ts";
+import { problemRows, type Row, type Section } from "./list-page.ts";
 import type { Outcome } from "./pages.ts";
 import { keptPage, removeWorktree, workerPage } from "./work-pages.ts";
 
@@ -16,13 +16,17 @@ const MEASURING = "measuring…";
 const SHORT_ID = 13;
 
 export function cleanupSections(desk: Desk, inventory: Inventory): Section[] {
+  const { theme } = desk.pages;
   const { own, others } = inventory;
   const onDisk = own.holdings.filter(({ stored }) => stored.kind !== "refs");
   const all = [...onDisk, ...others.holdings];
   const measured = all.every(({ bytes }) => bytes !== undefined);
   const total = measured ? formatBytes(all.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0)) : MEASURING;
-  const ownRows = [...onDisk.map((holding) => ownRow(desk, holding)), ...problemRows(desk, own)];
-  const otherRows = [...others.holdings.map((holding) => otherRow(desk, holding)), ...problemRows(desk, others)];
+  const ownRows = [...onDisk.map((holding) => ownRow(desk, holding)), ...problemRows(theme, own.problem)];
+  const otherRows = [
+    ...others.holdings.map((holding) => otherRow(desk, holding)),
+    ...problemRows(theme, others.problem),
+  ];
   const cleanup = cleanupRows(desk, own);
   const disk = { id: "disk", title: `Disk used by worktrees: ${total}`, pinned: true, rows: ownRows };
   return [
@@ -67,11 +71,6 @@ function cleanupRows(desk: Desk, own: Shelf): Row[] {
     ...(crew.children().every(hasEnded) ? [] : [stop]),
     ...(own.holdings.some(({ stored }) => stored.kind !== "leftovers") ? [remove] : []),
   ];
-}
-
-function problemRows({ pages }: Desk, { problem }: Shelf): Row[] {
-  if (problem === undefined) return [];
-  return [{ label: "Cannot be listed", value: pages.theme.fg("error", printableLine(problem)), about: problem }];
 }
 
 function sizeText(theme: Theme, { bytes, stored }: Holding): string {

@@ -1,5 +1,5 @@
 // A list in Pi's style. Pi's own has no headings, wraps around at its ends and cannot ask twice.
-import { rawKeyHint } from "@earendil-works/pi-coding-agent";
+import { rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
 import { fuzzyFilter, Input, matchesKey } from "@earendil-works/pi-tui";
 import { printable, printableLine } from "../../text/terminal.ts";
 import { arrowsHint, hint, pressed } from "../keys.ts";
@@ -34,7 +34,7 @@ export type List = {
   start?: string;
   /** What Esc does. */
   leave?: string;
-  resume?(): void;
+  resume?: Page["resume"];
 };
 
 type Item = Row & { key: string };
@@ -43,7 +43,14 @@ type Line = { text: string; key?: string; pinned?: boolean };
 const ABOUT_FROM_ROWS = 16;
 const keyOf = ({ id = "" }: Pick<Section, "id">, { key, label }: Row): string => `${id}/${key ?? label}`;
 
+/** In place of the rows that could not be read. */
+export function problemRows(theme: Theme, problem: string | undefined): Row[] {
+  if (problem === undefined) return [];
+  return [{ label: "Cannot be listed", value: theme.fg("error", printableLine(problem)), about: problem }];
+}
+
 export class ListPage implements Page {
+  readonly resume: Page["resume"];
   readonly #pages: Pages;
   readonly #list: List;
   readonly #search: Input | undefined;
@@ -52,10 +59,12 @@ export class ListPage implements Page {
   #asking: string | undefined;
   #firstLine = 0;
   #height = 1;
+  #overflows = false;
 
   constructor(pages: Pages, list: List) {
     this.#pages = pages;
     this.#list = list;
+    this.resume = list.resume;
     this.#search = list.searchable ? Object.assign(new Input(), { focused: true }) : undefined;
     this.#cursor = { key: list.start && keyOf({}, { label: list.start }), index: 0 };
   }
@@ -63,7 +72,8 @@ export class ListPage implements Page {
   frame(width: number, height: number): Frame {
     const { theme } = this.#pages;
     const sections = this.#sections();
-    const { item } = this.#locate(sections);
+    const { item, index } = this.#locate(sections);
+    const position = theme.fg("muted", `(${index + 1}/${sections.flatMap(({ rows }) => rows).length})`);
     const question = item?.key === this.#asking ? item?.action?.question : undefined;
     const about = height >= ABOUT_FROM_ROWS && item?.about ? theme.fg("muted", printable(item.about)) : "";
     const notice = question ? theme.fg("warning", printable(question)) : about;
@@ -71,7 +81,10 @@ export class ListPage implements Page {
       header: [...this.#list.header(width - 2, height), ...(this.#search?.render(width - 2) ?? [])],
       body: (room) => this.#window(this.#lines(sections, item, width), item, room),
       notice: notice ? wrap(notice, width - 2).slice(0, Math.ceil(height / 3)) : [],
-      hints: () => this.#hints(item, question !== undefined),
+      hints: () =>
+        question && item?.action
+          ? askingHints(item.action)
+          : [...(this.#overflows ? [position] : []), ...this.#hints(item)],
     };
   }
 
@@ -102,10 +115,6 @@ export class ListPage implements Page {
     this.#asking = undefined;
     this.#cursor = { index: Math.max(0, this.#locate(this.#sections()).index + rows) };
     this.#locate(this.#sections());
-  }
-
-  resume(): void {
-    this.#list.resume?.();
   }
 
   #sections(): Section[] {
@@ -159,14 +168,14 @@ export class ListPage implements Page {
     const needsPin = pinned >= 0 && room > 1 && (pinned < start || pinned >= start + room);
     this.#height = needsPin ? room - 1 : room;
     this.#firstLine = needsPin ? slide(this.#height) : start;
+    this.#overflows = lines.length > room;
     const shown = lines.slice(this.#firstLine, this.#firstLine + this.#height);
     if (needsPin) shown.splice(pinned < start ? 0 : shown.length, 0, lines[pinned]);
     return shown.map(({ text }) => text);
   }
 
-  #hints(item: Item | undefined, asking: boolean): string[] {
+  #hints(item: Item | undefined): string[] {
     const verb = item?.action?.verb;
-    if (asking && item?.action) return askingHints(item.action);
     return [
       ...(item?.toggle ? [rawKeyHint("space", "toggle")] : []),
       ...(verb ? [hint("confirm", verb)] : []),

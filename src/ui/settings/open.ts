@@ -15,7 +15,7 @@ import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-
 import type { Desk } from "./desk.ts";
 import { cleanupSections } from "./disk-sections.ts";
 import { Inventory } from "./inventory.ts";
-import { ListPage, type Row, type Section } from "./list-page.ts";
+import { ListPage, problemRows, type Row, type Section } from "./list-page.ts";
 import { type Page, Pages } from "./pages.ts";
 import { workerPage } from "./work-pages.ts";
 
@@ -38,13 +38,9 @@ function homePage(desk: Desk): Page {
   const { pages, crew } = desk;
   const { theme, tui } = pages.stage;
   const inventory = new Inventory(desk);
-  let agents: Row[] = [];
+  let agents = listAgents(desk);
   let store: string | undefined;
-  const read = () => {
-    agents = agentRows(desk);
-    void inventory.read();
-  };
-  read();
+  void inventory.read();
   void objectStore(crew).then((choice) => {
     store = choice && `${choice.kind} store`;
     pages.redraw();
@@ -62,43 +58,39 @@ function homePage(desk: Desk): Page {
       return [spread(first, figures, width), ...rest, theme.fg("muted", MOTTO)];
     },
     sections: () => [
-      { id: "agents", title: "Agents", rows: agents },
+      { id: "agents", title: "Agents", rows: agentRows(desk, agents) },
       ...resultSection(desk),
       ...cleanupSections(desk, inventory),
     ],
     leave: "close",
-    resume: read,
+    resume(after) {
+      agents = listAgents(desk);
+      if (after === "action") void inventory.read();
+    },
   });
 }
 
-function agentRows(desk: Desk): Row[] {
-  const { pages, folders } = desk;
-  const add: Row = { label: "+ New agent", action: { verb: "create", run: () => pages.push(newAgentPage(desk)) } };
-  let listed: (Agent | UnusableAgent)[];
+type Listing = { listed: (Agent | UnusableAgent)[]; problem?: string };
+
+function listAgents({ folders }: Desk): Listing {
   try {
     const { agents, unusable } = loadCatalog(folders);
-    listed = [...agents, ...unusable];
+    return { listed: [...agents, ...unusable] };
   } catch (error) {
-    return [
-      {
-        label: "Cannot be listed",
-        value: pages.theme.fg("error", printableLine(messageOf(error))),
-        about: messageOf(error),
-      },
-    ];
+    return { listed: [], problem: messageOf(error) };
   }
+}
+
+function agentRows(desk: Desk, { listed, problem }: Listing): Row[] {
+  const { pages } = desk;
+  const add: Row = { label: "+ New agent", action: { verb: "create", run: () => pages.push(newAgentPage(desk)) } };
   const originWidth = widest(listed.map(originText));
-  const rows = listed.map((agent): Row => {
+  const rows = listed.map((agent) => {
     const open = () => pages.push("error" in agent ? unusableAgentPage(desk, agent) : agentPage(desk, agent));
-    return {
-      label: agent.name,
-      get value() {
-        return agentSummary(pages.theme, agent, originWidth);
-      },
-      action: { verb: "open", run: open },
-    };
+    const value = agentSummary(pages.theme, agent, originWidth);
+    return { label: agent.name, value, action: { verb: "open", run: open } };
   });
-  return [add, ...rows];
+  return problem === undefined ? [add, ...rows] : problemRows(pages.theme, problem);
 }
 
 function agentSummary(theme: Theme, agent: Agent | UnusableAgent, originWidth: number): string {

@@ -13,8 +13,8 @@ export type Page = {
   frame(width: number, height: number): Frame;
   handleInput(data: string): void;
   scroll?(lines: number): void;
-  /** The page above it has closed. */
-  resume?(): void;
+  /** The pages above it have closed: by going back, or because an action is complete. */
+  resume?(after: "back" | "action"): void;
 };
 
 export type Outcome = { text: string; ok: boolean };
@@ -63,16 +63,16 @@ export class Pages implements Screen {
 
   back(): void {
     if (this.#stack.length === 1) this.stage.close();
-    else this.#keep(this.#stack.length - 1);
+    else this.#keep(this.#stack.length - 1, "back");
   }
 
   home(): void {
-    this.#keep(1);
+    this.#keep(1, "action");
   }
 
-  #keep(count: number): void {
+  #keep(count: number, after: "back" | "action"): void {
     this.#stack.length = count;
-    this.#top.resume?.();
+    this.#top.resume?.(after);
   }
 
   redraw(): void {

@@ -1,6 +1,7 @@
 // Pages for typing a text, and for reading one before deciding.
 import { ExtensionEditorComponent, keyHint } from "@earendil-works/pi-coding-agent";
 import { Input } from "@earendil-works/pi-tui";
+import { messageOf } from "../../contract/errors.ts";
 import { editingArea } from "../../pi/drawing.ts";
 import { printable } from "../../text/terminal.ts";
 import { hint, pressed } from "../keys.ts";
@@ -11,6 +12,9 @@ import { type Page, type Pages, textBlocks } from "./pages.ts";
 
 export type Entry = { title: string; value?: string; submit(text: string): unknown };
 export type LineEntry = Entry & { about: string; verb: string; problem?(text: string): string | undefined };
+
+/** Its two rules, and the line below them. */
+const ROWS_AROUND_EDITOR = 3;
 
 /** What was shown has control characters as text, so submitting it unchanged must not write it back. */
 function submitChange(pages: Pages, { value, submit }: Entry, text: string): void {
@@ -38,7 +42,12 @@ export function inputPage(pages: Pages, entry: LineEntry): Page {
       const confirmed = pressed(data, "confirm");
       if (!confirmed) input.handleInput(data);
       const text = input.getValue().trim();
-      problem = confirmed || text !== "" ? entry.problem?.(text) : undefined;
+      try {
+        problem = confirmed || text !== "" ? entry.problem?.(text) : undefined;
+      } catch (error) {
+        // Checking a name reads folders, and a key handler that throws ends Pi.
+        problem = messageOf(error);
+      }
       if (confirmed && !problem) submitChange(pages, entry, text);
     },
   };
@@ -59,7 +68,7 @@ export function editorPage(pages: Pages, entry: Entry, externalEditor: string): 
       text,
       onSubmit,
       () => pages.back(),
-      {},
+      { paddingX: 1 },
       externalEditor,
     );
     return Object.assign(made, { focused: true });
@@ -68,7 +77,8 @@ export function editorPage(pages: Pages, entry: Entry, externalEditor: string): 
   return {
     frame: (width) => ({
       header: [titleLine(theme, entry.title)],
-      body: () => editingArea(editor).flatMap((part) => part.render(width)),
+      unruled: true,
+      body: (room) => editingArea(editor, tui, room - ROWS_AROUND_EDITOR).flatMap((part) => part.render(width)),
       hints: () => [
         keyHint("tui.input.submit", "save"),
         keyHint("app.editor.external", "external editor"),
