@@ -4,9 +4,9 @@ import type { Kept } from "../contract/worktrees.ts";
 import type { Crew } from "../crew/crew.ts";
 import { type Holding, holdingsOf, sizeOf } from "../workspace/holdings.ts";
 import { addressesInRefs, findOtherChildren } from "../workspace/other-sessions.ts";
-import type { Place } from "../workspace/places.ts";
+import { type Place, sessionOf } from "../workspace/places.ts";
 import { judgeRemoval } from "../workspace/removal.ts";
-import { sessionOf, whyOpen } from "../workspace/sessions.ts";
+import { whyOpen } from "../workspace/sessions.ts";
 import { type Addressee, addressOf } from "./address.ts";
 
 export type Stored = Holding & Addressee & Pick<Place, "sessionId" | "name">;
@@ -30,7 +30,7 @@ export async function listStored(crew: Crew, whose: "own" | "others"): Promise<S
 export const measure = (stored: Stored, signal?: AbortSignal): Promise<number> => sizeOf(stored, signal);
 
 /** `undefined` if it could be removed now. This reads every file of the worktree. */
-export async function whyKept(_crew: Crew, { place, own }: Stored, signal?: AbortSignal): Promise<Kept | undefined> {
+export async function whyKept({ place, own }: Stored, signal?: AbortSignal): Promise<Kept | undefined> {
   const message = own ? undefined : await whyOpen(sessionOf(place));
   if (message) return { outcome: "refused", failure: { code: "WORKSPACE_BUSY", message } };
   const verdict = await judgeRemoval(place, { own }, { signal });

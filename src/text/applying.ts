@@ -83,7 +83,7 @@ export function undoneText(address: string, undone: Undone): string {
   if (undone.state === "conflict") {
     return [
       `Nothing undone: later edits overlap what ${address} changed in ${joinPaths(undone.conflicts)}.`,
-      `Move those files aside and undo again. What they held before the apply is in ${undone.copies}`,
+      `Put those back by hand, then undo again: their earlier contents are in ${undone.copies}, and one that is not there did not exist.`,
     ].join("\n");
   }
   const count = countOf(undone.restored);

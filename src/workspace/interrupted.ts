@@ -5,10 +5,10 @@ import { dirname, join } from "node:path";
 import type { ChildAddress } from "../contract/applying.ts";
 import { makePrivateFolder } from "../system/files.ts";
 import { writeProcessFile, writerOf } from "../system/process-file.ts";
-import { applyingFolder, childPlace, type Place, sessionPlace } from "./places.ts";
+import { applyingFolder, childPlace, type Place, projectOf, sessionOf, sessionPlace } from "./places.ts";
 
 const signPath = (place: Place): string =>
-  join(applyingFolder(join(place.folder, "..", "..")), `${place.sessionId}.${place.name}`);
+  join(applyingFolder(projectOf(sessionOf(place))), `${place.sessionId}.${place.name}`);
 
 export async function putUpSign(place: Place): Promise<void> {
   await makePrivateFolder(dirname(signPath(place)));

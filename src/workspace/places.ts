@@ -17,6 +17,10 @@ export function childPlace(session: SessionPlace, name: string): Place {
   return { ...session, name, folder: join(session.folder, name) };
 }
 
+export function sessionOf({ checkout, sessionId, folder }: Place): SessionPlace {
+  return { checkout, sessionId, folder: dirname(folder) };
+}
+
 export const runFolder = (place: Place, run: number): string => join(place.folder, "runs", String(run));
 export const resultPath = (place: Place, run: number): string => join(runFolder(place, run), "result.md");
 export const patchPath = (place: Place, run: number): string => join(runFolder(place, run), "changes.patch");
@@ -33,7 +37,8 @@ export const applyRecordPath = (place: Place): string => join(place.folder, "app
 export const appliedFolder = (place: Place, n: number): string => join(place.folder, "applied", String(n));
 export const projectOf = (session: SessionPlace): string => dirname(session.folder);
 export const applyingFolder = (project: string): string => join(project, ".applying");
-export const locksFolder = (place: Place): string => join(place.folder, "..", "..", "..", ".locks");
+export const locksFolderOf = (session: SessionPlace): string => join(session.folder, "..", "..", ".locks");
+export const locksFolder = (place: Place): string => locksFolderOf(sessionOf(place));
 
 export const RESULT_REFS = "refs/pi-crews";
 export const BASE_REFS = "refs/pi-crews-base";

@@ -1,14 +1,8 @@
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { CrewError, messageOf } from "../contract/errors.ts";
 import { withFileLock } from "../system/lock.ts";
 import { becomeOwner, type Ownership, whyOwned } from "../system/owner.ts";
-import { childPlace, locksFolder, type Place, type SessionPlace } from "./places.ts";
-
-export const sessionOf = ({ checkout, sessionId, folder }: Place): SessionPlace => ({
-  checkout,
-  sessionId,
-  folder: dirname(folder),
-});
+import { locksFolderOf, type SessionPlace } from "./places.ts";
 
 /** Keeps a session from being reopened between the look at its owners and the end of a removal. */
 function withSessionLock<T>(
@@ -16,7 +10,7 @@ function withSessionLock<T>(
   signal: AbortSignal | undefined,
   work: () => Promise<T>,
 ): Promise<T> {
-  const file = join(locksFolder(childPlace(session, "any")), `session-${session.sessionId}.lock`);
+  const file = join(locksFolderOf(session), `session-${session.sessionId}.lock`);
   return withFileLock(file, signal, work, { activity: `removing a worktree of session ${session.sessionId}` });
 }
 

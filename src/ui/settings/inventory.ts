@@ -41,7 +41,7 @@ export class Inventory {
 
   /** One at a time, since a verdict reads every file of a worktree. */
   async #examine(signal: AbortSignal): Promise<void> {
-    const { crew, pages } = this.#desk;
+    const { pages } = this.#desk;
     const { own, others } = this;
     for (const holding of [...own.holdings, ...others.holdings]) {
       if (signal.aborted) return;
@@ -50,7 +50,7 @@ export class Inventory {
     }
     for (const holding of others.holdings.filter(({ stored }) => stored.kind !== "leftovers")) {
       if (signal.aborted) return;
-      const kept = await whyKept(crew, holding.stored, signal).catch(refusal);
+      const kept = await whyKept(holding.stored, signal).catch(refusal);
       holding.verdict = kept ?? { outcome: "removable" };
       pages.redraw();
     }

@@ -1,0 +1,32 @@
+// Shorthands for tests of apply, undo, forecast and refresh.
+import { lstatSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { applyResult } from "../../src/workspace/apply.ts";
+import { aWorker } from "./engine.js";
+
+export const apply = (worker, options) => applyResult(worker.place, { address: worker.place.name, ...options });
+
+/** Twenty numbered lines, with some replaced: `numbered({ 8: "mine" })`. */
+export function numbered(replaced = {}, ending = "\n") {
+  return Array.from({ length: 20 }, (_, index) => `${replaced[index + 1] ?? index + 1}${ending}`).join("");
+}
+
+/** A worker whose first result holds these changes. */
+export async function aResult(t, repo, files, options) {
+  const worker = await aWorker(t, repo, options);
+  await worker.write(files).capture();
+  return worker;
+}
+
+/** `repo.state()`, and also every folder and the exact permissions. */
+export function exactState(repo) {
+  const names = readdirSync(repo.path, { recursive: true }).filter((name) => !/^\.git(\/|$)/.test(name));
+  const modes = names.sort().map((name) => [name, lstatSync(join(repo.path, name)).mode.toString(8)]);
+  return { ...repo.state(), modes: Object.fromEntries(modes) };
+}
+
+/** Forgets every object that no ref holds. */
+export function prune(repo) {
+  repo.git("reflog", "expire", "--expire=now", "--all");
+  repo.git("gc", "--quiet", "--prune=now");
+}
