@@ -2,7 +2,7 @@ import { CrewError, messageOf } from "../contract/errors.ts";
 import type { Paths } from "../contract/paths.ts";
 import type { Check } from "../contract/results.ts";
 import type { Captured } from "../contract/worktrees.ts";
-import type { Effort } from "../system/effort.ts";
+import { allEnded, type Effort } from "../system/effort.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { lastBytes } from "../text/cut.ts";
 import { setupFailed } from "../text/refusals.ts";
@@ -110,8 +110,8 @@ export class OwnWorktree implements Workplace {
     try {
       if (this.#base) await releaseReservation(child.place);
       if (child.worktree !== "ready") return {};
-      const [captured, watched] = await Promise.all([
-        this.#beforeCheck ?? capture(child, child.facts.run),
+      const [captured, watched] = await allEnded([
+        this.#captureAndForecast(),
         this.#watching?.then((watch) => watch.finish()),
       ]);
       const checked = this.#checked;
@@ -120,7 +120,6 @@ export class OwnWorktree implements Workplace {
       const artifacts = {
         ...captured,
         sourceChanges: watched?.sourceChanges ?? NOT_WATCHED,
-        ...(await updateForecast(child, this.#roster)),
         check: checked?.check,
         setupChanged: this.#setupChanged,
         skippedEnvironments: this.#skippedEnvironments,
@@ -129,5 +128,10 @@ export class OwnWorktree implements Workplace {
     } catch (error) {
       return captureFailed(child, error);
     }
+  }
+
+  async #captureAndForecast() {
+    const captured = this.#beforeCheck ?? (await capture(this.#child, this.#child.facts.run));
+    return { ...captured, ...(await updateForecast(this.#child, this.#roster)) };
   }
 }

@@ -52,7 +52,7 @@ function stateText(activity: Activity): string {
 function forecastWords({ work, forecast }: ChildView): string[] {
   if (work !== "unapplied" || !forecast) return [];
   const rivals = [...(forecast.state === "conflict" ? ["the checkout"] : []), ...forecast.conflictsWith];
-  return [rivals.length > 0 ? `conflicts with ${rivals.join(" and ")}` : "applies cleanly"];
+  return [rivals.length > 0 ? `conflicts with ${boundedList(rivals, NAMES_BYTES, ", ")}` : "applies cleanly"];
 }
 
 /** Work whose worktree the user removed has been dealt with, applied or not. */

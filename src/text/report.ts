@@ -6,10 +6,10 @@ import { resultText } from "./result.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
 const PENDING_BYTES = 2048;
-const ROSTER_BYTES = 8192;
+const ROSTER_BYTES = 16_384;
 
 const HEADLINES: Record<Report["ended"], string> = {
-  done: "The wait is over.",
+  done: "No news: each result is delivered once. wait_agent with timeoutSeconds 0 lists where they are kept.",
   background: "They run in the background. Results and questions will come to you as news; wait_agent waits for them.",
   question: "A child is waiting for your answer.",
   message: "The wait ended early for an important message.",
@@ -19,27 +19,20 @@ const HEADLINES: Record<Report["ended"], string> = {
 };
 
 export function reportText(report: Report): string {
-  const { ended, started, children } = report;
   const pieces = newsPieces(report);
-  const roster = children ? [rosterText(children)] : [];
-  const nothingNew = pieces.length === 0 && (children || ended === "done");
-  // A finished wait, and a mere look, need no headline: the news speaks for itself.
-  const headline = children || ended === "done" ? [] : [HEADLINES[ended]];
-  return [
-    ...(started ? [`Started ${started.join(", ")}.`] : []),
-    ...headline,
-    ...(nothingNew
-      ? ["No news: each result is delivered once. wait_agent with timeoutSeconds 0 lists where they are kept."]
-      : []),
-    ...pieces,
-    ...pendingText(report.pending),
-    ...roster,
-  ].join("\n\n");
+  const roster = report.children ? [rosterText(report.children)] : [];
+  return [...headline(report, pieces.length > 0), ...pieces, ...pendingText(report.pending), ...roster].join("\n\n");
+}
+
+function headline({ ended, started, children }: Report, hasNews: boolean): string[] {
+  if (children) return hasNews ? [] : ["No news."];
+  if (ended === "done" && hasNews) return [];
+  return [(started ? `Started ${started.join(", ")}. ` : "") + HEADLINES[ended]];
 }
 
 export function newsText(news: News): string {
-  const headline = "News from your crew, not from the user. Fenced text is a child's own words.";
-  return [headline, ...newsPieces(news), ...pendingText(news.pending)].join("\n\n");
+  const opening = "News from your crew, not from the user. Fenced text is a child's own words.";
+  return [opening, ...newsPieces(news), ...pendingText(news.pending)].join("\n\n");
 }
 
 function newsPieces({ results, questions, messages, pending }: News): string[] {
