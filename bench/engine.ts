@@ -1,0 +1,206 @@
+// Every engine operation on one tree, interleaved with its baseline. Each run has a process of its own.
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { cp } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { toGitPath } from "../src/git/git-path.ts";
+import { openRepo } from "../src/git/repo.ts";
+import { applyResult } from "../src/workspace/apply.ts";
+import { captureResult } from "../src/workspace/capture.ts";
+import { copyIncludes } from "../src/workspace/includes.ts";
+import { childPlace, type Place, sessionPlace } from "../src/workspace/places.ts";
+import { judgeRemoval, removeWorktree } from "../src/workspace/removal.ts";
+import { reserveWorktrees } from "../src/workspace/reservation.ts";
+import { takeSnapshot } from "../src/workspace/snapshot.ts";
+import { watchCheckout } from "../src/workspace/source-changes.ts";
+import { deleteFolder, finishDeleting } from "../src/workspace/trash.ts";
+import { undoApply } from "../src/workspace/undo.ts";
+import { createWorktree } from "../src/workspace/worktree.ts";
+import * as baseline from "./baselines.ts";
+import { cycleThroughPi } from "./cycle.ts";
+import { Rows, type Sample, timedAtOnce } from "./measure.ts";
+import { type Checkout, edit, makeDirty, pick } from "./shapes.ts";
+import { git, run } from "./shell.ts";
+
+export type EngineRun = { checkout: Checkout; work: string; workers: number; rounds: number; parts: string[] };
+
+const QUICK_ROUNDS = 9;
+
+const { checkout, work, workers, rounds, parts } = await new Promise<EngineRun>((resolve) =>
+  process.once("message", resolve),
+);
+const rows = new Rows();
+const records = mkdtempSync(join(work, "records-"));
+const session = sessionPlace(checkout.path, join(records, "crews", "project"), randomUUID());
+const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => Promise.all(items.map(step));
+
+/** Without a journal, ext4 passes over inodes that were freed in the last five seconds, which slows whoever is next. */
+async function letDiskSettle(): Promise<void> {
+  await run("/", "sync", []);
+  if (checkout.files.length * workers > 5000) await setTimeout(6000);
+}
+
+async function snapshots(): Promise<void> {
+  const ours = async () => takeSnapshot(await openRepo(checkout.path));
+  await ours();
+  for (let round = 0; round < QUICK_ROUNDS; round++) {
+    const dirty = pick(checkout, checkout.shape.edited ?? 50, 0);
+    edit(
+      checkout,
+      checkout.path,
+      dirty.filter((_, n) => n % 10 === round),
+      randomUUID(),
+    );
+    const [mine, theirs] = await rows.race("Snapshot, repeated", ours, () => baseline.snapshot(checkout.path));
+    assert.equal(mine.tree, theirs.tree);
+    await rows.race(
+      "Source-change scan",
+      () => watchCheckout(session),
+      () => baseline.scan(checkout.path),
+    );
+  }
+  for (let round = 0; round < Math.min(5, rounds * 2); round++) {
+    const { sample, tree } = JSON.parse(
+      await run(import.meta.dirname, process.execPath, ["first-snapshot.ts", checkout.path]),
+    );
+    rows.of("Snapshot, first in a process").ours.push(sample);
+    assert.equal(
+      tree,
+      (await rows.baseline("Snapshot, first in a process", () => baseline.snapshot(checkout.path))).tree,
+    );
+  }
+}
+
+async function lifecycle(round: number): Promise<void> {
+  const places = Array.from({ length: workers }, (_, n) => childPlace(session, `worker-${round}-${n}`));
+  const theirs = places.map(({ name }) => join(records, name));
+  const parallel = theirs.map((path) => `${path}-parallel`);
+  const base = await reserveWorktrees(places.map((place) => ({ place, includes: [] })));
+  await letDiskSettle();
+  const [ours] = await rows.race(
+    "Worktree ready",
+    () => each(places, (place) => createWorktree(place, base)),
+    () => baseline.addWorktrees(checkout.path, theirs, base.commit, false),
+  );
+  const againstParallel = "Worktree ready, against parallel checkout";
+  await rows.baseline(againstParallel, () => baseline.addWorktrees(checkout.path, parallel, base.commit, true));
+  rows.of(againstParallel).ours = rows.of("Worktree ready").ours;
+  for (const { path } of ours) assert.equal(await git(path, ["--no-optional-locks", "status", "--porcelain"]), "");
+
+  // A worker's first `git status` would do this. Without it git reads the files of the checkout's last second again.
+  await setTimeout(1100);
+  await each(theirs, (path) => git(path, ["update-index", "--refresh", "--force-write-index"]));
+  const text = randomUUID();
+  for (const path of [...ours.map(({ path }) => path), ...theirs]) makeDirty(checkout, path, 1, text);
+  const [results, trees] = await rows.race(
+    "Capture",
+    () => each(places, (place) => captureResult(place, { run: 1, agent: "worker", task: "Change" })),
+    () => each(theirs, (path) => baseline.capture(path, base.commit, `refs/bench/${theirs.indexOf(path)}`)),
+  );
+  assert.deepEqual(
+    results.map(({ tree }) => tree),
+    trees,
+  );
+
+  const [verdicts, read] = await rows.race(
+    "Exact-read proof",
+    () => each(places, (place) => judgeRemoval(place, { own: true })),
+    () => each(theirs, baseline.exactRead),
+  );
+  assert.deepEqual([verdicts.map(({ outcome }) => outcome), read], [places.map(() => "removable"), trees]);
+
+  const removeOurs = async (): Promise<void> => {
+    const removals = await rows.ours("Removal, until it answers", () =>
+      each(places, (place) => removeWorktree(place, { own: true })),
+    );
+    assert.deepEqual(
+      removals.map(({ outcome }) => outcome),
+      places.map(() => "removed"),
+    );
+    rows.of("Removal, background delete").ours.push((await timedAtOnce(finishDeleting, rows.idleRss))[0]);
+  };
+  if (round % 2 === 0) await removeOurs();
+  await rows.baseline("Removal, until it answers", () =>
+    each(theirs, (path) => baseline.exactRead(path).then(() => baseline.removeWorktree(checkout.path, path))),
+  );
+  if (round % 2 === 1) await removeOurs();
+  for (const path of parallel) {
+    await deleteFolder(path);
+    await baseline.removeWorktree(checkout.path, path);
+  }
+  if (parts.includes("cycle")) await cycle(text, trees);
+}
+
+const sum = (samples: Sample[]): Sample => ({
+  ms: samples.reduce((total, { ms }) => total + ms, 0),
+  cpuMs: samples.reduce((total, { cpuMs }) => total + cpuMs, 0),
+  peakMb: Math.max(...samples.map(({ peakMb }) => peakMb)),
+  stallMs: 0,
+});
+
+async function cycle(text: string, expected: string[]): Promise<void> {
+  await letDiskSettle();
+  const { start, finish, remove, trees } = await cycleThroughPi(checkout, workers, text);
+  assert.deepEqual(trees, expected);
+  const latest = (operation: string): Sample => rows.of(operation).baseline.at(-1) as Sample;
+  const typical = (operation: string): Sample =>
+    rows.of(operation).baseline.toSorted((a, b) => a.ms - b.ms)[QUICK_ROUNDS >> 1];
+  const scan = typical("Source-change scan");
+  const stages: [string, Sample, Sample[]][] = [
+    ["Pi: tool call to first command", start, [typical("Snapshot, repeated"), scan, latest("Worktree ready")]],
+    ["Pi: last answer to result", finish, [scan, latest("Capture")]],
+    ["Pi: /crew remove", remove, [latest("Removal, until it answers")]],
+  ];
+  stages.push(["Whole cycle through Pi", sum([start, finish, remove]), stages.flatMap(([, , theirs]) => theirs)]);
+  for (const [operation, ours, theirs] of stages) {
+    rows.of(operation).ours.push(ours);
+    rows.of(operation).baseline.push(sum(theirs));
+  }
+}
+
+async function includes(round: number): Promise<void> {
+  const [ours, theirs] = ["ours", "theirs"].map((side) => join(records, `includes-${side}-${round}`));
+  const request = {
+    source: checkout.path,
+    target: ours,
+    ignored: [toGitPath("node_modules")],
+    patterns: ["node_modules"],
+  };
+  await letDiskSettle();
+  await rows.race(
+    "worktreeIncludes copy",
+    () => copyIncludes(request, {}),
+    () => cp(join(checkout.path, "node_modules"), join(theirs, "node_modules"), { recursive: true }),
+  );
+  await run("/", "diff", ["--recursive", "--brief", ours, theirs]);
+  await each([ours, theirs], deleteFolder);
+}
+
+async function applying(place: Place): Promise<void> {
+  const { path } = await createWorktree(place, await reserveWorktrees([{ place, includes: [] }]));
+  edit(checkout, path, pick(checkout, 20, 2), randomUUID());
+  const { tree } = await captureResult(place, { run: 1, agent: "worker", task: "Change" });
+  for (let round = 0; round < 5; round++) {
+    await rows.ours("Apply 20 files, against one snapshot", () => applyResult(place, { address: place.name }));
+    const applied = await rows.baseline("Apply 20 files, against one snapshot", () => baseline.snapshot(checkout.path));
+    assert.equal(applied.tree, tree);
+    await undoApply(place);
+  }
+  await removeWorktree(place, { own: true });
+  await finishDeleting();
+}
+
+makeDirty(checkout, checkout.path, 0, randomUUID());
+try {
+  await snapshots();
+  for (let round = 0; round < rounds && parts.includes("worktree"); round++) await lifecycle(round);
+  for (let round = 0; round < rounds && parts.includes("includes") && checkout.shape.dependencies; round++)
+    await includes(round);
+  if (parts.includes("apply") && workers === 1) await applying(childPlace(session, "applied"));
+  process.send?.(rows.all, () => process.disconnect());
+} finally {
+  rmSync(records, { recursive: true, force: true });
+  await git(checkout.path, ["worktree", "prune"]);
+}

@@ -1,0 +1,10 @@
+// A process of its own, so that nothing is cached and neither the threads nor libgit2 have started.
+import { openRepo } from "../src/git/repo.ts";
+import { takeSnapshot } from "../src/workspace/snapshot.ts";
+import { timed } from "./measure.ts";
+
+const [sample, { tree }] = await timed(
+  async () => takeSnapshot(await openRepo(process.argv[2])),
+  process.memoryUsage.rss(),
+);
+console.log(JSON.stringify({ sample, tree }));

@@ -1,0 +1,25 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { devNull } from "node:os";
+import { text } from "node:stream/consumers";
+
+// Neither side runs under the settings of whoever runs the benchmark.
+for (const name of Object.keys(process.env)) if (name.startsWith("GIT_")) delete process.env[name];
+Object.assign(process.env, { GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" });
+
+export const running = new Set<ChildProcess>();
+
+export async function run(cwd: string, command: string, args: string[], env: object = {}): Promise<string> {
+  const child = spawn(command, args, { cwd, env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  running.add(child);
+  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  running.delete(child);
+  if (code !== 0) throw new Error(`${command} ${args.join(" ")} failed in ${cwd}: ${stderr}`);
+  return stdout.trimEnd();
+}
+
+const SETTINGS = ["user.name=Bench", "user.email=bench@example.invalid", "gc.auto=0", "maintenance.auto=false"];
+
+export function git(cwd: string, args: string[], env?: object): Promise<string> {
+  return run(cwd, "git", [...SETTINGS.flatMap((setting) => ["-c", setting]), ...args], env);
+}
