@@ -11,7 +11,7 @@ import { ScriptedModel } from "./model.ts";
 import { type Launch, RpcPi, type RpcRecord } from "./rpc.ts";
 
 export const ROOT = join(import.meta.dirname, "..", "..");
-const PI = process.env.PI_CREWS_TEST_PI ?? join(ROOT, "node_modules", "@earendil-works", "pi-coding-agent");
+export const PI = process.env.PI_CREWS_TEST_PI ?? join(ROOT, "node_modules", "@earendil-works", "pi-coding-agent");
 const PACKAGE = process.env.PI_CREWS_TEST_PACKAGE ?? ROOT;
 /** TMPDIR stays shared, because the compile caches of Node and of Pi's loader lie there. */
 const INHERITED = ["TMPDIR", "LANG", "LC_ALL", "PI_CREWS_STORE", "NODE_V8_COVERAGE"];
