@@ -111,8 +111,10 @@ export async function completeCrewCommand(crew: Crew, typed: string): Promise<Au
   const words = typed.trimStart().split(/\s+/);
   const partial = words.pop() ?? "";
   const choices = await choicesAfter(crew, words);
+  // With a list open, Enter would turn a finished `worker` into `worker-2`.
+  if (choices.some(([choice]) => choice === partial)) return [];
   return choices
-    .filter(([choice]) => choice.startsWith(partial) && choice !== partial)
+    .filter(([choice]) => choice.startsWith(partial))
     .map(([label, description]) => ({ value: [...words, label].join(" "), label, description }));
 }
 

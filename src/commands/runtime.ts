@@ -2,7 +2,6 @@
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { loadCrewSettings } from "../agents/crew-settings.ts";
 import type { AgentFolders } from "../agents/folders.ts";
-import type { ChildHost } from "../crew/child-port.ts";
 import { Crew } from "../crew/crew.ts";
 import { createChildHost } from "../pi/child-host.ts";
 import { projectFolderName } from "../pi/facts.ts";
@@ -21,7 +20,6 @@ export { runTool } from "./tools.ts";
 export type Runtime = {
   pi: ExtensionAPI;
   crew: Crew;
-  host: ChildHost;
   isSteered: IsSteered;
   agentFolders(): Promise<AgentFolders>;
   close(): Promise<void>;
@@ -52,5 +50,5 @@ export async function openRuntime({ pi, ctx, trust, isSteered }: Parent): Promis
     const children = crew.children();
     if (endsWithTheTurn(ctx) && children.length > 0) tell(ctx, exitLines(children, crew.totalCost));
   }
-  return { pi, crew, host, isSteered, agentFolders: () => trust.agentFolders(), close };
+  return { pi, crew, isSteered, agentFolders: () => trust.agentFolders(), close };
 }

@@ -35,7 +35,7 @@ type CrewOptions = {
   journal(record: CrewRecord): void;
 };
 
-export type Instruction = { name: string; message: string; budgetMinutes?: number; refresh?: boolean };
+type Instruction = { name: string; message: string; budgetMinutes?: number; refresh?: boolean };
 
 /** The children of one parent session. */
 export class Crew {

@@ -18,6 +18,7 @@ export class NewsDelivery {
   #retry?: NodeJS.Timeout;
   /** Until then the user's prompt is on its way in: Pi looks idle, but a wake-up would get that prompt rejected. */
   #submittingUntil = 0;
+  #dialogIsOpen = false;
   #stopped = false;
 
   constructor(pi: ExtensionAPI, ctx: ExtensionContext, crew: Crew) {
@@ -29,6 +30,12 @@ export class NewsDelivery {
     pi.on("input", ({ streamingBehavior }) => {
       if (streamingBehavior === "steer") crew.steer();
       if (streamingBehavior === undefined) this.#submittingUntil = performance.now() + SUBMISSION_MS;
+    });
+    pi.on("ui_prompt_start", ({ kind }) => {
+      this.#dialogIsOpen = kind !== "custom";
+    });
+    pi.on("ui_prompt_end", () => {
+      this.#dialogIsOpen = false;
     });
     pi.on("before_agent_start", (event) => {
       this.#submittingUntil = 0;
@@ -71,12 +78,18 @@ export class NewsDelivery {
     if (this.#crew.news !== "waking") await this.#crew.cancelAll("parent");
   }
 
+  /** An extension that loads before us can hold a prompt in a dialog before we have seen its `input` event. */
+  #mayBeSubmitting(): boolean {
+    if (performance.now() < this.#submittingUntil) return true;
+    return this.#dialogIsOpen && !this.#crew.children().some(({ activity }) => activity.state === "approval");
+  }
+
   /** Looks again for as long as news is waiting, since a busy parent can turn idle without an event. */
   #wakeSoon(delayMs = 0): void {
     if (this.#stopped || this.#retry || this.#crew.news !== "waking" || endsWithTheTurn(this.#ctx)) return;
     this.#retry = setTimeout(() => {
       this.#retry = undefined;
-      const isFree = this.#ctx.isIdle() && performance.now() >= this.#submittingUntil;
+      const isFree = this.#ctx.isIdle() && !this.#mayBeSubmitting();
       if (isFree && this.#crew.news === "waking") this.#pi.sendMessage(this.#take(), { triggerTurn: true });
       this.#wakeSoon(RETRY_MS);
     }, delayMs);

@@ -86,13 +86,14 @@ test("any line gets an answer or an error with a code", async (t) => {
 
 test("Tab completes subcommands, the children that each applies to, and flags", async (t) => {
   const { crew, spawn, session } = aCrew(t);
-  await spawn("api", "app", "docs");
+  await spawn("api", "app", "api-2");
   await session("app").finish();
   const values = async (typed) => (await completeCrewCommand(crew, typed)).map(({ value }) => value);
   t.deepEqual(await values(""), ["cancel", "diff", "apply", "undo", "remove"]);
   t.deepEqual(await values("re"), ["remove"]);
-  t.deepEqual(await values("cancel "), ["cancel api", "cancel docs"]);
-  t.deepEqual(await values("cancel a"), ["cancel api"]);
+  t.deepEqual(await values("cancel "), ["cancel api", "cancel api-2"]);
+  t.deepEqual(await values("cancel api-"), ["cancel api-2"]);
+  t.deepEqual(await values("cancel api"), []);
   t.deepEqual(await values("cancel api "), []);
   t.deepEqual(await values("remove x --s"), ["remove x --salvage"]);
 });

@@ -2,6 +2,7 @@ import test from "ava";
 import { ROOT } from "../../scripts/scripted/home.ts";
 import { aHome, bash, call, held, startPi, write } from "../support/pi.js";
 import { aRepo } from "../support/repos.js";
+import { startTui } from "../support/tmux.js";
 
 /** `/until-ended <name>` returns once that child's run has been recorded, whatever the parent is doing. */
 const FILES = {
@@ -14,9 +15,18 @@ const FILES = {
     } });
     pi.on("turn_end", ({ entries }) => ({ entries: [...entries, { type: "custom", customType: "probe" }] }));
   };`,
-  "slow-input.ts": `export default (pi) => pi.on("input", async ({ text }, ctx) => {
-    if (text === "Hold this prompt.") await ctx.ui.confirm("Go on?", "");
+  "extensions/asks-first.ts": `export default (pi) => pi.on("input", async ({ text }, ctx) => {
+    if (text === "Ask about this prompt.") await ctx.ui.confirm("Go on?", "");
   });`,
+  "holds-later.ts": `export default (pi) => {
+    const released = Promise.withResolvers();
+    pi.registerCommand("release", { handler: async () => released.resolve() });
+    pi.on("input", async ({ text }, ctx) => {
+      if (text !== "Hold this prompt.") return;
+      ctx.ui.notify("Held.");
+      await released.promise;
+    });
+  };`,
 };
 
 const scout = (name) => ({ agent: "scout", name, task: `Task of ${name}` });
@@ -121,9 +131,9 @@ test("a plain message waits for the next turn, while a question and an important
 
 test("a result waits for a compaction to end, and for the user's prompt to get in", async (t) => {
   // As a later package, its handler runs after ours, and so holds the prompt between our event and the run.
-  const settings = { compaction: { keepRecentTokens: 1 }, packages: [ROOT, "./slow-input.ts"] };
+  const settings = { compaction: { keepRecentTokens: 1 }, packages: [ROOT, "./holds-later.ts"] };
   const { pi, model, aChild, timesDelivered, woken } = await aParent(t, { settings });
-  const [endFirst, endSecond] = [await aChild("first"), await aChild("second")];
+  const endFirst = await aChild("first");
   const summary = held("A summary.");
   model.summary(summary);
   const compacted = pi.send("compact");
@@ -135,15 +145,24 @@ test("a result waits for a compaction to end, and for the user's prompt to get i
   await woken();
   t.regex(model.parentRequests.at(-1).latest.join(), /Answer of first\./);
 
-  const since = pi.events.length;
-  const accepted = pi.send("prompt", { message: "Hold this prompt." });
-  const dialog = await pi.nextDialog();
-  await endSecond();
-  dialog.answer(true);
-  await accepted;
-  await pi.event("agent_settled", since);
-  t.regex(model.parentRequests.at(-1).latest.join(), /^Hold this prompt\..*Answer of second\./s);
-  t.deepEqual([await timesDelivered("Answer of first."), await timesDelivered("Answer of second.")], [1, 1]);
+  t.is(await timesDelivered("Answer of first."), 1);
+
+  const holds = {
+    "Hold this prompt.": () => pi.nextNotice().then(() => () => pi.command("/release")),
+    "Ask about this prompt.": () => pi.nextDialog().then((dialog) => () => dialog.answer(true)),
+  };
+  for (const [index, [message, hold]] of Object.entries(holds).entries()) {
+    const end = await aChild(`late-${index}`);
+    const since = pi.events.length;
+    const accepted = pi.send("prompt", { message });
+    const release = await hold();
+    await end();
+    await release();
+    await accepted;
+    await pi.event("agent_settled", since);
+    t.is(model.parentRequests.at(-1).latest[0], message);
+    t.is(await timesDelivered(`Answer of late-${index}.`), 1);
+  }
 });
 
 test("stopping the parent loses no news, restarts nothing and leaves the children running", async (t) => {
@@ -225,4 +244,34 @@ test("JSON mode puts a question to the parent, and cancels the child when no ans
   t.is(model.parentRequests.length, 3);
   t.regex(model.parentRequests[2].latest.join(), /Which one\?/);
   t.regex(stderr, /^pi-crews: a: cancelled, result \S+\npi-crews: total cost/);
+});
+
+test("in the terminal, Enter steers a wait, Tab completes a child, and a wake-up keeps the user's draft", async (t) => {
+  const { tui, model } = await startTui(t, { columns: 100, rows: 40 });
+  const answer = held("Answer of alpha.");
+  model.child("Task of alpha", answer);
+  model.child("Task of beta", held());
+  model.parent(
+    call("spawn_agent", { tasks: [scout("alpha"), scout("beta")] }),
+    "Steered.",
+    "Saw the cancel.",
+    "Saw the result.",
+  );
+  await tui.submit("Go.");
+  await answer.reached;
+  await tui.submit("Change of plan.");
+  await tui.see("Steered.");
+  t.regex(model.parentRequests[1].latest.join(), /^The user interrupted the wait.*Change of plan\.$/s);
+
+  await tui.type("/crew cancel b");
+  await tui.see(/beta +scout\s*$/m);
+  await tui.press("tab");
+  await tui.see("/crew cancel beta");
+  await tui.press("enter");
+  await tui.see("Saw the cancel.");
+
+  await tui.type("half a thought");
+  await tui.see("half a thought");
+  answer.release();
+  t.regex(await tui.see("Saw the result."), /half a thought/);
 });
