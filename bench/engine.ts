@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { cp } from "node:fs/promises";
+import { enableCompileCache } from "node:module";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { toGitPath } from "../src/git/git-path.ts";
@@ -31,6 +32,8 @@ const QUICK_ROUNDS = 9;
 const { checkout, work, workers, rounds, parts } = await new Promise<EngineRun>((resolve) =>
   process.once("message", resolve),
 );
+// As Pi does.
+enableCompileCache();
 const rows = new Rows();
 const records = mkdtempSync(join(work, "records-"));
 const session = sessionPlace(checkout.path, join(records, "crews", "project"), randomUUID());

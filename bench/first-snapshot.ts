@@ -1,8 +1,11 @@
 // A process of its own, so that nothing is cached and neither the threads nor libgit2 have started.
+import { enableCompileCache } from "node:module";
 import { openRepo } from "../src/git/repo.ts";
 import { takeSnapshot } from "../src/workspace/snapshot.ts";
 import { timed } from "./measure.ts";
 
+// As Pi does.
+enableCompileCache();
 const [sample, { tree }] = await timed(
   async () => takeSnapshot(await openRepo(process.argv[2])),
   process.memoryUsage.rss(),

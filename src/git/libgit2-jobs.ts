@@ -1,13 +1,12 @@
 // Runs on the libgit2 thread alone: on the main thread nodegit stalls Pi while it loads, and can crash it at exit.
-import { createRequire } from "node:module";
 import { setTimeout } from "node:timers/promises";
-import type { NodeGit, Oid, Repository, Tree, TreeUpdate } from "./nodegit.ts";
+import { loadNodegit, type Oid, REMOVE, type Repository, type Tree, type TreeUpdate, UPSERT } from "./nodegit.ts";
 import type { NewCommit } from "./object-store.ts";
 import { AUTHOR, type CommitId, EMPTY_TREE, type Entry, isSubmodule, type ObjectId } from "./objects.ts";
 
 export type TextChange = { path: string; before: Entry | undefined; after: Entry | undefined };
 
-const Git: NodeGit = createRequire(import.meta.url)("nodegit");
+const Git = loadNodegit();
 
 /** A handle lives for one call. An older one would still find objects that `git gc` has since deleted. */
 async function inRepository<T>(gitDir: string, work: (repo: Repository) => Promise<T>): Promise<T> {
@@ -56,7 +55,6 @@ export function missing(gitDir: string, ids: ObjectId[]): Promise<ObjectId[]> {
 }
 
 export function editTree(gitDir: string, commit: CommitId | undefined, changes: TextChange[]): Promise<ObjectId> {
-  const { REMOVE, UPSERT } = Git.Tree.UPDATE;
   // One call cannot put a file, a folder or a submodule in the place of another of those, so removals go first.
   const removals = changes
     .filter(({ before, after }) => before && (!after || isSubmodule(before) !== isSubmodule(after)))

@@ -1,15 +1,15 @@
-import { allEnded } from "../system/effort.ts";
+import { inBatches } from "../system/batches.ts";
 import { JobThread, keptThreads } from "../system/job-thread.ts";
-import { THREAD_COUNT } from "../system/threads.ts";
 import { isText, toText } from "./git-path.ts";
 import type * as Jobs from "./libgit2-jobs.ts";
 import type { ObjectStore } from "./object-store.ts";
-import type { CommitId, ObjectId, TreeId } from "./objects.ts";
+import type { CommitId, TreeId } from "./objects.ts";
 import { plumbingStore } from "./plumbing-store.ts";
 import type { Repo } from "./repo.ts";
 
 const JOBS = import.meta.url.replace(/libgit2-store(\.\w+)$/, "libgit2-jobs$1");
-const LONGEST_BATCH = 200;
+/** Calls run side by side on nodegit's own threads. A short one lets a cancel through promptly. */
+const BATCHES = { smallest: 1, largest: 200 };
 
 // One for the process: nodegit's table of threads has no lock.
 const thread = keptThreads("libgit2", () => new JobThread());
@@ -21,25 +21,6 @@ export function callLibgit2<Name extends keyof typeof Jobs>(
   return thread.call(JOBS, name, args) as Promise<Awaited<ReturnType<(typeof Jobs)[Name]>>>;
 }
 
-/** Calls on separate handles run side by side, on nodegit's own threads. */
-async function inBatches<T>(
-  items: T[],
-  call: (batch: T[]) => Promise<ObjectId[]>,
-  signal?: AbortSignal,
-): Promise<ObjectId[]> {
-  const size = Math.min(LONGEST_BATCH, Math.ceil(items.length / THREAD_COUNT));
-  const outputs: ObjectId[][] = [];
-  let next = 0;
-  const lane = async (): Promise<void> => {
-    for (let batch = next++; batch * size < items.length && size > 0; batch = next++) {
-      signal?.throwIfAborted();
-      outputs[batch] = await call(items.slice(batch * size, (batch + 1) * size));
-    }
-  };
-  await allEnded(Array.from({ length: THREAD_COUNT }, lane));
-  return outputs.flat();
-}
-
 export function libgit2Store(repo: Repo): ObjectStore {
   const { commonDir, top } = repo;
   // nodegit takes names as text, so it would spell one that is not UTF-8 differently.
@@ -49,9 +30,9 @@ export function libgit2Store(repo: Repo): ObjectStore {
     writeFiles(paths, signal) {
       if (!paths.every(isText)) return forOtherNames.writeFiles(paths, signal);
       const files = paths.map((path) => `${top}/${toText(path)}`);
-      return inBatches(files, (batch) => callLibgit2("writeFiles", commonDir, batch), signal);
+      return inBatches(files, { ...BATCHES, signal }, (batch) => callLibgit2("writeFiles", commonDir, batch));
     },
-    missing: (ids) => inBatches(ids, (batch) => callLibgit2("missing", commonDir, batch)),
+    missing: (ids) => inBatches(ids, BATCHES, (batch) => callLibgit2("missing", commonDir, batch)),
     editTree(commit, changes) {
       if (!changes.every(({ path }) => isText(path))) return forOtherNames.editTree(commit, changes);
       const textChanges = changes.map(({ path, before, after }) => ({ path: toText(path), before, after }));

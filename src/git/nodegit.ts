@@ -1,9 +1,12 @@
 // The part of nodegit that agrees with git, and that pi-crews uses. Counts go to C unchecked: pass `list.length`.
+import { createRequire } from "node:module";
+import { promisify } from "node:util";
 
 export type Oid = { tostrS(): string };
 type Id = Oid | string;
 type Signature = { readonly brand: "Signature" };
 type Commit = { treeId(): Oid };
+export const [UPSERT, REMOVE] = [0, 1];
 export type TreeUpdate = { action: number; path: string; id?: Id; filemode?: number };
 export type Tree = { createUpdated(repo: Repository, count: number, updates: TreeUpdate[]): Promise<Oid> };
 export type Repository = {
@@ -11,10 +14,10 @@ export type Repository = {
   cleanup(): Promise<void>;
 };
 
-export type NodeGit = {
+type NodeGit = {
   Repository: { openBare(gitDir: string): Promise<Repository> };
   Blob: { createFromDisk(repo: Repository, file: string): Promise<Oid> };
-  Tree: { UPDATE: { UPSERT: number; REMOVE: number }; lookup(repo: Repository, id: Id): Promise<Tree> };
+  Tree: { lookup(repo: Repository, id: Id): Promise<Tree> };
   Treebuilder: { create(repo: Repository, source: Tree): Promise<{ write(): Promise<Oid> }> };
   Signature: { create(name: string, email: string, seconds: number, offsetMinutes: number): Signature };
   Commit: {
@@ -37,3 +40,30 @@ export type NodeGit = {
   };
   Graph: { reachableFromAny(repo: Repository, commit: Id, tips: Id[], count: number): Promise<number> };
 };
+
+const CLASS_CALLS = {
+  Repository: ["openBare"],
+  Blob: ["createFromDisk"],
+  Tree: ["lookup"],
+  Treebuilder: ["create"],
+  Commit: ["lookup", "create"],
+  Reference: ["create", "createMatching"],
+  Graph: ["reachableFromAny"],
+};
+const OBJECT_CALLS = {
+  Repository: ["odb", "cleanup"],
+  Odb: ["existsPrefix"],
+  Tree: ["createUpdated"],
+  Treebuilder: ["write"],
+};
+
+/** The addon alone. The package's JavaScript would only turn these calls into promises, for 60 ms and 20 MB. */
+export function loadNodegit(): NodeGit {
+  const addon = createRequire(import.meta.url)("nodegit/build/Release/nodegit.node");
+  const promisifyAll = (owner: Record<string, () => void>, calls: string[]): void => {
+    for (const call of calls) owner[call] = promisify(owner[call]);
+  };
+  for (const [name, calls] of Object.entries(CLASS_CALLS)) promisifyAll(addon[name], calls);
+  for (const [name, calls] of Object.entries(OBJECT_CALLS)) promisifyAll(addon[name].prototype, calls);
+  return addon;
+}

@@ -11,7 +11,10 @@ export type ObjectStore = {
   writeFiles(paths: GitPath[], signal?: AbortSignal): Promise<ObjectId[]>;
   /** Those of the objects that the repository does not have. */
   missing(ids: ObjectId[]): Promise<ObjectId[]>;
-  /** The tree of `commit`, or the empty one, with these changes made. Each `before` must be what that tree holds. */
+  /**
+   * The tree of `commit`, or the empty one, with these changes made. Each `before` must be what that tree holds.
+   * Fails if the blob of an `after` is missing.
+   */
   editTree(commit: CommitId | undefined, changes: Change[]): Promise<TreeId>;
   writeCommit(commit: NewCommit): Promise<CommitId>;
   /** Fails if the ref exists, unless `replace` is set. */

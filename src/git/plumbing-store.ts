@@ -1,9 +1,7 @@
-import { join } from "node:path";
-import { withScratch } from "../system/files.ts";
-import { bytesOf, type GitPath, nulTerminated } from "./git-path.ts";
-import { PLAIN_INDEX } from "./index-file.ts";
+import { inBatches } from "../system/batches.ts";
+import { bytesOf, type GitPath } from "./git-path.ts";
 import type { ObjectStore } from "./object-store.ts";
-import { type Change, type CommitId, EMPTY_TREE, type TreeId } from "./objects.ts";
+import { AUTHOR, type Change, type CommitId, isSubmodule, type ObjectId, type TreeId } from "./objects.ts";
 import { resolveNames } from "./refs.ts";
 import type { Repo } from "./repo.ts";
 import { asLines, gitLines, NO_INDEX, runGit } from "./run.ts";
@@ -12,35 +10,51 @@ import { asLines, gitLines, NO_INDEX, runGit } from "./run.ts";
 const quoted = (path: GitPath): string =>
   `"${path.replace(/["\\\n\r]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
 
+/** No ref of this name is written: the stream ends by forgetting it. */
+const SCRATCH_BRANCH = "refs/pi-crews-scratch";
+
+/** `fast-import` rewrites only the trees along the changed paths, where an index would have to hold every file. */
 async function editTree(repo: Repo, commit: CommitId | undefined, changes: Change[]): Promise<TreeId> {
-  return withScratch(async (scratch) => {
-    const options = { index: join(scratch, "index"), config: { ...PLAIN_INDEX, "core.ignoreCase": "false" } };
-    await runGit(repo, ["read-tree", commit ?? EMPTY_TREE[repo.format]], options);
+  if (commit && changes.length === 0) return (await resolveNames(repo, [`${commit}^{tree}`]))[0] as TreeId;
+  // It would die of a missing blob too, but leave a crash report in the repository.
+  const [absent] = await missing(
+    repo,
+    changes.flatMap(({ after }) => (after && !isSubmodule(after) ? after.id : [])),
+  );
+  if (absent) throw new Error(`The object ${absent} is missing from ${repo.commonDir}.`);
+  const stream = [
+    `commit ${SCRATCH_BRANCH}`,
+    `committer ${AUTHOR.name} <${AUTHOR.email}> 0 +0000`,
+    "data 0",
+    ...(commit ? [`from ${commit}`] : []),
     // Removals come first, so that a file can take the place of a folder.
-    const removals = changes.flatMap(({ path, before, after }) => (before && !after ? `0 ${before.id}\t${path}` : []));
-    const writes = changes.flatMap(({ path, after }) =>
-      after ? `${after.mode.toString(8)} ${after.id}\t${path}` : [],
-    );
-    const input = nulTerminated([...removals, ...writes]);
-    await runGit(repo, ["update-index", "-z", "--index-info"], { ...options, input });
-    // A partial clone lacks blobs on purpose, and would fetch them all to check.
-    return (await gitLines(repo, ["write-tree", "--missing-ok"], options))[0] as TreeId;
-  });
+    ...changes.flatMap(({ path, before, after }) => (before && !after ? `D ${quoted(path)}` : [])),
+    ...changes.flatMap(({ path, after }) => (after ? `M ${after.mode.toString(8)} ${after.id} ${quoted(path)}` : [])),
+    'ls ""',
+    "",
+    `reset ${SCRATCH_BRANCH}`,
+  ];
+  const config = { "core.ignoreCase": "false", "core.fsync": "none" };
+  const [listing] = await gitLines(repo, ["fast-import", "--quiet"], { input: bytesOf(asLines(stream)), config });
+  return listing.split(/\s/)[2] as TreeId;
+}
+
+async function missing(repo: Repo, ids: ObjectId[]): Promise<ObjectId[]> {
+  const found = await resolveNames(repo, ids);
+  return ids.filter((_, n) => found[n] === undefined);
 }
 
 /** The object store on git's own commands, for wherever libgit2 cannot serve. */
 export function plumbingStore(repo: Repo): ObjectStore {
   return {
     kind: "git",
-    async writeFiles(paths, signal) {
-      if (paths.length === 0) return [];
-      const input = bytesOf(asLines(paths.map(quoted)));
-      return gitLines(repo, ["hash-object", "-w", "--no-filters", "--stdin-paths"], { input, signal, index: NO_INDEX });
+    writeFiles(paths, signal) {
+      const args = ["hash-object", "-w", "--no-filters", "--stdin-paths"];
+      return inBatches(paths, { smallest: 100, signal }, (batch) =>
+        gitLines(repo, args, { input: bytesOf(asLines(batch.map(quoted))), signal, index: NO_INDEX }),
+      );
     },
-    async missing(ids) {
-      const found = await resolveNames(repo, ids);
-      return ids.filter((_, n) => found[n] === undefined);
-    },
+    missing: (ids) => missing(repo, ids),
     editTree: (commit, changes) => editTree(repo, commit, changes),
     async writeCommit({ tree, parents, message }) {
       const args = ["commit-tree", "--no-gpg-sign", ...parents.flatMap((parent) => ["-p", parent]), tree];

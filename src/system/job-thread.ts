@@ -1,4 +1,4 @@
-import { createRequire } from "node:module";
+import nodeModule from "node:module";
 import { Worker } from "node:worker_threads";
 import { processWide } from "./process-wide.ts";
 
@@ -15,7 +15,7 @@ export function keptThreads<T>(name: string, make: () => T): T {
   return processWide(`${name}@${VERSION}`, make);
 }
 
-const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
+const VERSION: string = nodeModule.createRequire(import.meta.url)("../../package.json").version;
 
 /** A worker thread that calls exported functions. It starts on first use, and never keeps the process alive idly. */
 export class JobThread {
@@ -29,6 +29,11 @@ export class JobThread {
 
   get started(): boolean {
     return this.#worker !== undefined;
+  }
+
+  /** Has the thread load a module ahead of need. The first real call reports any failure. */
+  prepare(module: string): void {
+    if (!this.started) this.call(module, "", []).catch(() => {});
   }
 
   call(module: string, name: string, args: unknown[]): Promise<unknown> {
@@ -46,6 +51,8 @@ export class JobThread {
     const worker = new Worker(new URL(entry), {
       // A warning would be printed over Pi's screen.
       execArgv: ["--no-warnings"],
+      // With Pi's compile cache a thread need not load the type stripper, which would triple its start.
+      env: { ...process.env, NODE_COMPILE_CACHE: nodeModule.getCompileCacheDir?.() ?? "" },
       // Jobs make only short-lived objects, and the default young generation would cost 50 MB a thread.
       resourceLimits: { maxYoungGenerationSizeMb: 6 },
     });

@@ -43,6 +43,7 @@ export async function spread<Input, Output>(job: Job<Input, Output>, input: Inpu
     return [job.run(input, 0, count)];
   }
 
+  for (const thread of pool.threads) thread.prepare(job.module);
   const parts = divide(count, costOf, Math.min(LONGEST_PART_US, Math.max(WORTH_SENDING_US, total / THREAD_COUNT / 12)));
   const outputs: Output[] = [];
   let next = 0;

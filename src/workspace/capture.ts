@@ -3,7 +3,6 @@ import type { Captured } from "../contract/worktrees.ts";
 import { listCommits } from "../git/commits.ts";
 import { countLines, diffTrees } from "../git/diff.ts";
 import { toText } from "../git/git-path.ts";
-import type { ObjectStore } from "../git/object-store.ts";
 import type { Change, CommitId, TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import { allEnded } from "../system/effort.ts";
@@ -13,7 +12,7 @@ import { describePath, ignoredWork } from "./ignored.ts";
 import { bundlePath, type Place, patchPath, resultRef } from "./places.ts";
 import { type Attached, attach } from "./registration.ts";
 import { saveBundle, savePatch } from "./result-files.ts";
-import { readWorktree, type WorktreeReading } from "./worktree-reading.ts";
+import { saveWorktree } from "./worktree-reading.ts";
 import { writeRecord } from "./worktree-record.ts";
 
 export type RunFacts = { run: number; agent: string; task: string };
@@ -33,16 +32,11 @@ function commitMessage({ name, sessionId }: Place, { run, agent, task }: RunFact
 
 const pathsOf = (changes: Change[]): Paths => listPaths(changes.map(({ path }) => toText(path)));
 
-async function saveTree(attached: Attached): Promise<{ store: ObjectStore; found: WorktreeReading; tree: TreeId }> {
-  const store = await openStore(attached.worktree);
-  const found = await readWorktree(attached, { store });
-  return { store, found, tree: await store.editTree(attached.record.base, found.changes) };
-}
-
 /** What differs from the base, or from the commit `since`. Makes no ref and no patch. */
 export async function worktreeChanges(place: Place, since?: string): Promise<{ tree: TreeId; changed: Paths }> {
   const attached = await attach(place);
-  const { found, tree } = await saveTree(attached);
+  const found = await saveWorktree(attached, await openStore(attached.worktree));
+  const { tree } = found;
   return {
     tree,
     changed: pathsOf(since ? await diffTrees(attached.worktree, since as CommitId, tree) : found.changes),
@@ -63,7 +57,9 @@ async function capture(place: Place, attached: Attached, facts: RunFacts): Promi
   const { base, origin } = record;
   const { run } = facts;
   const ownHead = worktree.head && worktree.head !== base ? [worktree.head] : [];
-  const { store, found, tree } = await saveTree(attached);
+  const store = await openStore(worktree);
+  const found = await saveWorktree(attached, store);
+  const { tree } = found;
   reached("capture:hashed");
   const commit = await store.writeCommit({ tree, parents: [base, ...ownHead], message: commitMessage(place, facts) });
   reached("capture:committed");

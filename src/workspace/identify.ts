@@ -1,14 +1,14 @@
 // Turns a reading into object ids, hashing only what changed.
 import { entryAt, type TableRow } from "../git/entry-table.ts";
-import { findConverted, hashAsGitAdd } from "../git/filters.ts";
-import { type GitPath, onDisk } from "../git/git-path.ts";
+import type { GitPath } from "../git/git-path.ts";
 import type { ObjectStore } from "../git/object-store.ts";
-import { type Change, type Entry, isSubmodule, MODE, type ObjectId, sameEntry } from "../git/objects.ts";
+import { type Change, type Entry, isSubmodule, sameEntry, type TreeId } from "../git/objects.ts";
 import { PathReader } from "../git/path-list.ts";
-import { allEnded, type Effort, paced } from "../system/effort.ts";
-import { isFile, putStat, sameStat, statOf, toRemember } from "../system/file-stats.ts";
+import { type Effort, paced } from "../system/effort.ts";
+import { putStat, toRemember } from "../system/file-stats.ts";
+import { entriesOf, FilesMoved } from "./hashing.ts";
 import type { Indexed, Reading } from "./scan.ts";
-import { findSuspects, type Suspect } from "./suspects.ts";
+import { findSuspects } from "./suspects.ts";
 
 /** A path that is about to differ from the reference, and the mode it would have unless it is deleted. */
 export type Candidate = { path: GitPath; mode: number | undefined; before: Entry | undefined };
@@ -54,7 +54,22 @@ export async function readAndIdentify(read: () => Promise<Reading>, options: Ide
   }
 }
 
-class FilesMoved extends Error {}
+/** Adds the tree that the changes make of the reference. */
+export async function withTree<Found extends Identified>(
+  store: ObjectStore,
+  find: () => Promise<Found>,
+): Promise<Found & { tree: TreeId }> {
+  for (let attempt = 1; ; attempt++) {
+    const found = await find();
+    try {
+      return { ...found, tree: await store.editTree(found.reading.reference, found.changes) };
+    } catch (error) {
+      if (attempt === 2) throw error;
+      // No ref need hold a remembered blob, so `git gc` may have deleted it.
+      found.reading.memory.hashed.clear();
+    }
+  }
+}
 
 async function identify(reading: Reading, options: IdentifyOptions): Promise<Identified> {
   const { memory } = reading;
@@ -92,59 +107,4 @@ async function identify(reading: Reading, options: IdentifyOptions): Promise<Ide
     edits,
     withheld,
   };
-}
-
-async function entriesOf(reading: Reading, files: Suspect[], options: IdentifyOptions): Promise<Map<GitPath, Entry>> {
-  const entries = new Map<GitPath, Entry>();
-  await paced(files, ({ path, stat }) => {
-    const known = reading.memory.hashed.get(path);
-    if (known && sameStat(known.stat, stat)) entries.set(path, known.entry);
-  });
-  const hashInto = async (unknown: Suspect[]): Promise<void> => {
-    const ids = await hashFiles(reading, unknown, options);
-    await paced(unknown, ({ path, mode }) =>
-      entries.set(path, { mode: mode as number, id: ids.get(path) as ObjectId }),
-    );
-  };
-  // No ref need hold a remembered blob, so `git gc` may have deleted it. Git would accept a tree without it.
-  const [pruned] = await allEnded([
-    options.store?.missing([...entries.values()].map(({ id }) => id)).then((ids) => new Set(ids)),
-    hashInto(files.filter(({ path }) => !entries.has(path))),
-  ]);
-  if (pruned?.size) await hashInto(files.filter(({ path }) => pruned.has(entries.get(path)?.id as ObjectId)));
-  return entries;
-}
-
-async function hashFiles(
-  { repo, memory }: Reading,
-  files: Suspect[],
-  { store, signal }: IdentifyOptions,
-): Promise<Map<GitPath, ObjectId>> {
-  const filterOptions = { absentRules: memory.absentRules, signal };
-  const regular = store ? files.filter(({ stat }) => isFile(stat.mode)).map(({ path }) => path) : [];
-  try {
-    const converted = await findConverted(repo, regular, filterOptions);
-    const plain = new Set(regular.filter((path) => !converted.has(path)));
-    const forGit = files
-      .filter(({ path }) => !plain.has(path))
-      // Git would take a file that replaced a submodule for that submodule.
-      .map(({ path, mode, previous }) => ({
-        path,
-        previous: isSubmodule(previous) === (mode === MODE.submodule) ? previous : undefined,
-      }));
-    const [plainIds = [], gitIds] = await allEnded([
-      store?.writeFiles([...plain], signal),
-      hashAsGitAdd(repo, forGit, { ...filterOptions, write: store !== undefined }),
-    ]);
-    const ids = new Map<GitPath, ObjectId>();
-    for (const path of plain) ids.set(path, plainIds[ids.size]);
-    for (const [n, { path }] of forGit.entries()) ids.set(path, gitIds[n]);
-    return ids;
-  } catch (cause) {
-    if (signal?.aborted || files.every(({ path, stat }) => sameStat(stat, statOf(onDisk(repo.top, path))))) throw cause;
-    throw new FilesMoved(
-      `Files in ${repo.top} keep changing while they are read. Stop what writes them, or ignore them.`,
-      { cause },
-    );
-  }
 }

@@ -6,7 +6,7 @@ import { openStore } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
 import { reached } from "../system/steps.ts";
-import { type Identified, readAndIdentify } from "./identify.ts";
+import { type Identified, readAndIdentify, withTree } from "./identify.ts";
 import { type Bulk, findOversize } from "./oversize.ts";
 import { type Reading, scanOf } from "./scan.ts";
 
@@ -31,17 +31,18 @@ export async function takeSnapshot(
   const [store, first] = await allEnded([openStore(repo), readAdmitted()]);
   const readings = [first];
   reached("snapshot:scanned");
-  const identified = await readAndIdentify(async () => readings.pop() ?? readAdmitted(), { ...effort, store });
+  const read = async (): Promise<Reading> => readings.pop() ?? readAdmitted();
+  const saved = await withTree(store, () => readAndIdentify(read, { ...effort, store }));
   reached("snapshot:hashed");
   effort.signal?.throwIfAborted();
-  const tree = await store.editTree(repo.head, identified.changes);
+  const { tree, changes } = saved;
   const parents = repo.head ? [repo.head] : [];
   const commit =
-    repo.head && identified.changes.length === 0
+    repo.head && changes.length === 0
       ? repo.head
       : await store.writeCommit({ tree, parents, message: "Snapshot of the checkout, with its uncommitted work\n" });
   reached("snapshot:committed");
-  return { ...identified, commit, tree };
+  return { ...saved, commit };
 }
 
 export const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20).toLocaleString("en")} MiB`;

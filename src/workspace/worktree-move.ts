@@ -8,7 +8,7 @@ import type { Attached } from "./registration.ts";
 import { copiesAfter, rewriteOrTakeBack, traceOf } from "./reversal.ts";
 import { lookAt } from "./rewrite.ts";
 import { type Survey, stage, surveyAround } from "./staging.ts";
-import { readWorktree, type WorktreeReading } from "./worktree-reading.ts";
+import { saveWorktree, type WorktreeReading } from "./worktree-reading.ts";
 
 export type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
 
@@ -18,11 +18,11 @@ export async function planMove<T extends { tree: Treeish }>(
   destination: (now: TreeId, found: WorktreeReading) => Promise<T>,
   { signal, only = (changes) => changes }: { signal?: AbortSignal; only?: (changes: Change[]) => Change[] } = {},
 ): Promise<Move & T> {
-  const { worktree, record } = attached;
+  const { worktree } = attached;
   const store = await openStore(worktree);
   const move = await surveyAround(worktree, [], async () => {
-    const found = await readWorktree(attached, { store, signal });
-    const now = await store.editTree(record.base, found.changes);
+    const found = await saveWorktree(attached, store, signal);
+    const now = found.tree;
     const target = await destination(now, found);
     const { submodule = [], file = [] } = Object.groupBy(
       await diffTrees(worktree, now, target.tree),

@@ -4,12 +4,13 @@ import { join } from "node:path";
 import { readAttributes } from "../git/filters.ts";
 import { type GitPath, isUnder, nameOf, nulFields, onDisk } from "../git/git-path.ts";
 import { PLAIN_INDEX, withRulesIndex } from "../git/index-file.ts";
-import { isSubmodule, MODE } from "../git/objects.ts";
+import type { ObjectStore } from "../git/object-store.ts";
+import { isSubmodule, MODE, type TreeId } from "../git/objects.ts";
 import { PathReader } from "../git/path-list.ts";
 import { runGit } from "../git/run.ts";
 import { isFolder, modeAt } from "../system/file-stats.ts";
 import { withScratch } from "../system/files.ts";
-import { type Candidate, type Identified, type IdentifyOptions, readAndIdentify } from "./identify.ts";
+import { type Candidate, type Identified, type IdentifyOptions, readAndIdentify, withTree } from "./identify.ts";
 import { findOversize } from "./oversize.ts";
 import type { Attached } from "./registration.ts";
 import { type Reading, Scan, scanOf, type Target } from "./scan.ts";
@@ -52,6 +53,15 @@ export async function readWorktree(
   const identified = await readAndIdentify(read, { ...options, withhold });
   const submodules = populatedSubmodules(identified.reading).filter((path) => !repositories.includes(path));
   return { ...identified, heldBack, submodules, foreign: [...identified.reading.layout.foreign, ...repositories] };
+}
+
+/** Stores the worktree's files as a tree. */
+export function saveWorktree(
+  attached: Attached,
+  store: ObjectStore,
+  signal?: AbortSignal,
+): Promise<WorktreeReading & { tree: TreeId }> {
+  return withTree(store, () => readWorktree(attached, { store, signal }));
 }
 
 /** Without its filter, a file that the base keeps encrypted would be stored as plain text. */

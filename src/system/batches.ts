@@ -1,0 +1,24 @@
+import { allEnded } from "./effort.ts";
+import { THREAD_COUNT } from "./threads.ts";
+
+export type Batching = { smallest: number; largest?: number; signal?: AbortSignal };
+
+/** Shares a list among as many calls at once as there are cores, for work that is done outside our own threads. */
+export async function inBatches<T, R>(
+  items: T[],
+  batching: Batching,
+  call: (batch: T[]) => Promise<R[]>,
+): Promise<R[]> {
+  const { smallest, largest = Number.POSITIVE_INFINITY, signal } = batching;
+  const size = Math.max(smallest, Math.min(largest, Math.ceil(items.length / THREAD_COUNT)));
+  const outputs: R[][] = [];
+  let next = 0;
+  const lane = async (): Promise<void> => {
+    for (let batch = next++; batch * size < items.length; batch = next++) {
+      signal?.throwIfAborted();
+      outputs[batch] = await call(items.slice(batch * size, (batch + 1) * size));
+    }
+  };
+  await allEnded(Array.from({ length: THREAD_COUNT }, lane));
+  return outputs.flat();
+}

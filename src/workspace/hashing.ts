@@ -1,0 +1,69 @@
+import { findConverted, hashAsGitAdd } from "../git/filters.ts";
+import { type GitPath, onDisk } from "../git/git-path.ts";
+import type { ObjectStore } from "../git/object-store.ts";
+import { type Entry, isSubmodule, MODE, type ObjectId } from "../git/objects.ts";
+import { inBatches } from "../system/batches.ts";
+import { allEnded, paced } from "../system/effort.ts";
+import { isFile, sameStat, statOf } from "../system/file-stats.ts";
+import type { Reading } from "./scan.ts";
+import type { Suspect } from "./suspects.ts";
+
+type HashOptions = { store?: ObjectStore; signal?: AbortSignal };
+
+/** Hashing failed on files that have changed since they were seen. */
+export class FilesMoved extends Error {}
+
+/** The entry of each of these files, which must all exist. One that is as it was last hashed is not read. */
+export async function entriesOf(
+  reading: Reading,
+  files: Suspect[],
+  options: HashOptions,
+): Promise<Map<GitPath, Entry>> {
+  const entries = new Map<GitPath, Entry>();
+  const unknown: Suspect[] = [];
+  await paced(files, (file) => {
+    const known = reading.memory.hashed.get(file.path);
+    if (known && sameStat(known.stat, file.stat)) entries.set(file.path, known.entry);
+    else unknown.push(file);
+  });
+  const ids = await hashFiles(reading, unknown, options);
+  await paced(unknown, ({ path, mode }) => entries.set(path, { mode: mode as number, id: ids.get(path) as ObjectId }));
+  return entries;
+}
+
+/** The store takes the files whose blob is their bytes. Git takes the rest. */
+async function hashFiles(
+  { repo, memory }: Reading,
+  files: Suspect[],
+  { store, signal }: HashOptions,
+): Promise<Map<GitPath, ObjectId>> {
+  const filterOptions = { absentRules: memory.absentRules, signal };
+  const regular = store ? files.filter(({ stat }) => isFile(stat.mode)).map(({ path }) => path) : [];
+  try {
+    const converted = await findConverted(repo, regular, filterOptions);
+    const plain = new Set(regular.filter((path) => !converted.has(path)));
+    const forGit = files
+      .filter(({ path }) => !plain.has(path))
+      // Git would take a file that replaced a submodule for that submodule.
+      .map(({ path, mode, previous }) => ({
+        path,
+        previous: isSubmodule(previous) === (mode === MODE.submodule) ? previous : undefined,
+      }));
+    const [plainIds = [], gitIds] = await allEnded([
+      store?.writeFiles([...plain], signal),
+      inBatches(forGit, { smallest: 100, signal }, (batch) =>
+        hashAsGitAdd(repo, batch, { ...filterOptions, write: store !== undefined }),
+      ),
+    ]);
+    const ids = new Map<GitPath, ObjectId>();
+    for (const path of plain) ids.set(path, plainIds[ids.size]);
+    for (const [n, { path }] of forGit.entries()) ids.set(path, gitIds[n]);
+    return ids;
+  } catch (cause) {
+    if (signal?.aborted || files.every(({ path, stat }) => sameStat(stat, statOf(onDisk(repo.top, path))))) throw cause;
+    throw new FilesMoved(
+      `Files in ${repo.top} keep changing while they are read. Stop what writes them, or ignore them.`,
+      { cause },
+    );
+  }
+}
