@@ -28,14 +28,13 @@ export function audit(driver, sessionFile, repo) {
     }
 
     const did = deedsOf(join(results[0].outputPath, "../../../sessions/conversation.jsonl"));
+    // A question can be overtaken by a message that happens to answer it, or by the end of its run.
+    const mayMiss = { messages: 0, questions: child.chanceAnswers + results.filter(isStopped).length };
     for (const [kind, said] of Object.entries({ messages: did.notified, questions: did.asked })) {
       count(kind, said.length);
-      for (const id of said) {
-        const times = own(kind).filter(({ text }) => text === id).length;
-        // A question can be overtaken by its answer, or by the end of its run.
-        const overtaken = kind === "questions" && (child.sent.length > 0 || results.some(isStopped));
-        expect(times === 1 || (times === 0 && overtaken), `${id}, one of its ${kind}, was delivered ${times} times`);
-      }
+      const times = said.map((id) => own(kind).filter(({ text }) => text === id).length);
+      const missed = times.filter((each) => each === 0).length;
+      expect(Math.max(0, ...times) <= 1 && missed <= mayMiss[kind], `its ${kind} were delivered [${times}] times`);
     }
 
     const arrivals = child.sent.map((message) => did.heard.split(message).length - 1);

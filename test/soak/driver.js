@@ -64,22 +64,29 @@ export class Driver {
     const named = (task, index) => ({ ...task, name: `${this.#prefix}-${this.children.size + index}`, task: "Work." });
     const tasks = given.map(named);
     if (!(await this.#call("spawn_agent", { tasks, background: true }))) return;
-    for (const { name, agent } of tasks) this.children.set(name, { agent, runs: 1, sent: [], applied: [] });
+    for (const { name, agent } of tasks)
+      this.children.set(name, { agent, runs: 1, sent: [], chanceAnswers: 0, applied: [] });
   }
 
   async wait(timeoutSeconds = 1) {
     const report = await this.#call("wait_agent", { until: "any", timeoutSeconds });
-    for (const { name, state } of report.pending) if (state === "asking") await this.send(name);
+    for (const { name, state } of report.pending) if (state === "asking") await this.#message(name);
     return report;
   }
 
-  async send(name = this.#recent([...this.children.keys()])) {
+  async send() {
+    const name = this.#recent([...this.children.keys()]);
+    if ((await this.#message(name)) === "answered") this.children.get(name).chanceAnswers++;
+  }
+
+  async #message(name) {
     const child = this.children.get(name);
     const message = `/not-a-command <${name} ${child.sent.length}>`;
     const sent = await this.#call("send_agent", { name, message });
-    if (!sent) return;
+    if (!sent) return undefined;
     child.sent.push(message);
     child.runs = Math.max(child.runs, sent.run);
+    return sent.delivery;
   }
 
   async cancel() {
