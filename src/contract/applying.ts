@@ -19,6 +19,8 @@ export type Landing = Pick<Applied, "commit" | "state" | "changed" | "conflicts"
   obstacles: { kind: Obstacle; paths: Paths }[];
   /** For a result that was applied before: its files that have changed since. */
   editedSince: Paths;
+  /** Files of an earlier result that the user has put back as they were, which this apply does not bring again. */
+  takenBack: Paths;
 };
 
 export type Undone =
@@ -27,8 +29,14 @@ export type Undone =
   | { state: "conflict"; conflicts: Paths; copies: string }
   | { state: "nothing" };
 
-/** `unmarked` are the conflicts that markers cannot show, such as a binary file or an edit against a deletion. */
-export type Refreshed = { baseCommit: string; conflicts: Paths; unmarked: Paths };
+export type Refreshed = {
+  baseCommit: string;
+  conflicts: Paths;
+  /** The conflicts that markers cannot show, such as a binary file or an edit against a deletion. */
+  unmarked: Paths;
+  /** Files that were applied and then put back as they were, so that the worktree loses those changes too. */
+  takenBack: Paths;
+};
 
 /** `text` is git's patch without colour, with binary contents left out. */
 export type ResultDiff = { run: number; patchPath: string; text: string; truncated: boolean };

@@ -19,6 +19,12 @@ export const EMPTY_TREE = {
   sha256: "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321" as TreeId,
 };
 
+/** Also what an index holds for a file that was added with intent only. */
+export const EMPTY_BLOB = {
+  sha1: "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+  sha256: "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+};
+
 export const isObjectId = (text: string): boolean => /^([0-9a-f]{40}|[0-9a-f]{64})$/.test(text);
 export const isNullId = (id: string): boolean => /^0+$/.test(id);
 export const sameEntry = (a: Entry | undefined, b: Entry | undefined): boolean =>

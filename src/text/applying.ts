@@ -44,13 +44,17 @@ export function landingText(landing: Landing, context: ApplyContext): string {
   }
 }
 
-function evidenceText({ merged }: Landing, { reviewedBy, checkPassed }: ApplyContext): string {
+function evidenceText({ merged, takenBack }: Landing, { address, reviewedBy, checkPassed }: ApplyContext): string {
   const review = reviewedBy.length > 0 ? `was reviewed by ${reviewedBy.join(", ")}` : "has no recorded review";
   const check = checkPassed === null ? "has no recorded check" : checkPassed ? "passed its check" : "FAILED its check";
   const combined = merged
     ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
     : "";
-  return `This exact result ${review} and ${check}.${combined}`;
+  const lacking =
+    countOf(takenBack) > 0
+      ? `\nThis brings only what is new. What an earlier result changed in ${joinPaths(takenBack)} has been put back since: for all of it, the user runs /crew undo ${address} until nothing is applied, then applies again.`
+      : "";
+  return `This exact result ${review} and ${check}.${combined}${lacking}`;
 }
 
 function conflictText(result: string, landing: Landing, context: ApplyContext): string {
@@ -95,13 +99,18 @@ export function undoneText(address: string, undone: Undone): string {
   return lines.join("\n");
 }
 
-export function refreshNotice({ conflicts, unmarked }: Refreshed): string {
+export function refreshNotice({ conflicts, unmarked, takenBack }: Refreshed): string {
   const lines = [
     "Your worktree now starts from the checkout as it is today (HEAD), with your changes merged in and uncommitted. Read files again before you edit them.",
   ];
   if (countOf(conflicts) > 0) {
     lines.push(
       `These files have conflicts: ${joinPaths(conflicts)}. Between conflict markers, the first side is yours and the second is the checkout's. Keep the intent of both, and remove every marker: a result that still holds one is refused.`,
+    );
+  }
+  if (countOf(takenBack) > 0) {
+    lines.push(
+      `Your earlier changes to ${joinPaths(takenBack)} were applied and then taken back, so they are gone here too.`,
     );
   }
   if (countOf(unmarked) > 0) {

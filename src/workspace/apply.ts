@@ -1,7 +1,7 @@
 // Merges a child's latest result into the checkout's files, all or nothing. HEAD and the index are never written.
 import { rm } from "node:fs/promises";
 import type { Landing } from "../contract/applying.ts";
-import { CrewError, failureOf, messageOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
 import { listPaths } from "../contract/paths.ts";
 import { onDisk } from "../git/git-path.ts";
 import type { Repo } from "../git/repo.ts";
@@ -11,14 +11,16 @@ import { flushToDisk } from "../system/files.ts";
 import { reached } from "../system/steps.ts";
 import { type Application, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
+import { asWorkspaceError } from "./failure.ts";
 import { describeConflicts } from "./hunks.ts";
 import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
 import { putUpSign, takeDownSign } from "./interrupted.ts";
 import { markersLeft, type Plan, planLanding } from "./landing.ts";
+import { requireSameCheckout, standingOf } from "./last-apply.ts";
 import { listGitPaths, refusal } from "./path-lists.ts";
 import { appliedFolder, type Place } from "./places.ts";
 import { unmergedPaths } from "./proof.ts";
-import { copiesAfter, copiesBefore, driftSince, rewriteOrTakeBack, type Trace, traceOf } from "./reversal.ts";
+import { copiesAfter, copiesBefore, rewriteOrTakeBack, type Trace, traceOf } from "./reversal.ts";
 import { stage } from "./staging.ts";
 
 const FLUSHED_AT_ONCE = 64;
@@ -35,20 +37,21 @@ export async function applyResult(place: Place, options: ApplyOptions, effort: E
       const message = `Nothing was written: an earlier apply or undo of ${options.address} was interrupted. Run /crew undo ${options.address} first.`;
       throw new CrewError({ code: "WORKSPACE_DIRTY", reason: "interrupted", message });
     }
-    if (applied?.tree !== result.tree) return land(repo, incoming, options, effort);
-
-    const { edited, allBack } = await driftSince(repo.top, applied, appliedFolder(place, record.applications.length));
-    if (!allBack) return { ...nothingToDo(incoming), editedSince: listGitPaths(edited) };
+    requireSameCheckout(repo, place, record);
+    const { edited, takenBack, without } = await standingOf(repo, place, record, result.base);
+    if (applied?.tree !== result.tree) {
+      return { ...(await land(repo, incoming, options, effort)), takenBack: listGitPaths(takenBack) };
+    }
+    if (!without) return { ...nothingToDo(incoming), editedSince: listGitPaths(edited) };
     // The user took it all back with git, as by a stash, and now asks for it again.
-    const earlier = { ...record, applications: record.applications.slice(0, -1) };
-    if (!options.dryRun) await writeApplyRecord(place, earlier);
-    return land(repo, await readIncoming(repo, place, earlier), options, effort);
+    if (!options.dryRun) await writeApplyRecord(place, without);
+    return land(repo, await readIncoming(repo, place, without), options, effort);
   });
 }
 
 function nothingToDo({ result: { run, commit, tree } }: Incoming): Landing {
   const none = listPaths([]);
-  const details = { hunks: [], notes: [], obstacles: [], editedSince: none };
+  const details = { hunks: [], notes: [], obstacles: [], editedSince: none, takenBack: none };
   return { run, commit, tree, state: "already_applied", changed: none, conflicts: none, merged: false, ...details };
 }
 
@@ -125,9 +128,8 @@ async function write(repo: Repo, incoming: Incoming, plan: Plan, { address }: Ap
 }
 
 function failed(cause: unknown, outcome: string): CrewError {
-  const { code } = failureOf(cause, "WORKSPACE_UNAVAILABLE");
-  const reason = cause instanceof CrewError ? cause.reason : "write-failed";
-  return new CrewError({ code, reason, message: `${outcome}. The apply stopped: ${messageOf(cause)}`, cause });
+  const { code, reason, message } = asWorkspaceError(cause, "The apply stopped") as CrewError;
+  return new CrewError({ code, reason, message: `${outcome}. ${message}`, cause });
 }
 
 async function flushOriginals({ files }: Trace, copies: string): Promise<void> {

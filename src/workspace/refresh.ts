@@ -3,7 +3,7 @@ import type { Refreshed } from "../contract/applying.ts";
 import { diffTrees } from "../git/diff.ts";
 import { type GitPath, nulTerminated } from "../git/git-path.ts";
 import { mergeTrees } from "../git/merge.ts";
-import { type CommitId, sameEntry, type TreeId } from "../git/objects.ts";
+import { type CommitId, EMPTY_BLOB, type TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import { PathReader } from "../git/path-list.ts";
 import { resolveNames } from "../git/refs.ts";
@@ -15,6 +15,7 @@ import { appliedOn, readApplyRecord, writeApplyRecord } from "./apply-record.ts"
 import { withCheckoutLock } from "./checkout-lock.ts";
 import { asWorkspaceError } from "./failure.ts";
 import { stagedChanges } from "./identify.ts";
+import { standingOf } from "./last-apply.ts";
 import { listGitPaths, refusal } from "./path-lists.ts";
 import { baseRef, type Place } from "./places.ts";
 import { unmergedPaths } from "./proof.ts";
@@ -35,7 +36,10 @@ export async function refreshWorktree(place: Place, effort: Effort = {}): Promis
 
 async function refresh(place: Place, attached: Attached, effort: Effort): Promise<Refreshed> {
   const { checkout, worktree, record } = attached;
-  const applies = await readApplyRecord(place);
+  const recorded = await readApplyRecord(place);
+  const { takenBack, without } = await standingOf(checkout, place, recorded, record.base);
+  const applies = without ?? recorded;
+  if (without) await writeApplyRecord(place, without);
   const snapshot = await takeSnapshot(checkout, effort);
   // What was applied is the checkout's now, so the user's later edits to it are no conflict.
   const applied = appliedOn(applies, record.base);
@@ -75,6 +79,7 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
   await updateRecord(place, { base: snapshot.commit });
   return {
     baseCommit: snapshot.commit,
+    takenBack: listGitPaths(without ? [] : takenBack),
     conflicts: listGitPaths(move.conflicted),
     unmarked: listGitPaths(move.conflicted.filter((path) => !move.marked.includes(path))),
   };
@@ -84,10 +89,10 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
 async function refuseStagedWork({ worktree, record }: Attached, { reading, changes }: WorktreeReading): Promise<void> {
   const committed = await diffTrees(worktree, record.base, worktree.head ?? record.base);
   const elsewhere = Map.groupBy([...changes, ...committed], ({ path }) => path);
-  const staged = stagedChanges(reading.memory).filter(
-    ({ path, before, after }) =>
-      after && !sameEntry(after, before) && !elsewhere.get(path)?.some((change) => sameEntry(change.after, after)),
-  );
+  const staged = stagedChanges(reading.memory).filter(({ path, before, after }) => {
+    const copies = [before, ...(elsewhere.get(path) ?? []).map((change) => change.after)];
+    return after && after.id !== EMPTY_BLOB[worktree.format] && !copies.some((copy) => copy?.id === after.id);
+  });
   const paths = [...staged.map(({ path }) => path), ...unmergedPaths(reading.memory)];
   if (paths.length === 0) return;
   const next = "Send the child a message without refresh, to git add or unstage them. Then refresh.";

@@ -89,16 +89,18 @@ async function sameContent(one: Version, other: Version): Promise<boolean> {
   }
 }
 
-/** The files that are no longer as the rewrite left them, and whether all are back to what they were before it. */
-export async function driftSince(top: string, trace: Trace, copies: string) {
-  const edited: GitPath[] = [];
-  let allBack = trace.files.length > 0;
+/** `edited` are no longer as the rewrite left them. `takenBack`, among those, are as they were before it. */
+export type Drift = { edited: GitPath[]; takenBack: GitPath[] };
+
+export async function driftSince(top: string, trace: Trace, copies: string): Promise<Drift> {
+  const drift: Drift = { edited: [], takenBack: [] };
   for (const { path, now, before, after } of await versionsOf(top, trace.files, copies)) {
     const isAs = async (then: Version) => now?.stat.mode === then?.stat.mode && (await sameContent(now, then));
-    if (!(await isAs(after))) edited.push(path);
-    allBack &&= await isAs(before);
+    if (await isAs(after)) continue;
+    drift.edited.push(path);
+    if (await isAs(before)) drift.takenBack.push(path);
   }
-  return { edited, allBack };
+  return drift;
 }
 
 type Step = { edit?: Edit; keepsEdit: boolean } | "conflict";

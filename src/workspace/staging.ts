@@ -38,8 +38,8 @@ function refuseUnsafePaths(repo: Repo, changes: Change[]): void {
 }
 
 /**
- * `decide` scans the working tree and says what must change. Each of those paths is looked at before that scan, so
- * that any edit which the scan did not see shows when the file is written. If `expected` misses one, it runs again.
+ * `decide` scans the working tree and says what must change. The files to replace are looked at before that scan,
+ * so that any edit which the scan did not see shows when they are written. If `expected` misses one, it runs again.
  */
 export async function surveyAround<T extends { changes: Change[] }>(
   repo: Repo,
@@ -48,17 +48,23 @@ export async function surveyAround<T extends { changes: Change[] }>(
 ): Promise<T & { surveyed: Survey }> {
   let changes = expected;
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    refuseUnsafePaths(repo, changes);
-    const seen = await lookAtAll(
-      repo.top,
-      changes.map(({ path }) => path),
-    );
+    const earlier = await lookAtChanges(repo, changes);
     const decided = await decide();
     changes = decided.changes;
-    if (changes.every(({ path }) => seen.has(path))) return { ...decided, surveyed: await survey(repo, changes, seen) };
+    const existing = changes.filter(({ before }) => before);
+    if (!existing.every(({ path }) => earlier.has(path))) continue;
+    const seen = await lookAtChanges(repo, changes);
+    for (const { path } of existing) seen.set(path, earlier.get(path) ?? ABSENT);
+    return { ...decided, surveyed: await survey(repo, changes, seen) };
   }
   const message = `Nothing was written: the files in ${repo.top} keep changing. Try again when they are at rest.`;
   throw new CrewError({ code: "WORKSPACE_BUSY", reason: "changed-meanwhile", message });
+}
+
+function lookAtChanges(repo: Repo, changes: Change[]): Promise<Seen> {
+  refuseUnsafePaths(repo, changes);
+  const paths = changes.map(({ path }) => path);
+  return lookAtAll(repo.top, paths);
 }
 
 async function survey(repo: Repo, changes: Change[], seen: Seen): Promise<Survey> {

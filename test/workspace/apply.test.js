@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import test from "ava";
+import { resultDiff } from "../../src/workspace/diff.ts";
 import { patchPath, worktreeRecordPath } from "../../src/workspace/places.ts";
 import { undoApply } from "../../src/workspace/undo.ts";
 import { workState } from "../../src/workspace/work-state.ts";
@@ -50,7 +51,12 @@ test.serial("a second result brings only what is new, even where the user took t
   t.like(await apply(worker), { state: "already_applied", editedSince: listed("a.txt", "unwanted") });
 
   await worker.write({ "a.txt": numbered({ 2: "first", 15: "second" }), draft: null }).capture(2);
-  t.like(await apply(worker), { state: "applied", run: 2, changed: listed("a.txt", "draft") });
+  t.like(await apply(worker), {
+    state: "applied",
+    run: 2,
+    changed: listed("a.txt", "draft"),
+    takenBack: listed("unwanted"),
+  });
   t.is(repo.read("a.txt"), numbered({ 2: "user", 15: "second" }));
   t.deepEqual(Object.keys(repo.files()), ["a.txt"]);
 });
@@ -281,4 +287,32 @@ test.serial("a patch that was cut short is refused when nothing else is left of 
     await t.throwsAsync(apply(worker), { code: "WORKSPACE_UNAVAILABLE", message: /changes\.patch is missing or/ });
     t.false(repo.has("a"));
   }
+});
+
+test.serial(
+  "a result is not applied to another repository, or to a second checkout while the first has it",
+  async (t) => {
+    const repo = aRepo(t, { a: "1\n" });
+    const worker = await aResult(t, repo, { a: "2\n" });
+    const from = (checkout) => ({ place: { ...worker.place, checkout } });
+    await t.throwsAsync(apply(from(aRepo(t, { a: "1\n" }).path)), { message: /worked on another repository/ });
+
+    const linked = tempFolder(t);
+    repo.git("worktree", "add", "--detach", linked);
+    t.like(await apply(from(linked)), { state: "applied" });
+    await t.throwsAsync(apply(worker), { message: /applied to another checkout/ });
+    await t.throwsAsync(undoApply(worker.place), { message: /applied to another checkout/ });
+    t.is(repo.read("a"), "1\n");
+  },
+);
+
+test.serial("a diff survives a deleted patch, and a long one is cut", async (t) => {
+  const worker = await aResult(t, aRepo(t), { a: "one\rGIT binary patch\ntwo\n" });
+  const whole = await resultDiff(worker.place);
+  t.true(whole.text.endsWith("+one\rGIT binary patch\n+two\n"));
+  fs.rmSync(patchPath(worker.place, 1));
+  t.deepEqual(await resultDiff(worker.place), whole);
+
+  await worker.write({ a: "x".repeat(3_000_000) }).capture(2);
+  t.like(await resultDiff(worker.place), { run: 2, truncated: true });
 });

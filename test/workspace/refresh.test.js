@@ -145,3 +145,33 @@ test.serial("without a path changed on both sides there is no merge, so an older
     await t.throwsAsync(apply(together), { message: /needs git 2\.38 or later.*2\.34\.1/ });
   });
 });
+
+test.serial("work that was applied and then stashed away survives a refresh, and applies in full", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const worker = await aResult(t, repo, { a: "2\n" });
+  await apply(worker);
+  repo.git("stash");
+  await refreshWorktree(worker.place);
+  await worker.write({ b: "new\n" }).capture(2);
+  t.like(await apply(worker), { changed: listed("a", "b") });
+});
+
+test.serial("a refresh keeps a file that was forced past an ignore rule, and follows submodules", async (t) => {
+  const repo = aRepo(t, { ".gitignore": "*.gen\n" });
+  const pointTo = (name, digit) => {
+    fs.mkdirSync(repo.at(name), { recursive: true });
+    repo.git("update-index", "--add", "--cacheinfo", `160000,${digit.repeat(40)},${name}`);
+    repo.git("commit", "--message", "Move a submodule");
+  };
+  pointTo("lib", "1");
+  const worker = await aWorker(t, repo);
+  worker.write({ "a.gen": "forced\n" }).git("add", "--force", "a.gen");
+  await worker.capture();
+  pointTo("lib", "2");
+  pointTo("vendor", "3");
+  await refreshWorktree(worker.place);
+  t.like(await worker.capture(2), { changed: listed("a.gen"), notInPatch: listed() });
+  await refreshWorktree(worker.place);
+  await worker.capture(3);
+  t.deepEqual(await worker.judge(), { outcome: "removable" });
+});
