@@ -4,7 +4,24 @@ import { runToolCall } from "@earendil-works/pi-agent-core";
 import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works/pi-ai";
 import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
 import type { CommandEnd } from "../crew/child-port.ts";
-import { REPOSITORY_VARIABLES } from "../system/git-variables.ts";
+
+/** Inherited, these would point git at a repository or an index other than the one in its working folder. */
+const REPOSITORY_VARIABLES = [
+  "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+  "GIT_COMMON_DIR",
+  "GIT_CONFIG",
+  "GIT_DIR",
+  "GIT_GRAFT_FILE",
+  "GIT_IMPLICIT_WORK_TREE",
+  "GIT_INDEX_FILE",
+  "GIT_INTERNAL_SUPER_PREFIX",
+  "GIT_NAMESPACE",
+  "GIT_OBJECT_DIRECTORY",
+  "GIT_PREFIX",
+  "GIT_QUARANTINE_PATH",
+  "GIT_SHALLOW_FILE",
+  "GIT_WORK_TREE",
+];
 
 /** Without this, git, Python and Cargo in a worktree could work on the user's checkout. */
 const LEAVE_THE_CHECKOUT = [
