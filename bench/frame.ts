@@ -15,6 +15,8 @@ export type FrameOptions = { messages?: number; streamMs?: number; idleMs?: numb
 export type FrameFigures = {
   messages: number;
   frames: number;
+  /** The first opening also pays for Pi's first use of its Markdown parser and its syntax highlighter. */
+  firstOpeningMs: number;
   openingMs: number;
   resizeMs: number;
   medianMs: number;
@@ -59,6 +61,10 @@ export async function measureFrames({
     const working = await countTimers();
     await tui.press("down", "enter");
     await tui.see("1 of 4");
+    await tui.press("escape");
+    await tui.see(without("1 of 4"));
+    await tui.press("enter");
+    await tui.see("1 of 4");
     await setTimeout(streamMs);
     await tui.resize(NARROWER, SIZE.rows);
     await tui.see(() => records().some((record) => "ms" in record && record.columns === NARROWER));
@@ -72,15 +78,20 @@ export async function measureFrames({
     await tui.see("4 finished", without("Working"));
     const idle = await countTimers();
 
-    const [opening, ...frames] = records().filter((record): record is FrameRecord => "ms" in record && record.onScreen);
-    const steady = frames.filter(({ columns }) => columns === SIZE.columns).map(({ ms }) => ms);
+    const all = records().filter((record) => "ms" in record);
+    const openings = all.filter(({ onScreen }, index) => onScreen && !all[index - 1].onScreen);
+    const [resized] = all.filter(({ columns }) => columns === NARROWER);
+    const steady = all.flatMap((frame) =>
+      frame.onScreen && frame !== resized && !openings.includes(frame) ? [frame.ms] : [],
+    );
     steady.sort((a, b) => a - b);
     const quantile = (share: number) => steady[Math.floor(share * (steady.length - 1))];
     return {
       messages,
       frames: steady.length,
-      openingMs: opening.ms,
-      resizeMs: frames[steady.length].ms,
+      firstOpeningMs: openings[0].ms,
+      openingMs: openings[1].ms,
+      resizeMs: resized.ms,
       medianMs: quantile(0.5),
       p95Ms: quantile(0.95),
       worstMs: quantile(1),

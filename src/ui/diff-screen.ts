@@ -1,9 +1,11 @@
-import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
+import type { ExtensionContext, Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { printable } from "../text/terminal.ts";
 import { wrap } from "./layout.ts";
 import { Pager } from "./pager.ts";
 import { showScreen } from "./screen.ts";
 import type { Blocks } from "./viewport.ts";
+
+const HUNK_COLORS: Record<string, ThemeColor> = { "@": "accent", "+": "toolDiffAdded", "-": "toolDiffRemoved" };
 
 /** `text` is a raw patch. */
 export async function showDiff(ctx: ExtensionContext, { title, text }: { title: string; text: string }): Promise<void> {
@@ -19,19 +21,30 @@ export function diffBlocks(theme: Theme, patch: string): Blocks {
     else if (line.startsWith("@@")) inHunk = true;
     return inHunk;
   });
-  const paint = (line: string, index: number): string => {
-    if (line.startsWith("diff ")) return theme.fg("toolTitle", theme.bold(line));
-    if (!inHunks[index]) return theme.fg("muted", line);
-    if (line.startsWith("@@")) return theme.fg("accent", line);
-    if (line.startsWith("+")) return theme.fg("toolDiffAdded", line);
-    return theme.fg(line.startsWith("-") ? "toolDiffRemoved" : "toolDiffContext", line);
+  const colorOf = (line: string, index: number): ThemeColor => {
+    if (line.startsWith("diff ")) return "toolTitle";
+    if (!inHunks[index]) return "muted";
+    return HUNK_COLORS[line[0]] ?? "toolDiffContext";
   };
+  // A minified file is one enormous line, which must not be wrapped again for every frame.
+  const wrapped = new Map<number, { width: number; parts: string[] }>();
   return {
     count: lines.length,
     lines(index, width) {
-      const line = printable(lines[index]);
-      const gap = index > 0 && line.startsWith("diff ") ? [""] : [];
-      return [...gap, ...wrap(paint(line, index), width - 1, " ")];
+      const line = lines[index];
+      let known = wrapped.get(index);
+      if (known?.width !== width) {
+        const text = printable(line);
+        // The first column says what happened to a line, so the rest of a long one stays out of it.
+        const parts = wrap(text.slice(1), width - 3).map((part, row) => (row === 0 ? text.slice(0, 1) : " ") + part);
+        known = { width, parts };
+        wrapped.set(index, known);
+      }
+      const startsFile = line.startsWith("diff ");
+      const painted = known.parts.map(
+        (part) => ` ${theme.style(part, { fg: colorOf(line, index), bold: startsFile })}`,
+      );
+      return startsFile && index > 0 ? ["", ...painted] : painted;
     },
   };
 }

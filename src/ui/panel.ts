@@ -17,11 +17,13 @@ import type { Viewport } from "./viewport.ts";
 
 type Sources = {
   pi: Pick<ExtensionAPI, "exec" | "getSettings">;
-  crew: Pick<Crew, "children" | "subscribe" | "totalCost" | "cancel" | "conversationOf">;
+  crew: Pick<Crew, "children" | "subscribe" | "totalCost" | "cancel" | "conversationOf" | "refreshForecasts">;
 };
 
 const WIDGET = "crews";
 const TICK_MS = 1000;
+/** In a shorter terminal, the panel's rows would push part of a prompt out of view. */
+const ROWS_FOR_BOTH = 24;
 /** The states in which a child's times advance. */
 const TIMED: Activity["state"][] = ["preparing", "running", "retrying", "finishing"];
 
@@ -97,11 +99,14 @@ class Panel implements Component {
     if (this.#cursor) return [summary(), ...this.#drawList(this.#cursor, maxRows, width)];
 
     const unfinished = byUrgency(children.filter((child) => !hasEnded(child)));
-    if (unfinished.length === 0) return dismissed ? [] : [summary(hint("down", "look back"))];
+    const promptIsOpen = !editorHasFocus(this.#tui);
+    const head = promptIsOpen ? summary() : summary(hint("down", unfinished.length > 0 ? "select" : "look back"));
+    if (unfinished.length === 0) return dismissed ? [] : [head];
+    if (promptIsOpen && this.#tui.terminal.rows < ROWS_FOR_BOTH) return [head];
     const rows = childRows(theme, unfinished.slice(0, maxRows), undefined, width);
     if (unfinished.length > maxRows)
       rows[maxRows - 1] = clip(theme.fg("muted", `  and ${unfinished.length - maxRows + 1} more`), width);
-    return [summary(hint("down", "select")), ...rows];
+    return [head, ...rows];
   }
 
   invalidate(): void {}
@@ -163,6 +168,8 @@ class Panel implements Component {
     if (!cursor) {
       if (!pressed(data, "down") || this.#sources.crew.children().length === 0) return false;
       this.#cursor = new Cursor(this.#sources.crew);
+      // Finished workers come into view, and the user's files may have changed since their forecasts.
+      this.#sources.crew.refreshForecasts();
     } else if (pressed(data, "cancel") || (pressed(data, "up") && cursor.index === 0)) return this.#leave(true);
     else if (pressed(data, "up")) cursor.move(-1);
     else if (pressed(data, "down")) cursor.move(1);

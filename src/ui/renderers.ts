@@ -6,6 +6,7 @@ import type { Waiting } from "../contract/views.ts";
 import { formatDuration } from "../text/amounts.ts";
 import { printableLine } from "../text/terminal.ts";
 import { Card } from "./card.ts";
+import { column, widest } from "./layout.ts";
 import { addHeading, addNews } from "./news-card.ts";
 import { checkText, dotted, ENDINGS, type Look, progressText, UNDER_WAY } from "./states.ts";
 
@@ -64,7 +65,13 @@ function renderers<Details>(
 
 function addWaiting(card: Card, { pending, progress }: Partial<Waiting>): void {
   if (progress) card.line(card.theme.fg("muted", progressText(progress)));
-  if (pending) addPending(card, "Waiting for", pending);
+  // This is drawn again only when something happens, so a tool's time would stand still.
+  if (pending)
+    addPending(
+      card,
+      "Waiting for",
+      pending.map((child) => ({ ...child, tools: [] })),
+    );
 }
 
 /** One line, since the panel has each child's state, and what the chat shows here goes out of date. */
@@ -108,9 +115,10 @@ export const toolRenderers = {
     (card, args, addTitle) => {
       const tasks = listOf(args.tasks).map((task) => (task ?? {}) as Arguments);
       addTitle("", tasks.length === 1 ? "1 task" : `${tasks.length} tasks`, args.background === true && "background");
-      for (const { name, agent, task } of tasks) {
-        const who = card.theme.fg("accent", printableLine(textOf(name) || textOf(agent)));
-        card.line(`  ${who} ${card.theme.fg("muted", printableLine(textOf(task)))}`);
+      const names = tasks.map(({ name, agent }) => printableLine(textOf(name) || textOf(agent)));
+      for (const [index, { task }] of tasks.entries()) {
+        const who = card.theme.fg("accent", column(names[index], widest(names)));
+        card.line(`  ${who}  ${card.theme.fg("muted", printableLine(textOf(task)))}`);
       }
     },
     addReport,

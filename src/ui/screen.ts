@@ -85,7 +85,7 @@ export function drawFrame(theme: Theme, width: number, height: number, frame: Fr
   const top = [...inset(frame.header), ...rule];
   const drawBottom = () => [
     ...rule,
-    ...inset(frame.notice ?? []),
+    ...inset(frame.notice?.slice(0, Math.ceil(height / 3)) ?? []),
     ...inset(flowHints(frame.hints(), width - 2, Math.max(1, Math.floor(height / 5)))),
     ...(frame.footer ?? []),
   ];

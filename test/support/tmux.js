@@ -37,13 +37,15 @@ export function spawnInBackground({ tui, model }, ...children) {
   return tui.submit("Delegate");
 }
 
-/** Moves the cursor of a `/crew` list down to the row that starts with `label`, and presses Enter. */
+/** Moves the cursor of a `/crew` list to the row that starts with `label`, and presses Enter. */
 export async function choose(tui, label) {
-  await tui.press(...Array(40).fill("up"));
-  const current = (screen) => /^ → (.*)/m.exec(screen)?.[1] ?? "";
-  const top = await tui.see(label, (screen) => /^ (→| ) \S/m.exec(screen)?.[1] === "→");
-  const rows = [...top.matchAll(/^ [→ ] (\S.*)/gm)].map(([, row]) => row);
-  await tui.press("up", ...Array(rows.findIndex((row) => row.startsWith(label))).fill("down"));
-  await tui.see((screen) => current(screen).startsWith(label));
+  const rows = (screen) => [...screen.matchAll(/^ ([→ ]) (\S.*)/gm)];
+  const cursor = (screen) => rows(screen).findIndex(([, mark]) => mark === "→");
+  const wanted = (screen) => rows(screen).findIndex(([, , text]) => text.startsWith(label));
+  const before = await tui.see((screen) => cursor(screen) >= 0 && wanted(screen) >= 0);
+  const distance = wanted(before) - cursor(before);
+  if (distance !== 0) await tui.press(...Array(Math.abs(distance)).fill(distance < 0 ? "up" : "down"));
+  const chosen = await tui.see((screen) => wanted(screen) >= 0 && cursor(screen) === wanted(screen));
   await tui.press("enter");
+  await tui.see((screen) => screen !== chosen);
 }

@@ -7,6 +7,7 @@ const numbers = (screen) => [...screen.matchAll(/line (\d+)\./g)].map(([, number
 const startsAt = (number) =>
   Object.assign((screen) => numbers(screen)[0] === number, { toString: () => `line ${number} first` });
 const cursorOn = (name) => new RegExp(`^→ . ${name} `, "m");
+const WHEEL_DOWN = "\x1b[<65;10;10M";
 const noCursor = without(/^→/m);
 const order = (screen) => [...screen.matchAll(/^[→ ] [!?●○✓✗■↻] (\w+) .*\$\d/gm)].map(([, name]) => name);
 
@@ -133,7 +134,7 @@ test("rows go by urgency, stay put while the user is inside, and shrink to one l
   await tui.see(/^h$/m, "Crew: 4 finished  down look back");
 });
 
-test("keys follow Pi's key settings, and the letter keys work beside them", async (t) => {
+test("keys follow Pi's key settings, and the letter keys and the wheel work beside them", async (t) => {
   const keybindings = {
     "tui.select.down": "ctrl+n",
     "tui.select.confirm": "ctrl+y",
@@ -148,6 +149,8 @@ test("keys follow Pi's key settings, and the letter keys work beside them", asyn
   await tui.see("1 of 1", "line 100.", "ctrl+e expand");
   await tui.press("ctrl+t");
   await tui.see(startsAt(1));
+  await tui.type(WHEEL_DOWN.repeat(12));
+  await tui.see(/^ \d+% /m);
   await tui.press("G");
   t.regex(await tui.see("line 100."), /up\/ctrl\+n scroll/);
 });

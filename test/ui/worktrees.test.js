@@ -11,7 +11,7 @@ const worktreeOf = (repo, name) =>
 
 test("a worker's result is completed with Tab, read, applied and undone, and its forecast is in the panel", async (t) => {
   const repo = aRepo(t, { "a.txt": "old\n" });
-  const { tui, model } = await startTui(t, { cwd: repo.path, rows: 36 });
+  const { tui, model } = await startTui(t, { cwd: repo.path, rows: 30, keys: "kitty" });
   const read = () => readFileSync(join(repo.path, "a.txt"), "utf8");
   model.child("Task of api", [write("a.txt", "from api\n"), bash("seq -f 'row %g.' 100 > long.txt")]);
   model.child("Task of app", write("a.txt", "from app\n"));
@@ -20,6 +20,9 @@ test("a worker's result is completed with Tab, read, applied and undone, and its
   await tui.see("Crew: 3 finished", "3 to apply");
   await tui.press("down");
   await tui.see(/api .*conflicts with app/, /app .*conflicts with api/, /docs .*applies cleanly/);
+  repo.write({ "b.txt": "mine\n" });
+  await tui.press("up", "down");
+  await tui.see(/docs .*conflicts with your files/);
 
   await tui.type("/crew di");
   await tui.see("Show the changes");
@@ -51,11 +54,9 @@ test("a worker's result is completed with Tab, read, applied and undone, and its
   await tui.see(/app .*conflicts with your files/);
   await choose(tui, "app");
   await choose(tui, "Apply");
-  await tui.see(/conflict.*a\.txt/is);
+  await tui.see("Not done", "a.txt");
   t.is(read(), "from api\n");
-  await tui.press("escape");
-  await tui.see(without("a.txt"));
-  if (!(await tui.screen()).includes("Agents")) await tui.press("escape");
+  await tui.press("escape", "escape");
 
   await choose(tui, "api");
   await choose(tui, "Remove the worktree");
@@ -119,7 +120,7 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   const dirty = worktreeOf(repo, "dirty");
   await choose(tui, `${prefix}/left`);
   await tui.press("enter");
-  await tui.see(/removed \S+\/left/, "kept: files differ");
+  await tui.see(/removed \S+\/left/, without(/\/left +\d/), "kept: files differ");
   t.is(worktreeOf(repo, "left"), undefined);
   await choose(tui, `${prefix}/dirty`);
   await tui.see("notes.txt", "enter salvage and remove");

@@ -80,7 +80,7 @@ export class ListPage implements Page {
     return {
       header: [...this.#list.header(width - 2, height), ...(this.#search?.render(width - 2) ?? [])],
       body: (room) => this.#window(this.#lines(sections, item, width), item, room),
-      notice: notice ? wrap(notice, width - 2).slice(0, Math.ceil(height / 3)) : [],
+      notice: notice ? wrap(notice, width - 2) : [],
       hints: () =>
         question && item?.action
           ? askingHints(item.action)
@@ -170,6 +170,8 @@ export class ListPage implements Page {
     this.#firstLine = needsPin ? slide(this.#height) : start;
     this.#overflows = lines.length > room;
     const shown = lines.slice(this.#firstLine, this.#firstLine + this.#height);
+    // A title with none of its rows would pass for the heading of the pinned line.
+    if (needsPin && pinned > start && !shown.at(-1)?.key) shown[shown.length - 1] = { text: "" };
     if (needsPin) shown.splice(pinned < start ? 0 : shown.length, 0, lines[pinned]);
     return shown.map(({ text }) => text);
   }

@@ -3,7 +3,7 @@ import { applyForUser, undoForUser } from "../../commands/apply.ts";
 import { readDiff } from "../../commands/diff.ts";
 import { removeOne } from "../../commands/remove.ts";
 import type { Kept } from "../../contract/worktrees.ts";
-import { removalText } from "../../text/removal.ts";
+import { keptBriefly, removalText } from "../../text/removal.ts";
 import { diffBlocks } from "../diff-screen.ts";
 import { clip } from "../layout.ts";
 import { Pager, titleLine } from "../pager.ts";
@@ -70,6 +70,7 @@ export function keptPage(desk: Desk, address: string, kept: Kept): Page {
     question: "Save what would be lost under refs/pi-crews-salvage/, then remove the worktree?",
     run: () => removeWorktree(desk, address, true),
   };
-  const text = removalText(address, kept);
-  return decisionPage(desk.pages, `${address} is kept`, text, kept.outcome === "kept" ? salvage : undefined);
+  const [title, text] = [`${address} is kept`, removalText(address, kept)];
+  if (kept.outcome === "refused") return decisionPage(desk.pages, title, text);
+  return decisionPage(desk.pages, title, `Why: ${keptBriefly(kept)}.\n\n${text}`, salvage);
 }
