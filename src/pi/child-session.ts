@@ -135,8 +135,10 @@ export class PiChildSession implements ChildSession {
     return session.bindExtensions({
       // "rpc" tells extensions that dialogs work, and that widgets would not be drawn.
       ...(hasUI ? { mode: "rpc", uiContext: dialogs } : { mode }),
-      onError: ({ extensionPath, event, error }) =>
-        this.#tellUser(`The extension ${extensionPath} failed in ${event}: ${error}`, "error"),
+      onError: ({ extensionPath, event, error }) => {
+        // A tool that outlives the session makes Pi report an error that nobody can act on.
+        if (this.#open) this.#tellUser(`The extension ${extensionPath} failed in ${event}: ${error}`, "error");
+      },
     });
   }
 

@@ -18,7 +18,10 @@ export class ProviderLink {
       parent.getAvailableOfType("image"),
     ]);
     const chatModels = parent.getAvailable().filter((model) => !isVirtualModel(model));
-    return new ProviderLink(parent, runtime, [...chatModels, ...classifiers, ...imageModels]);
+    const link = new ProviderLink(parent, runtime, [...chatModels, ...classifiers, ...imageModels]);
+    // Pi learns in the background that a new provider is usable, and until then refuses to route or switch to it.
+    await runtime.refresh({ allowNetwork: false });
+    return link;
   }
 
   private constructor(parent: ModelRegistry, runtime: ModelRuntime, models: AnyModel[]) {

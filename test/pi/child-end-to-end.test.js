@@ -1,8 +1,9 @@
 // Children of the whole extension, in a `pi` process.
 import test from "ava";
 import { listProcesses } from "../../src/system/process-list.ts";
-import { aHome, bash, call, startPi, write } from "../support/pi.js";
+import { aHome, bash, call, SESSION_COMMANDS, startPi, write } from "../support/pi.js";
 import { aRepo } from "../support/repos.js";
+import { startTui } from "../support/tmux.js";
 
 const spawn = async (pi, ...tasks) => (await pi.call("spawn_agent", { tasks })).details.results;
 
@@ -78,4 +79,29 @@ test("an extension given with -e stays with the parent, and the failed child say
   t.true(home.model.parentRequests[0].tools.includes("extra"));
   t.deepEqual([status, error.code], ["failed", "TOOL_UNAVAILABLE"]);
   t.regex(error.message, /extra.*pi -e/);
+});
+
+test("the child of a parent that is not saved remembers its conversation after a reload", async (t) => {
+  const { pi, model } = await startPi(t, { args: ["--no-session"], files: SESSION_COMMANDS });
+  model.child("Remember teal", "Noted.");
+  await spawn(pi, { agent: "scout", task: "Remember teal" });
+  await pi.command("/reload-now");
+  await pi.call("send_agent", { name: "scout", message: "Recall" });
+  const { messages } = await model.requested(({ latest }) => latest[0] === "Recall");
+  t.is(messages.map(({ text }) => text).join("|"), "Remember teal|Noted.|Recall");
+});
+
+test("in the TUI, a policy's own component shows under the child's name and takes the keys", async (t) => {
+  const policy = `export default (pi) => pi.on("tool_call", async ({ toolName }, { ui }) => {
+    if (toolName !== "ls") return undefined;
+    const key = await ui.custom((_tui, _theme, _keys, done) => ({ render: () => ["Allow ls?"], invalidate() {}, handleInput: done }));
+    return { block: true, reason: "Pressed " + key };
+  });`;
+  const { tui, model } = await startTui(t, { files: { "extensions/policy.js": policy } });
+  model.parent(call("spawn_agent", { tasks: [{ agent: "scout", name: "api", task: "Look around" }] }));
+  model.child("Look around", call("ls"));
+  await tui.submit("Go");
+  await tui.see(/\[api\] *\nAllow ls\?/, "Waiting for your approval");
+  await tui.press("n");
+  t.truthy(await model.requested(({ latest }) => latest[0] === "Pressed n"));
 });

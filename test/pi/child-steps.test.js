@@ -159,7 +159,8 @@ test.serial("a stop drops the request, and keeps what was written so far", async
 
 test.serial("a tool that ignores its signal delays a stop by five seconds and no more", async (t) => {
   const clock = hurriedClock();
-  const { open, probe, model } = await aParent(t, { files: { "extensions/stubborn.js": STUBBORN_TOOL }, clock });
+  const ui = { notify: (message) => t.fail(message) };
+  const { open, probe, model } = await aParent(t, { files: { "extensions/stubborn.js": STUBBORN_TOOL }, clock, ui });
   const child = await open();
   const running = child.does(["Trying.", call("stubborn")]);
   const { finish } = await probe.log.find(Boolean);
