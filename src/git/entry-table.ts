@@ -16,6 +16,8 @@ export type EntryTable = PathList & {
 
 export const SKIP_WORKTREE = 1;
 export const UNMERGED = 2;
+/** From `git add --intent-to-add`: the row's id stands for no content. */
+export const INTENT_TO_ADD = 4;
 
 export type TableRow = { entry: Entry; stat: FileStat; flags?: number };
 

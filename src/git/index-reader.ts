@@ -1,7 +1,7 @@
 // Reads git's index file (versions 2 to 4), as gitformat-index(5) describes it. No git command prints its stat data.
 import { readFileSync } from "node:fs";
 import { putStat, UNTRUSTED } from "../system/file-stats.ts";
-import { type EntryTable, newTable, SKIP_WORKTREE, UNMERGED } from "./entry-table.ts";
+import { type EntryTable, INTENT_TO_ADD, newTable, SKIP_WORKTREE, UNMERGED } from "./entry-table.ts";
 import { ID_BYTES, type ObjectFormat } from "./objects.ts";
 import { sharedBytes } from "./path-list.ts";
 
@@ -10,6 +10,7 @@ export const STAT_BYTES = 40;
 export const HAS_MORE_FLAGS = 0x4000;
 export const MORE_SKIP_WORKTREE = 0x4000;
 export const LONGEST_NAME = 0xfff;
+const MORE_INTENT_TO_ADD = 0x2000;
 const ASSUME_UNCHANGED = 0x8000;
 const OURS = 2;
 
@@ -71,7 +72,10 @@ function parseIndex(data: Buffer, format: ObjectFormat, writtenAtMs: number): En
       const row = rows - 1;
       const [mode, size, mtimeSecond] = [view.getUint32(at + 24), view.getUint32(at + 36), view.getUint32(at + 8)];
       table.modes[row] = mode;
-      table.flags[row] = (stage ? UNMERGED : 0) | (moreFlags & MORE_SKIP_WORKTREE ? SKIP_WORKTREE : 0);
+      table.flags[row] =
+        (stage ? UNMERGED : 0) |
+        (moreFlags & MORE_SKIP_WORKTREE ? SKIP_WORKTREE : 0) |
+        (moreFlags & MORE_INTENT_TO_ADD ? INTENT_TO_ADD : 0);
       for (let byte = 0; byte < idBytes; byte++) ids[row * idBytes + byte] = data[idStart + byte];
       // A size of 0 is also git's mark for "read this one again".
       const trusted = size > 0 && mtimeSecond < racyFromSecond && !stage && !moreFlags && !(flags & ASSUME_UNCHANGED);

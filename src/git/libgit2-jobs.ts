@@ -77,15 +77,17 @@ async function writeEmptyTree(repo: Repository): Promise<Oid> {
   return (await Git.Treebuilder.create(repo, await Git.Tree.lookup(repo, EMPTY_TREE.sha1))).write();
 }
 
-export function writeCommit(gitDir: string, { tree, parents, message }: NewCommit): Promise<ObjectId> {
+/** `undefined` if it could not be written. libgit2 reports no error then, not even for a full disk. */
+export function writeCommit(gitDir: string, { tree, parents, message }: NewCommit): Promise<ObjectId | undefined> {
   return inRepository(gitDir, async (repo) => {
     const who = Git.Signature.create(AUTHOR.name, AUTHOR.email, Math.floor(Date.now() / 1000), 0);
     const root = await Git.Tree.lookup(repo, tree);
     const commits = await Promise.all(parents.map((parent) => Git.Commit.lookup(repo, parent)));
-    const id = await despiteGc(() =>
-      Git.Commit.create(repo, null, who, who, null, message, root, commits.length, commits),
+    const id = await Git.Commit.create(repo, null, who, who, null, message, root, commits.length, commits);
+    return Git.Commit.lookup(repo, id.tostrS()).then(
+      () => id.tostrS(),
+      () => undefined,
     );
-    return id.tostrS();
   });
 }
 

@@ -24,21 +24,23 @@ export function callLibgit2<Name extends keyof typeof Jobs>(
 export function libgit2Store(repo: Repo): ObjectStore {
   const { commonDir, top } = repo;
   // nodegit takes names as text, so it would spell one that is not UTF-8 differently.
-  const forOtherNames = plumbingStore(repo);
+  const plumbing = plumbingStore(repo);
   return {
     kind: "libgit2",
     writeFiles(paths, signal) {
-      if (!paths.every(isText)) return forOtherNames.writeFiles(paths, signal);
+      if (!paths.every(isText)) return plumbing.writeFiles(paths, signal);
       const files = paths.map((path) => `${top}/${toText(path)}`);
       return inBatches(files, { ...BATCHES, signal }, (batch) => callLibgit2("writeFiles", commonDir, batch));
     },
     missing: (ids) => inBatches(ids, BATCHES, (batch) => callLibgit2("missing", commonDir, batch)),
     editTree(commit, changes) {
-      if (!changes.every(({ path }) => isText(path))) return forOtherNames.editTree(commit, changes);
+      if (!changes.every(({ path }) => isText(path))) return plumbing.editTree(commit, changes);
       const textChanges = changes.map(({ path, before, after }) => ({ path: toText(path), before, after }));
       return callLibgit2("editTree", commonDir, commit, textChanges) as Promise<TreeId>;
     },
-    writeCommit: (commit) => callLibgit2("writeCommit", commonDir, commit) as Promise<CommitId>,
+    // Git either succeeds where libgit2 did not, or says why.
+    writeCommit: async (commit) =>
+      ((await callLibgit2("writeCommit", commonDir, commit)) as CommitId | undefined) ?? plumbing.writeCommit(commit),
     createRef: (name, id, { replace = false } = {}) => callLibgit2("createRef", commonDir, name, id, replace),
     unreachable: async (commits, tips) => (commits.length ? callLibgit2("unreachable", commonDir, commits, tips) : []),
   };

@@ -6,19 +6,21 @@ import { type CommitId, isNullId } from "./objects.ts";
 import type { Repo } from "./repo.ts";
 import { gitLines, runGit } from "./run.ts";
 
-export type Reflog = { commits: CommitId[] } | { unreadable: string };
+/** With `unreadable`, there may have been more commits than these. */
+export type Reflog = { commits: CommitId[]; unreadable?: string };
 
-const MISSING = { unreadable: "its reflog is missing" };
+const MISSING = { commits: [], unreadable: "its reflog is missing" };
 
 /** Both sides of every entry. `git reflog` shows one side, and passes over a line that it cannot read. */
 export function parseReflog(text: string): Reflog {
   const commits = new Set<CommitId>();
+  let unreadable: string | undefined;
   for (const [n, line] of text.split("\n").entries()) {
     const sides = /^([0-9a-f]{40}|[0-9a-f]{64}) ([0-9a-f]{40}|[0-9a-f]{64}) /.exec(line)?.slice(1);
-    if (!sides && line.trim() !== "") return { unreadable: `line ${n + 1} of its reflog is damaged` };
+    if (!sides && line.trim() !== "") unreadable ??= `line ${n + 1} of its reflog is damaged`;
     for (const id of sides ?? []) if (!isNullId(id)) commits.add(id as CommitId);
   }
-  return { commits: [...commits] };
+  return { commits: [...commits], unreadable };
 }
 
 /** Every commit that a linked worktree's `HEAD` is known to have named. */

@@ -21,8 +21,7 @@ export async function finishRemoval(
   provenRefs?: Ref[],
 ): Promise<Removed["leftovers"]> {
   const [aside, folder] = [asideFolder(place), leftoversFolder(place)];
-  const leftovers = record.leftovers ?? [];
-  for (const path of leftovers) {
+  for (const path of record.leftovers ?? []) {
     if (!exists(onDisk(aside, path))) continue;
     await mkdir(onDisk(folder, parentOf(path)), { recursive: true });
     await rename(onDisk(aside, path), onDisk(folder, path));
@@ -35,8 +34,16 @@ export async function finishRemoval(
   reached("removal:trashed");
   await writeRecord(place, { ...record, state: "removed", leftovers: undefined });
   reached("removal:recorded");
-  const bytes = await diskUse(folder);
   deleteInBackground(trashFolder(place));
+  return describeLeftovers(place, record);
+}
+
+export async function describeLeftovers(
+  place: Place,
+  { leftovers = [] }: WorktreeRecord,
+): Promise<Removed["leftovers"]> {
+  const folder = leftoversFolder(place);
   if (!exists(folder)) return undefined;
+  const bytes = await diskUse(folder);
   return { folder, bytes, paths: listPaths(leftovers.map((path) => describePath(folder, path))) };
 }

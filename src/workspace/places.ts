@@ -33,11 +33,13 @@ export const leftoversFolder = (place: Place): string => join(place.folder, "lef
 export const asideFolder = (place: Place): string => join(place.folder, "worktree.removing");
 /** Where it lies once nothing in it is needed. */
 export const trashFolder = (place: Place): string => join(place.folder, "worktree.trash");
+/** The folder around the records of all projects. */
+export const recordsFolder = (session: SessionPlace): string => join(session.folder, "..", "..");
 export const applyRecordPath = (place: Place): string => join(place.folder, "applied.json");
 export const appliedFolder = (place: Place, n: number): string => join(place.folder, "applied", String(n));
 export const projectOf = (session: SessionPlace): string => dirname(session.folder);
 export const applyingFolder = (project: string): string => join(project, ".applying");
-export const locksFolderOf = (session: SessionPlace): string => join(session.folder, "..", "..", ".locks");
+export const locksFolderOf = (session: SessionPlace): string => join(recordsFolder(session), ".locks");
 export const locksFolder = (place: Place): string => locksFolderOf(sessionOf(place));
 
 export const RESULT_REFS = "refs/pi-crews";

@@ -6,18 +6,19 @@ import { listPaths } from "../contract/paths.ts";
 import type { KeepReason } from "../contract/worktrees.ts";
 import { listCommits } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
-import { SKIP_WORKTREE, UNMERGED } from "../git/entry-table.ts";
-import { type GitPath, toText } from "../git/git-path.ts";
+import { INTENT_TO_ADD, SKIP_WORKTREE, UNMERGED } from "../git/entry-table.ts";
+import { type GitPath, onDisk, toText } from "../git/git-path.ts";
 import type { ObjectStore } from "../git/object-store.ts";
 import { type Change, type CommitId, MODE, sameEntry } from "../git/objects.ts";
 import { PathReader } from "../git/path-list.ts";
 import { readHeadReflog } from "../git/reflog.ts";
 import { type Ref, resolveNames } from "../git/refs.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
-import { exists, modeAt } from "../system/file-stats.ts";
+import { exists, isFile, modeAt, sameRow, statOf } from "../system/file-stats.ts";
 import { stagedChanges } from "./identify.ts";
 import { describePath } from "./ignored.ts";
 import type { Attached } from "./registration.ts";
+import { digestOf } from "./result-files.ts";
 import type { Held } from "./saved-results.ts";
 import { type Indexed, type Reading, readIndexed } from "./scan.ts";
 import { readWorktree, targetOf, type WorktreeReading } from "./worktree-reading.ts";
@@ -75,17 +76,21 @@ async function checkContent(
   files: WorktreeReading | undefined,
 ): Promise<KeepReason[]> {
   const { worktree } = subject;
-  const onDisk = new Map(files?.changes.map(({ path, after }) => [path, after]));
+  const inFiles = new Map(files?.changes.map(({ path, after }) => [path, after]));
   // Staged content is safe if the file has it too: the file is then judged on its own.
+  const announced = new Set(flaggedPaths(indexed, INTENT_TO_ADD));
   const staged = stagedChanges(indexed).filter(
-    ({ path, before, after }) => after && !sameEntry(after, before) && !sameEntry(after, onDisk.get(path)),
+    ({ path, before, after }) =>
+      after && !sameEntry(after, before) && !sameEntry(after, inFiles.get(path)) && !announced.has(path),
   );
   const unsaved = await inNoResult(subject, [...(files?.changes ?? []), ...staged]);
   const unsavedOf = (changes: Change[]): GitPath[] =>
     changes.filter((change) => unsaved.has(change)).map(({ path }) => path);
 
   const found = {
-    "changed-files": [...unsavedOf(files?.changes ?? []), ...(files?.heldBack ?? [])],
+    "changed-files": files
+      ? [...(await withoutPlainCopies(subject, files.reading, unsavedOf(files.changes))), ...files.heldBack]
+      : [],
     "staged-content": [...unsavedOf(staged).filter((path) => !files?.withheld.has(path)), ...unmergedPaths(indexed)],
     "submodule-files": [...(files?.submodules ?? []), ...(files ? missingSubmodules(files.reading) : [])],
     "outside-git": files?.foreign ?? [],
@@ -118,11 +123,31 @@ async function inNoResult({ worktree, record, results }: Subject, changes: Chang
   return unsaved;
 }
 
-export function unmergedPaths({ table }: Indexed): GitPath[] {
+function flaggedPaths({ table }: Indexed, flag: number): GitPath[] {
   const paths = new PathReader(table);
-  const unmerged: GitPath[] = [];
-  for (let row = 0; row < table.count; row++) if (table.flags[row] & UNMERGED) unmerged.push(paths.at(row));
-  return unmerged;
+  const flagged: GitPath[] = [];
+  for (let row = 0; row < table.count; row++) if (table.flags[row] & flag) flagged.push(paths.at(row));
+  return flagged;
+}
+
+export const unmergedPaths = (indexed: Indexed): GitPath[] => flaggedPaths(indexed, UNMERGED);
+
+/**
+ * Leaves out the files that are still the copies which the worktree began with, and that the checkout still has byte for
+ * byte. Such a file differs from its blob once the filter or line-ending rule that stood between them is gone.
+ */
+async function withoutPlainCopies({ checkout }: Subject, reading: Reading, changed: GitPath[]): Promise<GitPath[]> {
+  const { table, staged } = reading.memory;
+  const paths = new PathReader(table);
+  const others: GitPath[] = [];
+  for (const path of changed) {
+    const row = staged.has(path) ? -1 : paths.find(path);
+    const unwritten = row >= 0 && sameRow(reading.trackedStats, row, table.stats, row);
+    const sides = unwritten ? [reading.repo.top, checkout.top].map((top) => onDisk(top, path)) : [];
+    const [ours, theirs] = await Promise.all(sides.filter((side) => isFile(statOf(side).mode)).map(digestOf));
+    if (ours === undefined || ours !== theirs) others.push(path);
+  }
+  return others;
 }
 
 /** Even one that was never set up has an empty folder. Without it, the name may have been misread. */
@@ -141,10 +166,10 @@ async function checkHistory({ worktree, record, results, store }: Subject): Prom
   const place = { top: gitDir, gitDir };
   const [reflog, heads] = await allEnded([readHeadReflog(worktree), resolveNames(place, Object.keys(SPECIAL_HEADS))]);
   const reasons: KeepReason[] = [];
-  if ("unreadable" in reflog) reasons.push({ kind: "history-unknown", why: reflog.unreadable });
+  if (reflog.unreadable) reasons.push({ kind: "history-unknown", why: reflog.unreadable });
 
   const saved = [record.base, ...results.map(({ commit }) => commit)];
-  const named = new Set([...heads, ...("commits" in reflog ? reflog.commits : [])] as (CommitId | undefined)[]);
+  const named = new Set([...heads, ...reflog.commits] as (CommitId | undefined)[]);
   const others = [...named].filter((commit): commit is CommitId => commit !== undefined && !saved.includes(commit));
   // A commit that is already gone cannot be lost any more.
   const pruned = await store.missing(others);

@@ -11,7 +11,12 @@ import { readRecord, updateRecord } from "./worktree-record.ts";
 
 /** Puts a worktree back as it was before its removal began. */
 export async function undoRemoval(place: Place): Promise<void> {
-  if (exists(asideFolder(place))) await rename(asideFolder(place), worktreePath(place));
+  const [aside, path] = [asideFolder(place), worktreePath(place)];
+  if (exists(aside)) {
+    // A program that writes by absolute path may have made the folder again. Neither side may replace the other.
+    if (exists(path)) await rename(path, join(aside, `written-during-removal-${Date.now()}`));
+    await rename(aside, path);
+  }
   await updateRecord(place, { state: "ready", leftovers: undefined });
 }
 

@@ -71,6 +71,7 @@ export async function unregister(checkout: Repo, place: Place): Promise<void> {
 
 /** Deletes entries that git may have left half made or half deleted, which its own commands then stumble over. */
 export async function eraseRegistration(checkout: Repo, place: Place): Promise<void> {
+  if ((await entriesFor(checkout, place)).length === 0) return;
   await withWorktreeList(checkout, place, undefined, async () => {
     for (const gitDir of await entriesFor(checkout, place)) await rm(gitDir, { recursive: true, force: true });
   });

@@ -96,5 +96,5 @@ export async function findRemains(place: Place): Promise<Remains> {
 
 async function unmovedHead(worktree: Repo | undefined): Promise<CommitId | undefined> {
   const reflog = worktree && (await readHeadReflog(worktree));
-  return reflog && "commits" in reflog && reflog.commits.join() === worktree.head ? worktree.head : undefined;
+  return reflog && !reflog.unreadable && reflog.commits.join() === worktree.head ? worktree.head : undefined;
 }

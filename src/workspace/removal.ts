@@ -1,13 +1,13 @@
 import { rename } from "node:fs/promises";
 import { failureOf } from "../contract/errors.ts";
 import { listPaths } from "../contract/paths.ts";
-import type { KeepReason, Kept, Removal } from "../contract/worktrees.ts";
+import type { KeepReason, Kept, Removal, Removed } from "../contract/worktrees.ts";
 import { type GitPath, isUnder, parentOf, toText } from "../git/git-path.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
 import { exists } from "../system/file-stats.ts";
 import { reached } from "../system/steps.ts";
 import { asWorkspaceError } from "./failure.ts";
-import { finishRemoval } from "./finish-removal.ts";
+import { describeLeftovers, finishRemoval } from "./finish-removal.ts";
 import { ignoredWork } from "./ignored.ts";
 import { asideFolder, type Place, worktreePath } from "./places.ts";
 import { type Proof, prove } from "./proof.ts";
@@ -43,6 +43,12 @@ const kept = (place: Place, reasons: KeepReason[]): Kept => ({
   reasons,
 });
 
+const removed = (leftovers: Removed["leftovers"], salvaged: string[]): Removed => ({
+  outcome: "removed",
+  salvaged,
+  ...(leftovers && { leftovers }),
+});
+
 function refused(place: Place, error: unknown, signal?: AbortSignal): Kept {
   signal?.throwIfAborted();
   const explained = asWorkspaceError(error, `Could not remove the worktree of ${place.name}`);
@@ -68,8 +74,9 @@ export async function judgeRemoval(
 /** Removes a worktree and its refs, if that provably loses nothing. The caller sees to it that nobody is using it. */
 export async function removeWorktree(place: Place, options: RemovalOptions, effort: Effort = {}): Promise<Removal> {
   try {
-    const hadRecord = (await readRecord(place)) !== undefined;
-    if (hadRecord && (await recoverWorktree(place)) !== "ready") return { outcome: "removed", salvaged: [] };
+    const stored = await readRecord(place);
+    if (stored && (await recoverWorktree(place)) !== "ready")
+      return removed(await describeLeftovers(place, stored), []);
     const verdict = await judge(place, options, effort);
     const { checkout, worktree, record, proof, results, reasons } = verdict;
     reached("removal:proved");
@@ -89,7 +96,7 @@ export async function removeWorktree(place: Place, options: RemovalOptions, effo
     if ("changed" in outcome)
       return kept(place, [{ kind: "changed-during-removal", paths: listPaths(outcome.changed) }]);
     const leftovers = await finishRemoval(checkout, place, { ...record, leftovers: outcome.leftovers }, verdict.refs);
-    return { outcome: "removed", salvaged, ...(leftovers && { leftovers }) };
+    return removed(leftovers, salvaged);
   } catch (error) {
     return refused(place, error, effort.signal);
   }
@@ -111,6 +118,7 @@ async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[
     const changed = before ? await changedSince(before, now) : exists(asideFolder(place)) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
     if (stampOfFolder(gitDir) !== verdict.gitDirStamp) changed.push(".git");
+    if (exists(worktreePath(place))) changed.push(".");
     if (changed.length > 0) {
       await undoRemoval(place);
       return { changed };

@@ -1,16 +1,17 @@
-import { rm, statfs } from "node:fs/promises";
+import { realpath, rm, statfs } from "node:fs/promises";
+import { join } from "node:path";
 import { CrewError } from "../contract/errors.ts";
 import { type EntryTable, editTable } from "../git/entry-table.ts";
 import type { CommitId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import { deleteRefs, listRefs } from "../git/refs.ts";
-import { openRepo } from "../git/repo.ts";
+import { openRepo, type Repo } from "../git/repo.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
 import { exists, rowCount, sizeAt } from "../system/file-stats.ts";
-import { makePrivateFolder, removeIfEmpty } from "../system/files.ts";
+import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../system/files.ts";
 import { reached } from "../system/steps.ts";
 import { asWorkspaceError } from "./failure.ts";
-import { baseRef, type Place, worktreePath, worktreeRecordPath } from "./places.ts";
+import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "./places.ts";
 import { eraseRegistration, realWorktreePath } from "./registration.ts";
 import { forgetScan, type Reading } from "./scan.ts";
 import { mebibytes, type Snapshot, takeSnapshot } from "./snapshot.ts";
@@ -34,6 +35,7 @@ export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effo
   await Promise.all(places.map(clearPlace));
   const repo = await openRepo(places[0].checkout);
   try {
+    await hideRecordsFrom(repo, places[0]);
     const snapshot = await takeSnapshot(repo, { ...effort, admit: (reading) => requireRoom(reading, places) });
     const store = await openStore(repo);
     const reserve = async (place: Place): Promise<void> => {
@@ -73,6 +75,14 @@ async function clearPlace(place: Place): Promise<void> {
   throw new CrewError({ code: "NAME_TAKEN", reason: "folder-in-use", message });
 }
 
+/** In a repository of dotfiles the records lie inside the checkout, and each snapshot would hold all earlier work. */
+async function hideRecordsFrom(repo: Repo, place: Place): Promise<void> {
+  const folder = await unlessGone(realpath(recordsFolder(sessionOf(place))));
+  if (folder?.startsWith(`${repo.top}/`) && !exists(join(folder, ".gitignore"))) {
+    await writeWhole(join(folder, ".gitignore"), "*\n");
+  }
+}
+
 async function requireRoom({ trackedStats, untrackedStats }: Reading, places: Place[]): Promise<void> {
   await makePrivateFolder(places[0].folder);
   const { bavail, bsize, blocks } = await statfs(places[0].folder);
@@ -91,10 +101,10 @@ export async function releaseReservation(place: Place): Promise<void> {
   const record = await readRecord(place);
   if (record?.state === "reserved") {
     const checkout = await openRepo(place.checkout);
-    // Git makes the folder before it makes an entry that points there.
-    if (exists(worktreePath(place))) await eraseRegistration(checkout, place);
     forgetScan(await realWorktreePath(place));
+    // The folder goes first: on a full disk there is no room even for the lock until then.
     await deleteFolder(worktreePath(place));
+    await eraseRegistration(checkout, place);
     await deleteRefs(checkout, await listRefs(checkout, [baseRef(place)]));
     await rm(worktreeRecordPath(place));
   }

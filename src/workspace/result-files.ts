@@ -9,7 +9,7 @@ import { asLines, runGit } from "../git/run.ts";
 import { unlessGone, writeWhole } from "../system/files.ts";
 
 /** `undefined` for a file that is not there. */
-export async function digestOf(file: string): Promise<string | undefined> {
+export async function digestOf(file: string | Buffer): Promise<string | undefined> {
   const digest = createHash("sha256");
   return unlessGone(pipeline(createReadStream(file), digest).then(() => digest.digest("hex")));
 }

@@ -27,7 +27,8 @@ export async function salvage(place: Place, subject: Subject, proof: Proof): Pro
     );
   };
 
-  if (proof.files) await saveTree("files", record.base, proof.files.changes);
+  // Even when the folder is gone: without a record, nothing else would hold the commit that it stood on.
+  await saveTree("files", record.base, proof.files?.changes ?? []);
   const staged = stagedChanges(proof.indexed).filter(({ before, after }) => before || after);
   if (staged.length > 0) await saveTree("index", record.base, staged);
   if (unmergedPaths(proof.indexed).length > 0) await saveTree("conflicts", undefined, await conflictSides(subject));

@@ -5,7 +5,7 @@ import { withIgnoreRules } from "../git/check-ignore.ts";
 import { isOn, userRuleFiles } from "../git/config.ts";
 import { diffIndex } from "../git/diff.ts";
 import { type EntryTable, entryAt, SKIP_WORKTREE } from "../git/entry-table.ts";
-import { type GitPath, isUnder, nameOf } from "../git/git-path.ts";
+import { type GitPath, isUnder, nameOf, upwardsFrom } from "../git/git-path.ts";
 import { type AbsentRules, indexPath, readIndex, withRulesIndex } from "../git/index-file.ts";
 import { type CommitId, EMPTY_TREE, type Entry } from "../git/objects.ts";
 import { PathReader } from "../git/path-list.ts";
@@ -21,6 +21,8 @@ export type Target = {
   reference: CommitId | undefined;
   /** Paths that count as ignored whatever the rules say. */
   alsoIgnored?: ReadonlySet<GitPath>;
+  /** No rule hides a file of the reference. Otherwise `git rm --cached` and a new rule would read as its deletion. */
+  keepsReference?: boolean;
 };
 
 /** What git's index says. */
@@ -109,10 +111,14 @@ async function learn(target: Target, signal?: AbortSignal): Promise<Memory> {
 
 function look(target: Target, memory: Memory, signal?: AbortSignal): Promise<Reading | undefined> {
   const { repo, alsoIgnored = new Set() } = target;
+  const ofReference = target.keepsReference ? [...memory.staged].filter(([, before]) => before) : [];
+  const neverIgnored = new Set(ofReference.flatMap(([path]) => [...upwardsFrom(path)]));
   return withRulesIndex(repo, memory.absentRules, (index) =>
     withIgnoreRules(repo, { index, signal }, (gitIgnores) =>
       lookWith(target, memory, signal, async (paths) =>
-        (await gitIgnores(paths)).map((ignored, n) => ignored || isUnder(paths[n], alsoIgnored)),
+        (await gitIgnores(paths)).map(
+          (ignored, n) => (ignored && !neverIgnored.has(paths[n])) || isUnder(paths[n], alsoIgnored),
+        ),
       ),
     ),
   );

@@ -25,7 +25,7 @@ export type WorktreeReading = Identified & {
 };
 
 export function targetOf({ worktree, record }: Attached): Target {
-  return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths) };
+  return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths), keepsReference: true };
 }
 
 export async function readWorktree(
