@@ -42,6 +42,16 @@ export function tempFolder(t) {
   return folder;
 }
 
+/** Gives `work` a stand-in for `t` with a clean-up of its own: for one case of a property, or outside a test. */
+export async function inScope(work) {
+  const cleanUps = [];
+  try {
+    return await work({ teardown: (cleanUp) => cleanUps.unshift(cleanUp) });
+  } finally {
+    for (const cleanUp of cleanUps) await cleanUp();
+  }
+}
+
 /** A repository on `main` whose one commit holds `files`. With `files` null it has no commit. */
 export function aRepo(t, files = { "README.md": "# Project\n" }, options = {}) {
   return initRepo(join(tempFolder(t), "project"), files, options);

@@ -1,0 +1,73 @@
+// One whole life of a worktree in each kind of repository, on each object store, against git's own answers.
+import test from "ava";
+import { storeInUse } from "../src/workspace/warm-up.ts";
+import { aWorker, listed, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
+import { filesGitSees, gitIsAtLeast, treeAfterPatch, treeOf, treeOnDisk } from "../test/support/gits-answers.js";
+import { executable } from "../test/support/repos.js";
+import { KINDS } from "./support/kinds.js";
+
+function editAsUser(repo) {
+  repo.write({ "src/staged.txt": "staged\n" }).git("-c", "core.safecrlf=false", "add", "src/staged.txt");
+  repo.write({
+    "src/staged.txt": "staged, then edited\n",
+    "src/unstaged.txt": "unstaged\n",
+    "src/deleted-by-user.txt": null,
+    "src/untracked/new.txt": "untracked\n",
+    "ignored.log": "ignored\n",
+  });
+}
+
+function editAsChild(worker) {
+  worker.write({
+    "src/edited.txt": Buffer.from("one\ncaf\xe9 \nthree", "latin1"),
+    "src/image.bin": Buffer.from([0, 9, 8, 255]),
+    "src/script.sh": executable("exit 0\n"),
+    "src/deleted-by-child.txt": null,
+    "src/added/by-child.txt": "child\n",
+  });
+}
+
+async function agreesWithGit(t, kind, repo) {
+  editAsUser(repo);
+  const before = repo.state();
+
+  const worker = await aWorker(t, repo);
+  const { baseCommit } = worker.ready;
+  t.is(treeOf(repo, baseCommit), treeOnDisk(repo), "the snapshot");
+  t.deepEqual(worker.files(), filesGitSees(repo), "the files of the worktree");
+  t.deepEqual(worker.status(), [], "the status of the worktree");
+  t.deepEqual(await worker.judge(), { outcome: "removable" });
+
+  editAsChild(worker);
+  kind.edit?.(worker);
+  const result = await worker.capture();
+  t.is(treeOf(repo, result.ref), treeOnDisk(worker), "the result");
+  t.is(treeAfterPatch(repo, baseCommit, result.patchPath), result.tree, "the patch");
+  t.deepEqual(result.notInPatch, listed());
+  t.is(repo.damage(), "");
+
+  worker.write({ "src/stray.txt": "unsaved\n" });
+  t.like(await worker.remove(), { outcome: "kept" });
+  worker.write({ "src/stray.txt": null });
+  t.deepEqual(await worker.remove(), { outcome: "removed", salvaged: [] });
+
+  t.deepEqual(tracesOf(repo, worker.place), NO_TRACES);
+  t.deepEqual(repo.state(), before);
+}
+
+for (const kind of KINDS) {
+  const canBeMade = gitIsAtLeast(kind.since ?? 0) && (!kind.linuxOnly || process.platform === "linux");
+  const check = canBeMade ? test.serial : test.serial.skip;
+  const expected = kind.needsGit ? "git" : "libgit2";
+
+  check(`${kind.name}: by default the engine uses ${expected}, and agrees with git`, async (t) => {
+    const repo = kind.make(t);
+    t.like(await storeInUse(repo.path), { kind: expected });
+    await agreesWithGit(t, kind, repo);
+  });
+
+  if (kind.needsGit) continue;
+  check(`${kind.name}: on the git store the engine agrees with git`, (t) =>
+    withVariables({ PI_CREWS_STORE: "git" }, () => agreesWithGit(t, kind, kind.make(t))),
+  );
+}

@@ -1,0 +1,104 @@
+// Random work in a worktree, judged by an oracle that shares no code with the engine.
+import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
+import { existsSync, lstatSync, readFileSync, readlinkSync } from "node:fs";
+import test from "ava";
+import fc from "fast-check";
+import { SALVAGE_REFS } from "../src/workspace/places.ts";
+import { anyEditOf, applyEdit, FILE_EDITS, START, seeded } from "../test/support/edits.js";
+import { aWorker, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
+import { records } from "../test/support/gits-answers.js";
+import { aRepo, initRepo, inScope, lines } from "../test/support/repos.js";
+
+const CHILD_ACTS = {
+  stage: (worker, path, content) => worker.write({ [path]: `staged ${content}` }).tryGit("add", "--force", path),
+  addAll: (worker) => worker.tryGit("add", "--all"),
+  commit: (worker, path, content) => worker.tryGit("commit", "--allow-empty", "--message", path + content),
+  amend: (worker, path) => worker.tryGit("commit", "--all", "--amend", "--allow-empty", "--message", path),
+  resetHard: (worker) => worker.tryGit("reset", "--hard", worker.ready.baseCommit),
+  resetSoft: (worker) => worker.tryGit("reset", "--soft", "HEAD~1"),
+  restoreFiles: (worker) => worker.tryGit("restore", "--source", worker.ready.baseCommit, "."),
+  clean: (worker) => worker.tryGit("clean", "-d", "--force"),
+  dropReflogEntry: (worker) => worker.tryGit("reflog", "delete", "HEAD@{1}"),
+  expireReflog: (worker) => worker.tryGit("reflog", "expire", "--expire=all", "HEAD"),
+  mark: (worker) => worker.git("update-ref", "refs/worktree/mark", "HEAD"),
+  hide: (worker, path) => worker.tryGit("update-index", "--assume-unchanged", path),
+  ignore: (worker, path) => worker.write({ ".gitignore": `/${path}\n` }),
+  clone: (worker, path, content) => initRepo(worker.write({ [path]: null }).at(path), { inner: `inner ${content}` }),
+  capture: (worker) => worker.capture(++worker.runs),
+};
+const ACTS = { ...FILE_EDITS, ...CHILD_ACTS };
+
+function blobAt(folder, name) {
+  const path = folder.at(name);
+  const bytes = lstatSync(path).isSymbolicLink() ? readlinkSync(path, "buffer") : readFileSync(path);
+  return createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
+}
+
+const filesOf = (folder) => Object.keys(folder.files()).map((name) => `${blobAt(folder, name)} ${name}`);
+
+/** Each file and staged file as "<blob> <path>", and each commit that the worktree can still name. */
+function heldBy(worker) {
+  const staged = records(worker, ["ls-files", "-z", "--stage"])
+    .filter((entry) => !entry.startsWith("160000"))
+    .map((entry) => entry.replace(/^\d+ (\w+) \d\t/, "$1 "));
+  const named = ["HEAD", "ORIG_HEAD", "logs/HEAD", "refs/worktree/mark"]
+    .map((name) => worker.gitPath(name))
+    .filter(existsSync)
+    .flatMap((path) => readFileSync(path, "utf8").match(/\b(?!0{40})[0-9a-f]{40}\b/g) ?? []);
+  return [...filesOf(worker), ...staged, ...named];
+}
+
+/** The same, for what can be read from some refs. */
+function reachableFrom(repo, tips) {
+  const commits = lines(repo.git("rev-list", ...tips));
+  const files = commits.flatMap((commit) => records(repo, ["ls-tree", "-r", "-z", commit]));
+  return [...commits, ...files.map((entry) => entry.replace(/^\d+ \w+ (\w+)\t/, "$1 "))];
+}
+
+const without = (items, ...others) => [...new Set(items).difference(new Set(others.flat()))];
+
+async function losesNothing(acts) {
+  await inScope(async (scope) => {
+    const repo = aRepo(scope, START).write({ a: "dirty\n" });
+    const worker = Object.assign(await aWorker(scope, repo), { runs: 0 });
+    for (const act of acts) await applyEdit(ACTS, worker, act);
+    const onlyHere = without(heldBy(worker), reachableFrom(repo, repo.refs()));
+
+    const removal = await worker.remove();
+    if (removal.outcome !== "removed") {
+      assert.equal(removal.outcome, "kept", removal.failure?.message);
+      assert.equal((await worker.remove({ salvage: true })).outcome, "removed");
+    }
+    assert.deepEqual(tracesOf(repo, worker.place), NO_TRACES);
+    repo.git("gc", "--quiet", "--prune=now");
+    const setAside = existsSync(worker.leftovers.path) ? filesOf(worker.leftovers) : [];
+    assert.deepEqual(without(onlyHere, setAside, reachableFrom(repo, ["HEAD", ...repo.refs(SALVAGE_REFS)])), []);
+    assert.equal(repo.damage(), "");
+  });
+}
+
+for (const store of ["libgit2", "git"]) {
+  const onStore = (property, runs) => withVariables({ PI_CREWS_STORE: store }, () => fc.assert(property, seeded(runs)));
+
+  test.serial(`${store}: whatever only the worktree held can be read back after removal and git gc`, async (t) => {
+    const anyAct = fc.oneof(anyEditOf(CHILD_ACTS), anyEditOf(ACTS));
+    await t.notThrowsAsync(onStore(fc.asyncProperty(fc.array(anyAct, { maxLength: 10 }), losesNothing), 15));
+  });
+
+  test.serial(`${store}: a worktree is never refused while untouched, or untouched since its capture`, async (t) => {
+    const anyEdits = fc.array(anyEditOf(FILE_EDITS), { maxLength: 8 });
+    const property = fc.asyncProperty(anyEdits, anyEdits, (usersEdits, childsEdits) =>
+      inScope(async (scope) => {
+        const repo = aRepo(scope, START);
+        for (const edit of usersEdits) applyEdit(FILE_EDITS, repo, edit);
+        const worker = await aWorker(scope, repo);
+        assert.deepEqual(await worker.judge(), { outcome: "removable" });
+        for (const edit of childsEdits) applyEdit(FILE_EDITS, worker, edit);
+        await worker.capture();
+        assert.equal((await worker.remove()).outcome, "removed");
+      }),
+    );
+    await t.notThrowsAsync(onStore(property, 6));
+  });
+}
