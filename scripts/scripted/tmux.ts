@@ -38,7 +38,7 @@ export const ENCODINGS = {
   kitty: (key: string) => kitty(key, "press") + kitty(key, "release"),
 };
 
-export type TerminalOptions = { columns?: number; rows?: number; keys?: keyof typeof ENCODINGS };
+type TerminalOptions = { columns?: number; rows?: number; keys?: keyof typeof ENCODINGS };
 type Sight = string | RegExp | ((screen: string) => boolean);
 
 function shows(screen: string, sight: Sight): boolean {

@@ -15,7 +15,7 @@ import {
 import type { Component } from "@earendil-works/pi-tui";
 import { printableLine, printablePath } from "../text/terminal.ts";
 
-export type FooterSource = {
+type FooterSource = {
   sessionManager: SessionManager;
   /** How many leading entries a fork took from the parent. They fill its context, and are not its cost. */
   inherited: number;

@@ -20,7 +20,7 @@ export type Selection = {
   move(step: number): void;
 };
 
-export type ConversationSources = PaneSources & {
+type ConversationSources = PaneSources & {
   pi: Pick<ExtensionAPI, "getSettings">;
   selection: Selection;
   watch(name: string): ConversationWatch;

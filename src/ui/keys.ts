@@ -20,10 +20,11 @@ const ACTIONS = {
 
 export function pressed(data: string, action: keyof typeof ACTIONS): boolean {
   const { bindings, always = [] }: Action = ACTIONS[action];
-  // A held Enter must not also answer the question that it raises.
-  if (action === "confirm" && isKeyRepeat(data)) return false;
   return bindings.some((id) => getKeybindings().matches(data, id)) || always.some((key) => matchesKey(data, key));
 }
+
+/** A held Enter must not also answer the question that it raises. Only the kitty protocol can tell. */
+export const isHeldEnter = (data: string): boolean => isKeyRepeat(data) && pressed(data, "confirm");
 
 /** The first key that is set for the action. */
 export function keyName(action: keyof typeof ACTIONS): string {

@@ -81,7 +81,7 @@ export function childRows(theme: Theme, children: ChildView[], selected: string 
   });
 }
 
-export function budgetText(theme: Theme, child: ChildView): string {
+function budgetText(theme: Theme, child: ChildView): string {
   const low = !hasEnded(child) && child.workedMs >= child.budgetMs * BUDGET_WARNING;
   const budget = formatDuration(child.budgetMs).replace(/ 00[sm]$/, "");
   return theme.fg(low ? "warning" : "dim", `${formatDuration(child.workedMs)}/${budget}`);

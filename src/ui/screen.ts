@@ -17,7 +17,7 @@ export type Screen = {
 };
 
 /** `displaced`: another window has the keyboard. */
-export type ScreenEnd = "closed" | "displaced";
+type ScreenEnd = "closed" | "displaced";
 
 export function showScreen(ui: ExtensionUIContext, open: (stage: Stage) => Screen): Promise<ScreenEnd> {
   return ui.custom<ScreenEnd>(

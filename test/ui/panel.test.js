@@ -154,3 +154,20 @@ test("keys follow Pi's key settings, and the letter keys and the wheel work besi
   await tui.press("G");
   t.regex(await tui.see("line 100."), /up\/ctrl\+n scroll/);
 });
+
+test("the panel comes back once after /reload, and is gone in a new session", async (t) => {
+  const { tui, model } = await startTui(t, { keys: "kitty" });
+  const step = held();
+  model.child("Task of one", step);
+  await spawnInBackground({ tui, model }, "one");
+  await Promise.all([step.reached, tui.see("Started.", "Crew: 1 working")]);
+  await tui.submit("/reload");
+  t.is((await tui.see("Reloaded", "Crew: 1 finished")).match(/^Crew:/gm).length, 1);
+  await tui.press("down", "enter");
+  await tui.see("1 of 1", "Failed", "Task of one");
+  await tui.press("escape", "escape");
+  await tui.submit("/new");
+  await tui.see("New session", without("Crew:"));
+  await tui.press("down", "q");
+  t.notRegex(await tui.see(/^q$/m), /Crew:/);
+});

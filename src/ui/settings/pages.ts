@@ -3,6 +3,7 @@ import type { ExtensionUIContext, Theme } from "@earendil-works/pi-coding-agent"
 import { messageOf } from "../../contract/errors.ts";
 import type { Progress } from "../../contract/worktrees.ts";
 import { printable } from "../../text/terminal.ts";
+import { isHeldEnter } from "../keys.ts";
 import { wrap } from "../layout.ts";
 import { Pager } from "../pager.ts";
 import { drawFrame, type Frame, type Screen, type Stage } from "../screen.ts";
@@ -125,7 +126,7 @@ export class Pages implements Screen {
   }
 
   handleInput(data: string): void {
-    if (this.#doing) return;
+    if (this.#doing || isHeldEnter(data)) return;
     this.#outcome = undefined;
     this.#top.handleInput(data);
   }

@@ -14,7 +14,7 @@ import { ListPage, type Row } from "./list-page.ts";
 import type { Page } from "./pages.ts";
 import { editorPage, inputPage } from "./text-pages.ts";
 
-export type Picking = { desk: Desk; agent: Agent; title: string; save(change: AgentChange): unknown };
+type Picking = { desk: Desk; agent: Agent; title: string; save(change: AgentChange): unknown };
 
 export type Setting = {
   label: string;

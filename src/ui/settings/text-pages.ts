@@ -11,7 +11,7 @@ import { type Action, askingHints } from "./action.ts";
 import { type Page, type Pages, textBlocks } from "./pages.ts";
 
 export type Entry = { title: string; value?: string; submit(text: string): unknown };
-export type LineEntry = Entry & { about: string; verb: string; problem?(text: string): string | undefined };
+type LineEntry = Entry & { about: string; verb: string; problem?(text: string): string | undefined };
 
 /** Its two rules, and the line below them. */
 const ROWS_AROUND_EDITOR = 3;

@@ -1,0 +1,42 @@
+import test from "ava";
+import { ListPage } from "../../src/ui/settings/list-page.ts";
+import { Pages } from "../../src/ui/settings/pages.ts";
+import { aStage, plain } from "../support/drawing.js";
+import { kitty } from "../support/tmux.js";
+
+function aList(rows) {
+  const notices = [];
+  const pages = new Pages(aStage(), { notify: (...notice) => notices.push(notice) });
+  pages.push(new ListPage(pages, { header: () => [], sections: () => [{ rows }] }));
+  const press = (key, kind = "press") => pages.handleInput(kitty(key, kind));
+  return { pages, notices, press, shown: () => plain(pages.render(80, 24)).join("\n") };
+}
+
+test("an action shows its progress, ignores keys, and answers in the chat if the screen has closed", async (t) => {
+  const { pages, notices, press, shown } = aList([{ label: "first" }, { label: "second" }]);
+  const work = Promise.withResolvers();
+  const acting = pages.act("Removing...", ({ onProgress }) => {
+    onProgress({ step: "reading", done: 31_000, total: 78_000 });
+    return work.promise;
+  });
+  press("down");
+  t.regex(shown(), /→ first.*Removing\.\.\. reading 31,000 of 78,000 files$/s);
+  pages.dispose();
+  work.reject(new Error("The disk is full"));
+  await acting;
+  t.deepEqual(notices, [["The disk is full", "warning"]]);
+});
+
+test("a second Enter counts only as a new press on the row that asked", (t) => {
+  const ran = [];
+  const row = (label) => ({ label, action: { verb: "remove", question: "Sure?", run: () => ran.push(label) } });
+  const rows = [row("first"), row("second")];
+  const { press } = aList(rows);
+  press("enter");
+  rows.shift();
+  press("enter");
+  press("enter", "repeat");
+  t.deepEqual(ran, []);
+  press("enter");
+  t.deepEqual(ran, ["second"]);
+});
