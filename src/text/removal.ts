@@ -4,7 +4,7 @@ import type { KeepReason, Kept, Removal, Removed } from "../contract/worktrees.t
 import { joinPaths, joinSome, shellWord } from "./lists.ts";
 import { formatBytes, printableLine } from "./terminal.ts";
 
-/** `brief` names the reason, `detail` lists what it is about, and `wayOut` resolves it. */
+/** `brief` names the reason, `detail` lists what it is about, and `wayOut` resolves it, one command a line. */
 type Explanation = { brief: string; detail?: string; wayOut: string };
 
 function explain(reason: KeepReason, git: string, salvage: string): Explanation {
@@ -14,13 +14,13 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
       return about(
         "files differ from the latest result",
         reason.paths,
-        `See them: ${git} status. Save them: ${salvage}`,
+        `See them: ${git} status\nSave them: ${salvage}`,
       );
     case "staged-content":
       return about(
         "staged content is in no file and no result",
         reason.paths,
-        `See it: ${git} diff --cached. Save it: ${salvage}`,
+        `See it: ${git} diff --cached\nSave it: ${salvage}`,
       );
     case "submodule-files":
       return about("a submodule's folder has files", reason.paths, `Set them aside: ${salvage}`);
@@ -28,14 +28,14 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
       return about("git cannot save some paths", reason.paths, `Set them aside: ${salvage}`);
     case "unsaved-commits": {
       const commits = reason.commits.map(({ id, subject }) => `${id.slice(0, 12)} "${printableLine(subject)}"`);
-      const wayOut = `See them: ${git} reflog. Save them: ${salvage}`;
+      const wayOut = `See them: ${git} reflog\nSave them: ${salvage}`;
       return { brief: "commits are in no result", detail: joinSome(commits, reason.omitted), wayOut };
     }
     case "own-refs":
       return about(
         "it has refs of its own",
         reason.refs,
-        `Delete one: ${git} update-ref -d <ref>. Save them: ${salvage}`,
+        `Delete one: ${git} update-ref -d <ref>\nSave them: ${salvage}`,
       );
     case "operation-under-way": {
       const end = reason.operation === "bisect" ? "reset" : "--abort";
@@ -65,7 +65,7 @@ export function removalText(address: string, removal: Removal): string {
   const git = `git -C ${shellWord(removal.worktreePath)}`;
   const reasons = removal.reasons.map((reason) => {
     const { brief, detail, wayOut } = explain(reason, git, `/crew remove ${address} --salvage`);
-    return `  - ${brief}${detail ? `: ${detail}` : ""}\n    ${wayOut}`;
+    return `  - ${brief}${detail ? `: ${detail}` : ""}\n${wayOut.replace(/^/gm, "    ")}`;
   });
   return [`kept ${address}: WORKSPACE_DIRTY: removing ${removal.worktreePath} could lose work.`, ...reasons].join("\n");
 }

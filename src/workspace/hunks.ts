@@ -8,6 +8,7 @@ import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
 
 const CONTEXT_LINES = 2;
+const LEFT_IN_TREE = / +Version \w+ of .* left in tree\.$/s;
 
 /** `changes` lead to the merged tree. */
 export async function describeConflicts(
@@ -24,7 +25,11 @@ export async function describeConflicts(
     const { stdout } = await runGit(repo, ["cat-file", "blob", after.id], { index: NO_INDEX });
     hunks.push({ path: toText(path), text: named(markedParts(stdout.toString(), merge.labels)) });
   }
-  return { hunks, notes: merge.unmarked.slice(0, LIMITS.listedPaths).map(({ message }) => named(message)) };
+  // Git describes the tree that it made, which never reaches the checkout.
+  const notes = merge.unmarked
+    .slice(0, LIMITS.listedPaths)
+    .map(({ message }) => named(message).replace(LEFT_IN_TREE, ""));
+  return { hunks, notes };
 }
 
 function markedParts(text: string, { ours, theirs }: Merge["labels"]): string {

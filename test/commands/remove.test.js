@@ -23,7 +23,10 @@ test("after a restart nothing is swept, each kept worktree gives every reason, a
   await pi.state();
   t.is(repo.worktrees().length, 3);
   const answer = await pi.command("/crew remove");
-  t.regex(answer, /^kept added: WORKSPACE_DIRTY: .*\n.*files differ.*: notes\.md\n.*\/crew remove added --salvage$/m);
+  t.regex(
+    answer,
+    /^kept added: WORKSPACE_DIRTY: .*\n.*files differ.*: notes\.md\n.*status\n.*\/crew remove added --salvage$/m,
+  );
   t.regex(answer, new RegExp(`^kept reset: WORKSPACE_DIRTY: .*${stray.slice(0, 12)} "A stray plan"`, "ms"));
   t.regex(answer, /^removed clean$/m);
   t.true(fs.existsSync(clean.artifacts.patchPath));
@@ -124,7 +127,7 @@ test("another session's worktrees are listed, kept while it is open, and removed
   t.regex(await pi.command(`/crew remove ${prefix}/cut`), /WORKSPACE_DIRTY.*result 1 has an incomplete patch file/s);
   t.regex(
     await pi.command(`/crew remove ${prefix}/dirty`),
-    new RegExp(`extra\\n.*remove ${sessionId}/dirty --salvage`),
+    new RegExp(`extra\\n.*\\n.*remove ${sessionId}/dirty --salvage`),
   );
   t.is(await pi.command(`/crew remove ${prefix}/gone`), `removed ${sessionId}/gone`);
   t.is(await pi.command(`/crew remove ${prefix}/done`), `removed ${sessionId}/done`);

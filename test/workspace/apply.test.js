@@ -39,7 +39,7 @@ test.serial("a conflict writes nothing, and shows its hunks and what has no mark
   t.like(landing, { state: "conflict", changed: listed(), conflicts: listed("a.txt", "b.bin", "f", "gone") });
   const text = "@@ near line 5\n3\n4\n<<<<<<< checkout\nuser\n=======\nworker\n>>>>>>> result\n6\n7";
   t.deepEqual(landing.hunks, [{ path: "a.txt", text }]);
-  t.regex(landing.notes.join("\n"), /gone deleted in checkout and modified in result/);
+  t.regex(landing.notes.join("\n"), /gone deleted in checkout and modified in result\.$/m);
   t.deepEqual(repo.state(), before);
 });
 
