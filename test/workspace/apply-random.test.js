@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { forecast } from "../../src/workspace/forecast.ts";
 import { undoApply } from "../../src/workspace/undo.ts";
 import { apply, exactState, numbered } from "../support/applying.js";
+import { seeded } from "../support/edits.js";
 import { aWorker } from "../support/engine.js";
 import { aRepo, link, tempFolder, WorkTree } from "../support/repos.js";
 
@@ -95,8 +96,7 @@ test("apply gives what git merge gives or changes nothing, and undo restores eve
       t.deepEqual(exactState(repo), before);
     }),
     {
-      seed: Number(process.env.SEED ?? 6),
-      numRuns: Number(process.env.RUNS ?? 50),
+      ...seeded(50),
       endOnFailure: true,
       // A file that is added to a folder which the other side renamed: no file changed on both sides.
       examples: [[[["move", "d", "g"]], [["put", "d/c", 0]], false]],
