@@ -19,7 +19,9 @@ export function audit(driver, sessionFile, repo) {
     const own = (kind) => news[kind].filter((item) => item.name === name);
     const results = own("results");
     const runs = results.map(({ run }) => run).toSorted((one, other) => one - other);
-    const promised = Array.from({ length: child.runs }, (_, index) => index + 1);
+    // A stop can drop the message that would have started one more run. The result before it then says so.
+    const forgone = runs.length === child.runs - 1 && results.at(-1)?.droppedMessages ? 1 : 0;
+    const promised = Array.from({ length: child.runs - forgone }, (_, index) => index + 1);
     expect(String(runs) === String(promised), `results came for runs [${runs}], not [${promised}]`);
     if (results.length === 0) continue;
     for (const { status, error } of results) {
