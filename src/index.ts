@@ -91,7 +91,7 @@ export default function piCrews(pi: ExtensionAPI): void {
   pi.on("session_start", async (_event, ctx) => {
     parentOf(ctx);
     if (ctx.sessionManager.getEntries().some((entry) => isOwnRecord(entry, ctx))) await runtimeOf(ctx);
-    const { interruptedApplies } = await load(() => import("./workspace/interrupted.ts"));
+    const { interruptedApplies } = await load(() => import("./workspace/apply/interrupted.ts"));
     const interrupted = await interruptedApplies(projectFolder(getAgentDir(), projectFolderName(ctx.cwd)));
     if (interrupted.length === 0) return;
     const { interruptedNotice } = await load(() => import("./text/applying.ts"));

@@ -3,8 +3,8 @@ import { CrewError } from "../contract/errors.ts";
 import { NAME_PATTERN } from "../contract/limits.ts";
 import type { Crew } from "../crew/crew.ts";
 import { quoted } from "../text/cut.ts";
-import { findOtherChild } from "../workspace/other-sessions.ts";
 import type { Place } from "../workspace/places.ts";
+import { findOtherChild } from "../workspace/sessions/other-sessions.ts";
 
 /** `address` is spelt out in full, as messages give it. */
 export type Addressee = { address: string; place: Place; own: boolean };

@@ -1,9 +1,9 @@
 import type { Applied } from "../contract/results.ts";
 import type { Crew } from "../crew/crew.ts";
 import { type ApplyContext, landingText, undoneText } from "../text/applying.ts";
-import { applyResult } from "../workspace/apply.ts";
+import { applyResult } from "../workspace/apply/apply.ts";
+import { undoApply } from "../workspace/apply/undo.ts";
 import { patchPath } from "../workspace/places.ts";
-import { undoApply } from "../workspace/undo.ts";
 import { type Addressee, type Answer, resolveAddress, withResult } from "./address.ts";
 import type { Subcommand } from "./subcommand.ts";
 

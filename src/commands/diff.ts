@@ -1,5 +1,5 @@
 import type { Crew } from "../crew/crew.ts";
-import { resultDiff } from "../workspace/diff.ts";
+import { resultDiff } from "../workspace/apply/diff.ts";
 import { resolveAddress } from "./address.ts";
 import type { Subcommand } from "./subcommand.ts";
 

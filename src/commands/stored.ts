@@ -2,11 +2,11 @@
 import { messageOf } from "../contract/errors.ts";
 import type { Kept } from "../contract/worktrees.ts";
 import type { Crew } from "../crew/crew.ts";
-import { type Holding, holdingsOf, sizeOf } from "../workspace/holdings.ts";
-import { addressesInRefs, findOtherChildren } from "../workspace/other-sessions.ts";
 import { type Place, sessionOf } from "../workspace/places.ts";
 import { judgeRemoval } from "../workspace/removal.ts";
-import { whyOpen } from "../workspace/sessions.ts";
+import { type Holding, holdingsOf, sizeOf } from "../workspace/sessions/holdings.ts";
+import { addressesInRefs, findOtherChildren } from "../workspace/sessions/other-sessions.ts";
+import { whyOpen } from "../workspace/sessions/sessions.ts";
 import { type Addressee, addressOf } from "./address.ts";
 
 export type Stored = Holding & Addressee & Pick<Place, "sessionId" | "name">;

@@ -1,6 +1,6 @@
 import type { Ownership } from "../system/owner.ts";
 import type { SessionPlace } from "../workspace/places.ts";
-import { claimSession } from "../workspace/sessions.ts";
+import { claimSession } from "../workspace/sessions/sessions.ts";
 
 /** The folders that this session has marked as open. There are several if its project has moved. */
 export class SessionFolders {

@@ -1,7 +1,7 @@
 // Shorthands for tests of apply, undo, forecast and refresh.
 import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { applyResult } from "../../src/workspace/apply.ts";
+import { applyResult } from "../../src/workspace/apply/apply.ts";
 import { aWorker } from "./engine.js";
 
 export const apply = (worker, options) => applyResult(worker.place, { address: worker.place.name, ...options });

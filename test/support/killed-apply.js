@@ -1,7 +1,7 @@
 // Applies or undoes a result, and dies by SIGKILL at the nth step: <apply|undo> <n> <place as JSON>
 import { subscribe } from "node:diagnostics_channel";
-import { applyResult } from "../../src/workspace/apply.ts";
-import { undoApply } from "../../src/workspace/undo.ts";
+import { applyResult } from "../../src/workspace/apply/apply.ts";
+import { undoApply } from "../../src/workspace/apply/undo.ts";
 
 const [operation, fatalStep, place] = process.argv.slice(2);
 let steps = 0;

@@ -1,9 +1,9 @@
 import * as fs from "node:fs";
 import test from "ava";
-import { resultDiff } from "../../src/workspace/diff.ts";
+import { resultDiff } from "../../src/workspace/apply/diff.ts";
+import { undoApply } from "../../src/workspace/apply/undo.ts";
+import { workState } from "../../src/workspace/apply/work-state.ts";
 import { patchPath, worktreeRecordPath } from "../../src/workspace/places.ts";
-import { undoApply } from "../../src/workspace/undo.ts";
-import { workState } from "../../src/workspace/work-state.ts";
 import { apply, aResult, exactState, numbered, prune } from "../support/applying.js";
 import { aPlace, atStep, aWorker, listed, startWorker } from "../support/engine.js";
 import { aRepo, executable, link, tempFolder } from "../support/repos.js";

@@ -1,9 +1,9 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { findOtherChild, findOtherChildren } from "../../src/workspace/other-sessions.ts";
 import { projectFolder, sessionPlace } from "../../src/workspace/places.ts";
-import { claimSession, whileClosed } from "../../src/workspace/sessions.ts";
+import { findOtherChild, findOtherChildren } from "../../src/workspace/sessions/other-sessions.ts";
+import { claimSession, whileClosed } from "../../src/workspace/sessions/sessions.ts";
 import { aRepo, tempFolder } from "../support/repos.js";
 
 /** A session of a project that also has these children, each as `<session id>/<name>`. */

@@ -1,8 +1,8 @@
 import * as fs from "node:fs";
 import test from "ava";
-import { forecast } from "../../src/workspace/forecast.ts";
-import { refreshWorktree } from "../../src/workspace/refresh.ts";
-import { restoreWorktree } from "../../src/workspace/restore.ts";
+import { forecast } from "../../src/workspace/apply/forecast.ts";
+import { refreshWorktree } from "../../src/workspace/apply/refresh.ts";
+import { restoreWorktree } from "../../src/workspace/rewrite/restore.ts";
 import { apply, aResult, numbered, prune } from "../support/applying.js";
 import { atStep, aWorker, listed, withVariables } from "../support/engine.js";
 import { aRepo, executable, tempFolder } from "../support/repos.js";

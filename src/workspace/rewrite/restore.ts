@@ -1,8 +1,8 @@
-import { nameOf } from "../git/git-path.ts";
-import type { Change, CommitId } from "../git/objects.ts";
-import type { Place } from "./places.ts";
-import { attach } from "./registration.ts";
-import { isRuleFile } from "./scan-jobs.ts";
+import { nameOf } from "../../git/git-path.ts";
+import type { Change, CommitId } from "../../git/objects.ts";
+import type { Place } from "../places.ts";
+import { attach } from "../registration.ts";
+import { isRuleFile } from "../scan-jobs.ts";
 import { makeMove, planMove } from "./worktree-move.ts";
 
 const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));

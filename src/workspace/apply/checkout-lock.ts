@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import type { Repo } from "../git/repo.ts";
-import { withFileLock } from "../system/lock.ts";
-import { locksFolder, type Place } from "./places.ts";
+import type { Repo } from "../../git/repo.ts";
+import { withFileLock } from "../../system/lock.ts";
+import { locksFolder, type Place } from "../places.ts";
 
 /** Applies and undos run one after the other, and a refresh never sees half of one. */
 export function withCheckoutLock<T>(

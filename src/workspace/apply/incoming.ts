@@ -1,14 +1,14 @@
 // What a child's latest result brings to the checkout: the change from its base, or from the result last applied.
-import { CrewError, messageOf } from "../contract/errors.ts";
-import { patchedTree } from "../git/apply-patch.ts";
-import type { TreeId } from "../git/objects.ts";
-import { resolveNames } from "../git/refs.ts";
-import { openRepo, type Repo } from "../git/repo.ts";
-import { exists } from "../system/file-stats.ts";
+import { CrewError, messageOf } from "../../contract/errors.ts";
+import { patchedTree } from "../../git/apply-patch.ts";
+import type { TreeId } from "../../git/objects.ts";
+import { resolveNames } from "../../git/refs.ts";
+import { openRepo, type Repo } from "../../git/repo.ts";
+import { exists } from "../../system/file-stats.ts";
+import { type Place, patchPath } from "../places.ts";
+import { digestOf } from "../result-files.ts";
+import { readRecord, type SavedResult } from "../worktree-record.ts";
 import { type Application, type ApplyRecord, appliedOn, readApplyRecord } from "./apply-record.ts";
-import { type Place, patchPath } from "./places.ts";
-import { digestOf } from "./result-files.ts";
-import { readRecord, type SavedResult } from "./worktree-record.ts";
 
 export type Trees = { from: TreeId; to: TreeId };
 

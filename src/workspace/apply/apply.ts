@@ -1,27 +1,27 @@
 // Merges a child's latest result into the checkout's files, all or nothing. HEAD and the index are never written.
 import { rm } from "node:fs/promises";
-import type { Landing } from "../contract/applying.ts";
-import { CrewError } from "../contract/errors.ts";
-import { listPaths } from "../contract/paths.ts";
-import { onDisk } from "../git/git-path.ts";
-import type { Repo } from "../git/repo.ts";
-import type { Effort } from "../system/effort.ts";
-import { isFile, statOf } from "../system/file-stats.ts";
-import { flushToDisk } from "../system/files.ts";
-import { reached } from "../system/steps.ts";
+import type { Landing } from "../../contract/applying.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { listPaths } from "../../contract/paths.ts";
+import { onDisk } from "../../git/git-path.ts";
+import type { Repo } from "../../git/repo.ts";
+import type { Effort } from "../../system/effort.ts";
+import { isFile, statOf } from "../../system/file-stats.ts";
+import { flushToDisk } from "../../system/files.ts";
+import { reached } from "../../system/steps.ts";
+import { asWorkspaceError } from "../failure.ts";
+import { appliedFolder, type Place } from "../places.ts";
+import { unmergedPaths } from "../proof.ts";
+import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
+import { copiesAfter, copiesBefore, rewriteOrTakeBack, type Trace, traceOf } from "../rewrite/reversal.ts";
+import { stage } from "../rewrite/staging.ts";
 import { type Application, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
-import { asWorkspaceError } from "./failure.ts";
 import { describeConflicts } from "./hunks.ts";
 import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
 import { putUpSign, takeDownSign } from "./interrupted.ts";
 import { markersLeft, type Plan, planLanding } from "./landing.ts";
 import { requireSameCheckout, standingOf } from "./last-apply.ts";
-import { listGitPaths, refusal } from "./path-lists.ts";
-import { appliedFolder, type Place } from "./places.ts";
-import { unmergedPaths } from "./proof.ts";
-import { copiesAfter, copiesBefore, rewriteOrTakeBack, type Trace, traceOf } from "./reversal.ts";
-import { stage } from "./staging.ts";
 
 const FLUSHED_AT_ONCE = 64;
 

@@ -1,11 +1,11 @@
-import { listPaths } from "../contract/paths.ts";
-import type { Forecast } from "../contract/worktrees.ts";
-import { differenceOf, mergeTrees, overlap } from "../git/merge.ts";
-import type { Repo } from "../git/repo.ts";
+import { listPaths } from "../../contract/paths.ts";
+import type { Forecast } from "../../contract/worktrees.ts";
+import { differenceOf, mergeTrees, overlap } from "../../git/merge.ts";
+import type { Repo } from "../../git/repo.ts";
+import type { Place } from "../places.ts";
+import { listGitPaths } from "../rewrite/path-lists.ts";
 import { openCheckoutOf, readIncoming } from "./incoming.ts";
 import { markersLeft, type Plan, planLanding } from "./landing.ts";
-import { listGitPaths } from "./path-lists.ts";
-import type { Place } from "./places.ts";
 import { workState } from "./work-state.ts";
 
 /** Whether a child's latest result would merge into the checkout now, and which of the others it would not merge with. */

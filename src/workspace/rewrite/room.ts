@@ -1,8 +1,8 @@
 // Whether there is room for the files that a rewrite brings, and which folders come and go with them.
 import { readdirSync } from "node:fs";
-import { type GitPath, onDisk, within } from "../git/git-path.ts";
-import { paced } from "../system/effort.ts";
-import { isFile, isFolder, isLink } from "../system/file-stats.ts";
+import { type GitPath, onDisk, within } from "../../git/git-path.ts";
+import { paced } from "../../system/effort.ts";
+import { isFile, isFolder, isLink } from "../../system/file-stats.ts";
 import { breakAbove, type Folder, foldersAbove, lookAt, permissionsOf, type Seen } from "./rewrite.ts";
 
 export type Room = {

@@ -1,13 +1,13 @@
 import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
-import type { ResultDiff } from "../contract/applying.ts";
-import { CrewError } from "../contract/errors.ts";
-import { writePatch } from "../git/diff.ts";
-import { exists } from "../system/file-stats.ts";
-import { withScratch } from "../system/files.ts";
+import type { ResultDiff } from "../../contract/applying.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { writePatch } from "../../git/diff.ts";
+import { exists } from "../../system/file-stats.ts";
+import { withScratch } from "../../system/files.ts";
+import { type Place, patchPath } from "../places.ts";
 import { latestResult, openCheckoutOf } from "./incoming.ts";
-import { type Place, patchPath } from "./places.ts";
 
 const SHOWN_CHARACTERS = 2 * 1024 * 1024;
 /** Bounds the time, and the memory that one endless line could take. */

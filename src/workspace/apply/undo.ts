@@ -1,15 +1,15 @@
 // Takes a child's last apply back out of the checkout. It needs neither the worktree nor any git object.
 import { rm } from "node:fs/promises";
-import type { Undone } from "../contract/applying.ts";
-import { openRepo } from "../git/repo.ts";
+import type { Undone } from "../../contract/applying.ts";
+import { openRepo } from "../../git/repo.ts";
+import { asWorkspaceError } from "../failure.ts";
+import { appliedFolder, type Place } from "../places.ts";
+import { listGitPaths } from "../rewrite/path-lists.ts";
+import { copiesBefore, reverse } from "../rewrite/reversal.ts";
 import { type Application, readApplyRecord, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
-import { asWorkspaceError } from "./failure.ts";
 import { putUpSign, takeDownSign } from "./interrupted.ts";
 import { requireSameCheckout } from "./last-apply.ts";
-import { listGitPaths } from "./path-lists.ts";
-import { appliedFolder, type Place } from "./places.ts";
-import { copiesBefore, reverse } from "./reversal.ts";
 
 export async function undoApply(place: Place): Promise<Undone> {
   const repo = await openRepo(place.checkout);

@@ -1,29 +1,29 @@
 // Gives a worker a new base, the checkout as it is now, and merges its work in. Conflicts end up in the worktree only.
-import type { Refreshed } from "../contract/applying.ts";
-import { diffTrees } from "../git/diff.ts";
-import { type GitPath, nulTerminated } from "../git/git-path.ts";
-import { mergeTrees } from "../git/merge.ts";
-import { type CommitId, EMPTY_BLOB, type TreeId } from "../git/objects.ts";
-import { openStore } from "../git/open-store.ts";
-import { PathReader } from "../git/path-list.ts";
-import { resolveNames } from "../git/refs.ts";
-import type { Repo } from "../git/repo.ts";
-import { runGit } from "../git/run.ts";
-import type { Effort } from "../system/effort.ts";
-import { reached } from "../system/steps.ts";
+import type { Refreshed } from "../../contract/applying.ts";
+import { diffTrees } from "../../git/diff.ts";
+import { type GitPath, nulTerminated } from "../../git/git-path.ts";
+import { mergeTrees } from "../../git/merge.ts";
+import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { resolveNames } from "../../git/refs.ts";
+import type { Repo } from "../../git/repo.ts";
+import { runGit } from "../../git/run.ts";
+import type { Effort } from "../../system/effort.ts";
+import { reached } from "../../system/steps.ts";
+import { asWorkspaceError } from "../failure.ts";
+import { stagedChanges } from "../identify.ts";
+import { baseRef, type Place } from "../places.ts";
+import { unmergedPaths } from "../proof.ts";
+import { type Attached, attach } from "../registration.ts";
+import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
+import { makeMove, planMove } from "../rewrite/worktree-move.ts";
+import { takeSnapshot } from "../snapshot.ts";
+import type { WorktreeReading } from "../worktree-reading.ts";
+import { updateRecord } from "../worktree-record.ts";
 import { appliedOn, readApplyRecord, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
-import { asWorkspaceError } from "./failure.ts";
-import { stagedChanges } from "./identify.ts";
 import { standingOf } from "./last-apply.ts";
-import { listGitPaths, refusal } from "./path-lists.ts";
-import { baseRef, type Place } from "./places.ts";
-import { unmergedPaths } from "./proof.ts";
-import { type Attached, attach } from "./registration.ts";
-import { takeSnapshot } from "./snapshot.ts";
-import { makeMove, planMove } from "./worktree-move.ts";
-import type { WorktreeReading } from "./worktree-reading.ts";
-import { updateRecord } from "./worktree-record.ts";
 
 export async function refreshWorktree(place: Place, effort: Effort = {}): Promise<Refreshed> {
   try {

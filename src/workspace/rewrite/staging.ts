@@ -1,15 +1,15 @@
 // Turns changes between trees into a rewrite of files. Git writes the new files into a folder of ours, so that filters
 // apply. In place, it would overwrite ignored files, change every line ending and reset permissions.
 import { chmod, copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
-import type { Obstacle } from "../contract/applying.ts";
-import { CrewError } from "../contract/errors.ts";
-import { checkOutEntries, type FilterOptions } from "../git/filters.ts";
-import { type GitPath, nameOf, onDisk, parentOf, TOP, toGitPath, toText, within } from "../git/git-path.ts";
-import { type Change, type Entry, isSubmodule, MODE } from "../git/objects.ts";
-import type { Repo } from "../git/repo.ts";
-import { isSafePath } from "../git/safe-path.ts";
-import { ABSENT, isFile, statOf } from "../system/file-stats.ts";
-import { withScratch } from "../system/files.ts";
+import type { Obstacle } from "../../contract/applying.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { checkOutEntries, type FilterOptions } from "../../git/filters.ts";
+import { type GitPath, nameOf, onDisk, parentOf, TOP, toGitPath, toText, within } from "../../git/git-path.ts";
+import { type Change, type Entry, isSubmodule, MODE } from "../../git/objects.ts";
+import type { Repo } from "../../git/repo.ts";
+import { isSafePath } from "../../git/safe-path.ts";
+import { ABSENT, isFile, statOf } from "../../system/file-stats.ts";
+import { withScratch } from "../../system/files.ts";
 import { keepLineEndings } from "./line-endings.ts";
 import { type Edit, foldersAbove, lookAt, lookAtAll, permissionsOf, type Rewrite, type Seen } from "./rewrite.ts";
 import { findRoom, folderAt, isFileOrLink, type Room } from "./room.ts";

@@ -1,8 +1,8 @@
-import type { WorkState } from "../contract/applying.ts";
-import { statOf } from "../system/file-stats.ts";
+import type { WorkState } from "../../contract/applying.ts";
+import { statOf } from "../../system/file-stats.ts";
+import { type Place, patchPath } from "../places.ts";
+import { readRecord } from "../worktree-record.ts";
 import { appliedOn, readApplyRecord } from "./apply-record.ts";
-import { type Place, patchPath } from "./places.ts";
-import { readRecord } from "./worktree-record.ts";
 
 /** Whether a child's latest result has reached the checkout, by the records alone. `undefined` if it has none. */
 export async function workState(place: Place): Promise<WorkState | undefined> {

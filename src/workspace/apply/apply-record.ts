@@ -1,11 +1,11 @@
 // Which of a child's results are in the checkout, and what it takes to undo each.
 
-import { isObjectId } from "../git/objects.ts";
-import { isSafePath } from "../git/safe-path.ts";
-import { flushToDisk, writeWhole } from "../system/files.ts";
-import { readJsonRecord } from "../system/json-record.ts";
-import { applyRecordPath, type Place } from "./places.ts";
-import type { Trace } from "./reversal.ts";
+import { isObjectId } from "../../git/objects.ts";
+import { isSafePath } from "../../git/safe-path.ts";
+import { flushToDisk, writeWhole } from "../../system/files.ts";
+import { readJsonRecord } from "../../system/json-record.ts";
+import { applyRecordPath, type Place } from "../places.ts";
+import type { Trace } from "../rewrite/reversal.ts";
 
 const VERSION = 1;
 

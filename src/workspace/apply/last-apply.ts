@@ -1,10 +1,10 @@
 // How the checkout stands to what a child's last apply wrote. The user may have edited it, or taken it back with git.
-import { CrewError } from "../contract/errors.ts";
-import type { Repo } from "../git/repo.ts";
-import { exists } from "../system/file-stats.ts";
+import { CrewError } from "../../contract/errors.ts";
+import type { Repo } from "../../git/repo.ts";
+import { exists } from "../../system/file-stats.ts";
+import { appliedFolder, type Place } from "../places.ts";
+import { type Drift, driftSince } from "../rewrite/reversal.ts";
 import { type ApplyRecord, appliedOn } from "./apply-record.ts";
-import { appliedFolder, type Place } from "./places.ts";
-import { type Drift, driftSince } from "./reversal.ts";
 
 /** A checkout that is gone has been moved here. One that exists is another worktree of the repository. */
 export function requireSameCheckout(repo: Repo, place: Place, { applications }: ApplyRecord): void {

@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import { CrewError, messageOf } from "../contract/errors.ts";
-import { withFileLock } from "../system/lock.ts";
-import { becomeOwner, type Ownership, whyOwned } from "../system/owner.ts";
-import { locksFolderOf, type SessionPlace } from "./places.ts";
+import { CrewError, messageOf } from "../../contract/errors.ts";
+import { withFileLock } from "../../system/lock.ts";
+import { becomeOwner, type Ownership, whyOwned } from "../../system/owner.ts";
+import { locksFolderOf, type SessionPlace } from "../places.ts";
 
 /** Keeps a session from being reopened between the look at its owners and the end of a removal. */
 function withSessionLock<T>(

@@ -3,11 +3,11 @@
 import type { PathLike } from "node:fs";
 import { copyFile, mkdir, open, readlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { CrewError } from "../contract/errors.ts";
-import { type GitPath, onDisk, parentOf, toText } from "../git/git-path.ts";
-import { mergeFiles } from "../git/merge.ts";
-import { ABSENT, type FileStat, isFile, isLink, statOf } from "../system/file-stats.ts";
-import { withScratch } from "../system/files.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { type GitPath, onDisk, parentOf, toText } from "../../git/git-path.ts";
+import { mergeFiles } from "../../git/merge.ts";
+import { ABSENT, type FileStat, isFile, isLink, statOf } from "../../system/file-stats.ts";
+import { withScratch } from "../../system/files.ts";
 import {
   clearDrafts,
   copyItem,

@@ -1,11 +1,11 @@
 // What a reader needs to see of a merge that conflicts.
-import type { Hunks, Landing } from "../contract/applying.ts";
-import { LIMITS } from "../contract/limits.ts";
-import { toText } from "../git/git-path.ts";
-import type { Merge } from "../git/merge.ts";
-import type { Change } from "../git/objects.ts";
-import type { Repo } from "../git/repo.ts";
-import { NO_INDEX, runGit } from "../git/run.ts";
+import type { Hunks, Landing } from "../../contract/applying.ts";
+import { LIMITS } from "../../contract/limits.ts";
+import { toText } from "../../git/git-path.ts";
+import type { Merge } from "../../git/merge.ts";
+import type { Change } from "../../git/objects.ts";
+import type { Repo } from "../../git/repo.ts";
+import { NO_INDEX, runGit } from "../../git/run.ts";
 
 const CONTEXT_LINES = 2;
 const LEFT_IN_TREE = / +Version \w+ of .* left in tree\.$/s;

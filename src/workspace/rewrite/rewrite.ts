@@ -2,12 +2,12 @@
 // seen, nothing is written through a link, and each file changes in one step.
 import { constants, type PathLike, readdirSync } from "node:fs";
 import { chmod, copyFile, mkdir, readlink, rename, rm, rmdir, symlink, unlink } from "node:fs/promises";
-import { CrewError } from "../contract/errors.ts";
-import { type GitPath, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../git/git-path.ts";
-import { paced } from "../system/effort.ts";
-import { ABSENT, type FileStat, isFolder, isLink, sameStat, statOf } from "../system/file-stats.ts";
-import { unlessGone } from "../system/files.ts";
-import { reached } from "../system/steps.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { type GitPath, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
+import { paced } from "../../system/effort.ts";
+import { ABSENT, type FileStat, isFolder, isLink, sameStat, statOf } from "../../system/file-stats.ts";
+import { unlessGone } from "../../system/files.ts";
+import { reached } from "../../system/steps.ts";
 
 export type Seen = Map<GitPath, FileStat>;
 export type Folder = { path: GitPath; mode?: number };

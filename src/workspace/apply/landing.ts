@@ -1,13 +1,13 @@
 // Works out what applying a result would do to the checkout as it is now. Writes objects, and no file.
-import { diffTrees } from "../git/diff.ts";
-import type { GitPath } from "../git/git-path.ts";
-import { type Difference, differenceOf, findMarkers, type Merge, mergeTrees, overlap } from "../git/merge.ts";
-import type { Change } from "../git/objects.ts";
-import type { Repo } from "../git/repo.ts";
-import type { Effort } from "../system/effort.ts";
+import { diffTrees } from "../../git/diff.ts";
+import type { GitPath } from "../../git/git-path.ts";
+import { type Difference, differenceOf, findMarkers, type Merge, mergeTrees, overlap } from "../../git/merge.ts";
+import type { Change } from "../../git/objects.ts";
+import type { Repo } from "../../git/repo.ts";
+import type { Effort } from "../../system/effort.ts";
+import { type Survey, surveyAround } from "../rewrite/staging.ts";
+import { type Snapshot, takeSnapshot } from "../snapshot.ts";
 import { type Incoming, laidOn, type Trees } from "./incoming.ts";
-import { type Snapshot, takeSnapshot } from "./snapshot.ts";
-import { type Survey, surveyAround } from "./staging.ts";
 
 export type Plan = {
   snapshot: Snapshot;

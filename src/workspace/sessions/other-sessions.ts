@@ -1,11 +1,11 @@
 // Finds the children of other sessions: those with a folder under this project, and those with refs in this repository.
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { CrewError } from "../contract/errors.ts";
-import { NAME_PATTERN } from "../contract/limits.ts";
-import { listRefs } from "../git/refs.ts";
-import { exists } from "../system/file-stats.ts";
-import { unlessGone } from "../system/files.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { NAME_PATTERN } from "../../contract/limits.ts";
+import { listRefs } from "../../git/refs.ts";
+import { exists } from "../../system/file-stats.ts";
+import { unlessGone } from "../../system/files.ts";
 import {
   BASE_REFS,
   childPlace,
@@ -14,7 +14,7 @@ import {
   RESULT_REFS,
   type SessionPlace,
   sessionPlace,
-} from "./places.ts";
+} from "../places.ts";
 
 export type Found = { place: Place; hasRefs: boolean };
 

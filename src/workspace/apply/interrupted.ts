@@ -2,10 +2,10 @@
 // reads that one folder, so this module loads no more than it needs for that.
 import { readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { ChildAddress } from "../contract/applying.ts";
-import { makePrivateFolder } from "../system/files.ts";
-import { writeProcessFile, writerOf } from "../system/process-file.ts";
-import { applyingFolder, childPlace, type Place, projectOf, sessionOf, sessionPlace } from "./places.ts";
+import type { ChildAddress } from "../../contract/applying.ts";
+import { makePrivateFolder } from "../../system/files.ts";
+import { writeProcessFile, writerOf } from "../../system/process-file.ts";
+import { applyingFolder, childPlace, type Place, projectOf, sessionOf, sessionPlace } from "../places.ts";
 
 const signPath = (place: Place): string =>
   join(applyingFolder(projectOf(sessionOf(place))), `${place.sessionId}.${place.name}`);

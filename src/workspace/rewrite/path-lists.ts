@@ -1,6 +1,6 @@
-import { CrewError } from "../contract/errors.ts";
-import { listPaths, type Paths } from "../contract/paths.ts";
-import { type GitPath, toText } from "../git/git-path.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { listPaths, type Paths } from "../../contract/paths.ts";
+import { type GitPath, toText } from "../../git/git-path.ts";
 
 export const listGitPaths = (paths: GitPath[]): Paths => listPaths(paths.map(toText));
 

@@ -1,14 +1,14 @@
 // Brings a worktree's files to another tree, with the same care as an apply. Refresh and restore both do.
-import { diffTrees, type Treeish } from "../git/diff.ts";
-import { type Change, isSubmodule, type TreeId } from "../git/objects.ts";
-import { openStore } from "../git/open-store.ts";
-import { withScratch } from "../system/files.ts";
+import { diffTrees, type Treeish } from "../../git/diff.ts";
+import { type Change, isSubmodule, type TreeId } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
+import { withScratch } from "../../system/files.ts";
+import type { Attached } from "../registration.ts";
+import { saveWorktree, type WorktreeReading } from "../worktree-reading.ts";
 import { refusal } from "./path-lists.ts";
-import type { Attached } from "./registration.ts";
 import { copiesAfter, rewriteOrTakeBack, traceOf } from "./reversal.ts";
 import { lookAt } from "./rewrite.ts";
 import { type Survey, stage, surveyAround } from "./staging.ts";
-import { saveWorktree, type WorktreeReading } from "./worktree-reading.ts";
 
 export type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
 
