@@ -115,10 +115,12 @@ async function run(home: PiHome, source: string): Promise<void> {
 }
 
 const home = await PiHome.create();
-process.once("SIGINT", () => home.dispose().finally(() => process.exit(130)));
+// Ctrl+C arrives twice, from the terminal and from npm, and the second must not cut the cleanup short.
+const interrupted = new Promise((_, reject) => process.on("SIGINT", () => reject(new Error("Interrupted."))));
 try {
   // npm runs a script in the package's folder, and says in INIT_CWD where the user was.
-  await run(home, process.argv[2] ? resolve(process.env.INIT_CWD ?? "", process.argv[2]) : ROOT);
+  const source = process.argv[2] ? resolve(process.env.INIT_CWD ?? "", process.argv[2]) : ROOT;
+  await Promise.race([run(home, source), interrupted]);
 } catch (error) {
   console.error(`\n${printable((error as Error).message)}`);
   process.exitCode = 1;

@@ -43,3 +43,17 @@ test("the demo refuses a folder that is no repository, and leaves nothing behind
   t.regex(stderr, /Cannot clone .*\nUsage: npm start/s);
   t.deepEqual(readdirSync(TMPDIR), []);
 });
+
+test("Ctrl+C ends the demo and removes its folder, even when it arrives twice", async (t) => {
+  const TMPDIR = tempFolder(t);
+  const running = demo(aRepo(t).path, { TMPDIR });
+  const interruptAfter = (stream, text) =>
+    stream.on("data", (chunk) => chunk.includes(text) && running.child.kill("SIGINT"));
+  interruptAfter(running.child.stdout, "2. The main agent");
+  interruptAfter(running.child.stderr, "Interrupted.");
+  t.regex((await t.throwsAsync(running)).stderr, /Interrupted\./);
+  t.deepEqual(
+    readdirSync(TMPDIR).filter((name) => name.startsWith("pi-crews-home")),
+    [],
+  );
+});
