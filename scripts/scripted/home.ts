@@ -17,7 +17,7 @@ const PACKAGE = process.env.PI_CREWS_TEST_PACKAGE ?? ROOT;
 const INHERITED = ["TMPDIR", "LANG", "LC_ALL", "PI_CREWS_STORE", "NODE_V8_COVERAGE"];
 const SHUTDOWN_MS = 20_000;
 
-export type RunOptions = { cwd?: string; args?: string[]; env?: Launch["env"]; pi?: string };
+type RunOptions = { cwd?: string; args?: string[]; env?: Launch["env"]; pi?: string };
 export type HomeOptions = RunOptions & {
   /** Merged over the defaults in `settings.json`. `packages: []` gives a Pi without pi-crews. */
   settings?: object;

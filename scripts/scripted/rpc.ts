@@ -9,7 +9,7 @@ export type RpcRecord = Record<string, any>;
 export type Launch = { command: string; args: string[]; cwd: string; env: Record<string, string | undefined> };
 export type ToolResult = { name: string; text: string; details: RpcRecord; isError: boolean };
 export type Turn = { events: RpcRecord[]; results: ToolResult[]; notices: string[] };
-export type Dialog = RpcRecord & { answer(value?: boolean | string): void };
+type Dialog = RpcRecord & { answer(value?: boolean | string): void };
 type Match = string | ((event: RpcRecord) => boolean);
 
 const DIALOGS = ["select", "confirm", "input", "editor"];

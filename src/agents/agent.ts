@@ -16,7 +16,7 @@ import { type Overrides, readFields } from "./field-rules.ts";
 import { AGENT_RULES, type AgentSettings } from "./fields.ts";
 import type { AgentFile } from "./folders.ts";
 
-export type Origin = "built-in" | "edited built-in" | "user" | "project";
+type Origin = "built-in" | "edited built-in" | "user" | "project";
 
 /** `files` are all that have its name, lowest layer first. */
 type Listed = { name: string; origin: Origin; files: AgentFile[] };
@@ -27,7 +27,7 @@ export const NAME_RULE =
   'A name has up to 64 lowercase letters, digits, "-" and "_", and starts with a letter or digit.';
 
 type Layer = { settings: Overrides<AgentSettings>; instructions: string };
-export type ReadText = (path: string) => string;
+type ReadText = (path: string) => string;
 
 export function buildAgent(name: string, files: AgentFile[], read: ReadText = readText): Agent {
   const applied = appliedFiles(files);

@@ -1,7 +1,7 @@
 // Reads a mapping by a table of rules: one rule for each known field.
 import { invalid, quote } from "./config-file.ts";
 
-export type Rule<T> = {
+type Rule<T> = {
   /** Completes "Expected ...". */
   expected: string;
   /** Undefined if the value is not what is expected. */

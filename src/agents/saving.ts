@@ -30,9 +30,9 @@ import type { AgentSettings } from "./fields.ts";
 import { type AgentFile, type AgentFolders, byLayer, SCOPES, type Scope } from "./folders.ts";
 
 /** A value may be given as it was typed. Null, or empty text, clears the field. */
-export type SettingsChange = { [Field in keyof AgentSettings]?: Value };
+type SettingsChange = { [Field in keyof AgentSettings]?: Value };
 export type AgentChange = SettingsChange & { instructions?: string };
-export type Deletion = { files: string[]; takesOver?: Agent | UnusableAgent };
+type Deletion = { files: string[]; takesOver?: Agent | UnusableAgent };
 
 /** `shown` is the agent as the user saw it. Returns it as it is now. */
 export function saveAgent(folders: AgentFolders, shown: Agent, { instructions, ...settings }: AgentChange): Agent {

@@ -6,7 +6,7 @@ import type { ChildProfile } from "../crew/child-port.ts";
 import { boundedList, quoted } from "../text/cut.ts";
 import { isVirtualModel } from "./facts.ts";
 
-export type ParentModel = { modelRegistry: ModelRegistry; model: Model<Api> | undefined; thinkingLevel: string };
+type ParentModel = { modelRegistry: ModelRegistry; model: Model<Api> | undefined; thinkingLevel: string };
 type Wanted = { model?: string; thinkingLevel?: string };
 
 const LIST_BYTES = 300;
