@@ -42,7 +42,7 @@ export const nulTerminated = (fields: readonly string[]): Buffer =>
 export const nulFields = (output: Buffer): string[] => output.toString("latin1").split("\0").slice(0, -1);
 
 const SPELT_LIKE_GIT_FOLDER = /(^|\\)(\.git|git~1)[. ]*($|[\\:])/i;
-const SPELT_LIKE_GITMODULES = /^(\.gitmodules|gitmod~[1-4])[. ]*($|:)/i;
+const SPELT_LIKE_GITMODULES = /(^|\\)(\.gitmodules|gitmod~[1-4]|gi7eba~[1-9])[. ]*($|:)/i;
 /** HFS+ leaves these characters out when it compares names. */
 const INVISIBLE = /\xe2\x80[\x8c-\x8f\xaa-\xae]|\xe2\x81[\xaa-\xaf]|\xef\xbb\xbf/g;
 

@@ -27,10 +27,13 @@ export const NO_INDEX = "/nonexistent/pi-crews-index";
 
 /** These say where the user's settings and programs are. Any other GIT_ variable could redirect a command. */
 const KEPT_VARIABLES =
-  /^GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|EXEC_PATH|CEILING_DIRECTORIES|DISCOVERY_ACROSS_FILESYSTEM|ASKPASS|SSH.*|SSL_.*)$/;
+  /^GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|KEY_\d+|VALUE_\d+)|EXEC_PATH|CEILING_DIRECTORIES|DISCOVERY_ACROSS_FILESYSTEM|ASKPASS|SSH.*|SSL_.*)$/;
 
 const ALWAYS: Record<string, string> = {
   "core.hooksPath": devNull,
+  // Newer gits also take hooks from the settings. These are the events that our commands raise.
+  "hook.reference-transaction.enabled": "false",
+  "hook.post-index-change.enabled": "false",
   // The monitor is a hook too. It and the untracked cache let git answer without looking at the disk.
   "core.fsmonitor": "",
   "core.untrackedCache": "false",
@@ -46,17 +49,19 @@ function environment(place: GitPlace, { config, index, env }: GitOptions): NodeJ
     ([name]) => !name.startsWith("GIT_") || KEPT_VARIABLES.test(name),
   );
   const settings = Object.entries({ ...ALWAYS, ...config });
+  // The user's own settings in these variables, such as a container's `safe.directory`, come before ours.
+  const first = Number(process.env.GIT_CONFIG_COUNT) || 0;
   return {
     ...Object.fromEntries(inherited),
     ...(place.gitDir && { GIT_DIR: place.gitDir, GIT_WORK_TREE: place.top }),
     ...(index && { GIT_INDEX_FILE: index }),
     ...Object.fromEntries(
       settings.flatMap(([key, value], n) => [
-        [`GIT_CONFIG_KEY_${n}`, key],
-        [`GIT_CONFIG_VALUE_${n}`, value],
+        [`GIT_CONFIG_KEY_${first + n}`, key],
+        [`GIT_CONFIG_VALUE_${first + n}`, value],
       ]),
     ),
-    GIT_CONFIG_COUNT: String(settings.length),
+    GIT_CONFIG_COUNT: String(first + settings.length),
     GIT_OPTIONAL_LOCKS: "0",
     GIT_NO_REPLACE_OBJECTS: "1",
     GIT_TERMINAL_PROMPT: "0",

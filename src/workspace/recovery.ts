@@ -4,7 +4,7 @@ import { openRepo } from "../git/repo.ts";
 import { exists } from "../system/file-stats.ts";
 import { finishRemoval } from "./finish-removal.ts";
 import { asideFolder, type Place, trashFolder, worktreePath } from "./places.ts";
-import { eraseRegistration, findGitDir } from "./registration.ts";
+import { eraseRegistration, findGitDir, isWhole } from "./registration.ts";
 import { releaseReservation } from "./reservation.ts";
 import { deleteInBackground } from "./trash.ts";
 import { readRecord, updateRecord } from "./worktree-record.ts";
@@ -37,7 +37,7 @@ export async function recoverWorktree(place: Place): Promise<"none" | "ready" | 
     case "proven": {
       const checkout = await openRepo(place.checkout);
       const gitDir = await findGitDir(checkout, place, record.registration);
-      if (gitDir && ["HEAD", "commondir", "index"].every((name) => exists(join(gitDir, name)))) {
+      if (gitDir && isWhole(gitDir)) {
         await undoRemoval(place);
         return "ready";
       }

@@ -58,15 +58,26 @@ export async function register(checkout: Repo, place: Place, base: CommitId, sig
   const path = await realWorktreePath(place);
   // The proof reads the reflog, so there must be one. Relative paths would make the repository one libgit2 cannot open.
   const config = { "core.logAllRefUpdates": "true", "worktree.useRelativePaths": "false" };
-  await withWorktreeList(checkout, place, signal, () =>
-    runGit({ top: checkout.top }, ["worktree", "add", "--quiet", "--no-checkout", "--detach", path, base], { config }),
-  );
+  const add = (): Promise<unknown> =>
+    runGit({ top: checkout.top }, ["worktree", "add", "--quiet", "--no-checkout", "--detach", path, base], { config });
+  // `git gc` takes no turn, and can prune the new entry's folder while it is still empty. Git then takes all back.
+  await withWorktreeList(checkout, place, signal, () => add().catch(add));
   return (await pointerIn(join(path, ".git"))) as string;
 }
 
+/** False once git has begun to delete the entry. */
+export const isWhole = (gitDir: string): boolean =>
+  ["gitdir", "HEAD", "commondir", "index"].every((name) => exists(join(gitDir, name)));
+
 /** For a worktree whose folder is not in its place. Git then checks only that it is not locked. */
-export async function unregister(checkout: Repo, place: Place): Promise<void> {
-  await runGit({ top: checkout.top }, ["worktree", "remove", await realWorktreePath(place)]);
+export async function unregister(checkout: Repo, place: Place, gitDir: string): Promise<void> {
+  try {
+    await runGit({ top: checkout.top }, ["worktree", "remove", await realWorktreePath(place)]);
+  } catch (error) {
+    if (isWhole(gitDir) || exists(join(gitDir, "locked"))) throw error;
+    // Git agreed, and then met a file that `git gc` had just put there. The entry cannot be had back.
+    await rm(gitDir, { recursive: true, force: true, maxRetries: 3 });
+  }
 }
 
 /** Deletes entries that git may have left half made or half deleted, which its own commands then stumble over. */

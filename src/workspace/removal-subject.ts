@@ -1,6 +1,6 @@
 // Finds out what there is to remove at a place: a whole worktree, what is left of one, or something that is not ours.
 import { readdirSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, join, relative } from "node:path";
 import { CrewError } from "../contract/errors.ts";
 import type { ObjectStore } from "../git/object-store.ts";
 import type { CommitId } from "../git/objects.ts";
@@ -31,13 +31,19 @@ export type Remains = {
   gitDirStamp: string;
 };
 
-/** Changes when anything in the folder does. */
-export function stampOfFolder(folder: string | undefined): string {
-  if (!folder) return "";
-  const files = readdirSync(folder, { recursive: true, withFileTypes: true }).filter((entry) => !entry.isDirectory());
-  const stamps = files.map(({ parentPath, name }) => {
-    const { ctimeMs, size, ino } = statOf(join(parentPath, name));
-    return `${parentPath}/${name} ${ctimeMs} ${size} ${ino}`;
+/** `git gc` locks `HEAD` and rewrites the reflog. Whatever adds to the reflog also writes `HEAD` itself. */
+const TOUCHED_BY_GC = /^(HEAD\.lock$|logs\/)/;
+
+/** Changes when anything is saved in a worktree's git directory. */
+export function stampOfGitDir(gitDir: string | undefined): string {
+  if (!gitDir) return "";
+  const files = readdirSync(gitDir, { recursive: true, withFileTypes: true })
+    .filter((entry) => !entry.isDirectory())
+    .map(({ parentPath, name }) => join(parentPath, name))
+    .filter((file) => !TOUCHED_BY_GC.test(relative(gitDir, file)));
+  const stamps = files.map((file) => {
+    const { ctimeMs, size, ino } = statOf(file);
+    return `${file} ${ctimeMs} ${size} ${ino}`;
   });
   return stamps.sort().join("\n");
 }
@@ -52,7 +58,7 @@ export async function findRemains(place: Place): Promise<Remains> {
   const [checkout, stored] = await Promise.all([openRepo(place.checkout), readRecord(place)]);
   const gitDir = await findGitDir(checkout, place, stored?.registration);
   requireOurs(place, worktreePath(place), gitDir);
-  const gitDirStamp = stampOfFolder(gitDir);
+  const gitDirStamp = stampOfGitDir(gitDir);
   const worktree = gitDir ? await worktreeRepo(checkout, place, gitDir) : undefined;
   const [store, all] = await Promise.all([
     openStore(worktree && exists(worktree.top) ? worktree : checkout),

@@ -13,7 +13,7 @@ import { asideFolder, type Place, worktreePath } from "./places.ts";
 import { type Proof, prove } from "./proof.ts";
 import { recoverWorktree, undoRemoval } from "./recovery.ts";
 import { findGitDir, notOurs, unregister, withWorktreeList } from "./registration.ts";
-import { findRemains, type Remains, requireOurs, stampOfFolder } from "./removal-subject.ts";
+import { findRemains, type Remains, requireOurs, stampOfGitDir } from "./removal-subject.ts";
 import { salvage } from "./salvage.ts";
 import { checkResultFiles, flushResultFiles, rewriteResultFiles } from "./saved-results.ts";
 import { forgetScan, lookAgain, type Reading } from "./scan.ts";
@@ -117,7 +117,7 @@ async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[
     const now = before && (await lookAgain(before, asideFolder(place)));
     const changed = before ? await changedSince(before, now) : exists(asideFolder(place)) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
-    if (stampOfFolder(gitDir) !== verdict.gitDirStamp) changed.push(".git");
+    if (stampOfGitDir(gitDir) !== verdict.gitDirStamp) changed.push(".git");
     if (exists(worktreePath(place))) changed.push(".");
     if (changed.length > 0) {
       await undoRemoval(place);
@@ -129,7 +129,7 @@ async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[
     const leftovers = [...moving].filter((path) => !isUnder(parentOf(path), moving));
     await writeRecord(place, { ...record, state: "proven", leftovers });
     reached("removal:confirmed");
-    if (worktree) await unregister(checkout, place);
+    if (worktree) await unregister(checkout, place, worktree.gitDir);
     reached("removal:unregistered");
     if (worktree) forgetScan(worktree.top);
     return { leftovers };
