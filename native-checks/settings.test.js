@@ -162,6 +162,11 @@ const VARIABLES = {
     GIT_COMMITTER_NAME: "",
     GIT_INDEX_VERSION: "4",
     GIT_CONFIG_PARAMETERS: "'diff.noprefix=true' 'color.ui=always'",
+    GIT_CONFIG_COUNT: "2",
+    GIT_CONFIG_KEY_0: "core.fsmonitor",
+    GIT_CONFIG_VALUE_0: program,
+    GIT_CONFIG_KEY_1: "core.quotePath",
+    GIT_CONFIG_VALUE_1: "false",
     LANGUAGE: "de",
   }),
 };

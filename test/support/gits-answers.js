@@ -12,7 +12,7 @@ export const gitIsAtLeast = (wantedMinor) => major > 2 || minor >= wantedMinor;
 export const records = (tree, args, options) =>
   tree.gitBytes(args, options).toString("latin1").split("\0").slice(0, -1);
 
-const asInput = (list) => Buffer.from(list.map((record) => `${record}\0`).join(""), "latin1");
+export const asInput = (list) => Buffer.from(list.map((record) => `${record}\0`).join(""), "latin1");
 
 export const bytePath = (tree, name) => Buffer.concat([Buffer.from(`${tree.path}/`), Buffer.from(name, "latin1")]);
 

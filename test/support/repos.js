@@ -163,7 +163,7 @@ export class WorkTree {
   /** What `git fsck --strict` objects to: "" for a sound repository. */
   damage() {
     const { status, stdout, stderr } = this.tryGit("fsck", "--strict", "--no-dangling", "--no-progress");
-    const complaints = lines(stdout + stderr).filter((line) => !line.startsWith("notice:"));
+    const complaints = lines(stdout + stderr).filter((line) => !/^(notice|hint):/.test(line));
     return (status === 0 ? complaints : [`exit ${status}`, ...complaints]).join("\n");
   }
 }

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import test from "ava";
 import { reserveWorktrees } from "../../src/workspace/reservation.ts";
 import { createWorktree } from "../../src/workspace/worktree.ts";
-import { aPlace, aWorker, listed, NO_TRACES, startWorker, tracesOf, Worker } from "../support/engine.js";
+import { aPlace, aWorker, listed, NO_TRACES, startWorker, tracesOf, Worker, withVariables } from "../support/engine.js";
 import { aRepo } from "../support/repos.js";
 
 const everyObject = (repo) => repo.git("cat-file", "--batch-all-objects", "--batch");
@@ -89,6 +89,17 @@ test("a filter that fails at the capture makes no result, and the worktree is ke
   t.not((await worker.remove()).outcome, "removed");
   t.deepEqual(repo.refs("refs/pi-crews"), []);
   t.notRegex(everyObject(repo), /SECRET/);
+});
+
+test.serial("a filter that is set up in the environment is applied, as git applies it", async (t) => {
+  const repo = aRepo(t, { ".gitattributes": "*.key filter=rot\n" }).write({ "a.key": "SECRET\n" });
+  const variables = {
+    GIT_CONFIG_COUNT: "1",
+    GIT_CONFIG_KEY_0: "filter.rot.clean",
+    GIT_CONFIG_VALUE_0: "tr A-Z N-ZA-M",
+  };
+  const worker = await withVariables(variables, () => aWorker(t, repo));
+  t.is(repo.git("show", `${worker.ready.baseCommit}:a.key`), "FRPERG");
 });
 
 test("a smudge filter that fails leaves no partial worktree", async (t) => {

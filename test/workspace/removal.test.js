@@ -154,6 +154,19 @@ test.serial(
   },
 );
 
+test.serial("a git gc between the proof and the delete keeps nothing", async (t) => {
+  const { repo, worker } = await aFinishedWorker(t);
+  atStep(t, "removal:proved", () => repo.git("gc", "--quiet"));
+  t.like(await worker.remove(), { outcome: "removed" });
+});
+
+test.serial("a removal whose entry git has already deleted is finished, not undone into an orphan", async (t) => {
+  const { repo, worker } = await aFinishedWorker(t);
+  atStep(t, "removal:confirmed", () => repo.git("worktree", "prune"));
+  t.like(await worker.remove(), { outcome: "removed" });
+  t.deepEqual(tracesOf(repo, worker.place), NO_TRACES);
+});
+
 test.serial("branches that git packs while the refs are being deleted all remain", async (t) => {
   const { repo, worker } = await aFinishedWorker(t);
   repo.git("pack-refs", "--all");
