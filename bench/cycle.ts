@@ -4,12 +4,14 @@ import { PiHome } from "../scripts/scripted/home.ts";
 import { bash, held } from "../scripts/scripted/replies.ts";
 import { peakMbOf, type Sample, timed } from "./measure.ts";
 import { type Checkout, makeDirty } from "./shapes.ts";
+import { spreadSubfolders } from "./shell.ts";
 
 export type Cycle = { start: Sample; finish: Sample; remove: Sample; trees: string[] };
 
 export async function cycleThroughPi(checkout: Checkout, workers: number, work: string): Promise<Cycle> {
   const home = await PiHome.create({ cwd: checkout.path });
   try {
+    await spreadSubfolders(home.agentDir);
     const pi = home.rpc();
     await pi.state();
     const idleMb = peakMbOf(pi.process.pid);

@@ -23,7 +23,7 @@ import * as baseline from "./baselines.ts";
 import { cycleThroughPi } from "./cycle.ts";
 import { Rows, type Sample, timedAtOnce } from "./measure.ts";
 import { type Checkout, edit, makeDirty, pick } from "./shapes.ts";
-import { git, run } from "./shell.ts";
+import { git, run, spreadSubfolders } from "./shell.ts";
 
 export type EngineRun = { checkout: Checkout; work: string; workers: number; rounds: number; parts: string[] };
 
@@ -38,12 +38,6 @@ const rows = new Rows();
 const records = mkdtempSync(join(work, "records-"));
 const session = sessionPlace(checkout.path, join(records, "crews", "project"), randomUUID());
 const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => Promise.all(items.map(step));
-
-/** Without a journal, ext4 passes over inodes that were freed in the last five seconds, which slows whoever is next. */
-async function letDiskSettle(): Promise<void> {
-  await run("/", "sync", []);
-  if (checkout.files.length * workers > 5000) await setTimeout(6000);
-}
 
 async function snapshots(): Promise<void> {
   const ours = async () => takeSnapshot(await openRepo(checkout.path));
@@ -81,7 +75,6 @@ async function lifecycle(round: number): Promise<void> {
   const theirs = places.map(({ name }) => join(records, name));
   const parallel = theirs.map((path) => `${path}-parallel`);
   const base = await reserveWorktrees(places.map((place) => ({ place, includes: [] })));
-  await letDiskSettle();
   const [ours] = await rows.race(
     "Worktree ready",
     () => each(places, (place) => createWorktree(place, base)),
@@ -144,7 +137,6 @@ const sum = (samples: Sample[]): Sample => ({
 });
 
 async function cycle(text: string, expected: string[]): Promise<void> {
-  await letDiskSettle();
   const { start, finish, remove, trees } = await cycleThroughPi(checkout, workers, text);
   assert.deepEqual(trees, expected);
   const latest = (operation: string): Sample => rows.of(operation).baseline.at(-1) as Sample;
@@ -171,7 +163,6 @@ async function includes(round: number): Promise<void> {
     ignored: [toGitPath("node_modules")],
     patterns: ["node_modules"],
   };
-  await letDiskSettle();
   await rows.race(
     "worktreeIncludes copy",
     () => copyIncludes(request, {}),
@@ -195,6 +186,7 @@ async function applying(place: Place): Promise<void> {
   await finishDeleting();
 }
 
+await Promise.all([records, session.folder].map(spreadSubfolders));
 makeDirty(checkout, checkout.path, 0, randomUUID());
 try {
   await snapshots();
@@ -202,6 +194,10 @@ try {
   for (let round = 0; round < rounds && parts.includes("includes") && checkout.shape.dependencies; round++)
     await includes(round);
   if (parts.includes("apply") && workers === 1) await applying(childPlace(session, "applied"));
+  if (parts.includes("memory") && workers === 1) {
+    const sample = await run(import.meta.dirname, process.execPath, ["memory.ts", checkout.path, records]);
+    rows.of("4 worktrees, in a process of their own").ours.push(JSON.parse(sample));
+  }
   process.send?.(rows.all, () => process.disconnect());
 } finally {
   rmSync(records, { recursive: true, force: true });

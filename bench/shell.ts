@@ -1,5 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdirSync } from "node:fs";
 import { devNull } from "node:os";
 import { text } from "node:stream/consumers";
 
@@ -22,4 +23,13 @@ const SETTINGS = ["user.name=Bench", "user.email=bench@example.invalid", "gc.aut
 
 export function git(cwd: string, args: string[], env?: object): Promise<string> {
   return run(cwd, "git", [...SETTINGS.flatMap((setting) => ["-c", setting]), ...args], env);
+}
+
+/**
+ * ext4 without a journal steps over each inode freed in the last minute whenever it makes a file nearby, so whoever
+ * writes after a mass delete is several times slower. This gives each new subfolder its own part of the disk.
+ */
+export async function spreadSubfolders(folder: string): Promise<void> {
+  mkdirSync(folder, { recursive: true });
+  await run(folder, "chattr", ["+T", "."]).catch(() => {});
 }
