@@ -52,6 +52,8 @@ export type Result = {
   cancelledBy?: Canceller;
   /** How many of the parent's messages the child never received, because the run was stopped or failed. */
   droppedMessages?: number;
+  /** How many it had not received when Pi closed. The child gets them when it is continued. */
+  keptMessages?: number;
 };
 
 export type Task = {

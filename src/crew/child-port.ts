@@ -13,6 +13,7 @@ export type ChildProfile = {
 
 export type ChildSpec = ChildProfile & {
   name: string;
+  run: number;
   cwd: string;
   /** Confines `write` and `edit`, and has the shell's environment cleaned and its processes tracked. */
   worktree?: { path: string; checkout: string };
@@ -75,6 +76,8 @@ export type ChildSession = {
 export type ChildHost = {
   /** `fork` copies the parent's conversation as it is now; `recorded` continues what the folder holds. */
   conversation(folder: string, start: "fresh" | "fork" | "recorded"): Conversation;
+  /** The last text and the usage that the conversation holds of its latest run, if that is `run`. Never throws. */
+  recordedRun(conversation: Conversation, run: number): { text: string; usage: Usage };
   /** Rejects with a `CrewError`, and leaves nothing open. */
   open(spec: ChildSpec, hooks: ChildHooks, signal: AbortSignal): Promise<ChildSession>;
 };

@@ -14,6 +14,7 @@ export class Child {
   readonly charter: Charter;
   readonly conversation: Conversation;
   #facts: Facts;
+  #mailbox: string[] = [];
   #latest?: Result;
   #saved?: Artifacts;
   #workedMs = 0;
@@ -25,8 +26,6 @@ export class Child {
 
   /** The run that has not ended yet. */
   run?: Run;
-  /** The parent's messages that the child has not received. */
-  readonly mailbox: string[] = [];
   worktree: "none" | "ready" | "removed" = "none";
   work?: ChildView["work"];
   forecast?: Forecast;
@@ -46,6 +45,11 @@ export class Child {
     return this.#facts;
   }
 
+  /** The parent's messages that the child has not received. */
+  get mailbox(): readonly string[] {
+    return this.#mailbox;
+  }
+
   get latest(): Result | undefined {
     return this.#latest;
   }
@@ -61,9 +65,11 @@ export class Child {
 
   absorb(record: CrewRecord): void {
     if (record.kind === "changed") this.#facts = { ...this.#facts, ...record.facts };
+    if (record.kind === "mailed") this.#mailbox.push(record.text);
+    if (record.kind === "emptied") this.#mailbox = [];
     if (record.kind !== "ended" && record.kind !== "amended") return;
     const { result } = record;
-    this.#facts = { ...this.#facts, run: result.run };
+    this.#facts = { ...this.#facts, run: result.run, checkedCommit: undefined };
     this.#latest = result;
     this.#saved = result.artifacts ?? this.#saved;
     this.#costOfEndedRuns += result.usage.cost;

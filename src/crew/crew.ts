@@ -145,7 +145,7 @@ export class Crew {
     if (budgetMinutes !== undefined && (stage === "over" || stage === "unstarted")) {
       this.#roster.change(child, { budgetMinutes });
     }
-    child.mailbox.push(message);
+    this.#roster.record({ kind: "mailed", name, text: message });
     if (!run) this.#runs.startNext(child, claims, { refresh });
     else if (answers) run.resume();
 

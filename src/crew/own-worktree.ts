@@ -5,11 +5,12 @@ import type { Captured } from "../contract/worktrees.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { lastBytes } from "../text/cut.ts";
-import { setupFailed } from "../text/refusals.ts";
+import { checkLost, setupFailed } from "../text/refusals.ts";
 import { refreshWorktree } from "../workspace/apply/refresh.ts";
 import { worktreeChanges } from "../workspace/capture.ts";
 import { type Base, releaseReservation, reserveWorktrees } from "../workspace/reservation.ts";
 import { restoreWorktree } from "../workspace/rewrite/restore.ts";
+import { takeBackChanges } from "../workspace/rewrite/take-back.ts";
 import { watchCheckout } from "../workspace/source-changes.ts";
 import { createWorktree, openWorktree, type ReadyWorktree } from "../workspace/worktree.ts";
 import type { Child } from "./child.ts";
@@ -33,7 +34,7 @@ export class OwnWorktree implements Workplace {
   #watching?: ReturnType<typeof watchCheckout>;
   #skippedEnvironments?: string[];
   #setupChanged?: Paths;
-  #checked?: { check: Check; tree: string };
+  #checked?: { check: Check; tree: string; ran: boolean };
   /** Set when the worktree still holds what `check` changed, which must not become the result. */
   #beforeCheck?: Captured;
 
@@ -91,11 +92,12 @@ export class OwnWorktree implements Workplace {
       return; // `save` tries again, and reports the failure.
     }
     const { commit, tree } = this.#beforeCheck;
-    const { exitCode, output } = await shell
+    this.#roster.change(this.#child, { checkedCommit: commit });
+    const { exitCode, output, blocked } = await shell
       .run("check", command)
-      .catch((error) => ({ exitCode: null, output: messageOf(error) }));
+      .catch((error) => ({ exitCode: null, output: messageOf(error), blocked: false }));
     const check = { command, exitCode, commit, tail: lastBytes(output, OUTPUT_TAIL_BYTES) };
-    this.#checked = { check, tree };
+    this.#checked = { check, tree, ran: !blocked };
     try {
       await shell.endProcesses();
       await restoreWorktree(this.#child.place, commit);
@@ -110,6 +112,7 @@ export class OwnWorktree implements Workplace {
     try {
       if (this.#base) await releaseReservation(child.place);
       if (child.worktree !== "ready") return {};
+      const lostCheck = await this.#undoLostCheck();
       const [captured, watched] = await allEnded([
         this.#captureAndForecast(),
         this.#watching?.then((watch) => watch.finish()),
@@ -120,14 +123,22 @@ export class OwnWorktree implements Workplace {
       const artifacts = {
         ...captured,
         sourceChanges: watched?.sourceChanges ?? NOT_WATCHED,
-        check: checked?.check,
+        check: checked?.check ?? (lostCheck && { ...lostCheck, commit: captured.commit }),
         setupChanged: this.#setupChanged,
         skippedEnvironments: this.#skippedEnvironments,
       };
-      return { artifacts, stash: watched?.stash, checkedTree: checked?.tree };
+      return { artifacts, stash: watched?.stash, checkedTree: checked?.ran ? checked.tree : undefined };
     } catch (error) {
       return captureFailed(child, error);
     }
+  }
+
+  /** After a crash in the middle of `check`. The user may have edited the worktree since, so what is undone is kept. */
+  async #undoLostCheck(): Promise<Omit<Check, "commit"> | undefined> {
+    const { place, facts } = this.#child;
+    const { check: command } = this.#rules;
+    if (!command || !facts.checkedCommit || this.#checked) return undefined;
+    return { command, exitCode: null, tail: checkLost(await takeBackChanges(place, facts.run, facts.checkedCommit)) };
   }
 
   async #captureAndForecast() {

@@ -21,6 +21,8 @@ export type Facts = {
   setUp: boolean;
   /** The question that waits for the parent's answer. */
   question: string | null;
+  /** The result that `check` was started on, until the run has ended. */
+  checkedCommit?: string;
 };
 
 export type Ending = {
@@ -35,6 +37,9 @@ export type Ending = {
 export type CrewRecord = { name: string } & (
   | { kind: "admitted"; project: string; charter: Charter; budgetMinutes: number }
   | { kind: "changed"; facts: Partial<Facts> }
+  | { kind: "mailed"; text: string }
+  /** What was mailed so far has been handed to the child, or dropped. */
+  | { kind: "emptied" }
   | { kind: "said"; message: Message }
   | ({ kind: "ended" } & Ending)
   /** A `target` child's changes became this child's next result. */

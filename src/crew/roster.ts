@@ -51,6 +51,11 @@ export class Roster {
     this.record({ kind: "changed", name: child.name, facts });
   }
 
+  takeMail({ name, mailbox }: Child): string[] {
+    if (mailbox.length > 0) this.record({ kind: "emptied", name });
+    return [...mailbox];
+  }
+
   pending(): Pending[] {
     return this.unfinished.map(({ name, charter, run }) => {
       const state = run?.activity.state;

@@ -98,9 +98,10 @@ export class Run {
   }
 
   stop(outcome: Outcome): void {
-    const { name, mailbox } = this.#child;
+    const { name } = this.#child;
+    // Nobody decided against the messages of a lost run, so they wait for the child to be continued.
+    if (outcome.error?.code !== "RUNTIME_LOST") this.#dropped += this.#takeMail().length;
     this.#outcome ??= outcome;
-    this.#dropped += mailbox.splice(0).length;
     this.#stop.abort();
     // A child that is working keeps its turn until its step has really stopped.
     if (!this.#services.turns.holds(name)) this.#services.turns.record({ kind: "leave", child: name });
@@ -172,23 +173,22 @@ export class Run {
       worktree,
       owner,
     });
-    const spec = { ...charter.profile, name, cwd, worktree, instructions, conversation };
+    const spec = { ...charter.profile, name, run: this.number, cwd, worktree, instructions, conversation };
     return this.#services.host.open(spec, this.#hooks(), this.#stop.signal);
   }
 
   async #converse(session: ChildSession): Promise<void> {
-    const { mailbox } = this.#child;
     this.#stop.signal.throwIfAborted();
     while (!this.#outcome) {
       this.#step = new AbortController();
-      const text = [...this.#notes.splice(0), ...mailbox.splice(0)].join("\n\n");
+      const text = [...this.#notes.splice(0), ...this.#takeMail()].join("\n\n");
       const end = await session.prompt(text, AbortSignal.any([this.#stop.signal, this.#step.signal]));
       this.#text = end.text || this.#text;
       this.#stop.signal.throwIfAborted();
       if (end.kind === "failed") throw new CrewError({ ...end.failure, reason: "prompt-failed" });
 
       if (this.#question !== undefined) await this.#awaitAnswer(this.#question);
-      else if (end.kind === "stopped" || mailbox.length > 0) await this.#offerTurn();
+      else if (end.kind === "stopped" || this.#child.mailbox.length > 0) await this.#offerTurn();
       else this.#outcome = { status: "completed" };
       this.#stop.signal.throwIfAborted();
     }
@@ -220,13 +220,13 @@ export class Run {
   }
 
   #hooks(): ChildHooks {
-    const { name, mailbox } = this.#child;
+    const { name } = this.#child;
     return {
       atBoundary: async (goesOn) => {
         // A message handed over here would keep the child from pausing for its question.
         if (this.#outcome || this.#question !== undefined) return [];
-        if (goesOn || mailbox.length > 0) await this.#offerTurn().catch(() => {});
-        return this.#outcome || this.#step.signal.aborted ? [] : mailbox.splice(0);
+        if (goesOn || this.#child.mailbox.length > 0) await this.#offerTurn().catch(() => {});
+        return this.#outcome || this.#step.signal.aborted ? [] : this.#takeMail();
       },
       notify: (text, important) => {
         requireText("message", text, LIMITS.messageBytes);
@@ -267,6 +267,10 @@ export class Run {
       this.#services.onCost();
     }
     this.#changed();
+  }
+
+  #takeMail(): string[] {
+    return this.#services.roster.takeMail(this.#child);
   }
 
   #enter(phase: Phase): void {

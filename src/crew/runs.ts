@@ -1,6 +1,5 @@
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError, type Failure } from "../contract/errors.ts";
-import { NO_USAGE } from "../contract/results.ts";
 import { costReached, openElsewhere, runLost } from "../text/refusals.ts";
 import { requireWorktree } from "./admission.ts";
 import type { Child } from "./child.ts";
@@ -19,6 +18,10 @@ const CLOSING: Failure = { code: "RUNTIME_LOST", message: "This session is closi
 
 function lost({ facts }: Child): Outcome {
   return { status: "failed", error: { code: "RUNTIME_LOST", message: runLost(facts.question) } };
+}
+
+function withKeptMessages({ mailbox }: Child, ending: Ending): Ending {
+  return { ...ending, result: { ...ending.result, keptMessages: mailbox.length || undefined } };
 }
 
 /** Starts runs, and turns each one's end into a record and news. */
@@ -76,9 +79,9 @@ export class Runs {
     child.run = run;
     void run.execute().then((ending) => {
       child.run = undefined;
-      this.#conclude(child, ending);
+      this.#conclude(child, this.#closed ? withKeptMessages(child, ending) : ending);
       // A message that came too late for this run starts the next, which takes the claims over.
-      if (child.mailbox.length > 0) this.startNext(child, claims, {});
+      if (child.mailbox.length > 0 && !this.#closed) this.startNext(child, claims, {});
       else this.claims.release(claims);
     });
   }
@@ -91,7 +94,9 @@ export class Runs {
   /** For a run that was in progress when its process ended: saves what it left, and gives it a result. */
   async concludeLost(child: Child): Promise<void> {
     const saved = await this.#workplaceOf(child, {}).save();
-    this.#conclude(child, endingOf(child, { ...lost(child), text: "", usage: NO_USAGE, workedMs: 0 }, saved));
+    const recorded = this.#services.host.recordedRun(child.conversation, child.facts.run);
+    const ending = endingOf(child, { ...lost(child), ...recorded, workedMs: 0 }, saved);
+    this.#conclude(child, withKeptMessages(child, ending));
   }
 
   close(): void {

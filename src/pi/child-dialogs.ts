@@ -1,16 +1,21 @@
 // A child's prompts for the user, shown on the parent's screen under its name. It can change nothing else there.
-import type { ExtensionUIContext, ExtensionUIDialogOptions } from "@earendil-works/pi-coding-agent";
+import {
+  ExtensionEditorComponent,
+  type ExtensionUIContext,
+  type ExtensionUIDialogOptions,
+} from "@earendil-works/pi-coding-agent";
 import { truncateToWidth } from "@earendil-works/pi-tui";
 import type PQueue from "p-queue";
 import type { ChildEvent } from "../crew/child-port.ts";
-import { untilAborted } from "../system/waiting.ts";
 
-export type DialogOptions = {
+type DialogOptions = {
   name: string;
   parent: () => ExtensionUIContext;
   notify: ExtensionUIContext["notify"];
   /** Shared by all children. Pi stacks dialogs, so an Enter meant for one child could approve another. */
   line: PQueue;
+  inTerminal: boolean;
+  externalEditor: () => string | undefined;
   /** Of the step in progress. Pi cannot abort a step while its dialog is open. */
   signal: () => AbortSignal;
   onEvent: (event: ChildEvent) => void;
@@ -28,11 +33,10 @@ export function childDialogs(silent: ExtensionUIContext, options: DialogOptions)
     if (signal.aborted) return undefined;
     if (waiting++ === 0) onEvent({ kind: "approval-started" });
     try {
-      // The queue gets no signal: it would move on while an editor, which cannot be closed, is still shown.
-      return await untilAborted(
-        line.add(async () => (signal.aborted ? undefined : show(signal))),
-        signal,
-      );
+      return await line.add(() => show(signal), { signal });
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      throw error;
     } finally {
       if (--waiting === 0) onEvent({ kind: "approval-ended" });
     }
@@ -64,13 +68,22 @@ export function childDialogs(silent: ExtensionUIContext, options: DialogOptions)
       }
     }) as Promise<never>;
 
+  /** Pi's own editor dialog takes no signal, so in the terminal its component is shown in one that can be closed. */
+  const editor: ExtensionUIContext["editor"] = (title, prefill) => {
+    if (!options.inTerminal || componentShown) return dialog(() => parent().editor(tagged(title), prefill));
+    return custom<string | undefined>((tui, _theme, keys, done) => {
+      const cancel = () => done(undefined);
+      return new ExtensionEditorComponent(tui, keys, title, prefill, done, cancel, undefined, options.externalEditor());
+    });
+  };
+
   return {
     ...silent,
     select: (title, choices, given) => dialog((rest) => parent().select(tagged(title), choices, rest), given),
     confirm: async (title, message, given) =>
       (await dialog((rest) => parent().confirm(tagged(title), message, rest), given)) ?? false,
     input: (title, placeholder, given) => dialog((rest) => parent().input(tagged(title), placeholder, rest), given),
-    editor: (title, prefill) => dialog(() => parent().editor(tagged(title), prefill)),
+    editor,
     custom,
     notify: options.notify,
   };

@@ -10,7 +10,7 @@ import { PiConversation, type Shelf } from "./conversation.ts";
 import { resolveModel } from "./models.ts";
 
 /** `projectTrusted` must be a decision that the user made, not Pi's default for a project with nothing to ask about. */
-export type HostOptions = { projectTrusted: boolean; clock?: Clock };
+type HostOptions = { projectTrusted: boolean; clock?: Clock };
 
 const oneAtATime = () => new PQueue({ concurrency: 1 });
 
@@ -30,6 +30,8 @@ export function createChildHost(
       if (start === "fork") conversation.inherit(getContext().sessionManager.getBranch(), parent.cwd);
       return conversation;
     },
+
+    recordedRun: (conversation, run) => (conversation as PiConversation).recordedRun(run),
 
     async open(spec, hooks, signal) {
       const child = new PiChildSession(around, spec, hooks);

@@ -2,6 +2,7 @@
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import type { Usage } from "../contract/results.ts";
 import type { ChildEvent } from "../crew/child-port.ts";
+import { usageOf } from "./facts.ts";
 
 const SUMMARY_LENGTH = 200;
 
@@ -43,16 +44,7 @@ function summaryOf(args: Record<string, unknown> | undefined): string {
 }
 
 /** Pi's totals cover the whole conversation, earlier runs and a fork's inheritance included. These start at zero. */
-export function usageMeter(session: AgentSession): () => Usage {
-  const start = session.getSessionStats();
-  let latest: { leaf: string | null; usage: Usage } | undefined;
-  return () => {
-    const leaf = session.sessionManager.getLeafId();
-    if (latest?.leaf === leaf) return latest.usage;
-    const { tokens, cost } = session.getSessionStats();
-    const used = { ...tokens };
-    for (const kind of Object.keys(used) as (keyof typeof used)[]) used[kind] -= start.tokens[kind];
-    latest = { leaf, usage: { tokens: used, cost: cost - start.cost } };
-    return latest.usage;
-  };
+export function usageMeter({ sessionManager }: AgentSession): () => Usage {
+  const start = sessionManager.getEntries().length;
+  return () => usageOf(sessionManager.getEntries().slice(start));
 }

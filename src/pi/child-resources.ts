@@ -21,7 +21,7 @@ import { isInside } from "./write-guard.ts";
 const DELEGATING_TOOL = "spawn_agent";
 
 export type Parent = { pi: ExtensionAPI; cwd: string; projectTrusted: boolean };
-export type Resources = { settingsManager: SettingsManager; resourceLoader: DefaultResourceLoader };
+type Resources = { settingsManager: SettingsManager; resourceLoader: DefaultResourceLoader };
 
 const ownExtension = (pi: ExtensionAPI): string | undefined =>
   pi.getAllTools().find(({ name }) => name === DELEGATING_TOOL)?.sourceInfo.path;

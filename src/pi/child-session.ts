@@ -39,7 +39,7 @@ const MCP_WAIT_MS = 30_000;
 const MCP_POLL_MS = 50;
 const SHUTDOWN_WAIT_MS = 20_000;
 
-export type Surroundings = {
+type Surroundings = {
   parent: Parent;
   getContext: () => ExtensionContext;
   clock: Clock;
@@ -94,7 +94,7 @@ export class PiChildSession implements ChildSession {
     this.#open = { session, link };
     this.usage = usageMeter(session);
     reportProgress(session, (event) => this.#hooks.onEvent(event));
-    this.#conversation.opened(session);
+    this.#conversation.opened(session, this.#spec.run);
     if (!this.#spec.toolsRequired) undeclareIndirectTools(session);
     link.restore();
     link.shareAuth(session.extensionRunner.getModelRegistry());
@@ -129,6 +129,8 @@ export class PiChildSession implements ChildSession {
       parent: () => getContext().ui,
       notify: (message, type) => this.#inParent(({ ui }) => ui.notify(this.#named(message), type)),
       line: dialogLine,
+      inTerminal: mode === "tui",
+      externalEditor: () => session.settingsManager.getExternalEditorCommand(),
       signal: () => this.#stepSignal,
       onEvent: (event) => this.#hooks.onEvent(event),
     });

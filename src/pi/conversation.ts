@@ -1,7 +1,9 @@
 // A child's conversation: where it is kept between sessions, and what the screens may see of it.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { AgentToolResult } from "@earendil-works/pi-agent-core";
+import { contentText } from "@earendil-works/pi-ai";
 import {
   type AgentSession,
   type AgentSessionEvent,
@@ -12,13 +14,17 @@ import {
   type ToolRenderers,
 } from "@earendil-works/pi-coding-agent";
 import { CrewError, messageOf } from "../contract/errors.ts";
+import type { Usage } from "../contract/results.ts";
 import type { Conversation } from "../crew/child-port.ts";
 import { makePrivateFolder, writeWhole } from "../system/files.ts";
+import { usageOf } from "./facts.ts";
 
 /** The type of a message from the parent that a child received between two steps. Its content is the text. */
 export const PARENT_MESSAGE = "crews-parent-message";
 /** The type of the entry that ends what a fork inherited. */
 const FORK_POINT = "crews-fork-point";
+/** The type of the entry that begins a run. Its data is `{ run }`. */
+const RUN_START = "crews-run-start";
 
 type RunningTool = {
   startedAt: number;
@@ -95,7 +101,8 @@ export class PiConversation implements Conversation {
     return SessionManager.inMemory(cwd ?? entries.find((entry) => entry.type === "session")?.cwd, {}, [...entries]);
   }
 
-  opened(session: AgentSession): void {
+  opened(session: AgentSession, run: number): void {
+    session.sessionManager.appendCustomEntry(RUN_START, { run });
     this.#session = session;
     this.#shown = undefined;
     session.subscribe((event) => {
@@ -170,6 +177,27 @@ export class PiConversation implements Conversation {
   hasBegun(): boolean {
     const own = this.sessionManager()?.getEntries().slice(this.inherited()) ?? [];
     return own.some((entry) => entry.type === "message" && entry.message.role === "user");
+  }
+
+  recordedRun(run: number): { text: string; usage: Usage } {
+    const entries = this.#entriesOf(run);
+    const texts = entries.map((entry) =>
+      entry.type === "message" && entry.message.role === "assistant" ? contentText(entry.message.content) : "",
+    );
+    return { text: texts.findLast((text) => text.trim()) ?? "", usage: usageOf(entries) };
+  }
+
+  #entriesOf(run: number): SessionEntry[] {
+    try {
+      const entries = this.sessionManager()?.getEntries() ?? [];
+      const start = entries.findLast((entry) => entry.type === "custom" && entry.customType === RUN_START);
+      return start?.type === "custom" && isDeepStrictEqual(start.data, { run })
+        ? entries.slice(entries.indexOf(start))
+        : [];
+    } catch {
+      // The damage is reported when the child is continued.
+      return [];
+    }
   }
 
   session(): AgentSession | undefined {

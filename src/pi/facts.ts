@@ -8,7 +8,13 @@ import {
   createMcpExtension,
   createToolSearchExtension,
   type DefaultResourceLoader,
+  type ExtensionContext,
+  ExtensionRunner,
+  type InputEventResult,
+  type SessionEntry,
 } from "@earendil-works/pi-coding-agent";
+import { NO_USAGE, type Usage } from "../contract/results.ts";
+import { processWide } from "../system/process-wide.ts";
 
 const OLDEST_PI = "1.6.0";
 
@@ -75,4 +81,42 @@ export function disposeQuietly(session: AgentSession): void {
   session.dispose();
   session.sessionManager.newSession();
   session.refreshContext();
+}
+
+/** What `/session` would count if the session held only these entries. */
+export function usageOf(entries: SessionEntry[]): Usage {
+  const tokens = { ...NO_USAGE.tokens };
+  let cost = 0;
+  for (const entry of entries) {
+    const spender = entry.type === "message" ? entry.message : entry;
+    if (!("usage" in spender) || !spender.usage) continue;
+    for (const kind of ["input", "output", "cacheRead", "cacheWrite"] as const) {
+      tokens[kind] += spender.usage[kind];
+      tokens.total += spender.usage[kind];
+    }
+    cost += spender.usage.cost.total;
+  }
+  return { tokens, cost };
+}
+
+type PromptWatcher = (ctx: ExtensionContext, handling: Promise<InputEventResult>) => void;
+
+/**
+ * Calls `watcher` when the `input` handlers of any session begin on a prompt that is to start a run. The `input` event
+ * itself shows an extension neither the handlers before its own nor those after it.
+ */
+export function watchPrompts(watcher: PromptWatcher): () => void {
+  const watchers = processWide("prompt-watchers", () => {
+    const all = new Set<PromptWatcher>();
+    const { emitInput } = ExtensionRunner.prototype;
+    ExtensionRunner.prototype.emitInput = function (this: ExtensionRunner, ...input) {
+      const handling = emitInput.apply(this, input);
+      const [, , , streamingBehavior] = input;
+      if (streamingBehavior === undefined) for (const each of all) each(this.createContext(), handling);
+      return handling;
+    };
+    return all;
+  });
+  watchers.add(watcher);
+  return () => watchers.delete(watcher);
 }

@@ -1,12 +1,19 @@
 // Brings news to a parent that is not waiting in one of the crew's tools.
-import type { BoundaryResult, BoundaryState, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type {
+  BoundaryResult,
+  BoundaryState,
+  ExtensionAPI,
+  ExtensionContext,
+  InputEventResult,
+} from "@earendil-works/pi-coding-agent";
 import { NEWS_MESSAGE } from "../contract/results.ts";
 import type { Crew } from "../crew/crew.ts";
 import { newsText } from "../text/report.ts";
+import { watchPrompts } from "./facts.ts";
 
 /** No event marks the end of a compaction that the user started. */
 const RETRY_MS = 100;
-/** No event marks a prompt that another extension handled, or that failed before its run began. */
+/** No event marks a prompt that failed after the `input` handlers and before its run began. */
 const SUBMISSION_MS = 5000;
 
 export const endsWithTheTurn = (ctx: ExtensionContext): boolean => ctx.mode === "print" || ctx.mode === "json";
@@ -16,9 +23,10 @@ export class NewsDelivery {
   readonly #ctx: ExtensionContext;
   readonly #crew: Crew;
   #retry?: NodeJS.Timeout;
-  /** Until then the user's prompt is on its way in: Pi looks idle, but a wake-up would get that prompt rejected. */
+  /** While a prompt is on its way in, Pi looks idle, but a wake-up would get that prompt rejected. */
+  #promptsInHandlers = 0;
   #submittingUntil = 0;
-  #dialogIsOpen = false;
+  readonly #stopWatching: () => void;
   #stopped = false;
 
   constructor(pi: ExtensionAPI, ctx: ExtensionContext, crew: Crew) {
@@ -26,16 +34,13 @@ export class NewsDelivery {
     this.#ctx = ctx;
     this.#crew = crew;
     crew.subscribe(() => this.#wakeSoon());
+    const { sessionManager } = ctx;
+    this.#stopWatching = watchPrompts((of, handling) => {
+      if (of.sessionManager === sessionManager) void this.#holdWakeUps(handling);
+    });
 
     pi.on("input", ({ streamingBehavior }) => {
       if (streamingBehavior === "steer") crew.steer();
-      if (streamingBehavior === undefined) this.#submittingUntil = performance.now() + SUBMISSION_MS;
-    });
-    pi.on("ui_prompt_start", ({ kind }) => {
-      this.#dialogIsOpen = kind !== "custom";
-    });
-    pi.on("ui_prompt_end", () => {
-      this.#dialogIsOpen = false;
     });
     pi.on("before_agent_start", (event) => {
       this.#submittingUntil = 0;
@@ -57,6 +62,7 @@ export class NewsDelivery {
 
   stop(): void {
     this.#stopped = true;
+    this.#stopWatching();
     clearTimeout(this.#retry);
   }
 
@@ -78,10 +84,11 @@ export class NewsDelivery {
     if (this.#crew.news !== "waking") await this.#crew.cancelAll("parent");
   }
 
-  /** An extension that loads before us can hold a prompt in a dialog before we have seen its `input` event. */
-  #mayBeSubmitting(): boolean {
-    if (performance.now() < this.#submittingUntil) return true;
-    return this.#dialogIsOpen && !this.#crew.children().some(({ activity }) => activity.state === "approval");
+  async #holdWakeUps(handling: Promise<InputEventResult>): Promise<void> {
+    this.#promptsInHandlers++;
+    const result = await handling.catch(() => undefined);
+    this.#promptsInHandlers--;
+    if (result?.action !== "handled") this.#submittingUntil = performance.now() + SUBMISSION_MS;
   }
 
   /** Looks again for as long as news is waiting, since a busy parent can turn idle without an event. */
@@ -89,7 +96,7 @@ export class NewsDelivery {
     if (this.#stopped || this.#retry || this.#crew.news !== "waking" || endsWithTheTurn(this.#ctx)) return;
     this.#retry = setTimeout(() => {
       this.#retry = undefined;
-      const isFree = this.#ctx.isIdle() && !this.#mayBeSubmitting();
+      const isFree = this.#ctx.isIdle() && this.#promptsInHandlers === 0 && performance.now() >= this.#submittingUntil;
       if (isFree && this.#crew.news === "waking") this.#pi.sendMessage(this.#take(), { triggerTurn: true });
       this.#wakeSoon(RETRY_MS);
     }, delayMs);

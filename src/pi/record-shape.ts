@@ -70,6 +70,7 @@ const result = both(
     artifacts,
     reviewed: both({ name, commit: text, changed: paths }, { saved: Type.Object({ run: count, commit: text }) }),
     stash: text,
+    keptMessages: count,
   },
 );
 
@@ -78,12 +79,15 @@ const facts = some({
   budgetMinutes: count,
   setUp: flag,
   question: Type.Union([text, Type.Null()]),
+  checkedCommit: Type.String({ pattern: "^[0-9a-f]{40,64}$" }),
 });
 
 const record = Compile(
   Type.Union([
     variant("admitted", { name, project: Type.String({ pattern: "^--[^/\\\\]*--$" }), charter, budgetMinutes: count }),
     variant("changed", { name, facts }),
+    variant("mailed", { name, text }),
+    variant("emptied", { name }),
     variant("said", { name, message: Type.Object({ name, run: count, text, important: flag }) }),
     variant("ended", { name, result, workedMs: amount }, { checkedTree: text, examinedTree: text }),
     variant("amended", { name, result }),

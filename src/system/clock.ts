@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 
 export type Clock = {
-  /** Milliseconds from an arbitrary start. It stands still while the machine sleeps. */
+  /** Milliseconds from an arbitrary start. While the machine sleeps it stands still on Linux, but not on macOS. */
   now(): number;
   /** Rejects when the signal aborts. */
   sleep(ms: number, signal: AbortSignal): Promise<void>;

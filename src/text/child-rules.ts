@@ -2,7 +2,7 @@
 
 type Worktree = { path: string; checkout: string; missingDependencies: string[] };
 
-export type Briefing = {
+type Briefing = {
   name: string;
   role: string;
   budgetMinutes: number;

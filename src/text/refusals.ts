@@ -36,3 +36,8 @@ export function setupFailed(
   const how = end.exitCode === null ? "did not finish" : `exited with code ${end.exitCode}`;
   return `The agent's setup command ${quoted(command)} ${end.blocked ? "was blocked" : how}, so the child did not start. send_agent runs it again.\n${end.output}`;
 }
+
+export function checkLost(undonePatch: string | undefined): string {
+  const undone = undonePatch ? ` What changed after it began was undone, and is kept in ${undonePatch}` : "";
+  return `Pi ended during the check.${undone}`;
+}

@@ -33,6 +33,11 @@ export function resultText(result: Result): string {
     ...(result.droppedMessages
       ? [`It never received ${result.droppedMessages} of your messages. Send again what still matters.`]
       : []),
+    ...(result.keptMessages
+      ? [
+          `Pi closed before it received ${result.keptMessages} of your messages. It gets them with your next send_agent.`,
+        ]
+      : []),
     text ? fenced(text) : "It wrote no text.",
     ...(result.truncated ? [`Its text is cut. All of it is in ${printablePath(result.outputPath)}`] : []),
     ...(artifacts ? artifactLines(result, artifacts) : []),

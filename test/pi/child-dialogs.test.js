@@ -68,7 +68,7 @@ test.serial("stopping a child closes its prompt, or takes it out of the line", a
   t.like(await runs[2], { results: ["ran\n"] });
 });
 
-test.serial("an editor, which Pi cannot close, holds the line but not the stop", async (t) => {
+test.serial("an editor that an RPC client still shows holds neither the stop nor the line", async (t) => {
   const { open, shown, nth } = await withScreen(t, ({ ui }, command) => ui.editor("Edit it", command));
   const [stopped, next] = [await open(), await open({ name: "next" })];
   const first = stopped.does(bash("echo one"));
@@ -77,9 +77,8 @@ test.serial("an editor, which Pi cannot close, holds the line but not the stop",
   await asking(next);
   stopped.stop.abort();
   t.like(await first, { kind: "stopped", results: ["Operation aborted"] });
-  t.is(shown.length, 1);
-  shown[0].answer("a late answer");
   t.like(await nth(1), { kind: "editor", title: "[next] Edit it" });
+  shown[0].answer("a late answer");
   shown[1].answer("yes");
   t.like(await second, { results: ["two\n"] });
 });

@@ -1,7 +1,7 @@
 // Children of the whole extension, in a `pi` process.
 import test from "ava";
 import { listProcesses } from "../../src/system/process-list.ts";
-import { aHome, bash, call, SESSION_COMMANDS, startPi, write } from "../support/pi.js";
+import { aHome, bash, call, held, SESSION_COMMANDS, startPi, write } from "../support/pi.js";
 import { aRepo } from "../support/repos.js";
 import { startTui } from "../support/tmux.js";
 
@@ -104,4 +104,25 @@ test("in the TUI, a policy's own component shows under the child's name and take
   await tui.see(/\[api\] *\nAllow ls\?/, "Waiting for your approval");
   await tui.press("n");
   t.truthy(await model.requested(({ latest }) => latest[0] === "Pressed n"));
+});
+
+test("in the TUI, the editor of a child that is stopped closes, and the next child's takes the keys", async (t) => {
+  const policy = `export default (pi) => pi.on("tool_call", async ({ toolName, input }, { ui }) => {
+    if (toolName === "ls") return { block: true, reason: "Wrote " + (await ui.editor("Why " + input.path + "?", "be")) };
+  });`;
+  const { tui, model } = await startTui(t, { files: { "extensions/policy.js": policy } });
+  const tasks = ["first", "second"].map((name) => ({ agent: "scout", name, task: `Task of ${name}` }));
+  const [second, cancel] = [held(call("ls", { path: "two" })), held(call("cancel_agent", { name: "first" }))];
+  model.parent(call("spawn_agent", { tasks, background: true }), cancel);
+  model.child("Task of first", call("ls", { path: "one" }));
+  model.child("Task of second", second);
+  await tui.submit("Go");
+  await tui.see("[first]", "Why one?");
+  second.release();
+  cancel.release();
+  await tui.see("[second]", "Why two?");
+  await tui.submit("cause");
+  t.truthy(await model.requested(({ latest }) => latest[0] === "Wrote because"));
+  await tui.submit("Back at the prompt");
+  t.truthy(await model.requested(({ from, latest }) => from === "parent" && latest.includes("Back at the prompt")));
 });

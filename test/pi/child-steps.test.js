@@ -172,7 +172,7 @@ test.serial("a tool that ignores its signal delays a stop by five seconds and no
   const recorded = child.watch.sessionManager().getEntries().length;
   finish();
   const next = await open({ conversation: child.conversation });
-  t.is(next.watch.sessionManager().getEntries().length, recorded);
+  t.like(next.watch.sessionManager().getEntries().slice(recorded), { length: 1, 0: { customType: "crews-run-start" } });
   t.like(await next.does("Again."), { kind: "settled" });
   t.is(model.requests.length, 2);
 });

@@ -107,3 +107,31 @@ test.serial("a quiet disposal lets them through, to a session that is empty and 
   t.deepEqual(session.messages, []);
   t.deepEqual(files(), recorded);
 });
+
+test.serial("usage is counted as /session counts it", async (t) => {
+  const { session, model } = await aParent(t, { settings: { compaction: { keepRecentTokens: 1 } } });
+  await session.prompt("One");
+  await session.prompt("Two");
+  model.summary("A summary.");
+  await session.compact();
+  const { usage } = session.sessionManager.getEntries().find(({ message }) => message?.usage).message;
+  session.sessionManager.appendUsage("warming", "scripted", "main", usage);
+  session.sessionManager.appendMessage({ role: "toolResult", toolCallId: "", toolName: "", content: [], usage });
+  const { tokens, cost } = session.getSessionStats();
+  t.true(tokens.total >= 5 * 110);
+  t.deepEqual(facts.usageOf(session.sessionManager.getEntries()), { tokens, cost });
+});
+
+test.serial("a watcher of prompts learns whose each is, and when its input handlers have ended", async (t) => {
+  const order = [];
+  const inline = (pi) => pi.on("input", () => void order.push("handler"));
+  const { session } = await aParent(t, { inline });
+  const stop = facts.watchPrompts(({ sessionManager }, handling) => {
+    t.is(sessionManager, session.sessionManager);
+    handling.then(({ action }) => order.push(action));
+  });
+  await session.prompt("Watched");
+  stop();
+  await session.prompt("Not watched");
+  t.deepEqual(order, ["handler", "continue", "handler"]);
+});

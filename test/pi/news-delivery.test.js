@@ -15,9 +15,16 @@ const FILES = {
     } });
     pi.on("turn_end", ({ entries }) => ({ entries: [...entries, { type: "custom", customType: "probe" }] }));
   };`,
-  "extensions/asks-first.ts": `export default (pi) => pi.on("input", async ({ text }, ctx) => {
-    if (text === "Ask about this prompt.") await ctx.ui.confirm("Go on?", "");
-  });`,
+  "extensions/holds-first.ts": `export default (pi) => {
+    const released = Promise.withResolvers();
+    pi.registerCommand("release-first", { handler: async () => released.resolve() });
+    pi.on("input", async ({ text }, ctx) => {
+      if (text === "Ask about this prompt.") await ctx.ui.confirm("Go on?", "");
+      if (text !== "Be slow with this prompt.") return;
+      ctx.ui.notify("Held.");
+      await released.promise;
+    });
+  };`,
   "holds-later.ts": `export default (pi) => {
     const released = Promise.withResolvers();
     pi.registerCommand("release", { handler: async () => released.resolve() });
@@ -149,6 +156,7 @@ test("a result waits for a compaction to end, and for the user's prompt to get i
 
   const holds = {
     "Hold this prompt.": () => pi.nextNotice().then(() => () => pi.command("/release")),
+    "Be slow with this prompt.": () => pi.nextNotice().then(() => () => pi.command("/release-first")),
     "Ask about this prompt.": () => pi.nextDialog().then((dialog) => () => dialog.answer(true)),
   };
   for (const [index, [message, hold]] of Object.entries(holds).entries()) {

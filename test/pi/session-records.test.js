@@ -1,7 +1,9 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import test from "ava";
-import { call, held, SESSION_COMMANDS, startPi, write } from "../support/pi.js";
+import { RpcPi } from "../../scripts/scripted/rpc.ts";
+import { aHome, call, held, SESSION_COMMANDS, startPi, write } from "../support/pi.js";
 import { aRepo, WorkTree } from "../support/repos.js";
 
 const task = (agent, name) => ({ agent, name, task: `Task of ${name}` });
@@ -25,10 +27,16 @@ for (const ending of ["quitting", "a crash", "a reload"]) {
     const stuck = held();
     model.child("Task of done", "Finished in time.");
     model.child("Task of asker", call("ask_parent", { question: "Which one?" }));
-    model.child("Task of busy", write("half.txt", "half\n"), call("notify_parent", { message: "Halfway." }), stuck);
+    model.child(
+      "Task of busy",
+      write("half.txt", "half\n"),
+      ["Half done.", call("notify_parent", { message: "Halfway." })],
+      stuck,
+    );
     await first.call("spawn_agent", { tasks: [task("scout", "done"), task("scout", "asker")] });
     await first.call("spawn_agent", { tasks: [task("worker", "busy"), task("worker", "queued")], background: true });
     await stuck.reached;
+    await first.call("send_agent", { name: "queued", message: "Be brief." });
 
     const requests = model.requests.length;
     if (ending === "a reload") await first.command("/reload-now");
@@ -47,6 +55,15 @@ for (const ending of ["quitting", "a crash", "a reload"]) {
       news.flatMap((batch) => batch.messages.map(({ text }) => text)),
       ["Halfway."],
     );
+    t.deepEqual(
+      results.map(({ text, usage }) => [text, usage.tokens.total, usage.cost.toFixed(3)]),
+      [
+        ["", 110, "0.002"],
+        ["Half done.", 220, "0.004"],
+        ["", 0, "0.000"],
+      ],
+    );
+    t.like(results, [{ keptMessages: undefined }, { keptMessages: undefined }, { keptMessages: 1 }]);
     t.regex(results[0].error.message, /Which one\?/);
     t.is(repo.git("show", `${results[1].artifacts.ref}:half.txt`), "half");
     t.regex(readFileSync(results[1].artifacts.patchPath, "utf8"), /\+half/);
@@ -68,6 +85,7 @@ for (const ending of ["quitting", "a crash", "a reload"]) {
       run: 2,
       artifacts: { changed: { paths: ["late.txt"] } },
     });
+    t.deepEqual(model.childRequests("Task of queued")[0].latest, ["Task of queued\n\nBe brief.\n\nGo on."]);
     t.like(
       (await roster(pi)).map(({ name, work }) => [name, work]),
       [
@@ -98,6 +116,8 @@ test("children stay through /tree, and stay behind in a clone or a new session",
   t.is(owners(), 0);
   t.true((await pi.entries()).some(({ customType }) => customType === "crews-record"));
   t.regex((await pi.call("send_agent", { name: "a", message: "x" })).text, /^CHILD_NOT_FOUND: .*not in this session/);
+  const targeting = await pi.call("spawn_agent", { tasks: [{ ...task("scout", "b"), target: "a" }] });
+  t.regex(targeting.text, /^WORKSPACE_UNAVAILABLE: .*not in this session/);
   const again = (await pi.call("spawn_agent", { tasks: [task("scout", "a")] })).details.results[0];
   t.true(again.outputPath.includes((await pi.state()).sessionId) && again.outputPath !== outputPath);
 
@@ -208,4 +228,53 @@ test("a session folder that cannot be written refuses the first spawn", async (t
     t.regex((await pi.call("spawn_agent", { tasks: [task(agent, "a")] })).text, /^WORKSPACE_UNAVAILABLE: .*crews/);
   }
   t.deepEqual([repo.refs(), repo.worktrees()], [["refs/heads/main"], []]);
+});
+
+test("a later run that a crash cut short counts only its own text and cost, also toward maxCost", async (t) => {
+  const { model, home, pi: first } = await startPi(t);
+  const stuck = held();
+  model.child("Task of a", "First answer.", call("ls"), stuck);
+  await first.call("spawn_agent", { tasks: [task("scout", "a")] });
+  await first.call("send_agent", { name: "a", message: "More." });
+  await stuck.reached;
+
+  home.write({ "crews.yml": "maxCost: 0.003" });
+  const pi = await home.reopen(first, { crash: true });
+  t.regex((await pi.call("spawn_agent", { tasks: [task("scout", "b")] })).text, /^LIMIT_EXCEEDED: .*cost \$0\.0040/);
+  t.like((await pi.news())[0].details.results, [{ run: 2, text: "", usage: { tokens: { total: 110 } } }]);
+});
+
+/** Root may write anywhere, so its Pi runs without that right. */
+function boundByFileModes(t, home, args = []) {
+  if (process.getuid() !== 0) return home.rpc({ args });
+  const launch = home.launch({ args: ["--mode", "rpc", ...args] });
+  const bound = ["--bounding-set=-dac_override", "--inh-caps=-dac_override", launch.command, ...launch.args];
+  const pi = new RpcPi({ ...launch, command: "setpriv", args: bound }, home.model);
+  t.teardown(() => pi.quit());
+  return pi;
+}
+
+test("in a read-only project a shared child works and is restored, and a worker is refused", async (t) => {
+  const repo = aRepo(t);
+  const home = await aHome(t, { cwd: repo.path });
+  const chmod = (mode, path) => execFileSync("chmod", ["-R", mode, path]);
+  chmod("a-w", repo.path);
+  t.teardown(() => [repo.path, home.agentDir].map((path) => chmod("u+w", path)));
+  home.model.child("Task of s", call("read", { path: "README.md" }), ({ latest }) => latest[0]);
+
+  const first = boundByFileModes(t, home);
+  const { results } = (await first.call("spawn_agent", { tasks: [task("scout", "s")] })).details;
+  t.like(results, [{ status: "completed", text: "# Project\n" }]);
+  const refused = await first.call("spawn_agent", { tasks: [task("scout", "t"), task("worker", "w")] });
+  t.regex(refused.text, /^WORKSPACE_UNAVAILABLE: .*permission/is);
+  const sessionFolder = join(results[0].outputPath, "../../../..");
+  const { sessionFile } = await first.state();
+  await first.quit();
+  t.deepEqual(readdirSync(sessionFolder), ["s"]);
+
+  // A session whose own folder cannot be written is still opened, with a warning.
+  chmod("a-w", sessionFolder);
+  const pi = boundByFileModes(t, home, ["--session", sessionFile]);
+  t.true((await pi.nextNotice()).includes(sessionFolder));
+  t.like(await roster(pi), { length: 1, 0: { name: "s", state: "completed" } });
 });

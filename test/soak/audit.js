@@ -19,8 +19,9 @@ export function audit(driver, sessionFile, repo) {
     const own = (kind) => news[kind].filter((item) => item.name === name);
     const results = own("results");
     const runs = results.map(({ run }) => run).toSorted((one, other) => one - other);
-    // A stop can drop the message that would have started one more run. The result before it then says so.
-    const forgone = runs.length === child.runs - 1 && results.at(-1)?.droppedMessages ? 1 : 0;
+    // A stop can drop, and a reload keep back, the message that would have started one more run. The result before it then says so.
+    const { droppedMessages: droppedLast, keptMessages: kept = 0 } = results.at(-1) ?? {};
+    const forgone = runs.length === child.runs - 1 && (droppedLast || kept) ? 1 : 0;
     const promised = Array.from({ length: child.runs - forgone }, (_, index) => index + 1);
     expect(String(runs) === String(promised), `results came for runs [${runs}], not [${promised}]`);
     if (results.length === 0) continue;
@@ -43,7 +44,10 @@ export function audit(driver, sessionFile, repo) {
     const missing = arrivals.filter((times) => times === 0).length;
     const dropped = results.reduce((sum, { droppedMessages = 0 }) => sum + droppedMessages, 0);
     expect(Math.max(0, ...arrivals) <= 1, `its messages arrived [${arrivals}] times`);
-    expect(missing === dropped, `${missing} messages never arrived, and its results own up to ${dropped}`);
+    expect(
+      missing === dropped + kept,
+      `${missing} messages never arrived, and its results own up to ${dropped + kept}`,
+    );
     count("messages dropped by a stop", dropped);
 
     count("files written", did.wrote.length);

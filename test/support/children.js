@@ -76,7 +76,7 @@ export async function aParent(t, { ui, inline, saved = true, trusted = false, cl
   const sessionManager = saved ? SessionManager.create(cwd) : SessionManager.inMemory(cwd);
   const { session } = await createAgentSession({ cwd, agentDir, settingsManager, resourceLoader, sessionManager });
   const runner = session.extensionRunner;
-  await session.bindExtensions(ui ? { mode: "tui", uiContext: { ...runner.getUIContext(), ...ui } } : {});
+  await session.bindExtensions(ui ? { mode: "rpc", uiContext: { ...runner.getUIContext(), ...ui } } : {});
   t.teardown(() => runner.emit({ type: "session_shutdown", reason: "quit" }).then(() => session.dispose()));
 
   const newHost = () => createChildHost(pi, () => runner.createContext(), { projectTrusted: trusted, clock });
@@ -90,6 +90,7 @@ export async function aParent(t, { ui, inline, saved = true, trusted = false, cl
   async function open({ hooks, signal = NEVER, inWorktree, name = `child-${++opened}`, ...given } = {}) {
     const spec = {
       name,
+      run: 1,
       model: { provider: "scripted", id: "main" },
       thinkingLevel: "off",
       tools: given.tools ?? inheritedTools(pi),
