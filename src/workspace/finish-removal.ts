@@ -10,7 +10,7 @@ import { reached } from "../system/steps.ts";
 import { describePath } from "./ignored.ts";
 import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "./places.ts";
 import { reconnectSubmodules } from "./salvage-submodules.ts";
-import { deleteInBackground } from "./trash.ts";
+import { deleteInBackground, makeWritable } from "./trash.ts";
 import { type WorktreeRecord, writeRecord } from "./worktree-record.ts";
 
 /** The steps after git has let go of a worktree. Each can be run again. */
@@ -24,6 +24,7 @@ export async function finishRemoval(
   for (const path of record.leftovers ?? []) {
     if (!exists(onDisk(aside, path))) continue;
     await mkdir(onDisk(folder, parentOf(path)), { recursive: true });
+    for (const touched of [parentOf(path), path]) makeWritable(aside, touched);
     await rename(onDisk(aside, path), onDisk(folder, path));
     reached("removal:left-over");
   }

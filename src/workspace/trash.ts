@@ -14,13 +14,18 @@ async function deleteEach(root: string, paths: GitPath[], whole: boolean, backgr
   await spread(deleteJob, { root, list: packPaths(paths), whole }, plan);
 }
 
+/** Tools such as Go leave read-only folders, which only root could empty or move. */
+export function makeWritable(root: string, folder: GitPath): void {
+  const path = onDisk(root, folder);
+  const { mode } = statOf(path);
+  if (isFolder(mode) && (mode & 0o700) !== 0o700) chmodSync(path, mode | 0o700);
+}
+
 /** Deletes a folder that holds nothing of value, on all cores. */
 export async function deleteFolder(root: string, { background = false } = {}): Promise<void> {
   if (!isFolder(statOf(root).mode)) return;
-  // Tools such as Go leave read-only folders, which only root could empty.
   const enter = (folder: GitPath): boolean => {
-    const path = onDisk(root, folder);
-    if ((statOf(path).mode & 0o700) !== 0o700) chmodSync(path, 0o700);
+    makeWritable(root, folder);
     return true;
   };
   const levels = [[TOP]];

@@ -73,6 +73,14 @@ export const UNSAVED = {
       return files("a.txt");
     },
   },
+  "an edit that the index calls clean": {
+    before: (_t, repo) => repo.write({ ".git/info/attributes": "a.txt filter=liar\n" }),
+    act(worker) {
+      utimesSync(worker.write({ "a.txt": "bbbb\n" }).at("a.txt"), 1, 1);
+      worker.git("-c", "filter.liar.clean=tr b a", "add", "a.txt");
+      return files("a.txt");
+    },
+  },
   "an edit hidden by assume-unchanged": hiddenBy("--assume-unchanged"),
   "an edit hidden by skip-worktree": hiddenBy("--skip-worktree"),
   "an edit to a tracked file that an ignore rule matches": {
@@ -109,6 +117,14 @@ export const UNSAVED = {
     act(worker) {
       const blob = worker.gitBytes(["hash-object", "-w", "--stdin"], { input: "theirs\n" }).toString().trim();
       const input = `0 ${"0".repeat(blob.length)}\ta.txt\n100644 ${blob} 3\ta.txt\n`;
+      worker.gitBytes(["update-index", "--index-info"], { input });
+      return staged("a.txt");
+    },
+  },
+  "a conflict in which our side is the base's": {
+    act(worker) {
+      const [ours, theirs] = ["HEAD:a.txt", "HEAD:src/b.txt"].map((name) => worker.git("rev-parse", name));
+      const input = `0 ${ours}\ta.txt\n100644 ${ours} 2\ta.txt\n100644 ${theirs} 3\ta.txt\n`;
       worker.gitBytes(["update-index", "--index-info"], { input });
       return staged("a.txt");
     },

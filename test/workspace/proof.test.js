@@ -151,6 +151,14 @@ test("without a record, the refs tell the base and the results, and the patch is
   t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind: "patch-incomplete", run: 1 }]);
 });
 
+test("without a record, commits that the child made need their bundle", async (t) => {
+  const { worker } = await aFinishedWorker(t);
+  worker.commit();
+  await worker.capture(2);
+  for (const file of [worktreeRecordPath(worker.place), bundlePath(worker.place, 2)]) rmSync(file);
+  t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind: "patch-incomplete", run: 2 }]);
+});
+
 test("without a record or a ref, a worktree can go only while its HEAD has never moved", async (t) => {
   const repo = aRepo(t, PROJECT);
   const worker = await aWorker(t, repo);
