@@ -12,7 +12,7 @@ import { ignoredWork } from "./ignored.ts";
 import { asideFolder, type Place, worktreePath } from "./places.ts";
 import { type Proof, prove } from "./proof.ts";
 import { recoverWorktree, undoRemoval } from "./recovery.ts";
-import { findGitDir, notOurs, unregister, withWorktreeList } from "./registration.ts";
+import { findGitDir, unregister, withWorktreeList } from "./registration.ts";
 import { findRemains, type Remains, requireOurs, stampOfGitDir } from "./removal-subject.ts";
 import { salvage } from "./salvage.ts";
 import { checkResultFiles, flushResultFiles, rewriteResultFiles } from "./saved-results.ts";
@@ -106,7 +106,6 @@ export async function removeWorktree(place: Place, options: RemovalOptions, effo
 async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[] } | { leftovers: GitPath[] }> {
   const { checkout, worktree, record, proof } = verdict;
   const gitDir = await findGitDir(checkout, place, record.registration);
-  if (gitDir !== worktree?.gitDir) throw notOurs(place);
   requireOurs(place, worktreePath(place), gitDir);
   await writeRecord(place, { ...record, state: "removing" });
   reached("removal:begun");

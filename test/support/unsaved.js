@@ -58,6 +58,7 @@ const stopping = (operation, ...commands) => ({
 export const UNSAVED = {
   "a new file": writing({ "src/deep/new.txt": "x\n" }),
   "a new empty file": writing({ empty: "" }),
+  "an edit to a captured file": writing({ "work.txt": "edited later\n" }),
   "a deleted file": writing({ "src/b.txt": null }),
   "a link with a new target": writing({ shortcut: link("src") }),
   "a link that became a file with the same bytes": writing({ shortcut: "a.txt" }),

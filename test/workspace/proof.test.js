@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync, truncateSync, utimesSync, writeFileSy
 import test from "ava";
 import { addSubmodule } from "../../native-checks/support/kinds.js";
 import { baseRef, bundlePath, worktreeRecordPath } from "../../src/workspace/places.ts";
-import { aWorker, NO_TRACES, tracesOf } from "../support/engine.js";
+import { aWorker, listed, NO_TRACES, tracesOf } from "../support/engine.js";
 import { gitIsAtLeast } from "../support/gits-answers.js";
 import { aRepo, WorkTree } from "../support/repos.js";
 import { PROJECT, UNSAVED } from "../support/unsaved.js";
@@ -196,6 +196,6 @@ test("a result that lost its ref, its objects and its patch no longer counts as 
   repo.git("update-ref", "-d", result.ref);
   repo.git("gc", "--quiet", "--prune=now");
   rmSync(result.patchPath);
-  t.not((await worker.remove()).outcome, "removed");
+  t.deepEqual((await worker.remove()).reasons, [{ kind: "changed-files", paths: listed("work.txt") }]);
   t.is(worker.read("work.txt"), "captured\n");
 });

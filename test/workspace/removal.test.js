@@ -117,13 +117,13 @@ test.serial("a file that is written into an ignored folder after the proof still
   t.is(worker.leftovers.read("out/late.md"), "late\n");
 });
 
-for (const step of ["removal:renamed", "removal:confirmed"]) {
+for (const [step, outcome] of Object.entries({ "removal:renamed": "kept", "removal:confirmed": "refused" })) {
   test.serial(
     `a writer that makes the folder again at ${step} loses nothing, and neither does the child`,
     async (t) => {
       const { worker } = await aFinishedWorker(t);
       atStep(t, step, () => worker.write({ "src/work.txt": "late\n" }));
-      t.not((await worker.remove()).outcome, "removed");
+      t.like(await worker.remove(), { outcome });
       t.is(worker.read("src/work.txt"), "captured\n");
       t.true(Object.values(worker.files()).includes('file "late\\n"'));
       t.like(await worker.remove(), { outcome: "kept", reasons: [{ kind: "changed-files" }] });
@@ -190,14 +190,21 @@ test("when the folder was deleted by hand, the refs go, unless the index holds s
   t.deepEqual(tracesOf(repo, worker.place), NO_TRACES);
 });
 
-function swapForLink(t, worker) {
+test.serial("a folder that was missing during the proof and comes back is kept", async (t) => {
+  const { worker } = await aFinishedWorker(t);
   const elsewhere = join(tempFolder(t), "moved");
-  renameSync(worker.path, elsewhere);
-  symlinkSync(elsewhere, worker.path);
-}
+  renameSync(worker.write({ "stray.txt": "x\n" }).path, elsewhere);
+  atStep(t, "removal:proved", () => renameSync(elsewhere, worker.path));
+  t.like(await worker.remove(), { reasons: [{ kind: "changed-during-removal" }] });
+  t.true(worker.has("stray.txt"));
+});
 
 const NOT_OURS = {
-  "a link to the worktree": swapForLink,
+  "a link to the worktree"(t, worker) {
+    const elsewhere = join(tempFolder(t), "moved");
+    renameSync(worker.path, elsewhere);
+    symlinkSync(elsewhere, worker.path);
+  },
   "a plain folder": (_t, worker) => worker.write({ ".git": null }),
   "a repository of its own": (_t, worker) => initRepo(worker.write({ ".git": null }).path, {}),
   "a folder that points to another worktree's entry"(t, worker, repo) {
@@ -209,23 +216,20 @@ const NOT_OURS = {
 };
 
 for (const [name, spoil] of Object.entries(NOT_OURS)) {
-  test(`${name} is refused by name, even with salvage`, async (t) => {
+  test.serial(`${name} is refused by name, also with salvage and when it appears after the proof`, async (t) => {
     const { repo, worker } = await aFinishedWorker(t);
-    spoil(t, worker, repo);
-    const before = [worker.files(), tracesOf(repo, worker.place)];
-    const { failure } = await worker.remove({ salvage: true });
-    t.is(failure?.code, "WORKSPACE_UNAVAILABLE");
-    t.true(failure.message.includes(worker.path), failure.message);
+    let before;
+    atStep(t, "removal:proved", () => {
+      spoil(t, worker, repo);
+      before = [worker.files(), tracesOf(repo, worker.place)];
+    });
+    for (const { failure } of [await worker.remove(), await worker.judge(), await worker.remove({ salvage: true })]) {
+      t.is(failure?.code, "WORKSPACE_UNAVAILABLE");
+      t.true(failure.message.includes(worker.path), failure.message);
+    }
     t.deepEqual([worker.files(), tracesOf(repo, worker.place)], before);
   });
 }
-
-test.serial("a folder that is swapped for a link after the proof is refused", async (t) => {
-  const { worker } = await aFinishedWorker(t);
-  atStep(t, "removal:proved", () => swapForLink(t, worker));
-  t.like(await worker.remove(), { outcome: "refused", failure: { code: "WORKSPACE_UNAVAILABLE" } });
-  t.is(worker.read("src/work.txt"), "captured\n");
-});
 
 test("a copy of the project cannot remove the original's worktree, and a moved project can", async (t) => {
   const { repo, worker } = await aFinishedWorker(t);
