@@ -2,6 +2,7 @@
 import { execFile } from "node:child_process";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
+import { shellWord } from "../../src/text/lists.ts";
 import type { Launch } from "./rpc.ts";
 
 const run = promisify(execFile);
@@ -94,6 +95,11 @@ export class TmuxPi {
     return this.#tmux("capture-pane", "-p", ...(colours ? ["-e", "-N"] : []));
   }
 
+  /** From now on, every byte that Pi writes to the terminal is added to `file`. */
+  async record(file: string): Promise<void> {
+    await this.#tmux("pipe-pane", `cat >> ${shellWord(file)}`);
+  }
+
   title(): Promise<string> {
     return this.#tmux("display-message", "-p", "#{pane_title}");
   }
@@ -103,11 +109,19 @@ export class TmuxPi {
   }
 
   /** Resolves with the first screen that shows all of them. */
-  async see(...sights: Sight[]): Promise<string> {
+  see(...sights: Sight[]): Promise<string> {
+    return this.#watch(sights, false);
+  }
+
+  seeInColour(...sights: Sight[]): Promise<string> {
+    return this.#watch(sights, true);
+  }
+
+  async #watch(sights: Sight[], colours: boolean): Promise<string> {
     const deadline = Date.now() + PATIENCE_MS;
     for (let pause = 15; ; pause = Math.min(pause * 1.5, 250)) {
       await setTimeout(pause);
-      const screen = await this.screen();
+      const screen = await this.screen({ colours });
       if (sights.every((sight) => shows(screen, sight))) return screen;
       if (Date.now() > deadline) throw new Error(`Never saw ${sights.join(" and ")} on:\n${screen}`);
     }

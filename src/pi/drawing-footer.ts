@@ -1,4 +1,6 @@
 // Pi's footer for a child. The component wants a live session, so it gets a stand-in with the parts that it reads.
+import { homedir } from "node:os";
+import { sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import {
   type AgentSession,
@@ -12,7 +14,7 @@ import {
   type SessionManager,
   sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
-import type { Component } from "@earendil-works/pi-tui";
+import { type Component, visibleWidth } from "@earendil-works/pi-tui";
 import { printableLine, printablePath } from "../text/terminal.ts";
 
 type FooterSource = {
@@ -30,6 +32,7 @@ export function childFooter({ sessionManager, inherited, registry, autoCompact, 
   const model = chosen && registry.find(chosen.provider, chosen.modelId);
   const shown = model ?? (chosen && ({ provider: chosen.provider, id: printableLine(chosen.modelId) } as Model<Api>));
   const thinkingLevel = entries.findLast((entry) => entry.type === "thinking_level_change")?.thinkingLevel;
+  let roomForFolder = 0;
   const standIn = {
     state: { model: shown, thinkingLevel },
     model: shown,
@@ -38,7 +41,7 @@ export function childFooter({ sessionManager, inherited, registry, autoCompact, 
       getEntryCount: () => sessionManager.getEntryCount(),
       getSessionId: () => sessionManager.getSessionId(),
       getLeafId: () => sessionManager.getLeafId(),
-      getCwd: () => printablePath(sessionManager.getCwd()),
+      getCwd: () => elided(printablePath(sessionManager.getCwd()), roomForFolder),
       getSessionName: () => undefined,
     },
     getContextUsage: () => model && contextUsage(sessionManager.getEntries(), model.contextWindow),
@@ -58,7 +61,26 @@ export function childFooter({ sessionManager, inherited, registry, autoCompact, 
     onBranchChange: () => () => {},
   });
   footer.setAutoCompactEnabled(autoCompact);
-  return footer;
+  return {
+    render(width) {
+      const name = branch();
+      roomForFolder = width - (name ? visibleWidth(` (${name})`) : 0);
+      return footer.render(width);
+    },
+    invalidate: () => footer.invalidate(),
+  };
+}
+
+/** Pi would cut a worktree's long path at its end, which names the child, and lose the branch with it. */
+function elided(folder: string, width: number): string {
+  // Pi shows the home folder as "~".
+  const home = folder.startsWith(homedir() + sep) ? homedir() : "";
+  const parts = folder.slice(home.length).split(sep);
+  for (const part of parts.slice(0, -2).toSorted((a, b) => b.length - a.length)) {
+    if (part.length <= 1 || visibleWidth((home && "~") + parts.join(sep)) <= width) break;
+    parts[parts.indexOf(part)] = "…";
+  }
+  return home + parts.join(sep);
 }
 
 /** What the last request counted, plus an estimate of what came after it. Unknown right after a compaction. */

@@ -6,19 +6,14 @@ import type { ConversationWatch } from "../pi/conversation.ts";
 import { displaySettings } from "../pi/drawing.ts";
 import { printableLine } from "../text/terminal.ts";
 import { ChildPane, type PaneSources } from "./child-pane.ts";
+import { drawFrame, titleLine } from "./frame.ts";
 import { hint, pressed } from "./keys.ts";
 import { spread, wrap } from "./layout.ts";
-import { scrollHints, titleLine } from "./pager.ts";
-import { drawFrame, type Screen, type Stage } from "./screen.ts";
+import { scrollHints } from "./pager.ts";
+import type { Screen, Stage } from "./screen.ts";
+import type { Selection } from "./selection.ts";
 import { hasEnded, statusText } from "./states.ts";
 import { Viewport } from "./viewport.ts";
-
-/** The panel's order and cursor, which this screen shares. */
-export type Selection = {
-  children(): ChildView[];
-  readonly name: string;
-  move(step: number): void;
-};
 
 type ConversationSources = PaneSources & {
   pi: Pick<ExtensionAPI, "getSettings">;
@@ -97,8 +92,7 @@ export class ConversationScreen implements Screen {
 
   #current(): { children: ChildView[]; index: number; child: ChildView } {
     const { selection } = this.#sources;
-    const children = selection.children();
-    const index = children.findIndex(({ name }) => name === selection.name);
+    const [children, index] = [selection.children(), selection.index];
     return { children, index, child: children[index] };
   }
 

@@ -1,6 +1,6 @@
 // One item of a child's conversation, on the component that Pi would use for it.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import {
   AssistantMessageComponent,
   CompactionSummaryMessageComponent,
@@ -11,18 +11,10 @@ import {
 import { Box, type Component, Container, Markdown, Spacer, Text, type TUI } from "@earendil-works/pi-tui";
 import { type ConversationWatch, PARENT_MESSAGE } from "../pi/conversation.ts";
 import type { Display } from "../pi/drawing.ts";
-import { printable } from "../text/terminal.ts";
+import { defused } from "./defuse.ts";
 
 export type Canvas = { tui: TUI; theme: Theme; display: Display; watch: ConversationWatch };
 export type View = Component & { setExpanded?(expanded: boolean): void };
-
-/** A copy in which every text is safe to print, since Pi's components and extensions' renderers print what they get. */
-export function defused<T>(value: T): T {
-  if (typeof value === "string") return printable(value) as T;
-  if (Array.isArray(value)) return value.map(defused) as T;
-  if (value === null || typeof value !== "object" || Object.getPrototypeOf(value) !== Object.prototype) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [printable(key), defused(item)])) as T;
-}
 
 export function assistantView({ display }: Canvas, message?: AssistantMessage): AssistantMessageComponent {
   const { hideThinking, markdownTheme, outputPad } = display;
@@ -35,7 +27,7 @@ export function messageView(canvas: Canvas, raw: AgentMessage): View {
   const message = defused(raw);
   // Only the parent can speak to a child.
   if (message.role === "user" || (message.role === "custom" && message.customType === PARENT_MESSAGE)) {
-    return parentView(canvas, textOf(message.content));
+    return parentView(canvas, contentText(message.content));
   }
   if (message.role === "custom" && message.display) {
     const renderer = canvas.watch.messageRenderer(message.customType);
@@ -46,10 +38,6 @@ export function messageView(canvas: Canvas, raw: AgentMessage): View {
     return Object.assign(afterGap(summary), { setExpanded: (expanded: boolean) => summary.setExpanded(expanded) });
   }
   return new Container();
-}
-
-function textOf(content: string | readonly { type: string; text?: string }[]): string {
-  return typeof content === "string" ? content : content.map((part) => part.text ?? "").join("\n");
 }
 
 function afterGap(component: Component): Container {
@@ -75,7 +63,7 @@ function wordsToParent(title: string, field: string): ToolRenderers {
       return new Text(`${theme.fg("toolTitle", theme.bold(title))}\n${typeof words === "string" ? words : ""}`, 0, 0);
     },
     renderResult: ({ content }, _options, theme, { isError }) =>
-      isError ? new Text(theme.fg("error", textOf(content)), 0, 0) : new Container(),
+      isError ? new Text(theme.fg("error", contentText(content)), 0, 0) : new Container(),
   };
 }
 

@@ -4,6 +4,7 @@ import type { FileChange } from "../contract/worktrees.ts";
 import { formatCost } from "../text/amounts.ts";
 import { printableLine, printablePath } from "../text/terminal.ts";
 import type { Card } from "./card.ts";
+import { plainOutput } from "./defuse.ts";
 import { column, widest } from "./layout.ts";
 import { checkText, dotted, ENDINGS, forecastText, type Look, UNDER_WAY } from "./states.ts";
 
@@ -61,7 +62,7 @@ function addArtifacts(card: Card, artifacts: Artifacts): void {
   if (setupChanged) card.paths("Changed by setup", setupChanged, "muted");
   if ("error" in sourceChanges) card.prose(`Your files were not compared: ${sourceChanges.error}`, 1, "warning");
   else card.paths("Changed in your files meanwhile", sourceChanges, "muted");
-  if (check && check.exitCode !== 0) card.prose(`$ ${check.command}\n${check.tail}`, 0);
+  if (check && check.exitCode !== 0) card.prose(`$ ${check.command}\n${plainOutput(check.tail)}`, 0);
   for (const { id, subject } of artifacts.commits) card.prose(`${id.slice(0, 7)} ${subject}`, 0, "muted");
   card.prose(`Patch: ${artifacts.patchPath}`, 0, "dim");
 }

@@ -1,10 +1,8 @@
 import { rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
-import { printableLine } from "../text/terminal.ts";
+import { drawFrame, type Frame, titleLine } from "./frame.ts";
 import { arrowsHint, hint, pressed } from "./keys.ts";
-import { drawFrame, type Frame, type Screen } from "./screen.ts";
+import type { Screen } from "./screen.ts";
 import { type Blocks, Viewport } from "./viewport.ts";
-
-export const titleLine = (theme: Theme, title: string): string => theme.fg("accent", theme.bold(printableLine(title)));
 
 export function scrollHints(theme: Theme, viewport: Viewport): { position: string[]; keys: string[] } {
   return {

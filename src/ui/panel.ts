@@ -7,11 +7,12 @@ import type { Crew } from "../crew/crew.ts";
 import { watchConversation } from "../pi/conversation.ts";
 import { editorHasFocus } from "../pi/drawing.ts";
 import { printable } from "../text/terminal.ts";
-import { ConversationScreen, type Selection } from "./conversation-screen.ts";
+import { ConversationScreen } from "./conversation-screen.ts";
 import { arrowsHint, hint, pressed } from "./keys.ts";
 import { clip, flow, windowStart } from "./layout.ts";
 import { byUrgency, childRows, summaryLine } from "./panel-rows.ts";
 import { showScreen } from "./screen.ts";
+import { Selection } from "./selection.ts";
 import { hasEnded } from "./states.ts";
 import type { Viewport } from "./viewport.ts";
 
@@ -33,33 +34,6 @@ export function startPanel(sources: Sources, ctx: ExtensionContext): () => void 
   return () => ctx.ui.setWidget(WIDGET, undefined);
 }
 
-/** The user's place in the panel. The order is fixed on entering, so that no row moves under the cursor. */
-class Cursor implements Selection {
-  name: string;
-  readonly #crew: Sources["crew"];
-  readonly #order: Set<string>;
-
-  constructor(crew: Sources["crew"]) {
-    this.#crew = crew;
-    this.#order = new Set(byUrgency(crew.children()).map(({ name }) => name));
-    [this.name] = this.#order;
-  }
-
-  children(): ChildView[] {
-    const byName = new Map(this.#crew.children().map((child) => [child.name, child]));
-    for (const name of byName.keys()) this.#order.add(name);
-    return [...this.#order].flatMap((name) => byName.get(name) ?? []);
-  }
-
-  get index(): number {
-    return this.children().findIndex(({ name }) => name === this.name);
-  }
-
-  move(step: number): void {
-    this.name = this.children()[this.index + step]?.name ?? this.name;
-  }
-}
-
 class Panel implements Component {
   readonly #sources: Sources;
   readonly #ctx: ExtensionContext;
@@ -67,7 +41,7 @@ class Panel implements Component {
   readonly #theme: Theme;
   readonly #unsubscribe: (() => void)[];
   readonly #viewports = new Map<string, Viewport>();
-  #cursor: Cursor | undefined;
+  #selection: Selection | undefined;
   #firstRow = 0;
   #opened: { screen: ConversationScreen; close(): void } | undefined;
   #ticker: NodeJS.Timeout | undefined;
@@ -93,10 +67,10 @@ class Panel implements Component {
     const children = crew.children();
     this.#tickWhile(children.some(({ activity }) => TIMED.includes(activity.state)));
     const dismissed = this.#noticeTyping(children);
-    if (!this.#opened && !this.#canEnter()) this.#cursor = undefined;
+    if (!this.#opened && !this.#canEnter()) this.#selection = undefined;
     const maxRows = Math.max(2, Math.floor(this.#tui.terminal.rows / 3));
     const summary = (...hints: string[]) => summaryLine(theme, children, crew.totalCost, hints, width);
-    if (this.#cursor) return [summary(), ...this.#drawList(this.#cursor, maxRows, width)];
+    if (this.#selection) return [summary(), ...this.#drawList(this.#selection, maxRows, width)];
 
     const unfinished = byUrgency(children.filter((child) => !hasEnded(child)));
     const promptIsOpen = !editorHasFocus(this.#tui);
@@ -117,14 +91,14 @@ class Panel implements Component {
     for (const unsubscribe of this.#unsubscribe) unsubscribe();
   }
 
-  #drawList(cursor: Cursor, maxRows: number, width: number): string[] {
-    const children = cursor.children();
-    this.#firstRow = windowStart(this.#firstRow, cursor.index, maxRows, children.length);
+  #drawList(selection: Selection, maxRows: number, width: number): string[] {
+    const children = selection.children();
+    this.#firstRow = windowStart(this.#firstRow, selection.index, maxRows, children.length);
     const shown = children.slice(this.#firstRow, this.#firstRow + maxRows);
     const position =
-      shown.length < children.length ? [this.#theme.fg("muted", `(${cursor.index + 1}/${children.length})`)] : [];
+      shown.length < children.length ? [this.#theme.fg("muted", `(${selection.index + 1}/${children.length})`)] : [];
     const hints = [...position, hint("confirm", "open"), hint("cancel", "back"), arrowsHint("pick")];
-    return [...childRows(this.#theme, shown, cursor.name, width), `  ${flow(hints, width - 2)[0]}`];
+    return [...childRows(this.#theme, shown, selection.name, width), `  ${flow(hints, width - 2)[0]}`];
   }
 
   /** Returns whether the user has typed since the last run ended. */
@@ -163,17 +137,17 @@ class Panel implements Component {
     }
     // Typing can come and go between two frames.
     this.#noticeTyping(this.#sources.crew.children());
-    const cursor = this.#cursor;
+    const selection = this.#selection;
     if (!this.#canEnter()) return this.#leave(false);
-    if (!cursor) {
+    if (!selection) {
       if (!pressed(data, "down") || this.#sources.crew.children().length === 0) return false;
-      this.#cursor = new Cursor(this.#sources.crew);
+      this.#selection = new Selection(this.#sources.crew);
       // Finished workers come into view, and the user's files may have changed since their forecasts.
       this.#sources.crew.refreshForecasts();
-    } else if (pressed(data, "cancel") || (pressed(data, "up") && cursor.index === 0)) return this.#leave(true);
-    else if (pressed(data, "up")) cursor.move(-1);
-    else if (pressed(data, "down")) cursor.move(1);
-    else if (pressed(data, "confirm")) this.#open(cursor).catch((error) => this.#report(error));
+    } else if (pressed(data, "cancel") || (pressed(data, "up") && selection.index === 0)) return this.#leave(true);
+    else if (pressed(data, "up")) selection.move(-1);
+    else if (pressed(data, "down")) selection.move(1);
+    else if (pressed(data, "confirm")) this.#open(selection).catch((error) => this.#report(error));
     // The terminal's own reports are not keys.
     else return parseKey(data) === undefined ? false : this.#leave(false);
     this.#tui.requestRender();
@@ -181,12 +155,12 @@ class Panel implements Component {
   }
 
   #leave(keyIsTaken: boolean): boolean {
-    if (this.#cursor) this.#tui.requestRender();
-    this.#cursor = undefined;
+    if (this.#selection) this.#tui.requestRender();
+    this.#selection = undefined;
     return keyIsTaken;
   }
 
-  async #open(selection: Cursor): Promise<void> {
+  async #open(selection: Selection): Promise<void> {
     const { pi, crew } = this.#sources;
     const { ui, modelRegistry: registry } = this.#ctx;
     const end = await showScreen(ui, (stage) => {

@@ -1,4 +1,5 @@
 // The parent's tool calls, their results and the crew's news in the chat. Loaded at start-up, so it imports little.
+import { contentText } from "@earendil-works/pi-ai";
 import type { MessageRenderer, ToolRenderers } from "@earendil-works/pi-coding-agent";
 import { Box } from "@earendil-works/pi-tui";
 import type { Applied, Cancelled, News, Pending, Report, Sent } from "../contract/results.ts";
@@ -55,7 +56,7 @@ function renderers<Details>(
     },
     renderResult({ content, details }, { expanded, isPartial }, theme, { isError }) {
       return Card.of(theme, expanded, (card) => {
-        if (isError) card.prose(content.map((part) => (part.type === "text" ? part.text : "")).join("\n"), 8, "error");
+        if (isError) card.prose(contentText(content), 8, "error");
         else if (isPartial) addWaiting(card, (details ?? {}) as Partial<Waiting>);
         else if (details) addDetails(card, details as Details);
       });

@@ -1,8 +1,7 @@
-// What every full screen shares: covering the terminal, giving way to prompts, and the frame around its content.
+// What every full screen shares: covering the terminal, and giving way to prompts.
 import type { ExtensionUIContext, KeybindingsManager, Theme } from "@earendil-works/pi-coding-agent";
 import type { TUI } from "@earendil-works/pi-tui";
 import { editorHasFocus } from "../pi/drawing.ts";
-import { clip, flow } from "./layout.ts";
 
 export type Stage = { tui: TUI; theme: Theme; keybindings: KeybindingsManager; close(): void };
 
@@ -62,44 +61,4 @@ export function showScreen(ui: ExtensionUIContext, open: (stage: Stage) => Scree
     },
     { overlay: true, overlayOptions: { width: "100%", maxHeight: "100%" } },
   );
-}
-
-export type Frame = {
-  header: string[];
-  body(height: number): readonly string[];
-  /** Asked for after the body is drawn as well, since they can depend on it. The last one is always shown. */
-  hints(): string[];
-  /** Between the body and the hints. */
-  notice?: string[];
-  footer?: readonly string[];
-  /** For a body that draws rules of its own. */
-  unruled?: boolean;
-};
-
-/** A shorter terminal has no rows to spare for rules. */
-const RULES_FROM_ROWS = 16;
-
-export function drawFrame(theme: Theme, width: number, height: number, frame: Frame): string[] {
-  const rule = height >= RULES_FROM_ROWS && !frame.unruled ? [theme.fg("border", "─".repeat(width))] : [];
-  const inset = (lines: string[]) => lines.map((line) => clip(` ${line}`, width));
-  const top = [...inset(frame.header), ...rule];
-  const drawBottom = () => [
-    ...rule,
-    ...inset(frame.notice?.slice(0, Math.ceil(height / 3)) ?? []),
-    ...inset(flowHints(frame.hints(), width - 2, Math.max(1, Math.floor(height / 5)))),
-    ...(frame.footer ?? []),
-  ];
-  const roomAbove = (bottom: string[]) => Math.max(1, height - top.length - bottom.length);
-
-  const expected = roomAbove(drawBottom());
-  let body = frame.body(expected);
-  const bottom = drawBottom();
-  const room = roomAbove(bottom);
-  if (room !== expected) body = frame.body(room);
-  return [...top, ...Array.from({ length: room }, (_, row) => body[row] ?? ""), ...bottom];
-}
-
-function flowHints(hints: string[], width: number, maxLines: number): string[] {
-  const lines = flow(hints, width);
-  return lines.length > maxLines ? flowHints(hints.toSpliced(-2, 1), width, maxLines) : lines;
 }

@@ -1,7 +1,8 @@
 import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
 import { ToolExecutionComponent } from "@earendil-works/pi-coding-agent";
 import { renderersFor } from "../pi/drawing.ts";
-import { type Canvas, CHILD_TOOLS, defused } from "./message-views.ts";
+import { defused, plainOutput } from "./defuse.ts";
+import { type Canvas, CHILD_TOOLS } from "./message-views.ts";
 
 export type ToolResult = Parameters<ToolExecutionComponent["updateResult"]>[0];
 
@@ -13,6 +14,11 @@ export const NO_RESULT = failed("No result was recorded.");
 export function brokenOff({ stopReason, errorMessage }: AssistantMessage): ToolResult | undefined {
   if (stopReason === "aborted") return failed("Operation aborted");
   return stopReason === "error" ? failed(errorMessage || "Error") : undefined;
+}
+
+function shown(result: ToolResult): ToolResult {
+  const content = result.content.map((part) => (part.text ? { ...part, text: plainOutput(part.text) } : part));
+  return defused({ ...result, content });
 }
 
 /** Pi's row for one tool call, kept up with the call as it runs. */
@@ -44,11 +50,11 @@ export class ToolRow {
     const output = running.result ?? running.partial;
     if (!output || output === this.#output) return;
     this.#output = output;
-    this.view.updateResult({ isError: false, ...defused(output) }, output !== running.result);
+    this.view.updateResult(shown({ isError: false, ...output }), output !== running.result);
   }
 
   /** A row redraws on a timer until it has a result, so every row that was followed must end here. */
   finish(result: ToolResult): void {
-    this.view.updateResult(defused(result));
+    this.view.updateResult(shown(result));
   }
 }

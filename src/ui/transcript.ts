@@ -3,7 +3,8 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
 import { type AssistantMessageComponent, sessionEntryToContextMessages } from "@earendil-works/pi-coding-agent";
 import { withoutPromptMarks } from "../pi/drawing.ts";
-import { assistantView, type Canvas, defused, messageView, type View } from "./message-views.ts";
+import { defused } from "./defuse.ts";
+import { assistantView, type Canvas, messageView, type View } from "./message-views.ts";
 import { brokenOff, NO_RESULT, type ToolResult, ToolRow } from "./tool-row.ts";
 import type { Blocks } from "./viewport.ts";
 

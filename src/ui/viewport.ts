@@ -69,8 +69,7 @@ export class Viewport {
     return shown;
   }
 
-  /** Returns false for a key that does not scroll. */
-  handleInput(blocks: Blocks, data: string): boolean {
+  handleInput(blocks: Blocks, data: string): void {
     const { height } = this.#size;
     if (pressed(data, "up")) this.scroll(blocks, -1);
     else if (pressed(data, "down")) this.scroll(blocks, 1);
@@ -78,8 +77,6 @@ export class Viewport {
     else if (pressed(data, "pageDown")) this.scroll(blocks, height);
     else if (pressed(data, "top")) this.#moveTo(blocks, TOP);
     else if (pressed(data, "bottom")) this.#moveTo(blocks, this.#window(blocks).end);
-    else return false;
-    return true;
   }
 
   scroll(blocks: Blocks, lines: number): void {

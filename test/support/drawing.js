@@ -3,6 +3,7 @@ import { CustomMessageComponent, initTheme, SessionManager } from "@earendil-wor
 import { stripTerminalSequences } from "@earendil-works/pi-tui";
 import { NO_USAGE } from "../../src/contract/results.ts";
 import { ConversationScreen } from "../../src/ui/conversation-screen.ts";
+import { Selection } from "../../src/ui/selection.ts";
 
 initTheme("dark");
 
@@ -62,7 +63,7 @@ export function aConversationScreen(messages, { child = aChild(), settings = {},
   return new ConversationScreen(aStage(), {
     pi: { getSettings: () => settings, exec: async () => ({ code: 1 }) },
     registry: { getAvailable: () => [] },
-    selection: { children: () => [child], name: child.name },
+    selection: new Selection({ children: () => [child] }),
     watch: () => ({
       sessionManager: () => sessionManager,
       inherited: () => 0,

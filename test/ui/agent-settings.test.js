@@ -24,6 +24,15 @@ test("each setting saves at once, changes only its own field, and never makes an
   const saved = () => readFileSync(join(home.agentDir, "agents", "tester.md"), "utf8");
   await tui.submit("/crew");
   await tui.see("Your crew. Your rules. Their work.", /\$0\.00/, /tester +User +Runs the tests/, without("Cleanup"));
+  for (const [columns, rows, logo] of [
+    [39, 24, false],
+    [40, 24, true],
+    [40, 23, false],
+    [80, 30, true],
+  ]) {
+    await tui.resize(columns, rows);
+    await tui.see(new RegExp(`^─{${columns}}$`, "m"), logo ? "Your crew." : /^ Crew /);
+  }
   await choose(tui, "tester");
   await tui.see("Ready: scripted/main, thinking off", without("Setup"));
 
@@ -82,6 +91,11 @@ test("each setting saves at once, changes only its own field, and never makes an
   await tui.see(/Instructions +Outside\. Inside\./);
   t.true(saved().startsWith(TESTER.slice(0, TESTER.indexOf("tools:"))));
   t.regex(saved(), /^budgetMinutes: 14 # enough\r$/m);
+
+  await choose(tui, "Time budget");
+  await type(tui, "\r");
+  await tui.see(/Time budget +30 min/);
+  t.notRegex(saved(), /budgetMinutes/);
 });
 
 test("a bundled agent is changed beside its file, and agents are made and deleted", async (t) => {

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import { bash, held } from "../support/pi.js";
@@ -51,4 +51,20 @@ test("two children's prompts come one after the other, each with its own answer"
   await tui.press("down", "enter");
   await tui.see("Crew: 2 finished");
   t.deepEqual([existsSync(join(home.cwd, "from-one")), existsSync(join(home.cwd, "from-two"))], [true, false]);
+});
+
+test("the program status is the parent's: done while a child works, and blocked by a child's prompt", async (t) => {
+  const { tui, model, home } = await startTui(t, { files, env: { PI_PROGRAM_STATUS: "1" } });
+  const output = join(home.folder, "output");
+  const states = () => (existsSync(output) && readFileSync(output, "utf8").match(/(?<=\]7501;state=)\w+/g)) || [];
+  const step = held(bash("true"));
+  model.child("Task of one", step, held());
+  await tui.record(output);
+  await spawnInBackground({ tui, model }, "one");
+  await Promise.all([step.reached, tui.see("Crew: 1 working", () => states().includes("done"))]);
+  step.release();
+  await tui.see("[one] Allow?");
+  await tui.press("enter");
+  await tui.see(() => states().length >= 4);
+  t.deepEqual(states(), ["working", "done", "blocked", "done"]);
 });

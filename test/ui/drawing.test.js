@@ -1,9 +1,8 @@
-import { fauxAssistantMessage, fauxText, fauxThinking, fauxToolCall } from "@earendil-works/pi-ai";
 import test from "ava";
 import { diffBlocks } from "../../src/ui/diff-screen.ts";
 import { byUrgency, childRows, summaryLine } from "../../src/ui/panel-rows.ts";
 import { toolRenderers } from "../../src/ui/renderers.ts";
-import { aChild, aConversationScreen, aResult, plain, somePaths, theme } from "../support/drawing.js";
+import { aChild, aResult, plain, somePaths, theme } from "../support/drawing.js";
 
 const ended = (status) => ({ state: "ended", status });
 const forecast = (state, ...conflictsWith) => ({ state, conflicts: somePaths(), conflictsWith });
@@ -57,7 +56,7 @@ test("a command that has run for minutes and a budget that is nearly used stand 
 test("a worker's result lists its files with their line counts, and expands to everything", (t) => {
   const files = Array.from({ length: 6 }, (_, index) => ({ path: `src/${index}.ts`, added: index, removed: 1 }));
   files[1] = { path: "logo.png", added: null, removed: null };
-  const check = { command: "npm test", exitCode: 1, tail: "1 failing" };
+  const check = { command: "npm test", exitCode: 1, tail: "\x1b[31m1\x1b[39m failing" };
   const result = aResult({ text: "One\n\nTwo\nThree\nFour" }, { files, merge: forecast("clean"), check });
   const report = { ended: "done", results: [result], questions: [], messages: [], pending: [] };
   t.deepEqual(drawResult("wait_agent", report).slice(0, -1), [
@@ -100,26 +99,4 @@ test("a removed line that looks like a file header is coloured as removed", (t) 
       (line) => ` ${line}`,
     ),
   );
-});
-
-test("the conversation follows the user's display settings", (t) => {
-  const messages = [fauxAssistantMessage([fauxThinking("Private musing"), fauxText("Answer\n\n```\ncode\n```")])];
-  const draw = (settings) => plain(aConversationScreen(messages, { settings }).render(60, 24)).join("\n");
-  t.regex(draw({}), /^ Private musing.*^ Answer.*^ {3}code/ms);
-  const settings = { hideThinkingBlock: true, outputPad: 0, markdown: { codeBlockIndent: ">>" } };
-  t.regex(draw(settings), /^Thinking\.\.\..*^Answer.*^>>code/ms);
-});
-
-test("a call that a crash left without a result says so", (t) => {
-  const screen = aConversationScreen([fauxAssistantMessage([fauxToolCall("bash", { command: "make" })])]);
-  t.regex(plain(screen.render(60, 24)).join("\n"), /\$ make\s+No result was recorded/);
-});
-
-test("a conversation that cannot be read gives the cause, and keys still work", (t) => {
-  const sessionManager = () => {
-    throw new Error("line 3 is damaged");
-  };
-  const screen = aConversationScreen([], { watch: { sessionManager } });
-  for (const key of ["g", "G", " "]) screen.handleInput(key);
-  t.regex(plain(screen.render(80, 24)).join("\n"), /Cannot read this conversation: line 3 is damaged/);
 });

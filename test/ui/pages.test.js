@@ -1,4 +1,5 @@
 import test from "ava";
+import { cleanupSections } from "../../src/ui/settings/disk-sections.ts";
 import { ListPage } from "../../src/ui/settings/list-page.ts";
 import { Pages } from "../../src/ui/settings/pages.ts";
 import { aStage, plain } from "../support/drawing.js";
@@ -39,4 +40,36 @@ test("a second Enter counts only as a new press on the row that asked", (t) => {
   t.deepEqual(ran, []);
   press("enter");
   t.deepEqual(ran, ["second"]);
+});
+
+test("a question and its keys follow the list at once, however tall the terminal is", (t) => {
+  const { press, shown } = aList([{ label: "first", action: { verb: "remove", question: "Sure?" } }]);
+  press("enter");
+  t.regex(shown(), /→ first\n─+\n Sure\?\n.*again remove/);
+});
+
+test("the cursor stops at the ends of a list", (t) => {
+  const { press, shown } = aList([{ label: "first" }, { label: "second" }]);
+  for (const [key, label] of [
+    ["up", "first"],
+    ["down", "second"],
+    ["down", "second"],
+    ["up", "first"],
+  ]) {
+    press(key);
+    t.true(shown().includes(`→ ${label}`));
+  }
+});
+
+test("the disk total waits for every size, and a worktree whose folder is gone has no row", (t) => {
+  const holding = (name, kind, bytes) => ({ stored: { name, kind }, bytes });
+  const holdings = [holding("api", "worktree", 2048), holding("docs", "worktree"), holding("gone", "refs")];
+  const desk = { pages: aList([]).pages, crew: { children: () => [] } };
+  const disk = () => {
+    const { title, rows } = cleanupSections(desk, { own: { holdings }, others: { holdings: [] } }).at(-1);
+    return plain([title, ...rows.map(({ label, value }) => `${label} ${value}`)]);
+  };
+  t.deepEqual(disk(), ["Disk used by worktrees: measuring…", "api 2.0 KiB", "docs measuring…"]);
+  holdings[1].bytes = 1024;
+  t.deepEqual(disk(), ["Disk used by worktrees: 3.0 KiB", "api 2.0 KiB", "docs 1.0 KiB"]);
 });

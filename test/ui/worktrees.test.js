@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import { aHome, bash, held, write } from "../support/pi.js";
@@ -131,4 +131,27 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   await tui.see("refs/pi-crews-salvage/", /removed \S+\/dirty/, without("Worktrees of other sessions"));
   const refs = repo.git("for-each-ref", "--format=%(refname)", "refs/pi-crews-salvage").trim().split("\n");
   t.true(refs.some((ref) => repo.git("ls-tree", "--name-only", ref).includes("notes.txt")));
+});
+
+test("a worktree of a session that is open is listed as in use, with its process, and cannot be removed", async (t) => {
+  const repo = aRepo(t);
+  const home = await aHome(t, { cwd: repo.path });
+  const other = home.rpc();
+  await other.call("spawn_agent", { tasks: [{ ...worker("held"), task: "Elsewhere" }] });
+  const tui = await openTui(t, home, { columns: 200 });
+  await tui.submit("/crew");
+  const [label] = /\S+\/held/.exec(await tui.see(/\/held +\d+ KiB · in use/, without("Cleanup")));
+  await choose(tui, label);
+  t.notRegex(await tui.see(`process ${other.process.pid}`, "owner file"), /enter \w+/);
+});
+
+test("a list of other sessions that cannot be read is one line that says why, and the agents stay", async (t) => {
+  const home = await aHome(t);
+  // Permissions would not stop a test that runs as root.
+  symlinkSync("x".repeat(300), join(home.agentDir, "crews"));
+  const tui = await openTui(t, home);
+  await tui.submit("/crew");
+  await tui.see(/Worktrees of other sessions\s+Cannot be listed +ENAMETOOLONG/, without("Disk used"));
+  await choose(tui, "scout");
+  t.regex(await tui.see("scout Built-in"), /Ready/);
 });

@@ -14,8 +14,8 @@ import {
 import { messageOf } from "../../contract/errors.ts";
 import { resolveModel } from "../../pi/models.ts";
 import { printable, printableLine, printablePath } from "../../text/terminal.ts";
+import { titleLine } from "../frame.ts";
 import { wrap } from "../layout.ts";
-import { titleLine } from "../pager.ts";
 import type { Desk } from "./desk.ts";
 import { ListPage, type Row } from "./list-page.ts";
 import type { Page } from "./pages.ts";
@@ -79,7 +79,7 @@ export function unusableAgentPage(desk: Desk, agent: UnusableAgent): Page {
   return decisionPage(pages, `${agent.name} cannot be used`, agent.error.message, action);
 }
 
-function deletePage({ pages, folders }: Desk, { name }: Agent | UnusableAgent): Page {
+function deletePage({ pages, folders, ctx }: Desk, { name }: Agent | UnusableAgent): Page {
   const deletion = planDeletion(folders, name);
   const { files, takesOver } = deletion;
   const successor =
@@ -87,7 +87,7 @@ function deletePage({ pages, folders }: Desk, { name }: Agent | UnusableAgent): 
   const text = [
     successor ?? "No agent takes its place.",
     "These files are deleted:",
-    ...files.map((path) => `  ${printablePath(path)}`),
+    ...files.map((path) => `  ${shortPath(path, ctx.cwd)}`),
   ];
   const run = () =>
     pages.act("Deleting...", () => {
@@ -105,12 +105,12 @@ export function newAgentPage(desk: Desk): Page {
       const agent = createAgent(folders, name, description, scope);
       pages.home();
       pages.push(agentPage(desk, agent));
-      return { text: `Created ${agent.files[0].path}`, ok: true };
+      return { text: `Created ${shortPath(agent.files[0].path, desk.ctx.cwd)}`, ok: true };
     });
   const scopePage = (name: string, description: string): Page => {
     const option = (label: string, scope: "user" | "project"): Row => ({
       label,
-      value: pages.theme.fg("muted", printablePath(shortPath(folders[scope], desk.ctx.cwd))),
+      value: pages.theme.fg("muted", shortPath(folders[scope], desk.ctx.cwd)),
       action: { verb: "create", run: () => create(name, description, scope) },
     });
     return new ListPage(pages, {
@@ -135,6 +135,6 @@ export function newAgentPage(desk: Desk): Page {
 }
 
 function shortPath(path: string, cwd: string): string {
-  if (path.startsWith(cwd + sep) && cwd !== homedir()) return relative(cwd, path);
-  return path.startsWith(homedir() + sep) ? join("~", relative(homedir(), path)) : path;
+  if (path.startsWith(cwd + sep) && cwd !== homedir()) return printablePath(relative(cwd, path));
+  return printablePath(path.startsWith(homedir() + sep) ? join("~", relative(homedir(), path)) : path);
 }

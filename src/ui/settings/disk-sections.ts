@@ -124,5 +124,6 @@ function otherRow(desk: Desk, holding: Holding): Row {
     });
   }
   const why = { verb: "see why", run: () => pages.push(keptPage(desk, address, verdict)) };
-  return row(theme.fg("warning", `kept: ${keptBriefly(verdict)}`), why);
+  const inUse = verdict.outcome === "refused" && verdict.failure.code === "WORKSPACE_BUSY";
+  return row(inUse ? theme.fg("muted", "in use") : theme.fg("warning", `kept: ${keptBriefly(verdict)}`), why);
 }

@@ -2,9 +2,9 @@
 import { rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
 import { fuzzyFilter, Input, matchesKey } from "@earendil-works/pi-tui";
 import { printable, printableLine } from "../../text/terminal.ts";
+import type { Frame } from "../frame.ts";
 import { arrowsHint, hint, pressed } from "../keys.ts";
 import { clip, column, widest, windowStart, wrap } from "../layout.ts";
-import type { Frame } from "../screen.ts";
 import { type Action, askingHints } from "./action.ts";
 import type { Page, Pages } from "./pages.ts";
 
@@ -25,7 +25,7 @@ export type Row = {
 /** `id` stays the same while the title changes. A `pinned` title stays on screen while the list scrolls. */
 export type Section = { id?: string; title?: string; pinned?: boolean; rows: Row[] };
 
-export type List = {
+type List = {
   header(width: number, height: number): string[];
   /** Asked for on every frame. */
   sections(): Section[];
@@ -65,7 +65,11 @@ export class ListPage implements Page {
     this.#pages = pages;
     this.#list = list;
     this.resume = list.resume;
-    this.#search = list.searchable ? Object.assign(new Input(), { focused: true }) : undefined;
+    const invitation = {
+      placeholder: "Type to search",
+      placeholderStyle: (text: string) => pages.theme.fg("dim", text),
+    };
+    this.#search = list.searchable ? Object.assign(new Input(invitation), { focused: true }) : undefined;
     this.#cursor = { key: list.start && keyOf({}, { label: list.start }), index: 0 };
   }
 

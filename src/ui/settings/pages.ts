@@ -3,10 +3,11 @@ import type { ExtensionUIContext, Theme } from "@earendil-works/pi-coding-agent"
 import { messageOf } from "../../contract/errors.ts";
 import type { Progress } from "../../contract/worktrees.ts";
 import { printable } from "../../text/terminal.ts";
+import { drawFrame, type Frame } from "../frame.ts";
 import { isHeldEnter } from "../keys.ts";
 import { wrap } from "../layout.ts";
 import { Pager } from "../pager.ts";
-import { drawFrame, type Frame, type Screen, type Stage } from "../screen.ts";
+import type { Screen, Stage } from "../screen.ts";
 import { progressText } from "../states.ts";
 import type { Blocks } from "../viewport.ts";
 

@@ -7,7 +7,7 @@ import { LIMITS } from "../../contract/limits.ts";
 import { inheritedTools } from "../../pi/child-resources.ts";
 import { displaySettings } from "../../pi/drawing.ts";
 import { choosableModels, chooseModel } from "../../pi/models.ts";
-import { titleLine } from "../pager.ts";
+import { titleLine } from "../frame.ts";
 import { toolRenderers } from "../renderers.ts";
 import type { Desk } from "./desk.ts";
 import { ListPage, type Row } from "./list-page.ts";
@@ -53,13 +53,14 @@ function choicePage(
   options: [string, string | null][],
 ): Page {
   const current = options.find(([, value]) => value === (agent[field] ?? null))?.[0];
-  const rows = options.map(([label, value]) => ({
+  const row = ([label, value]: [string, string | null]): Row => ({
     label,
     value: label === current ? pages.theme.fg("success", "✓") : undefined,
     action: { verb: "save", run: () => (label === current ? pages.back() : save({ [field]: value })) },
-  }));
+  });
   const header = () => [titleLine(pages.theme, title)];
-  return new ListPage(pages, { header, sections: () => [{ rows }], start: current, searchable: field === "model" });
+  const sections = () => [{ rows: options.map(row) }];
+  return new ListPage(pages, { header, sections, start: current, searchable: field === "model" });
 }
 
 const orInherited = (values: string[]): [string, string | null][] => [
@@ -72,15 +73,13 @@ function toolsPage({ desk: { pages, pi }, agent, title, save }: Picking): Page {
   const before = agent.tools ?? inheritedTools(pi);
   const names = [...new Set([...offered.map(({ name }) => name), ...before])];
   const chosen = new Set(before);
-  const saveChosen = () => {
-    const unchanged = chosen.size === before.length && before.every((name) => chosen.has(name));
-    return unchanged ? pages.back() : save({ tools: [...chosen] });
-  };
-  const inherit: Row = {
+  const unchanged = () => chosen.size === before.length && before.every((name) => chosen.has(name));
+  const saveChosen = () => (unchanged() ? pages.back() : save({ tools: [...chosen] }));
+  const inherit = (): Row => ({
     label: INHERITED,
-    value: agent.tools ? undefined : pages.theme.fg("success", "✓"),
+    value: !agent.tools && unchanged() ? pages.theme.fg("success", "✓") : undefined,
     action: { verb: "save", run: () => (agent.tools ? save({ tools: null }) : pages.back()) },
-  };
+  });
   const toolRow = (name: string): Row => ({
     label: name,
     value: offered.some((tool) => tool.name === name)
@@ -92,8 +91,8 @@ function toolsPage({ desk: { pages, pi }, agent, title, save }: Picking): Page {
   });
   return new ListPage(pages, {
     header: () => [titleLine(pages.theme, title)],
-    sections: () => [{ rows: [inherit, ...names.map(toolRow)] }],
-    start: agent.tools?.[0],
+    sections: () => [{ rows: [inherit(), ...names.map(toolRow)] }],
+    start: names[0],
     searchable: true,
   });
 }

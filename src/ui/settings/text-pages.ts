@@ -4,13 +4,14 @@ import { Input } from "@earendil-works/pi-tui";
 import { messageOf } from "../../contract/errors.ts";
 import { editingArea } from "../../pi/drawing.ts";
 import { printable } from "../../text/terminal.ts";
+import { titleLine } from "../frame.ts";
 import { hint, pressed } from "../keys.ts";
 import { wrap } from "../layout.ts";
-import { Pager, titleLine } from "../pager.ts";
+import { Pager } from "../pager.ts";
 import { type Action, askingHints } from "./action.ts";
 import { type Page, type Pages, textBlocks } from "./pages.ts";
 
-export type Entry = { title: string; value?: string; submit(text: string): unknown };
+type Entry = { title: string; value?: string; submit(text: string): unknown };
 type LineEntry = Entry & { about: string; verb: string; problem?(text: string): string | undefined };
 
 /** Its two rules, and the line below them. */
