@@ -26,18 +26,20 @@ const GLOB = /[*?[{]/;
 const isEnvironment = (root: string, folder: GitPath): boolean => exists(onDisk(root, within(folder, "pyvenv.cfg")));
 
 /** The paths that the patterns name, among the ignored ones and inside them. */
-async function findIncluded(root: string, ignored: GitPath[], patterns: string[]): Promise<GitPath[]> {
+async function findIncluded({ source: root, target, ignored, patterns }: IncludeRequest): Promise<GitPath[]> {
   const matched = new Set<GitPath>();
   for (const written of patterns) {
     const pattern = written.replace(/^(\.\/)+|\/+$/g, "");
     const literal = toGitPath(pattern);
     const names = (path: GitPath): boolean =>
       path === literal || (GLOB.test(pattern) && matchesGlob(toText(path), pattern));
+    // Each package of a workspace has its own.
+    const asksFor = (path: GitPath): boolean => names(path) || (pattern === "node_modules" && nameOf(path) === pattern);
+    // Under a rule such as "node_modules/*" the folder is not ignored, but all in it is, so the snapshot lacks it.
+    const asksForAllOf = (folder: GitPath): boolean => asksFor(folder) && !exists(onDisk(target, folder));
     for (const path of ignored) {
-      // Each package of a workspace has its own.
-      if (names(path) || (pattern === "node_modules" && nameOf(path) === pattern)) matched.add(path);
-      // A folder that ignores its own content, as a virtual environment does, is not itself ignored.
-      else if (nameOf(path) === "pyvenv.cfg" && names(parentOf(path))) matched.add(parentOf(path));
+      if (!asksFor(path) && !upwardsFrom(parentOf(path)).some(asksForAllOf)) continue;
+      matched.add(nameOf(path) === "pyvenv.cfg" ? parentOf(path) : path);
     }
     // A pattern such as "build/*.json" reaches into an ignored folder. One that starts with a wildcard does not.
     const parts = literal.split("/");
@@ -58,9 +60,10 @@ async function findIncluded(root: string, ignored: GitPath[], patterns: string[]
 export type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patterns: string[] };
 
 export async function copyIncludes(
-  { source, target, ignored, patterns }: IncludeRequest,
+  request: IncludeRequest,
   effort: Effort,
 ): Promise<{ included: Included; skippedEnvironments: string[] }> {
+  const { source, target } = request;
   const skippedEnvironments: string[] = [];
   // A copied environment would import, and install into, the checkout's.
   const copyable = (path: GitPath): boolean => {
@@ -68,7 +71,7 @@ export async function copyIncludes(
     if (environment) skippedEnvironments.push(toText(path));
     return !environment;
   };
-  const paths = (await findIncluded(source, ignored, patterns)).filter(copyable);
+  const paths = (await findIncluded(request)).filter(copyable);
   if (paths.length === 0) return { included: NOTHING_INCLUDED, skippedEnvironments };
 
   let all = paths;
@@ -106,8 +109,12 @@ function aimLink(source: string, target: string, path: GitPath, mtimeMs: number)
 
 /** The dependency folders that the checkout has and the worktree lacks. */
 export function missingDependencies(target: string, ignored: GitPath[]): string[] {
-  const folders = ignored.map((path) =>
-    nameOf(path) === "pyvenv.cfg" ? parentOf(path) : DEPENDENCY_FOLDERS.has(nameOf(path)) && path,
+  const folders = new Set(
+    ignored.map((path) =>
+      nameOf(path) === "pyvenv.cfg"
+        ? parentOf(path)
+        : upwardsFrom(path).find((above) => DEPENDENCY_FOLDERS.has(nameOf(above))),
+    ),
   );
-  return folders.flatMap((folder) => (folder && !exists(onDisk(target, folder)) ? toText(folder) : [])).sort();
+  return [...folders].flatMap((folder) => (folder && !exists(onDisk(target, folder)) ? toText(folder) : [])).sort();
 }

@@ -2,6 +2,7 @@ import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import { openRepo } from "../git/repo.ts";
 import { exists } from "../system/file-stats.ts";
+import { recoverRefresh } from "./apply/refresh-journal.ts";
 import { finishRemoval } from "./finish-removal.ts";
 import { asideFolder, type Place, trashFolder, worktreePath } from "./places.ts";
 import { eraseRegistration, findGitDir, isWhole } from "./registration.ts";
@@ -30,6 +31,7 @@ export async function recoverWorktree(place: Place): Promise<"none" | "ready" | 
       await releaseReservation(place);
       return "none";
     case "ready":
+      await recoverRefresh(place);
       return "ready";
     case "removing":
       await undoRemoval(place);

@@ -12,6 +12,7 @@ import type { Repo } from "../git/repo.ts";
 import { type Effort, paced } from "../system/effort.ts";
 import { ABSENT, exists, FOLDER, modeAt, newStatRows, putStat, ROW } from "../system/file-stats.ts";
 import { reached } from "../system/steps.ts";
+import { recoverRefresh } from "./apply/refresh-journal.ts";
 import { copyAll } from "./copier.ts";
 import { asWorkspaceError } from "./failure.ts";
 import { copyIncludes, missingDependencies } from "./includes.ts";
@@ -126,5 +127,6 @@ function describe({ checkout, worktree, record }: Attached): ReadyWorktree {
 
 /** For a later run, or for a child with a target. */
 export async function openWorktree(place: Place): Promise<ReadyWorktree> {
+  await recoverRefresh(place);
   return describe(await attach(place));
 }

@@ -41,6 +41,25 @@ test("an entry may be a glob, or a path inside an ignored folder", async (t) => 
   t.deepEqual(ignoredIn(worker).sort(), Object.keys(files));
 });
 
+for (const rule of ["node_modules/*", "**/node_modules/**"]) {
+  test(`a folder whose whole content is ignored by ${rule} counts as ignored`, async (t) => {
+    const repo = aRepo(t, { ".gitignore": `${rule}\n` }).write({ "node_modules/a/index.js": "a\n" });
+    t.deepEqual((await aWorker(t, repo, { name: "bare" })).ready.missingDependencies, ["node_modules"]);
+    const worker = await aWorker(t, repo, { includes: ["node_modules"] });
+    t.deepEqual([worker.files(), worker.ready.missingDependencies], [repo.files(), []]);
+  });
+}
+
+test("a Python environment that ignores its own content is not copied in pieces", async (t) => {
+  const repo = aRepo(t, IGNORING).write({
+    "tools/env/.gitignore": "*\n",
+    "tools/env/pyvenv.cfg": "",
+    "tools/env/bin/python": "",
+  });
+  const worker = await aWorker(t, repo, { includes: ["tools"] });
+  t.deepEqual([ignoredIn(worker), worker.ready.skippedEnvironments], [[], ["tools/env"]]);
+});
+
 test("a copied secret is private, keeps its permissions, and is deleted with the worktree", async (t) => {
   const repo = aRepo(t, IGNORING).write({ ".env": { content: "KEY=1\n", mode: 0o600 } });
   const worker = await aWorker(t, repo, { includes: [".env"] });
