@@ -6,7 +6,7 @@ import type {
   ExtensionContext,
   InputEventResult,
 } from "@earendil-works/pi-coding-agent";
-import { NEWS_MESSAGE } from "../contract/results.ts";
+import { NEWS_MESSAGE, type News } from "../contract/results.ts";
 import type { Crew } from "../crew/crew.ts";
 import { newsText } from "../text/report.ts";
 import { watchPrompts } from "./facts.ts";
@@ -18,10 +18,15 @@ const SUBMISSION_MS = 5000;
 
 export const endsWithTheTurn = (ctx: ExtensionContext): boolean => ctx.mode === "print" || ctx.mode === "json";
 
+type NewsMessage = { customType: string; content: string; display: boolean; details: News };
+/** `since` is how many entries the session had. */
+type Proposal = { message: NewsMessage; wakes: boolean; since: number };
+
 export class NewsDelivery {
   readonly #pi: ExtensionAPI;
   readonly #ctx: ExtensionContext;
   readonly #crew: Crew;
+  readonly #proposals: Proposal[] = [];
   #retry?: NodeJS.Timeout;
   /** While a prompt is on its way in, Pi looks idle, but a wake-up would get that prompt rejected. */
   #promptsInHandlers = 0;
@@ -55,6 +60,9 @@ export class NewsDelivery {
       return crew.news === "waking" ? this.#atBoundary(event) : undefined;
     });
     pi.on("agent_settled", ({ aborted }) => {
+      for (const { message, wakes } of this.#discardedProposals()) {
+        pi.sendMessage(message, { triggerTurn: wakes && !aborted });
+      }
       // The user has just stopped the parent, so what was waiting is shown and starts no turn.
       while (aborted && crew.news === "waking") pi.sendMessage(this.#take(), { triggerTurn: false });
     });
@@ -66,7 +74,7 @@ export class NewsDelivery {
     clearTimeout(this.#retry);
   }
 
-  #take() {
+  #take(): NewsMessage {
     const details = this.#crew.takeNews();
     return { customType: NEWS_MESSAGE, content: newsText(details), display: true, details };
   }
@@ -75,7 +83,19 @@ export class NewsDelivery {
   #atBoundary({ entries }: BoundaryState): BoundaryResult | undefined {
     if (this.#stopped || this.#crew.news === "none") return undefined;
     const wakes = this.#crew.news === "waking";
-    return { entries: [...entries, { type: "custom_message", ...this.#take() }], ...(wakes && { continue: true }) };
+    const message = this.#take();
+    this.#proposals.push({ message, wakes, since: this.#ctx.sessionManager.getEntries().length });
+    return { entries: [...entries, { type: "custom_message", ...message }], ...(wakes && { continue: true }) };
+  }
+
+  /** An extension that loads later and returns entries of its own at a boundary replaces ours. */
+  #discardedProposals(): Proposal[] {
+    const proposals = this.#proposals.splice(0);
+    if (proposals.length === 0 || this.#stopped) return [];
+    const entries = this.#ctx.sessionManager.getEntries();
+    const arrived = ({ message, since }: Proposal) =>
+      entries.slice(since).some((entry) => entry.type === "custom_message" && entry.content === message.content);
+    return proposals.filter((proposal) => !arrived(proposal));
   }
 
   /** Pi exits once the parent settles. By a standstill, every open question has been put to it and left unanswered. */

@@ -110,6 +110,17 @@ test("news keeps what another extension adds at the same boundary", async (t) =>
   t.is((await pi.entries()).filter(({ customType }) => customType === "probe").length, model.parentRequests.length);
 });
 
+test("news that a later extension replaces at a boundary still arrives, once", async (t) => {
+  const careless = `export default (pi) => pi.on("turn_end", () => ({ entries: [{ type: "custom", customType: "own" }] }));`;
+  const options = { files: { ...FILES, "careless.ts": careless }, settings: { packages: [ROOT, "./careless.ts"] } };
+  const { pi, model, aChild, timesDelivered, woken } = await aParent(t, options);
+  const end = await aChild("a");
+  await pi.prompt("Work.", () => end().then(() => bash("true")), "Finished.");
+  await woken();
+  t.regex(model.parentRequests.at(-1).latest.join(), /Answer of a\./);
+  t.is(await timesDelivered("Answer of a."), 1);
+});
+
 test("a plain message waits for the next turn, while a question and an important message start one", async (t) => {
   const { pi, model, aChild, timesDelivered, woken } = await aParent(t);
   const [quiet, loud, asking] = ["By the way.", "Stop everything."]

@@ -278,3 +278,31 @@ test("in a read-only project a shared child works and is restored, and a worker 
   t.true((await pi.nextNotice()).includes(sessionFolder));
   t.like(await roster(pi), { length: 1, 0: { name: "s", state: "completed" } });
 });
+
+test("a child keeps the terms of its admission through an edit of its agent and a restart, at its own cost", async (t) => {
+  const agent = (minutes, role) => ({
+    "agents/helper.md": `---\nbudgetMinutes: ${minutes}\nmodel: main\n---\n${role}`,
+  });
+  const { model, home, pi: first } = await startPi(t, { files: agent(7, "The first role.") });
+  model.child("Task of a", "One.", "Two.");
+  await first.prompt("No delegation yet.");
+  t.false(existsSync(join(home.agentDir, "crews")));
+  await first.call("spawn_agent", { tasks: [{ ...task("helper", "a"), model: "scripted/small" }] });
+  t.is((await first.send("get_session_stats")).tokens.total, 110 * model.parentRequests.length);
+
+  home.write(agent(9, "The second role."));
+  await continued(await home.reopen(first), "a", "More.");
+  const [before, after] = model.childRequests("Task of a");
+  t.regex(before.system, /The first role\..*\b7 minutes/s);
+  t.deepEqual([before.model, after.model, after.system], ["small", "small", before.system]);
+});
+
+test("a child that works in another's worktree is not restored without that other", async (t) => {
+  const { home, pi: first } = await startPi(t, { cwd: aRepo(t).path });
+  await first.call("spawn_agent", { tasks: [task("worker", "owner"), task("scout", "apart")] });
+  await first.call("spawn_agent", { tasks: [{ ...task("reviewer", "guest"), target: "owner" }] });
+  const { sessionFile } = await first.state();
+  await first.quit();
+  writeFileSync(sessionFile, readFileSync(sessionFile, "utf8").replace('"kind":"own"', '"kind":"damaged"'));
+  t.like(await roster(home.rpc({ args: ["--session", sessionFile] })), { length: 1, 0: { name: "apart" } });
+});
