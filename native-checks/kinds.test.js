@@ -1,5 +1,6 @@
 // One whole life of a worktree in each kind of repository, on each object store, against git's own answers.
 import test from "ava";
+import { bundlePath } from "../src/workspace/places.ts";
 import { storeInUse } from "../src/workspace/warm-up.ts";
 import { aWorker, listed, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
 import { filesGitSees, gitIsAtLeast, treeAfterPatch, treeOf, treeOnDisk } from "../test/support/gits-answers.js";
@@ -27,6 +28,17 @@ function editAsChild(worker) {
   });
 }
 
+function commitAsChild(worker, ...options) {
+  const settings = ["user.name=Child", "user.email=child@example.invalid", "core.safecrlf=false"];
+  worker.git(
+    ...settings.flatMap((setting) => ["-c", setting]),
+    "commit",
+    "--allow-empty",
+    "--message=Work",
+    ...options,
+  );
+}
+
 async function agreesWithGit(t, kind, repo) {
   editAsUser(repo);
   const before = repo.state();
@@ -40,17 +52,22 @@ async function agreesWithGit(t, kind, repo) {
 
   editAsChild(worker);
   kind.edit?.(worker);
+  commitAsChild(worker, "--all");
   const result = await worker.capture();
   t.is(treeOf(repo, result.ref), treeOnDisk(worker), "the result");
   t.is(treeAfterPatch(repo, baseCommit, result.patchPath), result.tree, "the patch");
   t.deepEqual(result.notInPatch, listed());
+  repo.git("bundle", "unbundle", bundlePath(worker.place, 1));
+  t.deepEqual(await worker.judge(), { outcome: "removable" });
+
+  commitAsChild(worker.write({ "src/stray.txt": "unsaved\n" }));
+  const onlyHere = [worker.git("rev-parse", "HEAD"), treeOnDisk(worker)];
+  t.like(await worker.remove(), { reasons: [{ kind: "changed-files" }, { kind: "unsaved-commits" }] });
+  const { salvaged, ...removal } = await worker.remove({ salvage: true });
+  t.deepEqual(removal, { outcome: "removed" });
+  t.deepEqual([repo.git("rev-parse", salvaged.at(-1)), treeOf(repo, salvaged[0])], onlyHere, "the salvage");
+
   t.is(repo.damage(), "");
-
-  worker.write({ "src/stray.txt": "unsaved\n" });
-  t.like(await worker.remove(), { outcome: "kept" });
-  worker.write({ "src/stray.txt": null });
-  t.deepEqual(await worker.remove(), { outcome: "removed", salvaged: [] });
-
   t.deepEqual(tracesOf(repo, worker.place), NO_TRACES);
   t.deepEqual(repo.state(), before);
 }

@@ -31,8 +31,11 @@ export type Remains = {
   gitDirStamp: string;
 };
 
-/** `git gc` locks `HEAD` and rewrites the reflog. Whatever adds to the reflog also writes `HEAD` itself. */
-const TOUCHED_BY_GC = /^(HEAD\.lock$|logs\/)/;
+/**
+ * `git gc` locks `HEAD` and rewrites the reflog, and merely reading a split index touches its shared part. Whatever adds
+ * to either also writes `HEAD` or `index`.
+ */
+const TOUCHED_IN_PASSING = /^(HEAD\.lock$|logs\/|sharedindex\.)/;
 
 /** Changes when anything is saved in a worktree's git directory. */
 export function stampOfGitDir(gitDir: string | undefined): string {
@@ -40,7 +43,7 @@ export function stampOfGitDir(gitDir: string | undefined): string {
   const files = readdirSync(gitDir, { recursive: true, withFileTypes: true })
     .filter((entry) => !entry.isDirectory())
     .map(({ parentPath, name }) => join(parentPath, name))
-    .filter((file) => !TOUCHED_BY_GC.test(relative(gitDir, file)));
+    .filter((file) => !TOUCHED_IN_PASSING.test(relative(gitDir, file)));
   const stamps = files.map((file) => {
     const { ctimeMs, size, ino } = statOf(file);
     return `${file} ${ctimeMs} ${size} ${ino}`;
