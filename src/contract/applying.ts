@@ -3,8 +3,8 @@ import type { Applied } from "./results.ts";
 
 export type WorkState = "unapplied" | "applied" | "empty";
 
-/** Why a path cannot be written, although the two sides merge. */
-export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout";
+/** Why a path cannot be written, other than a conflict of the merge. */
+export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout" | "base-gone";
 
 /** The conflicting parts of one file, with markers. */
 export type Hunks = { path: string; text: string };
@@ -21,10 +21,13 @@ export type Landing = Pick<Applied, "commit" | "state" | "changed" | "conflicts"
   editedSince: Paths;
   /** Files of an earlier result that the user has put back as they were, which this apply does not bring again. */
   takenBack: Paths;
+  /** Only the patch was left, with no record to check it against. */
+  unverified: boolean;
 };
 
 export type Undone =
-  | { state: "undone"; run: number; restored: Paths; keptEdits: Paths; earlierRun?: number }
+  /** `onlyIn` is the patch of a result that a refresh has made part of the base, so that no later result holds it. */
+  | { state: "undone"; run: number; restored: Paths; keptEdits: Paths; earlierRun?: number; onlyIn?: string }
   /** Nothing was written. `copies` holds the files as they were before the apply. */
   | { state: "conflict"; conflicts: Paths; copies: string }
   | { state: "nothing" };

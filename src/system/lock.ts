@@ -15,7 +15,7 @@ const SLOWEST_POLL_MS = 100;
 /** How long a free lock is left to earlier contenders. One of them may be suspended, and must not stop the line. */
 const COURTESY_MS = 250;
 
-export type LockOptions = {
+type LockOptions = {
   /** Completes "Another Pi process is ...". */
   activity?: string;
   clock?: Clock;

@@ -23,6 +23,8 @@ const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
     `The result changes a submodule's commit, which only the index can hold: ${paths}. Use git apply --index on the patch.`,
   "outside-sparse-checkout": (paths) =>
     `The result deletes files outside the sparse checkout: ${paths}. Add them with git sparse-checkout add, then apply again.`,
+  "base-gone": (paths) =>
+    `Git no longer has the result's base, and these files have changed too much for its patch: ${paths}. At the top of the repository, git apply --reject on the patch brings in what fits.`,
 };
 
 export function landingText(landing: Landing, context: ApplyContext): string {
@@ -32,9 +34,10 @@ export function landingText(landing: Landing, context: ApplyContext): string {
     case "conflict":
       return conflictText(result, landing, context);
     case "already_applied":
+      if (countOf(landing.takenBack) > 0) return `Nothing new in ${result}.${lackingText(landing, context)}`;
       return countOf(landing.editedSince) === 0
         ? `Nothing to apply: ${result} holds no change that the checkout lacks.`
-        : `Nothing written: ${result} was applied before. These files have changed since: ${joinPaths(landing.editedSince)}.`;
+        : `Nothing written: ${result} was applied before. These files have changed since: ${joinPaths(landing.editedSince)}. To write all of it again, ${context.reader === "model" ? "the user runs" : "run"} /crew undo ${context.address} first.`;
     case "would_apply":
       return `Dry run, nothing written: ${result} would change ${files}.\n${evidenceText(landing, context)}`;
     case "applied": {
@@ -44,17 +47,21 @@ export function landingText(landing: Landing, context: ApplyContext): string {
   }
 }
 
-function evidenceText({ merged, takenBack }: Landing, { address, reviewedBy, checkPassed }: ApplyContext): string {
+function evidenceText(landing: Landing, context: ApplyContext): string {
+  const { reviewedBy, checkPassed, patchPath } = context;
+  if (landing.unverified)
+    return `Only ${patchPath} is left of this result, so nothing shows that it is whole: test it.`;
   const review = reviewedBy.length > 0 ? `was reviewed by ${reviewedBy.join(", ")}` : "has no recorded review";
   const check = checkPassed === null ? "has no recorded check" : checkPassed ? "passed its check" : "FAILED its check";
-  const combined = merged
+  const combined = landing.merged
     ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
     : "";
-  const lacking =
-    countOf(takenBack) > 0
-      ? `\nThis brings only what is new. What an earlier result changed in ${joinPaths(takenBack)} has been put back since: for all of it, the user runs /crew undo ${address} until nothing is applied, then applies again.`
-      : "";
-  return `This exact result ${review} and ${check}.${combined}${lacking}`;
+  return `This exact result ${review} and ${check}.${combined}${lackingText(landing, context)}`;
+}
+
+function lackingText({ takenBack }: Landing, { address, reader }: ApplyContext): string {
+  if (countOf(takenBack) === 0) return "";
+  return `\nAn apply brings only what is new. What an earlier result changed in ${joinPaths(takenBack)} has been put back since: for all of it, ${reader === "model" ? "the user runs" : "run"} /crew undo ${address} until nothing is applied, then apply again.`;
 }
 
 function conflictText(result: string, landing: Landing, context: ApplyContext): string {
@@ -95,6 +102,11 @@ export function undoneText(address: string, undone: Undone): string {
     count > 0 ? `restored ${plural(count, "file")}: ${joinPaths(undone.restored)}` : "no file had to change";
   const lines = [`Undid result ${undone.run} of ${address}, and ${restored}.`];
   if (countOf(undone.keptEdits) > 0) lines.push(`Kept the later edits to ${joinPaths(undone.keptEdits)}.`);
+  if (undone.onlyIn) {
+    lines.push(
+      `${address} was refreshed after that apply, so its later results do not bring these changes again. To get them back, use git apply on ${undone.onlyIn}`,
+    );
+  }
   if (undone.earlierRun) lines.push(`Result ${undone.earlierRun} is still applied. Undo again to take it back too.`);
   return lines.join("\n");
 }

@@ -1,7 +1,7 @@
 // What `/crew remove` answers. `address` is a child's name, or `<session id>/<name>`.
 import type { Paths } from "../contract/paths.ts";
 import type { KeepReason, Kept, Removal, Removed } from "../contract/worktrees.ts";
-import { joinPaths, joinSome, shellWord } from "./lists.ts";
+import { countOf, joinPaths, joinSome, shellWord } from "./lists.ts";
 import { formatBytes, printableLine } from "./terminal.ts";
 
 /** `brief` names the reason, `detail` lists what it is about, and `wayOut` resolves it, one command a line. */
@@ -43,7 +43,7 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
       return { brief: `git ${reason.operation} is under way`, wayOut };
     }
     case "locked":
-      return { brief: "it is locked", wayOut: `Unlock it: ${git} worktree unlock .` };
+      return { brief: "it is locked", wayOut: `Unlock it, also for a salvage: ${git} worktree unlock .` };
     case "history-unknown": {
       const wayOut = `Save what is left of it: ${salvage}`;
       return { brief: "cannot check this worktree's commit history", detail: printableLine(reason.why), wayOut };
@@ -74,8 +74,10 @@ function removedText(address: string, { salvaged, leftovers }: Removed): string 
   const lines = [`removed ${address}`];
   if (salvaged.length > 0) lines.push("  Saved as:", ...salvaged.map((ref) => `    ${ref}`));
   if (leftovers) {
+    // A removal that had finished before no longer knows the paths.
+    const paths = countOf(leftovers.paths) > 0 ? `: ${joinPaths(leftovers.paths)}` : "";
     lines.push(
-      `  Set aside in ${leftovers.folder} (${formatBytes(leftovers.bytes)}): ${joinPaths(leftovers.paths)}`,
+      `  Set aside in ${leftovers.folder} (${formatBytes(leftovers.bytes)})${paths}`,
       `  Delete them: /crew remove ${address} --leftovers`,
     );
   }

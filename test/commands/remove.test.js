@@ -61,6 +61,7 @@ test("ignored output is set aside, and deleted only on request", async (t) => {
   );
   t.is(fs.readFileSync(leftover(one), "utf8"), "findings\n");
 
+  t.regex(await pi.command("/crew remove one"), /^removed one\n {2}Set aside in .*iB\)\n/);
   t.regex(await pi.command("/crew remove one --salvage --leftovers"), /^INVALID_INPUT: /);
   t.regex(await pi.command("/crew remove --leftovers one"), /^deleted the leftovers of one \(/);
   t.is(await pi.command("/crew remove one --leftovers"), "one has no leftovers");

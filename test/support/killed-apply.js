@@ -1,11 +1,18 @@
-// Applies or undoes a result, and dies by SIGKILL at the nth step: <apply|undo> <n> <place as JSON>
+// Applies, undoes or refreshes, and dies by SIGKILL at the nth step: <apply|undo|refresh> <n> <place as JSON>
 import { subscribe } from "node:diagnostics_channel";
 import { applyResult } from "../../src/workspace/apply/apply.ts";
+import { refreshWorktree } from "../../src/workspace/apply/refresh.ts";
 import { undoApply } from "../../src/workspace/apply/undo.ts";
+
+const OPERATIONS = {
+  apply: (place) => applyResult(place, { address: "worker" }),
+  undo: undoApply,
+  refresh: refreshWorktree,
+};
 
 const [operation, fatalStep, place] = process.argv.slice(2);
 let steps = 0;
 subscribe("pi-crews:step", (step) => {
-  if (/^(apply|rewrite):/.test(step) && ++steps === Number(fatalStep)) process.kill(process.pid, "SIGKILL");
+  if (/^(apply|refresh|rewrite):/.test(step) && ++steps === Number(fatalStep)) process.kill(process.pid, "SIGKILL");
 });
-await (operation === "apply" ? applyResult(JSON.parse(place), { address: "worker" }) : undoApply(JSON.parse(place)));
+await OPERATIONS[operation](JSON.parse(place));

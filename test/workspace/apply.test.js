@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import test from "ava";
+import { applyResult } from "../../src/workspace/apply/apply.ts";
 import { resultDiff } from "../../src/workspace/apply/diff.ts";
 import { undoApply } from "../../src/workspace/apply/undo.ts";
 import { workState } from "../../src/workspace/apply/work-state.ts";
@@ -315,4 +316,70 @@ test.serial("a diff survives a deleted patch, and a long one is cut", async (t) 
 
   await worker.write({ a: "x".repeat(3_000_000) }).capture(2);
   t.like(await resultDiff(worker.place), { run: 2, truncated: true });
+});
+
+for (const [where, second] of Object.entries({ "the same file": { a: "3\n" }, "another file": { b: "2\n" } })) {
+  test.serial(`two results that were stashed away together both come back, the second in ${where}`, async (t) => {
+    const repo = aRepo(t, { a: "1\n", b: "1\n" });
+    const worker = await aResult(t, repo, { a: "2\n" });
+    await apply(worker);
+    await worker.write(second).capture(2);
+    await apply(worker);
+    repo.git("stash");
+    t.like(await apply(worker), { state: "applied", takenBack: listed() });
+    t.deepEqual(repo.files(), worker.files());
+  });
+}
+
+for (const [version, commit] of Object.entries({ "was committed": true, "is gone too": false })) {
+  test.serial(`a patch that no longer fits is a conflict on that file, whose old version ${version}`, async (t) => {
+    const repo = aRepo(t, { fits: "1\n", "a é": "1\n" }).write({ [commit ? "draft" : "a é"]: "uncommitted\n" });
+    const worker = await aResult(t, repo, { "a é": "worker\n", fits: "2\n", added: "" });
+    await worker.remove();
+    const before = repo.write({ "a é": "user\n" }).state();
+    prune(repo);
+    const obstacles = [{ kind: "base-gone", paths: listed("a é") }];
+    t.like(await apply(worker), { state: "conflict", conflicts: listed("a é"), obstacles });
+    t.deepEqual(repo.state(), before);
+  });
+}
+
+for (const left of ["ref", "patch"]) {
+  test.serial(`without its record, the latest result is applied and undone from its ${left} alone`, async (t) => {
+    const repo = aRepo(t, { a: numbered() }).write({ draft: "1\n" });
+    const worker = await aResult(t, repo, { first: "1\n" });
+    await worker.write({ a: numbered({ 10: "worker" }) }).capture(10);
+    if (left === "patch") await worker.remove();
+    else fs.rmSync(patchPath(worker.place, 10));
+    fs.rmSync(worktreeRecordPath(worker.place));
+    prune(repo);
+    const before = repo.write({ a: numbered({ 8: "user" }) }).state();
+
+    t.regex((await resultDiff(worker.place)).text, /^\+worker$/m);
+    t.like(await apply(worker), { run: 10, changed: listed("a", "first"), unverified: left === "patch" });
+    t.is(repo.read("a"), numbered({ 8: "user", 10: "worker" }));
+    t.like(await apply(worker), { state: "already_applied" });
+    await undoApply(worker.place);
+    t.deepEqual(repo.state(), before);
+  });
+}
+
+for (const flag of ["--assume-unchanged", "--skip-worktree"]) {
+  test.serial(`an edit that ${flag} hides from git is merged too`, async (t) => {
+    const repo = aRepo(t, { a: numbered() });
+    const worker = await aResult(t, repo, { a: numbered({ 10: "worker" }) });
+    repo.git("update-index", flag, "a");
+    repo.write({ a: numbered({ 2: "user" }) });
+    await apply(worker);
+    t.is(repo.read("a"), numbered({ 2: "user", 10: "worker" }));
+  });
+}
+
+test.serial("a cancelled apply ends with the reason for the cancel, and writes nothing", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const worker = await aResult(t, repo, { a: "2\n" });
+  const [cancel, reason] = [new AbortController(), new Error("Cancelled.")];
+  atStep(t, "snapshot:committed", () => cancel.abort(reason));
+  await t.throwsAsync(applyResult(worker.place, { address: "worker" }, cancel), { is: reason });
+  t.is(repo.read("a"), "1\n");
 });

@@ -1,9 +1,13 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import * as fs from "node:fs";
 import test from "ava";
 import { forecast } from "../../src/workspace/apply/forecast.ts";
 import { refreshWorktree } from "../../src/workspace/apply/refresh.ts";
+import { undoApply } from "../../src/workspace/apply/undo.ts";
+import { patchPath, refreshingFolder, worktreeRecordPath } from "../../src/workspace/places.ts";
+import { recoverWorktree } from "../../src/workspace/recovery.ts";
 import { restoreWorktree } from "../../src/workspace/rewrite/restore.ts";
-import { apply, aResult, numbered, prune } from "../support/applying.js";
+import { apply, aResult, killedAt, numbered, prune } from "../support/applying.js";
 import { atStep, aWorker, listed, withVariables } from "../support/engine.js";
 import { aRepo, executable, tempFolder } from "../support/repos.js";
 
@@ -175,3 +179,83 @@ test.serial("a refresh keeps a file that was forced past an ignore rule, and fol
   await worker.capture(3);
   t.deepEqual(await worker.judge(), { outcome: "removable" });
 });
+
+test.serial(
+  "after a kill at any step of a refresh, the worktree is wholly on its old base or its new one",
+  async (t) => {
+    const repo = aRepo(t, { old: numbered(), other: "1\n" });
+    const worker = await aResult(t, repo, { mine: "1\n" });
+    // In no result, and the user's rename has this file deleted before its successor is written.
+    worker.write({ old: numbered({ 2: "by hand" }) }).git("add", "old");
+    repo.write({ old: null, renamed: numbered(), other: "2\n" });
+    const before = worker.state();
+
+    let step = 0;
+    do {
+      t.true(killedAt(++step, "refresh", worker.place));
+      t.is(await recoverWorktree(worker.place), "ready");
+      t.false(fs.existsSync(refreshingFolder(worker.place)));
+      if (worker.has("old")) t.deepEqual(worker.state(), before, `killed at step ${step}`);
+    } while (worker.has("old"));
+    t.true(step > 7, `only ${step} steps`);
+    t.is(worker.read("renamed"), numbered({ 2: "by hand" }));
+    t.like(await worker.capture(2), { changed: listed("mine", "renamed"), commits: [] });
+    prune(repo);
+    t.deepEqual(await worker.judge(), { outcome: "removable" });
+  },
+);
+
+test.serial("a refresh that cannot write the index leaves none of the user's changes in the worktree", async (t) => {
+  const repo = aRepo(t, { a: "1\n", b: "1\n" });
+  const worker = await aResult(t, repo, { a: "2\n" });
+  repo.write({ b: "user\n" });
+  fs.writeFileSync(worker.gitPath("index.lock"), "");
+  await t.throwsAsync(refreshWorktree(worker.place), { message: /index\.lock/ });
+  t.like(await worker.capture(2), { changed: listed("a") });
+});
+
+test.serial("half an apply is not refreshed onto", async (t) => {
+  const repo = aRepo(t, { a: "1\n", b: "1\n" });
+  const worker = await aResult(t, repo, { a: "2\n", b: "2\n" });
+  t.true(killedAt(3, "apply", worker.place));
+  await t.throwsAsync(refreshWorktree(worker.place), { message: /interrupted. Run \/crew undo worker/ });
+});
+
+test.serial("undoing an apply from before a refresh names the one patch that still holds it", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const worker = await aResult(t, repo, { a: "2\n" });
+  await apply(worker);
+  await refreshWorktree(worker.place);
+  await worker.write({ b: "new\n" }).capture(2);
+  await apply(worker);
+  t.like(await undoApply(worker.place), { run: 2, onlyIn: undefined });
+  t.like(await undoApply(worker.place), { run: 1, onlyIn: patchPath(worker.place, 1) });
+});
+
+test.serial(
+  "other results cost a forecast no git process until they change, and a damaged one is passed over",
+  async (t) => {
+    const repo = aRepo(t, { shared: "1\n" });
+    const agentDir = tempFolder(t);
+    const workers = [];
+    for (const name of ["a", "b", "c", "d"])
+      workers.push(await aResult(t, repo, { [name]: "own" }, { name, agentDir }));
+    const [own, ...others] = workers.map(({ place }) => place);
+    const processesFor = async (places) => {
+      let count = 0;
+      const counted = () => count++;
+      // Records that were written in this tick of the file system's clock are not remembered yet.
+      for (let round = 0; round < 3; round++) await forecast(own, places);
+      subscribe("child_process", counted);
+      await forecast(own, places).finally(() => unsubscribe("child_process", counted));
+      return count;
+    };
+    const alone = await processesFor([]);
+    t.true(alone > 0);
+    t.true((await processesFor(others)) <= alone);
+
+    await workers[1].write({ a: "clash" }).capture(2);
+    fs.writeFileSync(worktreeRecordPath(others[1]), "{");
+    t.like(await forecast(own, others), { state: "clean", conflictsWith: ["b"] });
+  },
+);

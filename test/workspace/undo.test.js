@@ -1,4 +1,3 @@
-import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import test from "ava";
@@ -7,7 +6,7 @@ import { interruptedApplies } from "../../src/workspace/apply/interrupted.ts";
 import { undoApply } from "../../src/workspace/apply/undo.ts";
 import { workState } from "../../src/workspace/apply/work-state.ts";
 import { appliedFolder, applyRecordPath } from "../../src/workspace/places.ts";
-import { apply, aResult, exactState, numbered, prune } from "../support/applying.js";
+import { apply, aResult, exactState, killedAt, numbered, prune } from "../support/applying.js";
 import { aWorker, listed } from "../support/engine.js";
 import { aRepo, executable, link } from "../support/repos.js";
 
@@ -84,13 +83,6 @@ test.serial("a missing copy stops the undo, and is never taken for a file that d
 });
 
 /** Whether the process was killed before it could finish. */
-function killedAt(step, operation, place) {
-  const script = join(import.meta.dirname, "../support/killed-apply.js");
-  const { signal, status, stderr } = spawnSync(process.execPath, [script, operation, step, JSON.stringify(place)]);
-  if (signal !== "SIGKILL" && status !== 0) throw new Error(stderr.toString());
-  return signal === "SIGKILL";
-}
-
 for (const operation of ["apply", "undo"]) {
   test.serial(
     `after a kill at any step of an ${operation}, the next start says so and undo restores all`,

@@ -52,7 +52,7 @@ export function appliedOn({ applications }: ApplyRecord, base: string): Applicat
 type Fields = Record<string, unknown> | null | undefined;
 
 const each = <T>(list: unknown, isValid: (item: T) => boolean): boolean => Array.isArray(list) && list.every(isValid);
-const isId = (value: unknown): boolean => typeof value === "string" && isObjectId(value);
+export const isId = (value: unknown): boolean => typeof value === "string" && isObjectId(value);
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
 const isSize = (value: unknown): boolean => value === null || isCount(value);
 const isPath = (value: unknown): boolean => typeof value === "string" && isSafePath(value);
@@ -61,14 +61,16 @@ const isFolder = (folder: Fields): boolean =>
   isPath(folder?.path) && (folder?.mode === undefined || (isCount(folder.mode) && Number(folder.mode) <= 0o7777));
 
 function isApplication(fields: Fields): boolean {
-  const { run, tree, base, checkout, whole, files, oldFolders, newFolders } = fields ?? {};
+  const { run, tree, base, checkout, whole } = fields ?? {};
   return (
     isCount(run) &&
     each([tree, base], isId) &&
     typeof checkout === "string" &&
     typeof whole === "boolean" &&
-    each(files, isFile) &&
-    each(oldFolders, isFolder) &&
-    each(newFolders, isFolder)
+    isTrace(fields)
   );
+}
+
+export function isTrace(fields: Fields): boolean {
+  return each(fields?.files, isFile) && each(fields?.oldFolders, isFolder) && each(fields?.newFolders, isFolder);
 }

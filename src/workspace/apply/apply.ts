@@ -3,60 +3,63 @@ import { rm } from "node:fs/promises";
 import type { Landing } from "../../contract/applying.ts";
 import { CrewError } from "../../contract/errors.ts";
 import { listPaths } from "../../contract/paths.ts";
-import { onDisk } from "../../git/git-path.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { Effort } from "../../system/effort.ts";
-import { isFile, statOf } from "../../system/file-stats.ts";
-import { flushToDisk } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { appliedFolder, type Place } from "../places.ts";
 import { unmergedPaths } from "../proof.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
-import { copiesAfter, copiesBefore, rewriteOrTakeBack, type Trace, traceOf } from "../rewrite/reversal.ts";
+import { copiesAfter, flushOriginals, rewriteOrTakeBack, traceOf } from "../rewrite/reversal.ts";
 import { stage } from "../rewrite/staging.ts";
+import { takeSnapshot } from "../snapshot.ts";
 import { type Application, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
 import { describeConflicts } from "./hunks.ts";
 import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
 import { putUpSign, takeDownSign } from "./interrupted.ts";
 import { markersLeft, type Plan, planLanding } from "./landing.ts";
-import { requireSameCheckout, standingOf } from "./last-apply.ts";
-
-const FLUSHED_AT_ONCE = 64;
+import { requireSameCheckout, requireWhole, standingOf } from "./last-apply.ts";
 
 /** `address` is what the user calls the child. */
-export type ApplyOptions = { address: string; dryRun?: boolean };
+type ApplyOptions = { address: string; dryRun?: boolean };
 
 export async function applyResult(place: Place, options: ApplyOptions, effort: Effort = {}): Promise<Landing> {
-  const repo = await openCheckoutOf(place);
-  return withCheckoutLock(repo, place, effort.signal, async () => {
-    const incoming = await readIncoming(repo, place);
-    const { record, applied, result } = incoming;
-    if (record.applications.at(-1)?.whole === false) {
-      const message = `Nothing was written: an earlier apply or undo of ${options.address} was interrupted. Run /crew undo ${options.address} first.`;
-      throw new CrewError({ code: "WORKSPACE_DIRTY", reason: "interrupted", message });
-    }
-    requireSameCheckout(repo, place, record);
-    const { edited, takenBack, without } = await standingOf(repo, place, record, result.base);
-    if (applied?.tree !== result.tree) {
-      return { ...(await land(repo, incoming, options, effort)), takenBack: listGitPaths(takenBack) };
-    }
-    if (!without) return { ...nothingToDo(incoming), editedSince: listGitPaths(edited) };
-    // The user took it all back with git, as by a stash, and now asks for it again.
-    if (!options.dryRun) await writeApplyRecord(place, without);
-    return land(repo, await readIncoming(repo, place, without), options, effort);
-  });
+  try {
+    const repo = await openCheckoutOf(place);
+    return await withCheckoutLock(repo, place, effort.signal, () => applyLocked(repo, place, options, effort));
+  } catch (error) {
+    // Whatever fails from the first write on explains itself, even if the call has been cancelled.
+    if (error instanceof CrewError && error.reason !== "git-failed") throw error;
+    throw asWorkspaceError(error, "Nothing was written", effort.signal);
+  }
 }
 
-function nothingToDo({ result: { run, commit, tree } }: Incoming): Landing {
+async function applyLocked(repo: Repo, place: Place, options: ApplyOptions, effort: Effort): Promise<Landing> {
+  const incoming = await readIncoming(repo, place);
+  const { record, applied, result } = incoming;
+  requireWhole(record, options.address);
+  requireSameCheckout(repo, place, record);
+  const { edited, takenBack, without } = await standingOf(repo, place, record, result.base);
+  if (applied?.tree !== result.tree) {
+    return { ...(await land(repo, incoming, options, effort)), takenBack: listGitPaths(takenBack) };
+  }
+  if (!without) return { ...nothingToDo(incoming), editedSince: listGitPaths(edited) };
+  // The user took it back with git, as by a stash, and now asks for it again.
+  if (!options.dryRun) await writeApplyRecord(place, without);
+  const rest = await standingOf(repo, place, without, result.base);
+  const landing = await land(repo, await readIncoming(repo, place, without), options, effort);
+  return { ...landing, takenBack: listGitPaths(rest.takenBack) };
+}
+
+function nothingToDo({ result: { run, commit, tree, unverified = false } }: Incoming): Landing {
   const none = listPaths([]);
-  const details = { hunks: [], notes: [], obstacles: [], editedSince: none, takenBack: none };
+  const details = { hunks: [], notes: [], obstacles: [], editedSince: none, takenBack: none, unverified };
   return { run, commit, tree, state: "already_applied", changed: none, conflicts: none, merged: false, ...details };
 }
 
 async function land(repo: Repo, incoming: Incoming, options: ApplyOptions, effort: Effort): Promise<Landing> {
-  const plan = await planLanding(repo, incoming, effort);
+  const plan = await planLanding(repo, incoming, () => takeSnapshot(repo, effort));
   const { snapshot, trees, merge, changes, surveyed, conflicts } = plan;
   const unmerged = unmergedPaths(snapshot.reading.memory);
   if (unmerged.length > 0) {
@@ -89,53 +92,44 @@ async function land(repo: Repo, incoming: Incoming, options: ApplyOptions, effor
 async function write(repo: Repo, incoming: Incoming, plan: Plan, { address }: ApplyOptions, { signal }: Effort) {
   const { place, record, result } = incoming;
   const copies = appliedFolder(place, record.applications.length + 1);
+  const save = (...added: Application[]) =>
+    writeApplyRecord(place, { ...record, applications: [...record.applications, ...added] });
   const dropCopies = () => rm(copies, { recursive: true, force: true });
-  await dropCopies();
   const prepare = async () => {
+    await dropCopies();
     const { absentRules } = plan.snapshot.reading.memory;
     const rewrite = await stage(repo, plan.surveyed, copiesAfter(copies), { absentRules, signal });
     const trace = await traceOf(repo.top, rewrite, copies);
     await flushOriginals(trace, copies);
     signal?.throwIfAborted();
-    return { rewrite, trace };
+    const { run, tree, base } = result;
+    const application: Application = { run, tree, base, checkout: repo.top, whole: false, ...trace };
+    await putUpSign(place);
+    await save(application);
+    return { rewrite, application };
   };
-  const { rewrite, trace } = await prepare().catch(async (error) => {
+  const { rewrite, application } = await prepare().catch(async (error) => {
     await dropCopies();
-    throw failed(error, "Nothing was written");
+    await takeDownSign(place);
+    throw error;
   });
-
-  const application: Application = {
-    run: result.run,
-    tree: result.tree,
-    base: result.base,
-    checkout: repo.top,
-    whole: false,
-    ...trace,
-  };
-  const save = (...added: Application[]) =>
-    writeApplyRecord(place, { ...record, applications: [...record.applications, ...added] });
-  await putUpSign(place);
-  await save(application);
   reached("apply:recorded");
-  const stopped = await rewriteOrTakeBack(repo.top, rewrite, trace, copies);
-  if (stopped && !stopped.takenBack)
-    throw failed(stopped.error, `Only some files were written. Run /crew undo ${address}`);
-  await (stopped ? save() : save({ ...application, whole: true }));
-  await takeDownSign(place);
-  if (!stopped) return;
-  await dropCopies();
-  throw failed(stopped.error, "The checkout is as it was");
+
+  const undo = `/crew undo ${address}`;
+  const stopped = await rewriteOrTakeBack(repo.top, rewrite, application, copies);
+  reached("apply:written");
+  if (stopped && !stopped.takenBack) throw failed(stopped.error, `Only some files were written: ${undo} restores them`);
+  try {
+    await (stopped ? save().then(dropCopies) : save({ ...application, whole: true }));
+    await takeDownSign(place);
+  } catch (error) {
+    const state = stopped ? "The checkout is as it was" : "Every file was written";
+    throw failed(stopped?.error ?? error, `${state}, but that is not on record: run ${undo} before you apply again`);
+  }
+  if (stopped) throw failed(stopped.error, "The checkout is as it was");
 }
 
 function failed(cause: unknown, outcome: string): CrewError {
   const { code, reason, message } = asWorkspaceError(cause, "The apply stopped") as CrewError;
   return new CrewError({ code, reason, message: `${outcome}. ${message}`, cause });
-}
-
-async function flushOriginals({ files }: Trace, copies: string): Promise<void> {
-  const originals = files
-    .map(({ path }) => onDisk(copiesBefore(copies), path))
-    .filter((copy) => isFile(statOf(copy).mode));
-  for (let at = 0; at < originals.length; at += FLUSHED_AT_ONCE)
-    await flushToDisk(originals.slice(at, at + FLUSHED_AT_ONCE));
 }

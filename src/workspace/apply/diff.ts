@@ -3,11 +3,13 @@ import { open } from "node:fs/promises";
 import { join } from "node:path";
 import type { ResultDiff } from "../../contract/applying.ts";
 import { CrewError } from "../../contract/errors.ts";
+import { linesOf } from "../../git/apply-patch.ts";
 import { writePatch } from "../../git/diff.ts";
 import { exists } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
 import { type Place, patchPath } from "../places.ts";
-import { latestResult, openCheckoutOf } from "./incoming.ts";
+import { openCheckoutOf } from "./incoming.ts";
+import { latestResult } from "./latest-result.ts";
 
 const SHOWN_CHARACTERS = 2 * 1024 * 1024;
 /** Bounds the time, and the memory that one endless line could take. */
@@ -50,16 +52,4 @@ async function readable(file: string): Promise<Pick<ResultDiff, "text" | "trunca
   } finally {
     input.destroy();
   }
-}
-
-/** Not `readline`, which also breaks at a carriage return, and would let a file's content pass for a line of the patch. */
-async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string> {
-  let unfinished = "";
-  for await (const chunk of chunks) {
-    const lines = chunk.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop() ?? "";
-    yield* lines;
-  }
-  if (unfinished) yield unfinished;
 }

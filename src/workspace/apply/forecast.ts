@@ -1,33 +1,55 @@
 import { listPaths } from "../../contract/paths.ts";
 import type { Forecast } from "../../contract/worktrees.ts";
-import { differenceOf, mergeTrees, overlap } from "../../git/merge.ts";
+import { mergeTrees, overlap } from "../../git/merge.ts";
 import type { Repo } from "../../git/repo.ts";
-import type { Place } from "../places.ts";
+import { allEnded } from "../../system/effort.ts";
+import { stampOf } from "../../system/file-stats.ts";
+import { applyRecordPath, type Place, worktreeRecordPath } from "../places.ts";
 import { listGitPaths } from "../rewrite/path-lists.ts";
-import { openCheckoutOf, readIncoming } from "./incoming.ts";
+import { takeSnapshot } from "../snapshot.ts";
+import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
 import { markersLeft, type Plan, planLanding } from "./landing.ts";
 import { workState } from "./work-state.ts";
 
+/** What each child would bring, by its folder. Every forecast asks this of every other child. */
+const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming | undefined> }>();
+
 /** Whether a child's latest result would merge into the checkout now, and which of the others it would not merge with. */
 export async function forecast(place: Place, others: Place[]): Promise<Forecast> {
+  const asked = new Set([place, ...others].map(({ folder }) => folder));
+  for (const folder of remembered.keys()) if (!asked.has(folder)) remembered.delete(folder);
+
   const empty: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
   if ((await workState(place)) !== "unapplied") return empty;
   const repo = await openCheckoutOf(place);
-  const incoming = await readIncoming(repo, place);
-  const plan = await planLanding(repo, incoming);
+  // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
+  const [incoming, snapshot] = await allEnded([unapplied(repo, place), takeSnapshot(repo)]);
+  if (!incoming) return empty;
+  const plan = await planLanding(repo, incoming, async () => snapshot);
   const conflicts = [...plan.conflicts, ...(await markersLeft(repo, incoming, plan.trees))];
   if (conflicts.length + plan.changes.length === 0) return empty;
 
   const conflictsWith: string[] = [];
   for (const other of others) {
-    if ((await workState(other)) === "unapplied" && (await clashes(repo, plan, other))) conflictsWith.push(other.name);
+    // A result that cannot be read cannot be applied either.
+    const theirs = await unapplied(repo, other).catch(() => undefined);
+    if (theirs && (await clashes(repo, plan, theirs))) conflictsWith.push(other.name);
   }
   return { state: conflicts.length > 0 ? "conflict" : "clean", conflicts: listGitPaths(conflicts), conflictsWith };
 }
 
-async function clashes(repo: Repo, plan: Plan, other: Place): Promise<boolean> {
-  const { trees } = await readIncoming(repo, other);
-  if (!trees || !overlap(plan.theirs, await differenceOf(repo, trees.from, trees.to))) return false;
+function unapplied(repo: Repo, place: Place): Promise<Incoming | undefined> {
+  const stamp = [worktreeRecordPath(place), applyRecordPath(place)].map(stampOf).join();
+  const known = remembered.get(place.folder);
+  if (known?.stamp === stamp) return known.incoming;
+  const incoming = workState(place).then((state) => (state === "unapplied" ? readIncoming(repo, place) : undefined));
+  remembered.set(place.folder, { stamp, incoming });
+  incoming.catch(() => remembered.delete(place.folder));
+  return incoming;
+}
+
+async function clashes(repo: Repo, plan: Plan, { trees, difference }: Incoming): Promise<boolean> {
+  if (!trees || !difference || !overlap(plan.theirs, difference)) return false;
   const own = { base: plan.trees.from, theirs: plan.trees.to };
   if (trees.from === own.base) return (await mergeTrees(repo, { ...own, ours: trees.to })).conflicted.length > 0;
   // What lies between two different bases is neither child's work. So the other result lands first, and then this one.

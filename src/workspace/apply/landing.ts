@@ -4,9 +4,8 @@ import type { GitPath } from "../../git/git-path.ts";
 import { type Difference, differenceOf, findMarkers, type Merge, mergeTrees, overlap } from "../../git/merge.ts";
 import type { Change } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
-import type { Effort } from "../../system/effort.ts";
 import { type Survey, surveyAround } from "../rewrite/staging.ts";
-import { type Snapshot, takeSnapshot } from "../snapshot.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { type Incoming, laidOn, type Trees } from "./incoming.ts";
 
 export type Plan = {
@@ -23,19 +22,22 @@ export type Plan = {
   conflicts: GitPath[];
 };
 
-export async function planLanding(repo: Repo, incoming: Incoming, effort?: Effort): Promise<Plan> {
-  const known = incoming.trees && (await differenceOf(repo, incoming.trees.from, incoming.trees.to));
+export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Promise<Snapshot>): Promise<Plan> {
+  const known = incoming.difference;
   const planned = await surveyAround(repo, known?.files ?? [], async () => {
-    const snapshot = await takeSnapshot(repo, effort);
-    const trees = incoming.trees ?? (await laidOn(repo, incoming, snapshot.tree));
+    const snapshot = await scan();
+    const { trees, misfits } = incoming.trees
+      ? { trees: incoming.trees, misfits: [] }
+      : await laidOn(repo, incoming, snapshot.tree);
     const theirs = known ?? (await differenceOf(repo, trees.from, trees.to));
     const ours = await differenceOf(repo, trees.from, snapshot.tree);
     const sides = { base: trees.from, ours: snapshot.tree, theirs: trees.to };
     const merge = overlap(ours, theirs) ? await mergeTrees(repo, sides) : undefined;
     const changes = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
-    return { snapshot, trees, theirs, merge, changes };
+    return { snapshot, trees, theirs, merge, changes, misfits };
   });
-  const { merge, surveyed } = planned;
+  const { merge, surveyed, misfits } = planned;
+  if (misfits.length > 0) surveyed.obstacles.set("base-gone", misfits);
   // Git names a file that it would move aside after one of the two sides.
   const aside = merge ? new RegExp(`~(${merge.labels.ours}|${merge.labels.theirs})(_\\d+)?$`) : "";
   const unmerged = (merge?.conflicted ?? []).map((path) => path.replace(aside, "") as GitPath);

@@ -4,7 +4,6 @@ import { diffTrees } from "../../git/diff.ts";
 import { type GitPath, nulTerminated } from "../../git/git-path.ts";
 import { mergeTrees } from "../../git/merge.ts";
 import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
-import { openStore } from "../../git/open-store.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
@@ -13,7 +12,7 @@ import type { Effort } from "../../system/effort.ts";
 import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { stagedChanges } from "../identify.ts";
-import { baseRef, type Place } from "../places.ts";
+import { type Place, refreshingFolder } from "../places.ts";
 import { unmergedPaths } from "../proof.ts";
 import { type Attached, attach } from "../registration.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
@@ -23,13 +22,17 @@ import type { WorktreeReading } from "../worktree-reading.ts";
 import { updateRecord } from "../worktree-record.ts";
 import { appliedOn, readApplyRecord, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
-import { standingOf } from "./last-apply.ts";
+import { requireWhole, standingOf } from "./last-apply.ts";
+import { finishRefresh, recoverRefresh, writeJournal } from "./refresh-journal.ts";
 
 export async function refreshWorktree(place: Place, effort: Effort = {}): Promise<Refreshed> {
   try {
+    await recoverRefresh(place);
     const attached = await attach(place);
     return await withCheckoutLock(attached.checkout, place, effort.signal, () => refresh(place, attached, effort));
   } catch (error) {
+    // If this fails too, the journal stays for the next start.
+    await recoverRefresh(place).catch(() => {});
     throw asWorkspaceError(error, `Could not refresh the worktree of ${place.name}`, effort.signal);
   }
 }
@@ -37,13 +40,14 @@ export async function refreshWorktree(place: Place, effort: Effort = {}): Promis
 async function refresh(place: Place, attached: Attached, effort: Effort): Promise<Refreshed> {
   const { checkout, worktree, record } = attached;
   const recorded = await readApplyRecord(place);
+  requireWhole(recorded, place.name);
   const { takenBack, without } = await standingOf(checkout, place, recorded, record.base);
   const applies = without ?? recorded;
   if (without) await writeApplyRecord(place, without);
   const snapshot = await takeSnapshot(checkout, effort);
   // What was applied is the checkout's now, so the user's later edits to it are no conflict.
   const applied = appliedOn(applies, record.base);
-  const starts = [...(applied?.whole ? [applied.tree] : []), record.base].map((id) => `${id}^{tree}`);
+  const starts = [...(applied ? [applied.tree] : []), record.base].map((id) => `${id}^{tree}`);
   const base = (await resolveNames(checkout, starts)).find(Boolean) as TreeId;
 
   const move = await planMove(
@@ -62,7 +66,7 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
       markerLabels: [...applies.markerLabels, ...Object.values(move.labels)],
     });
   }
-  await makeMove(attached, move);
+  await makeMove(attached, move, refreshingFolder(place), (trace) => writeJournal(place, attached, trace));
   reached("refresh:merged");
 
   // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
@@ -70,13 +74,15 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
   const added = (await diffTrees(checkout, snapshot.tree, move.tree))
     .filter(({ before }) => !before)
     .map(({ path }) => path);
-  await moveHead(
+  await resetIndex(
     worktree,
     snapshot.commit,
     added.filter((path) => indexed.find(path) >= 0),
   );
-  await (await openStore(checkout)).createRef(baseRef(place), snapshot.commit, { replace: true });
+  reached("refresh:indexed");
   await updateRecord(place, { base: snapshot.commit });
+  reached("refresh:recorded");
+  await finishRefresh(place, attached, snapshot.commit);
   return {
     baseCommit: snapshot.commit,
     takenBack: listGitPaths(without ? [] : takenBack),
@@ -104,7 +110,7 @@ async function refuseStagedWork({ worktree, record }: Attached, { reading, chang
   );
 }
 
-async function moveHead(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
+async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
   await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
   if (stillTracked.length > 0) {
     const args = [
@@ -118,5 +124,4 @@ async function moveHead(worktree: Repo, commit: CommitId, stillTracked: GitPath[
     ];
     await runGit(worktree, args, { input: nulTerminated(stillTracked) });
   }
-  await runGit(worktree, ["update-ref", "--no-deref", "-m", "pi-crews: refresh", "HEAD", commit]);
 }

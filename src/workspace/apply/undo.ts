@@ -3,9 +3,10 @@ import { rm } from "node:fs/promises";
 import type { Undone } from "../../contract/applying.ts";
 import { openRepo } from "../../git/repo.ts";
 import { asWorkspaceError } from "../failure.ts";
-import { appliedFolder, type Place } from "../places.ts";
+import { appliedFolder, type Place, patchPath } from "../places.ts";
 import { listGitPaths } from "../rewrite/path-lists.ts";
 import { copiesBefore, reverse } from "../rewrite/reversal.ts";
+import { readRecord } from "../worktree-record.ts";
 import { type Application, readApplyRecord, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
 import { putUpSign, takeDownSign } from "./interrupted.ts";
@@ -30,15 +31,19 @@ export async function undoApply(place: Place): Promise<Undone> {
     });
     if (conflicts.length > 0)
       return { state: "conflict", conflicts: listGitPaths(conflicts), copies: copiesBefore(copies) };
-    await save(earlier);
+    await save(earlier).catch((cause) => {
+      throw asWorkspaceError(cause, "The files are restored, but the undo is not on record");
+    });
     await takeDownSign(place);
     await rm(copies, { recursive: true, force: true });
+    const base = (await readRecord(place).catch(() => undefined))?.results.at(-1)?.base ?? last.base;
     return {
       state: "undone",
       run: last.run,
       restored: listGitPaths(restored),
       keptEdits: listGitPaths(keptEdits),
       earlierRun: earlier.at(-1)?.run,
+      onlyIn: base === last.base ? undefined : patchPath(place, last.run),
     };
   });
 }

@@ -1,5 +1,6 @@
 import { nameOf } from "../../git/git-path.ts";
 import type { Change, CommitId } from "../../git/objects.ts";
+import { withScratch } from "../../system/files.ts";
 import type { Place } from "../places.ts";
 import { attach } from "../registration.ts";
 import { isRuleFile } from "../scan-jobs.ts";
@@ -21,7 +22,7 @@ export async function restoreWorktree(place: Place, commit: string): Promise<voi
   };
   for (;;) {
     const move = await planMove(attached, destination, { only });
-    await makeMove(attached, move);
+    await withScratch((copies) => makeMove(attached, move, copies));
     const rules = move.surveyed.changes.filter((change) => changesRules(change) && !restored.has(change.path));
     if (rules.length === 0) return;
     for (const { path } of rules) restored.add(path);

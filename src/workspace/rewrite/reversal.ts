@@ -1,27 +1,19 @@
 // Takes a rewrite back. It works from raw copies of the files before and after, since objects are neither byte-exact
 // nor safe from `git gc`, and it needs no record of how far the rewrite came.
-import type { PathLike } from "node:fs";
-import { copyFile, mkdir, open, readlink, writeFile } from "node:fs/promises";
+import { mkdirSync } from "node:fs";
+import { copyFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { CrewError } from "../../contract/errors.ts";
 import { type GitPath, onDisk, parentOf, toText } from "../../git/git-path.ts";
 import { mergeFiles } from "../../git/merge.ts";
-import { ABSENT, type FileStat, isFile, isLink, statOf } from "../../system/file-stats.ts";
-import { withScratch } from "../../system/files.ts";
-import {
-  clearDrafts,
-  copyItem,
-  type Edit,
-  type Folder,
-  lookAtAll,
-  permissionsOf,
-  type Rewrite,
-  rewrite,
-} from "./rewrite.ts";
+import { ABSENT, type FileStat, isFile, statOf } from "../../system/file-stats.ts";
+import { flushToDisk, withScratch } from "../../system/files.ts";
+import { copyItem, sameContent, type Version } from "./items.ts";
+import { clearDrafts, type Edit, type Folder, lookAtAll, permissionsOf, type Rewrite, rewrite } from "./rewrite.ts";
 import { findRoom, isFileOrLink } from "./room.ts";
 
 /** The sizes of a path's two copies, or null for a side where there is no file. */
-export type TracedFile = { path: GitPath; before: number | null; after: number | null };
+type TracedFile = { path: GitPath; before: number | null; after: number | null };
 export type Trace = { files: TracedFile[]; oldFolders: Folder[]; newFolders: Folder[] };
 
 export const copiesBefore = (copies: string): string => join(copies, "before");
@@ -33,7 +25,7 @@ export async function traceOf(top: string, plan: Rewrite, copies: string): Promi
   for (const { path, seen, source } of plan.edits) {
     const copy = isFileOrLink(seen.mode) ? onDisk(copiesBefore(copies), path) : undefined;
     if (copy) {
-      await mkdir(onDisk(copiesBefore(copies), parentOf(path)), { recursive: true });
+      mkdirSync(onDisk(copiesBefore(copies), parentOf(path)), { recursive: true });
       await copyItem(onDisk(top, path), copy);
     }
     files.push({ path, before: copy ? statOf(copy).size : null, after: source ? statOf(source).size : null });
@@ -41,8 +33,17 @@ export async function traceOf(top: string, plan: Rewrite, copies: string): Promi
   return { files, oldFolders: plan.oldFolders, newFolders: plan.newFolders };
 }
 
-/** A file or link, or `undefined` for none. */
-type Version = { file: PathLike; stat: FileStat } | undefined;
+const FLUSHED_AT_ONCE = 64;
+
+/** After this, a power cut cannot take both a file and its copy. */
+export async function flushOriginals({ files }: Trace, copies: string): Promise<void> {
+  const originals = files
+    .map(({ path }) => onDisk(copiesBefore(copies), path))
+    .filter((copy) => isFile(statOf(copy).mode));
+  for (let at = 0; at < originals.length; at += FLUSHED_AT_ONCE)
+    await flushToDisk(originals.slice(at, at + FLUSHED_AT_ONCE));
+}
+
 type Versions = { path: GitPath; seen: FileStat; now: Version; before: Version; after: Version };
 
 async function versionsOf(top: string, files: TracedFile[], copies: string): Promise<Versions[]> {
@@ -68,25 +69,6 @@ async function versionsOf(top: string, files: TracedFile[], copies: string): Pro
       after: copyIn(copiesAfter(copies), path, after),
     };
   });
-}
-
-const CHUNK_BYTES = 1024 * 1024;
-
-async function sameContent(one: Version, other: Version): Promise<boolean> {
-  if (!one || !other) return one === other;
-  if (one.stat.size !== other.stat.size || isLink(one.stat.mode) !== isLink(other.stat.mode)) return false;
-  if (isLink(one.stat.mode)) return (await readlink(one.file, "latin1")) === (await readlink(other.file, "latin1"));
-  const handles = [await open(one.file), await open(other.file)];
-  try {
-    const chunks = handles.map(() => Buffer.alloc(Math.min(one.stat.size, CHUNK_BYTES)));
-    for (let at = 0; at < one.stat.size; at += CHUNK_BYTES) {
-      await Promise.all(handles.map((handle, side) => handle.read(chunks[side], { position: at })));
-      if (!chunks[0].equals(chunks[1])) return false;
-    }
-    return true;
-  } finally {
-    await Promise.all(handles.map((handle) => handle.close()));
-  }
 }
 
 /** `edited` are no longer as the rewrite left them. `takenBack`, among those, are as they were before it. */
@@ -126,7 +108,7 @@ async function stepBack({ path, seen, now, before, after }: Versions, merged: st
   return { edit: { path, seen, source: merged, mode }, keepsEdit: true };
 }
 
-export type Reversed = { conflicts: GitPath[]; restored: GitPath[]; keptEdits: GitPath[] };
+type Reversed = { conflicts: GitPath[]; restored: GitPath[]; keptEdits: GitPath[] };
 
 /** Writes nothing if there are conflicts. Otherwise `beforeWriting` runs first. */
 export function reverse(
@@ -163,7 +145,7 @@ export function reverse(
 }
 
 /** What stopped a rewrite, and whether its files are as they were. */
-export type Stopped = { error: unknown; takenBack: boolean };
+type Stopped = { error: unknown; takenBack: boolean };
 
 export async function rewriteOrTakeBack(
   top: string,

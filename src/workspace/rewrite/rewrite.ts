@@ -1,13 +1,14 @@
 // Changes files in a working tree that someone else may be using. Nothing is overwritten unless it is still as it was
 // seen, nothing is written through a link, and each file changes in one step.
-import { constants, type PathLike, readdirSync } from "node:fs";
-import { chmod, copyFile, mkdir, readlink, rename, rm, rmdir, symlink, unlink } from "node:fs/promises";
+import { chmodSync, mkdirSync, type PathLike, readdirSync, renameSync, unlinkSync } from "node:fs";
+import { rm, rmdir, unlink } from "node:fs/promises";
 import { CrewError } from "../../contract/errors.ts";
 import { type GitPath, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
 import { paced } from "../../system/effort.ts";
-import { ABSENT, type FileStat, isFolder, isLink, sameStat, statOf } from "../../system/file-stats.ts";
+import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
+import { copyItem, giveWay } from "./items.ts";
 
 export type Seen = Map<GitPath, FileStat>;
 export type Folder = { path: GitPath; mode?: number };
@@ -56,11 +57,6 @@ function isSpeltSo(top: string, path: GitPath): boolean {
   return upwardsFrom(path).every((part) => readdirSync(onDisk(top, parentOf(part)), "latin1").includes(nameOf(part)));
 }
 
-export async function copyItem(from: PathLike, to: PathLike): Promise<void> {
-  if (isLink(statOf(from).mode)) await symlink(await readlink(from, "buffer"), to);
-  else await copyFile(from, to, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
-}
-
 function changedMeanwhile(path: GitPath): CrewError {
   const message = `${toText(path)} was changed by something else just before it would have been written. Try again.`;
   return new CrewError({ code: "WORKSPACE_BUSY", reason: "changed-meanwhile", message });
@@ -69,33 +65,37 @@ function changedMeanwhile(path: GitPath): CrewError {
 /** `done` gains each path as it is changed, so that a caller knows how far a failed rewrite came. */
 export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath>()): Promise<void> {
   const unlinked = new Set<number>();
-  const change = async ({ path, seen }: Edit, step: (target: PathLike) => Promise<void>): Promise<void> => {
+  // Synchronous, so that as little time as possible lies between the look and the write.
+  const change = ({ path, seen }: Edit, step: (target: PathLike) => void): void => {
     const now = lookAt(top, path);
     const expected = isFolder(seen.mode) ? ABSENT : seen;
     // Replacing one name of a hard-linked file gives its other names a new change time.
     const ctimeMs = unlinked.has(now.ino) ? expected.ctimeMs : now.ctimeMs;
     if (!sameStat({ ...now, ctimeMs }, expected)) throw changedMeanwhile(path);
-    await step(onDisk(top, path));
+    step(onDisk(top, path));
     unlinked.add(now.ino);
     done.add(path);
     reached("rewrite:changed");
   };
 
-  for (const edit of plan.edits) if (!edit.source) await change(edit, unlink);
+  for (const edit of plan.edits) {
+    await giveWay();
+    if (!edit.source) change(edit, unlinkSync);
+  }
   const byDepth = (one: Folder, other: Folder): number => one.path.length - other.path.length;
   for (const { path } of plan.oldFolders.toSorted(byDepth).reverse()) {
     // A folder that is not empty stays. If a file must take its place, that file's own check says so.
     if (isFolder(lookAt(top, path).mode)) await rmdir(onDisk(top, path)).catch(() => {});
   }
-  for (const folder of plan.newFolders.toSorted(byDepth)) await makeFolder(top, folder);
+  await paced(plan.newFolders.toSorted(byDepth), (folder) => makeFolder(top, folder));
   for (const edit of plan.edits) {
     if (!edit.source) continue;
-    const draft = await draftBeside(top, edit.path);
+    const draft = draftBeside(top, edit.path);
     try {
       await copyItem(edit.source, draft);
-      if (edit.mode !== undefined) await chmod(draft, edit.mode);
+      if (edit.mode !== undefined) chmodSync(draft, edit.mode);
       reached("rewrite:drafted");
-      await change(edit, (target) => rename(draft, target));
+      change(edit, (target) => renameSync(draft, target));
     } catch (error) {
       await rm(draft, { force: true });
       throw error;
@@ -103,17 +103,19 @@ export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath
   }
 }
 
-async function makeFolder(top: string, { path, mode }: Folder): Promise<void> {
+function makeFolder(top: string, { path, mode }: Folder): void {
   if (breakAbove(top, path) || statOf(onDisk(top, path)).mode !== 0) return;
-  await mkdir(onDisk(top, path));
-  if (mode !== undefined) await chmod(onDisk(top, path), mode);
+  mkdirSync(onDisk(top, path));
+  if (mode !== undefined) chmodSync(onDisk(top, path), mode);
   reached("rewrite:folder-made");
 }
 
-async function draftBeside(top: string, path: GitPath): Promise<PathLike> {
-  for (const folder of foldersAbove(path)) await makeFolder(top, { path: folder });
-  const inTheWay = breakAbove(top, path);
-  if (inTheWay) throw changedMeanwhile(inTheWay.path);
+function draftBeside(top: string, path: GitPath): PathLike {
+  if (breakAbove(top, path)) {
+    for (const folder of foldersAbove(path)) makeFolder(top, { path: folder });
+    const inTheWay = breakAbove(top, path);
+    if (inTheWay) throw changedMeanwhile(inTheWay.path);
+  }
   return onDisk(top, within(parentOf(path), DRAFT_NAME));
 }
 

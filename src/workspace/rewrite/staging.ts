@@ -1,6 +1,7 @@
 // Turns changes between trees into a rewrite of files. Git writes the new files into a folder of ours, so that filters
 // apply. In place, it would overwrite ignored files, change every line ending and reset permissions.
-import { chmod, copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
+import { chmodSync } from "node:fs";
+import { copyFile, mkdir, writeFile } from "node:fs/promises";
 import type { Obstacle } from "../../contract/applying.ts";
 import { CrewError } from "../../contract/errors.ts";
 import { checkOutEntries, type FilterOptions } from "../../git/filters.ts";
@@ -8,8 +9,10 @@ import { type GitPath, nameOf, onDisk, parentOf, TOP, toGitPath, toText, within 
 import { type Change, type Entry, isSubmodule, MODE } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
 import { isSafePath } from "../../git/safe-path.ts";
+import { paced } from "../../system/effort.ts";
 import { ABSENT, isFile, statOf } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
+import { readBytes } from "./items.ts";
 import { keepLineEndings } from "./line-endings.ts";
 import { type Edit, foldersAbove, lookAt, lookAtAll, permissionsOf, type Rewrite, type Seen } from "./rewrite.ts";
 import { findRoom, folderAt, isFileOrLink, type Room } from "./room.ts";
@@ -96,9 +99,9 @@ export async function stage(repo: Repo, surveyed: Survey, folder: string, option
     ({ path, after }) => after && isFile(seen.get(path)?.mode ?? 0) && isFile(statOf(onDisk(folder, path)).mode),
   );
   await restoreLineEndings(repo, edited, folder, options);
-  for (const { path, before, after } of edited) {
-    await chmod(onDisk(folder, path), permissionsAfter(seen.get(path)?.mode ?? 0, before, after));
-  }
+  await paced(edited, ({ path, before, after }) =>
+    chmodSync(onDisk(folder, path), permissionsAfter(seen.get(path)?.mode ?? 0, before, after)),
+  );
 
   const edits = changes.map(
     ({ path, after }): Edit => ({ path, seen: seen.get(path) ?? ABSENT, source: after && onDisk(folder, path) }),
@@ -134,13 +137,12 @@ async function checkOutUnderNewRules(repo: Repo, changes: Change[], prefix: stri
 }
 
 async function restoreLineEndings(repo: Repo, edited: Change[], staged: string, options: FilterOptions): Promise<void> {
-  const read = (root: string, path: GitPath): Promise<string> => readFile(onDisk(root, path), "latin1");
+  const read = async (root: string, path: GitPath) => (await readBytes(onDisk(root, path))).toString("latin1");
   const withCrlf: Change[] = [];
   for (const change of edited) {
-    const roots = [repo.top, staged];
-    if (roots.some((root) => statOf(onDisk(root, change.path)).size > LARGEST_TEXT_BYTES)) continue;
-    const texts = await Promise.all(roots.map((root) => read(root, change.path)));
-    if (texts.some((text) => text.includes("\r\n"))) withCrlf.push(change);
+    const [own, next] = [repo.top, staged].map((root) => onDisk(root, change.path));
+    if ([own, next].some((file) => statOf(file).size > LARGEST_TEXT_BYTES)) continue;
+    if ((await readBytes(own)).includes("\r\n") || (await readBytes(next)).includes("\r\n")) withCrlf.push(change);
   }
   if (withCrlf.length === 0) return;
   await withScratch(async (old) => {

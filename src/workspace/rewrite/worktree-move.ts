@@ -2,15 +2,14 @@
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { type Change, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
-import { withScratch } from "../../system/files.ts";
 import type { Attached } from "../registration.ts";
 import { saveWorktree, type WorktreeReading } from "../worktree-reading.ts";
 import { refusal } from "./path-lists.ts";
-import { copiesAfter, rewriteOrTakeBack, traceOf } from "./reversal.ts";
+import { copiesAfter, rewriteOrTakeBack, type Trace, traceOf } from "./reversal.ts";
 import { lookAt } from "./rewrite.ts";
 import { type Survey, stage, surveyAround } from "./staging.ts";
 
-export type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
+type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
 
 /** `destination` is given the worktree as it is. `only` picks the changes to make. */
 export async function planMove<T extends { tree: Treeish }>(
@@ -44,15 +43,19 @@ export async function planMove<T extends { tree: Treeish }>(
   );
 }
 
-/** All or nothing, short of a crash. */
-export function makeMove({ worktree }: Attached, { found, surveyed, submodules }: Move): Promise<void> {
-  return withScratch(async (copies) => {
-    const plan = await stage(worktree, surveyed, copiesAfter(copies), {
-      absentRules: found.reading.memory.absentRules,
-    });
-    // A submodule that is not set up is an empty folder.
-    for (const { path, after } of submodules) (after ? plan.newFolders : plan.oldFolders).push({ path });
-    const stopped = await rewriteOrTakeBack(worktree.top, plan, await traceOf(worktree.top, plan, copies), copies);
-    if (stopped) throw stopped.error;
-  });
+/** `beforeWriting` is given what it takes, with the files in `copies`, to take the move back after a crash. */
+export async function makeMove(
+  { worktree }: Attached,
+  { found, surveyed, submodules }: Move,
+  copies: string,
+  beforeWriting?: (trace: Trace) => Promise<void>,
+): Promise<void> {
+  const { absentRules } = found.reading.memory;
+  const plan = await stage(worktree, surveyed, copiesAfter(copies), { absentRules });
+  // A submodule that is not set up is an empty folder.
+  for (const { path, after } of submodules) (after ? plan.newFolders : plan.oldFolders).push({ path });
+  const trace = await traceOf(worktree.top, plan, copies);
+  await beforeWriting?.(trace);
+  const stopped = await rewriteOrTakeBack(worktree.top, plan, trace, copies);
+  if (stopped) throw stopped.error;
 }
