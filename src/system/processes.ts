@@ -65,19 +65,25 @@ export class Descendants {
 
   /** Resolves once they are gone. One that even SIGKILL does not end is not waited for. */
   async end(): Promise<void> {
-    const start = performance.now();
-    const asked = new Set<string>();
+    if (await this.#endWith("SIGTERM")) return;
+    await this.#endWith("SIGKILL");
+  }
+
+  /** Whether all were gone in time. That time starts at the first signal: on a busy machine a listing takes seconds. */
+  async #endWith(signal: NodeJS.Signals): Promise<boolean> {
+    const signalled = new Set<string>();
+    let deadline: number | undefined;
     for (let left = await this.#find(); left.length > 0; left = await this.#find()) {
-      const waited = performance.now() - start;
       for (const each of left) {
         this.#known.add(identity(each));
-        if (waited > GRACE_MS) send(each.pid, "SIGKILL");
-        else if (!asked.has(identity(each))) send(each.pid, "SIGTERM");
-        asked.add(identity(each));
+        if (!signalled.has(identity(each))) send(each.pid, signal);
+        signalled.add(identity(each));
       }
-      if (waited > 2 * GRACE_MS) return;
+      deadline ??= performance.now() + GRACE_MS;
+      if (performance.now() > deadline) return false;
       await setTimeout(POLL_MS);
     }
+    return true;
   }
 
   stopWatching(): void {

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 import test from "ava";
 import { listFromPs, listProcesses } from "../../src/system/process-list.ts";
 import { Descendants } from "../../src/system/processes.ts";
@@ -41,9 +42,10 @@ test("a process that ignores the request to end is killed", async (t) => {
   t.false(await isRunning(pid));
 });
 
-test("a shell that is still running is ended, and is asked first", async (t) => {
-  const { descendants, marked } = tracked(t);
-  const shell = spawn("sh", ["-c", marked("echo started; while :; do :; done")], { detached: true });
+test("a shell that is still running is asked to end first, even if finding it takes seconds", async (t) => {
+  const delays = [2100];
+  const { descendants, marked } = tracked(t, () => setTimeout(delays.pop() ?? 0).then(listProcesses));
+  const shell = spawn("sh", ["-c", marked("echo started; read line")], { detached: true });
   const exited = once(shell, "exit");
   await once(shell.stdout, "data");
   await descendants.end();
