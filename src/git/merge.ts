@@ -6,7 +6,7 @@ import { openStore } from "./open-store.ts";
 import { type Repo, requireGit } from "./repo.ts";
 import { NO_INDEX, runGit } from "./run.ts";
 
-type Sides = { base: TreeId; ours: TreeId; theirs: TreeId };
+export type Sides = { base: TreeId; ours: TreeId; theirs: TreeId };
 
 export type Conflict = { paths: GitPath[]; message: string };
 

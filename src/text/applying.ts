@@ -127,7 +127,7 @@ export function refreshNotice({ conflicts, unmarked, takenBack }: Refreshed): st
   }
   if (countOf(unmarked) > 0) {
     lines.push(
-      `No markers show the conflict in ${joinPaths(unmarked)} (a binary file, a deletion or a rename). Compare with git diff HEAD, and decide what each should be.`,
+      `No markers show the conflict in ${joinPaths(unmarked)} (a binary file, a deletion, a rename, or a merge driver that kept your side). Compare with git diff HEAD, and decide what each should be.`,
     );
   }
   return lines.join("\n");

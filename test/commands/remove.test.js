@@ -30,7 +30,7 @@ test("after a restart nothing is swept, each kept worktree gives every reason, a
   t.regex(answer, new RegExp(`^kept reset: WORKSPACE_DIRTY: .*${stray.slice(0, 12)} "A stray plan"`, "ms"));
   t.regex(answer, /^removed clean$/m);
   t.true(fs.existsSync(clean.artifacts.patchPath));
-  execSync(/Unlock it: (.*)/.exec(answer)[1]);
+  execSync(/Unlock it.*?: (.*)/.exec(answer)[1]);
 
   const salvageAll = async (confirmed) => {
     const answered = pi.command("/crew remove --salvage");

@@ -259,3 +259,12 @@ test.serial(
     t.like(await forecast(own, others), { state: "clean", conflictsWith: ["b"] });
   },
 );
+
+test.serial("a merge driver that keeps one side does not drop the user's edit unnoticed", async (t) => {
+  const repo = aRepo(t, { ".gitattributes": "settings merge=ours\n", settings: "1\n", a: numbered() });
+  repo.config({ "merge.ours.driver": "true" });
+  const worker = await aResult(t, repo, { settings: "worker\n", a: numbered({ 2: "worker" }) });
+  repo.write({ settings: "user\n", a: numbered({ 9: "user" }) });
+  const { conflicts, unmarked } = await refreshWorktree(worker.place);
+  t.deepEqual([conflicts, unmarked], [listed("settings"), listed("settings")]);
+});

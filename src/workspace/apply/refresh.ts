@@ -2,7 +2,7 @@
 import type { Refreshed } from "../../contract/applying.ts";
 import { diffTrees } from "../../git/diff.ts";
 import { type GitPath, nulTerminated } from "../../git/git-path.ts";
-import { mergeTrees } from "../../git/merge.ts";
+import { type Merge, mergeTrees, type Sides } from "../../git/merge.ts";
 import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { resolveNames } from "../../git/refs.ts";
@@ -55,7 +55,9 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
     async (now, found) => {
       await refuseStagedWork(attached, found);
       // The worker's side comes first: git keeps that one where it cannot merge, and no other copy of it may exist.
-      return mergeTrees(checkout, { base, ours: now, theirs: snapshot.tree });
+      const merge = await mergeTrees(checkout, { base, ours: now, theirs: snapshot.tree });
+      const oneSided = await decidedByOrder(checkout, merge, { base, ours: snapshot.tree, theirs: now });
+      return { ...merge, conflicted: [...merge.conflicted, ...oneSided] };
     },
     effort,
   );
@@ -89,6 +91,17 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
     conflicts: listGitPaths(move.conflicted),
     unmarked: listGitPaths(move.conflicted.filter((path) => !move.marked.includes(path))),
   };
+}
+
+/**
+ * A merge driver such as "ours" keeps the first side without a conflict. Here that is the worker's, so the next apply
+ * would take the user's edit away unless the worker is told to look.
+ */
+async function decidedByOrder(checkout: Repo, merge: Merge, swapped: Sides): Promise<GitPath[]> {
+  if (!checkout.config.keys().some((key) => /^merge\..+\.driver$/.test(key))) return [];
+  const other = await mergeTrees(checkout, swapped);
+  const conflicted = new Set([...merge.conflicted, ...other.conflicted]);
+  return (await diffTrees(checkout, merge.tree, other.tree)).flatMap(({ path }) => (conflicted.has(path) ? [] : path));
 }
 
 /** The index is about to be replaced, so it must hold nothing that the files and the worker's commits lack. */
