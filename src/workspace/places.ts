@@ -25,6 +25,8 @@ export const runFolder = (place: Place, run: number): string => join(place.folde
 export const resultPath = (place: Place, run: number): string => join(runFolder(place, run), "result.md");
 export const patchPath = (place: Place, run: number): string => join(runFolder(place, run), "changes.patch");
 export const bundlePath = (place: Place, run: number): string => join(runFolder(place, run), "commits.bundle");
+export const undonePatchPath = (place: Place, run: number, tree: string): string =>
+  join(runFolder(place, run), `undone-${tree.slice(0, 12)}.patch`);
 export const sessionsFolder = (place: Place): string => join(place.folder, "sessions");
 export const worktreePath = (place: Place): string => join(place.folder, "worktree");
 export const worktreeRecordPath = (place: Place): string => join(place.folder, "worktree.json");

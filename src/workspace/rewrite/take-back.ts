@@ -1,7 +1,6 @@
-import { join } from "node:path";
 import type { CommitId } from "../../git/objects.ts";
 import { worktreeChanges } from "../capture.ts";
-import { type Place, runFolder } from "../places.ts";
+import { type Place, undonePatchPath } from "../places.ts";
 import { attach } from "../registration.ts";
 import { savePatch } from "../result-files.ts";
 import { restoreWorktree } from "./restore.ts";
@@ -10,7 +9,7 @@ import { restoreWorktree } from "./restore.ts";
 export async function takeBackChanges(place: Place, run: number, commit: string): Promise<string | undefined> {
   const { tree, changed } = await worktreeChanges(place, commit);
   if (changed.paths.length === 0) return undefined;
-  const file = join(runFolder(place, run), `undone-${tree.slice(0, 12)}.patch`);
+  const file = undonePatchPath(place, run, tree);
   await savePatch((await attach(place)).worktree, file, commit as CommitId, tree as string as CommitId);
   await restoreWorktree(place, commit);
   return file;
