@@ -9,10 +9,10 @@ import { bash, call, type Reply } from "../scripts/scripted/replies.ts";
 import { TmuxPi, without } from "../scripts/scripted/tmux.ts";
 import type { FrameRecord, TimerRecord } from "./frame-probe.ts";
 
-export type FrameOptions = { messages?: number; streamMs?: number; idleMs?: number };
+type FrameOptions = { messages?: number; streamMs?: number; idleMs?: number };
 
 /** Times are those of Pi's whole frame: the chat and the panel beneath, the screen, the comparison and the write. */
-export type FrameFigures = {
+type FrameFigures = {
   messages: number;
   frames: number;
   /** The first opening also pays for Pi's first use of its Markdown parser and its syntax highlighter. */

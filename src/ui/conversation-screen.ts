@@ -9,6 +9,7 @@ import { ChildPane, type PaneSources } from "./child-pane.ts";
 import { drawFrame, titleLine } from "./frame.ts";
 import { hint, pressed } from "./keys.ts";
 import { spread, wrap } from "./layout.ts";
+import type { Extensions } from "./message-views.ts";
 import { scrollHints } from "./pager.ts";
 import type { Screen, Stage } from "./screen.ts";
 import type { Selection } from "./selection.ts";
@@ -19,6 +20,8 @@ type ConversationSources = PaneSources & {
   pi: Pick<ExtensionAPI, "getSettings">;
   selection: Selection;
   watch(name: string): ConversationWatch;
+  /** For a child that has ended, whose own are gone. */
+  keptExtensions(): Extensions | undefined;
   stop(name: string): void;
   /** Each child's reading position. It outlives the screen. */
   viewports: Map<string, Viewport>;
@@ -106,7 +109,9 @@ export class ConversationScreen implements Screen {
     const { pi, selection, viewports } = this.#sources;
     const viewport = viewports.get(selection.name) ?? new Viewport("follow");
     viewports.set(selection.name, viewport);
-    const canvas = { tui, theme, display: displaySettings(pi), watch: this.#sources.watch(selection.name) };
+    const watch = this.#sources.watch(selection.name);
+    const extensions = () => watch.session()?.extensionRunner ?? this.#sources.keptExtensions();
+    const canvas = { tui, theme, display: displaySettings(pi), watch, extensions };
     const pane = new ChildPane(canvas, this.#sources, viewport);
     pane.transcript.expanded = this.#expanded;
     return pane;

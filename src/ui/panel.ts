@@ -10,6 +10,7 @@ import { printable } from "../text/terminal.ts";
 import { ConversationScreen } from "./conversation-screen.ts";
 import { arrowsHint, hint, pressed } from "./keys.ts";
 import { clip, flow, windowStart } from "./layout.ts";
+import type { Extensions } from "./message-views.ts";
 import { byUrgency, childRows, summaryLine } from "./panel-rows.ts";
 import { showScreen } from "./screen.ts";
 import { Selection } from "./selection.ts";
@@ -34,6 +35,12 @@ export function startPanel(sources: Sources, ctx: ExtensionContext): () => void 
   return () => ctx.ui.setWidget(WIDGET, undefined);
 }
 
+function liveExtensions(crew: Sources["crew"]): Extensions | undefined {
+  const working = crew.children().filter(({ activity }) => activity.state === "running");
+  return working.map(({ name }) => watchConversation(crew.conversationOf(name)).session()).find(Boolean)
+    ?.extensionRunner;
+}
+
 class Panel implements Component {
   readonly #sources: Sources;
   readonly #ctx: ExtensionContext;
@@ -42,6 +49,8 @@ class Panel implements Component {
   readonly #unsubscribe: (() => void)[];
   readonly #viewports = new Map<string, Viewport>();
   #selection: Selection | undefined;
+  /** All children load the same extensions, so those of the first can draw any conversation. */
+  #extensions: Extensions | undefined;
   #firstRow = 0;
   #opened: { screen: ConversationScreen; close(): void } | undefined;
   #ticker: NodeJS.Timeout | undefined;
@@ -56,7 +65,10 @@ class Panel implements Component {
     this.#theme = theme;
     this.#draft = ctx.ui.getEditorText();
     this.#unsubscribe = [
-      sources.crew.subscribe(() => tui.requestRender()),
+      sources.crew.subscribe(() => {
+        this.#extensions ??= liveExtensions(sources.crew);
+        tui.requestRender();
+      }),
       ctx.ui.onTerminalInput((data) => (this.#takeKey(data) ? { consume: true } : undefined)),
     ];
   }
@@ -175,6 +187,7 @@ class Panel implements Component {
           registry,
           selection,
           watch: (name) => watchConversation(crew.conversationOf(name)),
+          keptExtensions: () => this.#extensions,
           stop: (name) => void crew.cancel(name, "user").catch((error) => this.#report(error)),
           viewports: this.#viewports,
           expanded: ui.getToolsExpanded(),

@@ -1,17 +1,22 @@
 // A child's conversation as blocks for a viewport. A block gets its component when it first comes into view.
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
-import { type AssistantMessageComponent, sessionEntryToContextMessages } from "@earendil-works/pi-coding-agent";
+import {
+  type AssistantMessageComponent,
+  type CustomEntry,
+  sessionEntryToContextMessages,
+} from "@earendil-works/pi-coding-agent";
 import { withoutPromptMarks } from "../pi/drawing.ts";
 import { defused } from "./defuse.ts";
-import { assistantView, type Canvas, messageView, type View } from "./message-views.ts";
+import { assistantView, type Canvas, entryView, messageView, type Origin, type View } from "./message-views.ts";
 import { brokenOff, NO_RESULT, type ToolResult, ToolRow } from "./tool-row.ts";
 import type { Blocks } from "./viewport.ts";
 
 type Drawn = { view?: View; expanded?: boolean; rendered?: readonly string[]; lines?: string[] };
-type MessageBlock = Drawn & { message: AgentMessage };
+type MessageBlock = Drawn & { message: AgentMessage; origin?: Origin };
+type EntryBlock = Drawn & { entry: CustomEntry };
 type CallBlock = Drawn & { call: ToolCall; result?: ToolResult; row?: ToolRow };
-type Block = MessageBlock | CallBlock;
+type Block = MessageBlock | EntryBlock | CallBlock;
 
 /** The message being written, which the session records only once it is whole. */
 type Draft = { message: AssistantMessage; view: AssistantMessageComponent; blocks: Block[] };
@@ -54,7 +59,7 @@ export class Transcript implements Blocks {
   lines(index: number, width: number): readonly string[] {
     const block = this.#blocks[index] ?? this.#draft?.blocks[index - this.#blocks.length];
     if (!block) return [];
-    block.view ??= "call" in block ? this.#openRow(block) : messageView(this.#canvas, block.message);
+    block.view ??= this.#viewOf(block);
     if ((block.expanded ?? false) !== this.expanded) {
       block.expanded = this.expanded;
       block.view.setExpanded?.(this.expanded);
@@ -73,7 +78,9 @@ export class Transcript implements Blocks {
     for (const block of this.#unanswered.values()) this.#answer(block.call.id, NO_RESULT);
   }
 
-  #openRow(block: CallBlock): View {
+  #viewOf(block: Block): View {
+    if ("entry" in block) return entryView(this.#canvas, block.entry);
+    if ("message" in block) return messageView(this.#canvas, block.message, block.origin);
     block.row = new ToolRow(this.#canvas, block.call, this.#canvas.watch.sessionManager()?.getCwd() ?? "");
     if (block.result) block.row.finish(block.result);
     else block.row.follow();
@@ -81,22 +88,25 @@ export class Transcript implements Blocks {
   }
 
   #readEntries(): void {
-    const { watch } = this.#canvas;
+    const { watch, extensions } = this.#canvas;
     const sessionManager = watch.sessionManager();
     const read = Math.max(this.#entriesRead, watch.inherited());
     if (!sessionManager || sessionManager.getEntryCount() <= read) return;
     const entries = sessionManager.getEntries();
     this.#entriesRead = entries.length;
-    for (const message of entries.slice(read).flatMap(sessionEntryToContextMessages)) this.#add(message);
+    for (const entry of entries.slice(read)) {
+      if (entry.type === "custom" && extensions()?.getEntryRenderer(entry.customType)) this.#blocks.push({ entry });
+      for (const message of sessionEntryToContextMessages(entry)) this.#add(message, entry);
+    }
   }
 
-  #add(message: AgentMessage): void {
+  #add(message: AgentMessage, origin: Origin): void {
     if (message.role === "system") return;
     if (message.role === "toolResult") {
       this.#answer(message.toolCallId, message);
       return;
     }
-    this.#blocks.push({ message });
+    this.#blocks.push({ message, origin });
     if (message.role !== "assistant") return;
     this.dispose();
     for (const call of callsOf(message)) {

@@ -74,6 +74,7 @@ export function aConversationScreen(messages, { child = aChild(), settings = {},
       subscribe: () => () => {},
       ...watch,
     }),
+    keptExtensions: () => undefined,
     viewports: new Map(),
     expanded: false,
   });

@@ -80,3 +80,35 @@ test("a fork's footer leaves the parent's tokens out, and control sequences neve
   }
   t.notRegex(await tui.title(), /owned/);
 });
+
+const DECORATE = `import { Text } from "@earendil-works/pi-tui";
+export default (pi) => {
+  pi.registerMarkdownTransformer((text, { messageType }) => text.replace("WHO", messageType));
+  pi.registerEntryRenderer("note", ({ data }, { expanded }) => new Text(\`\${expanded ? "long" : "short"} \${data}\`));
+  pi.registerEntryRenderer("broken", () => { throw new Error("no pen"); });
+  pi.on("session_start", () => pi.appendEntry("note", "opening"));
+  pi.on("agent_end", () => {
+    if (!pi.getActiveTools().includes("ask_parent")) return;
+    pi.appendEntry("broken");
+    pi.appendEntry("note", "closing\\x1b[2J");
+  });
+};`;
+
+test("extensions' Markdown transformers and entry renderers apply, also after the child has ended", async (t) => {
+  const { tui, model } = await startTui(t, { files: { ...HELPER, "extensions/decorate.ts": DECORATE }, rows: 40 });
+  const rest = held(" The end.");
+  model.child("Task of", ["Said by WHO.", rest]);
+  await spawnInBackground({ tui, model }, { name: "one", agent: "helper", task: "Task of WHO" });
+  await Promise.all([rest.reached, tui.see("Started.")]);
+  await tui.press("down", "enter");
+  await tui.see("1 of 1", /short opening.*Task of user.*Said by assistant\./s);
+  rest.release();
+  await tui.see("Finished", "The end.");
+  await tui.press("escape");
+  await tui.see(without("1 of 1"));
+  await tui.press("enter", "ctrl+o");
+  t.regex(
+    await tui.see("long closing\\x1b[2J"),
+    /long opening.*Task of user.*Said by assistant\. The end\..*\[broken\] renderer failed: no pen/s,
+  );
+});

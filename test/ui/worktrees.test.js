@@ -123,7 +123,7 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   await tui.see(/removed \S+\/left/, without(/\/left +\d/), "kept: files differ");
   t.is(worktreeOf(repo, "left"), undefined);
   await choose(tui, `${prefix}/dirty`);
-  await tui.see("notes.txt", "enter salvage and remove");
+  await tui.see(/could lose work:\s+- files differ.*: notes\.txt/, "enter salvage and remove");
   await tui.press("enter");
   await tui.see("enter again");
   t.true(existsSync(dirty));

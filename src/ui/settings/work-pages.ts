@@ -3,7 +3,7 @@ import { applyForUser, undoForUser } from "../../commands/apply.ts";
 import { readDiff } from "../../commands/diff.ts";
 import { removeOne } from "../../commands/remove.ts";
 import type { Kept } from "../../contract/worktrees.ts";
-import { keptBriefly, removalText } from "../../text/removal.ts";
+import { removalText } from "../../text/removal.ts";
 import { diffBlocks } from "../diff-screen.ts";
 import { titleLine } from "../frame.ts";
 import { clip } from "../layout.ts";
@@ -71,7 +71,9 @@ export function keptPage(desk: Desk, address: string, kept: Kept): Page {
     question: "Save what would be lost under refs/pi-crews-salvage/, then remove the worktree?",
     run: () => removeWorktree(desk, address, true),
   };
-  const [title, text] = [`${address} is kept`, removalText(address, kept)];
-  if (kept.outcome === "refused") return decisionPage(desk.pages, title, text);
-  return decisionPage(desk.pages, title, `Why: ${keptBriefly(kept)}.\n\n${text}`, salvage);
+  const title = `${address} is kept`;
+  if (kept.outcome === "refused") return decisionPage(desk.pages, title, kept.failure.message);
+  // The first line repeats the title, with a long path.
+  const [, ...reasons] = removalText(address, kept).split("\n");
+  return decisionPage(desk.pages, title, ["Removing it could lose work:", ...reasons].join("\n"), salvage);
 }
