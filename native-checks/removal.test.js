@@ -12,6 +12,10 @@ import { aRepo, initRepo, inScope, lines } from "../test/support/repos.js";
 
 const CHILD_ACTS = {
   stage: (worker, path, content) => worker.write({ [path]: `staged ${content}` }).tryGit("add", "--force", path),
+  stageThenDelete(worker, path, content) {
+    CHILD_ACTS.stage(worker, path, content);
+    worker.write({ [path]: null });
+  },
   addAll: (worker) => worker.tryGit("add", "--all"),
   commit: (worker, path, content) => worker.tryGit("commit", "--allow-empty", "--message", path + content),
   amend: (worker, path) => worker.tryGit("commit", "--all", "--amend", "--allow-empty", "--message", path),
@@ -83,7 +87,11 @@ for (const store of ["libgit2", "git"]) {
 
   test.serial(`${store}: whatever only the worktree held can be read back after removal and git gc`, async (t) => {
     const anyAct = fc.oneof(anyEditOf(CHILD_ACTS), anyEditOf(ACTS));
-    await t.notThrowsAsync(onStore(fc.asyncProperty(fc.array(anyAct, { maxLength: 10 }), losesNothing), 15));
+    // After a last capture the files are saved, so that what else the worktree holds decides.
+    const anyActs = fc
+      .tuple(fc.array(anyAct, { maxLength: 10 }), fc.boolean())
+      .map(([acts, captured]) => (captured ? [...acts, ["capture", "a"]] : acts));
+    await t.notThrowsAsync(onStore(fc.asyncProperty(anyActs, losesNothing), 20));
   });
 
   test.serial(`${store}: a worktree is never refused while untouched, or untouched since its capture`, async (t) => {

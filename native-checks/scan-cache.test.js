@@ -69,3 +69,19 @@ test.serial("every warm scan of a worktree equals git's", async (t) => {
   );
   await t.notThrowsAsync(fc.assert(property, seeded(10)));
 });
+
+test.serial("a warm snapshot follows each change of the line-ending rules", async (t) => {
+  const repo = aRepo(t, START).write({ "b/dos.txt": "one\r\n" });
+  const changes = [
+    () => {},
+    () => repo.config({ "core.autocrlf": "input" }),
+    () => repo.write({ ".gitattributes": "*.txt -text\n" }),
+    () => repo.write({ "b/.gitattributes": "*.txt text\n" }),
+    () => repo.write({ "b/.gitattributes": "*.doc text\n" }),
+    () => repo.write({ ".git/info/attributes": "*.txt text\n" }),
+  ];
+  for (const change of changes) {
+    change();
+    t.is((await takeSnapshot(await openRepo(repo.path))).tree, treeOnDisk(repo), String(change));
+  }
+});
