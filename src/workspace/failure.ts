@@ -5,7 +5,7 @@ export function asWorkspaceError(cause: unknown, whatFailed: string, signal?: Ab
   if (signal?.aborted) return signal.reason;
   if (cause instanceof CrewError && cause.reason !== "git-failed") return cause;
   // Git does not always pass on why a write failed.
-  const full = /ENOSPC|EDQUOT|No space left|write failure|couldn't write/.test(messageOf(cause));
+  const full = /ENOSPC|EDQUOT|No space left|write failure|couldn't write|unable to write file/.test(messageOf(cause));
   const message = `${whatFailed}: ${messageOf(cause).replace(/\.$/, "")}. ${full ? "Free some disk space" : "Fix that"}, then try again.`;
   return new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: full ? "disk-full" : "engine-failed", message, cause });
 }

@@ -1,27 +1,14 @@
 // On a small file system in memory, where this user may mount one.
-import { spawnSync } from "node:child_process";
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import { recoverWorktree } from "../../src/workspace/recovery.ts";
 import { finishDeleting } from "../../src/workspace/trash.ts";
 import { aPlace, atStep, NO_TRACES, startWorker, tracesOf, withVariables } from "../support/engine.js";
-import { aRepo, initRepo, inScope, tempFolder } from "../support/repos.js";
+import { aRepo, initRepo, inScope } from "../support/repos.js";
+import { aSmallDisk, DISK_BYTES } from "../support/small-disk.js";
 
-const DISK_BYTES = 2 * 2 ** 20;
 const PROJECT = { ".gitignore": "out/\n", "a.txt": "a\n" };
-
-function aSmallDisk(t) {
-  const path = tempFolder(t);
-  if (spawnSync("mount", ["-t", "tmpfs", "-o", `size=${DISK_BYTES}`, "tmpfs", path]).status !== 0) return undefined;
-  t.teardown(() => spawnSync("umount", ["-l", path]));
-  const ballast = join(path, "ballast");
-  return {
-    path,
-    fill: () => t.throws(() => writeFileSync(ballast, Buffer.alloc(DISK_BYTES)), { code: "ENOSPC" }),
-    free: () => rmSync(ballast),
-  };
-}
 
 const check = (await inScope(aSmallDisk)) ? test.serial : test.serial.skip;
 
