@@ -56,7 +56,7 @@ function evidenceText(landing: Landing, context: ApplyContext): string {
   const combined = landing.merged
     ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
     : "";
-  return `This exact result ${review} and ${check}.${combined}${lackingText(landing, context)}`;
+  return `This exact result ${check} and ${review}.${combined}${lackingText(landing, context)}`;
 }
 
 function lackingText({ takenBack }: Landing, { address, reader }: ApplyContext): string {

@@ -99,13 +99,13 @@ test("apply says whether exactly this result was reviewed and checked", async (t
   await pi.call("spawn_agent", { tasks: [{ agent: "reviewer", task: "Review it.", target: "fix" }] });
   const first = await pi.call("apply_agent", { name: "fix" });
   t.like(first.details, { changed: listed("a.txt"), reviewedBy: ["reviewer"], checkPassed: true, merged: false });
-  t.regex(first.text, /was reviewed by reviewer and passed its check\.\n/);
+  t.regex(first.text, /passed its check and was reviewed by reviewer\.\n/);
 
   model.child(fix.task, bash("echo bad > a.txt"), "Done.");
   await pi.prompt("Go on.", call("send_agent", { name: "fix", message: "More." }), call("wait_agent", {}), "Done.");
   const second = await pi.call("apply_agent", { name: "fix" });
   t.like(second.details, { state: "applied", reviewedBy: [], checkPassed: false });
-  t.regex(second.text, /has no recorded review and FAILED its check/);
+  t.regex(second.text, /FAILED its check and has no recorded review/);
 });
 
 test("a conflict in many long files stays inside the response limit, with the next step", async (t) => {

@@ -26,7 +26,6 @@ for (const step of ["snapshot:committed", "apply:recorded", "rewrite:changed", "
     const before = exactState(repo);
     atStep(t, step, disk.fill);
     const { message } = await t.throwsAsync(apply(worker), { code: "WORKSPACE_UNAVAILABLE", message: /Free some/ });
-    t.log(message);
     disk.free();
     if (/^(Nothing was written|The checkout is as it was)/.test(message)) t.deepEqual(exactState(repo), before);
     if (message.includes("/crew undo worker")) await undoApply(worker.place);
@@ -54,8 +53,7 @@ check("a folder that cannot be written is named, and the other writes are taken 
   const before = exactState(repo);
   // Permissions would not stop root, and only root comes this far.
   t.is(spawnSync("mount", ["--bind", "-o", "ro", repo.at("sub"), repo.at("sub")]).status, 0);
-  const { message } = await t.throwsAsync(apply(worker), { message: /^The checkout is as it was.*sub\// });
-  t.log(message);
+  await t.throwsAsync(apply(worker), { message: /^The checkout is as it was.*sub\// });
   t.deepEqual(exactState(repo), before);
   t.like(await undoApply(worker.place), { state: "nothing" });
 });
