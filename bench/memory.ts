@@ -4,11 +4,11 @@ import { enableCompileCache } from "node:module";
 import { join } from "node:path";
 import { captureResult } from "../src/workspace/capture.ts";
 import { childPlace, sessionPlace } from "../src/workspace/places.ts";
-import { removeWorktree } from "../src/workspace/removal.ts";
-import { reserveWorktrees } from "../src/workspace/reservation.ts";
+import { removeWorktree } from "../src/workspace/removal/removal.ts";
 import { watchCheckout } from "../src/workspace/source-changes.ts";
-import { finishDeleting } from "../src/workspace/trash.ts";
-import { createWorktree } from "../src/workspace/worktree.ts";
+import { reserveWorktrees } from "../src/workspace/worktree/reservation.ts";
+import { finishDeleting } from "../src/workspace/worktree/trash.ts";
+import { createWorktree } from "../src/workspace/worktree/worktree.ts";
 import { timed } from "./measure.ts";
 import { spreadSubfolders } from "./shell.ts";
 

@@ -4,7 +4,7 @@ import type { Crew } from "../crew/crew.ts";
 import { removalText } from "../text/removal.ts";
 import { formatBytes } from "../text/terminal.ts";
 import { type Place, sessionOf } from "../workspace/places.ts";
-import { removeWorktree } from "../workspace/removal.ts";
+import { removeWorktree } from "../workspace/removal/removal.ts";
 import { discardLeftovers } from "../workspace/sessions/holdings.ts";
 import { whileClosed } from "../workspace/sessions/sessions.ts";
 import { type Addressee, type Answer, resolveAddress } from "./address.ts";

@@ -3,7 +3,7 @@ import { messageOf } from "../contract/errors.ts";
 import type { Kept } from "../contract/worktrees.ts";
 import type { Crew } from "../crew/crew.ts";
 import { type Place, sessionOf } from "../workspace/places.ts";
-import { judgeRemoval } from "../workspace/removal.ts";
+import { judgeRemoval } from "../workspace/removal/removal.ts";
 import { type Holding, holdingsOf, sizeOf } from "../workspace/sessions/holdings.ts";
 import { addressesInRefs, findOtherChildren } from "../workspace/sessions/other-sessions.ts";
 import { whyOpen } from "../workspace/sessions/sessions.ts";

@@ -8,7 +8,7 @@ import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
 import type { Place, SessionPlace } from "../workspace/places.ts";
-import { finishDeleting } from "../workspace/trash.ts";
+import { finishDeleting } from "../workspace/worktree/trash.ts";
 import { type Hire, requireOwner } from "./admission.ts";
 import { Changes } from "./changes.ts";
 import { claimsOf } from "./child.ts";

@@ -4,7 +4,7 @@ import { runningOwner } from "../system/owner.ts";
 import { openElsewhere } from "../text/refusals.ts";
 import { workState } from "../workspace/apply/work-state.ts";
 import { childPlace, projectOf, type SessionPlace, sessionPlace, sessionsFolder } from "../workspace/places.ts";
-import { recoverWorktree } from "../workspace/recovery.ts";
+import { recoverWorktree } from "../workspace/removal/recovery.ts";
 import { Child } from "./child.ts";
 import type { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";

@@ -2,7 +2,7 @@ import { NO_USAGE, type Reviewed } from "../contract/results.ts";
 import { reviewNotice } from "../text/child-notices.ts";
 import { worktreeChanges } from "../workspace/capture.ts";
 import { watchCheckout } from "../workspace/source-changes.ts";
-import { openWorktree } from "../workspace/worktree.ts";
+import { openWorktree } from "../workspace/worktree/worktree.ts";
 import { type Child, mayWrite } from "./child.ts";
 import { writeResult } from "./result.ts";
 import type { Roster } from "./roster.ts";

@@ -8,11 +8,11 @@ import { openStore } from "../git/open-store.ts";
 import { allEnded } from "../system/effort.ts";
 import { reached } from "../system/steps.ts";
 import { asWorkspaceError } from "./failure.ts";
-import { describePath, ignoredWork } from "./ignored.ts";
 import { bundlePath, type Place, patchPath, resultRef } from "./places.ts";
-import { type Attached, attach } from "./registration.ts";
 import { saveBundle, savePatch } from "./result-files.ts";
-import { saveWorktree } from "./worktree-reading.ts";
+import { describePath, ignoredWork } from "./worktree/ignored.ts";
+import { type Attached, attach } from "./worktree/registration.ts";
+import { saveWorktree } from "./worktree/worktree-reading.ts";
 import { writeRecord } from "./worktree-record.ts";
 
 export type RunFacts = { run: number; agent: string; task: string };

@@ -6,9 +6,9 @@ import { openStore } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
 import { reached } from "../system/steps.ts";
-import { type Identified, readAndIdentify, withTree } from "./identify.ts";
-import { type Bulk, findOversize } from "./oversize.ts";
-import { type Reading, scanOf } from "./scan.ts";
+import { type Identified, readAndIdentify, withTree } from "./scan/identify.ts";
+import { type Bulk, findOversize } from "./scan/oversize.ts";
+import { type Reading, scanOf } from "./scan/scan.ts";
 
 /** A checkout as it is on disk, as a commit. No ref holds it yet. */
 export type Snapshot = Identified & { commit: CommitId; tree: TreeId };

@@ -6,9 +6,9 @@ import { listRefs } from "../git/refs.ts";
 import { openRepo } from "../git/repo.ts";
 import { allEnded, paced } from "../system/effort.ts";
 import { ABSENT, type FileStat, modeAt, type StatRows, sameRow, sameStat, statAt } from "../system/file-stats.ts";
-import { statAll } from "./folders.ts";
 import type { SessionPlace } from "./places.ts";
-import type { Reading } from "./scan.ts";
+import { statAll } from "./scan/folders.ts";
+import type { Reading } from "./scan/scan.ts";
 import { readCheckout } from "./snapshot.ts";
 
 export type CheckoutChanges = {

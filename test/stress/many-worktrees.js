@@ -9,7 +9,7 @@ import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { BASE_REFS, childPlace, projectFolder, RESULT_REFS, sessionPlace } from "../../src/workspace/places.ts";
-import { finishDeleting } from "../../src/workspace/trash.ts";
+import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
 import { startWorker } from "../support/engine.js";
 import { aRepo, inScope, tempFolder } from "../support/repos.js";
 

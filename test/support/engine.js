@@ -12,10 +12,10 @@ import {
   sessionPlace,
   worktreePath,
 } from "../../src/workspace/places.ts";
-import { judgeRemoval, removeWorktree } from "../../src/workspace/removal.ts";
-import { reserveWorktrees } from "../../src/workspace/reservation.ts";
-import { finishDeleting } from "../../src/workspace/trash.ts";
-import { createWorktree } from "../../src/workspace/worktree.ts";
+import { judgeRemoval, removeWorktree } from "../../src/workspace/removal/removal.ts";
+import { reserveWorktrees } from "../../src/workspace/worktree/reservation.ts";
+import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
+import { createWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { tempFolder, WorkTree } from "./repos.js";
 
 export const STEP_CHANNEL = "pi-crews:step";

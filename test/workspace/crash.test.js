@@ -4,8 +4,8 @@ import { existsSync, globSync, readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import test from "ava";
 import { bundlePath, patchPath, salvageRefs } from "../../src/workspace/places.ts";
-import { recoverWorktree } from "../../src/workspace/recovery.ts";
-import { finishDeleting } from "../../src/workspace/trash.ts";
+import { recoverWorktree } from "../../src/workspace/removal/recovery.ts";
+import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
 import { aPlace, NO_TRACES, startWorker, tracesOf, Worker } from "../support/engine.js";
 import { aRepo, lines } from "../support/repos.js";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import test from "ava";
-import { reserveWorktrees } from "../../src/workspace/reservation.ts";
-import { createWorktree } from "../../src/workspace/worktree.ts";
+import { reserveWorktrees } from "../../src/workspace/worktree/reservation.ts";
+import { createWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { aPlace, aWorker, listed, NO_TRACES, startWorker, tracesOf, Worker, withVariables } from "../support/engine.js";
 import { aRepo } from "../support/repos.js";
 

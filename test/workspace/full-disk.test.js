@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { recoverWorktree } from "../../src/workspace/recovery.ts";
-import { finishDeleting } from "../../src/workspace/trash.ts";
+import { recoverWorktree } from "../../src/workspace/removal/recovery.ts";
+import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
 import { aPlace, atStep, NO_TRACES, startWorker, tracesOf, withVariables } from "../support/engine.js";
 import { aRepo, initRepo, inScope } from "../support/repos.js";
 import { aSmallDisk, DISK_BYTES } from "../support/small-disk.js";

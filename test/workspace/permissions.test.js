@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, readdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import test from "ava";
-import { finishDeleting } from "../../src/workspace/trash.ts";
+import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
 import { aPlace, aWorker, listed, NO_TRACES, startWorker, tracesOf } from "../support/engine.js";
 import { aRepo } from "../support/repos.js";
 

@@ -5,7 +5,7 @@ import { forecast } from "../../src/workspace/apply/forecast.ts";
 import { refreshWorktree } from "../../src/workspace/apply/refresh.ts";
 import { undoApply } from "../../src/workspace/apply/undo.ts";
 import { patchPath, refreshingFolder, worktreeRecordPath } from "../../src/workspace/places.ts";
-import { recoverWorktree } from "../../src/workspace/recovery.ts";
+import { recoverWorktree } from "../../src/workspace/removal/recovery.ts";
 import { restoreWorktree } from "../../src/workspace/rewrite/restore.ts";
 import { apply, aResult, killedAt, numbered, prune } from "../support/applying.js";
 import { atStep, aWorker, listed, withVariables } from "../support/engine.js";

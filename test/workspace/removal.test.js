@@ -2,9 +2,9 @@ import { cpSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, syml
 import { join } from "node:path";
 import test from "ava";
 import { asideFolder, childPlace, resultRef, worktreeRecordPath } from "../../src/workspace/places.ts";
-import { recoverWorktree } from "../../src/workspace/recovery.ts";
-import { finishDeleting } from "../../src/workspace/trash.ts";
-import { openWorktree } from "../../src/workspace/worktree.ts";
+import { recoverWorktree } from "../../src/workspace/removal/recovery.ts";
+import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
+import { openWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { atStep, aWorker, listed, NO_TRACES, startWorker, tracesOf, Worker } from "../support/engine.js";
 import { aRepo, initRepo, link, tempFolder, WorkTree } from "../support/repos.js";
 

@@ -1,8 +1,8 @@
 import { closeSync, ftruncateSync, openSync, watch, writeFileSync } from "node:fs";
 import test from "ava";
 import { baseRef, childPlace } from "../../src/workspace/places.ts";
-import { releaseReservation, reserveWorktrees } from "../../src/workspace/reservation.ts";
-import { createWorktree } from "../../src/workspace/worktree.ts";
+import { releaseReservation, reserveWorktrees } from "../../src/workspace/worktree/reservation.ts";
+import { createWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { aPlace, aWorker, NO_TRACES, startWorker, tracesOf, Worker } from "../support/engine.js";
 import { treeOf, treeOnDisk } from "../support/gits-answers.js";
 import { aRepo, initRepo, lines, tempFolder, WorkTree } from "../support/repos.js";

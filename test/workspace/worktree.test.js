@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { reserveWorktrees } from "../../src/workspace/reservation.ts";
 import { storeInUse } from "../../src/workspace/warm-up.ts";
-import { createWorktree, openWorktree } from "../../src/workspace/worktree.ts";
+import { reserveWorktrees } from "../../src/workspace/worktree/reservation.ts";
+import { createWorktree, openWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { aPlace, atStep, aWorker, NO_TRACES, startWorker, tracesOf, Worker, withVariables } from "../support/engine.js";
 import { aRepo, tempFolder } from "../support/repos.js";
 

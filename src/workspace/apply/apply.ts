@@ -8,7 +8,7 @@ import type { Effort } from "../../system/effort.ts";
 import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { appliedFolder, type Place } from "../places.ts";
-import { unmergedPaths } from "../proof.ts";
+import { unmergedPaths } from "../removal/proof.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
 import { copiesAfter, flushOriginals, rewriteOrTakeBack, traceOf } from "../rewrite/reversal.ts";
 import { stage } from "../rewrite/staging.ts";

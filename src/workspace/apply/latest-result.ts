@@ -6,8 +6,8 @@ import { listRefs, resolveNames } from "../../git/refs.ts";
 import { exists } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 import { type Place, patchPath, resultRefs, runFolder } from "../places.ts";
+import { resultsInRefs } from "../removal/saved-results.ts";
 import { digestOf } from "../result-files.ts";
-import { resultsInRefs } from "../saved-results.ts";
 import { readRecord, type SavedResult } from "../worktree-record.ts";
 
 /** `unverified` is a result of which only a patch is left, with nothing to tell whether that is whole. */

@@ -12,8 +12,8 @@ import { makePrivateFolder, unlessGone, writeWhole } from "../../system/files.ts
 import { readJsonRecord } from "../../system/json-record.ts";
 import { reached } from "../../system/steps.ts";
 import { baseRef, type Place, refreshingFolder } from "../places.ts";
-import { type Attached, attach } from "../registration.ts";
 import { copiesBefore, flushOriginals, reverse, type Trace } from "../rewrite/reversal.ts";
+import { type Attached, attach } from "../worktree/registration.ts";
 import { isId, isTrace } from "./apply-record.ts";
 
 const VERSION = 1;

@@ -2,8 +2,8 @@ import { nameOf } from "../../git/git-path.ts";
 import type { Change, CommitId } from "../../git/objects.ts";
 import { withScratch } from "../../system/files.ts";
 import type { Place } from "../places.ts";
-import { attach } from "../registration.ts";
-import { isRuleFile } from "../scan-jobs.ts";
+import { isRuleFile } from "../scan/scan-jobs.ts";
+import { attach } from "../worktree/registration.ts";
 import { makeMove, planMove } from "./worktree-move.ts";
 
 const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));

@@ -1,8 +1,8 @@
 import type { CommitId } from "../../git/objects.ts";
 import { worktreeChanges } from "../capture.ts";
 import { type Place, undonePatchPath } from "../places.ts";
-import { attach } from "../registration.ts";
 import { savePatch } from "../result-files.ts";
+import { attach } from "../worktree/registration.ts";
 import { restoreWorktree } from "./restore.ts";
 
 /** Restores `commit` when the changes since may be anyone's. Returns the patch that keeps them, if there were any. */

@@ -2,8 +2,8 @@
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { type Change, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
-import type { Attached } from "../registration.ts";
-import { saveWorktree, type WorktreeReading } from "../worktree-reading.ts";
+import type { Attached } from "../worktree/registration.ts";
+import { saveWorktree, type WorktreeReading } from "../worktree/worktree-reading.ts";
 import { refusal } from "./path-lists.ts";
 import { copiesAfter, rewriteOrTakeBack, type Trace, traceOf } from "./reversal.ts";
 import { lookAt } from "./rewrite.ts";

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { diskUse } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
 import { asideFolder, leftoversFolder, type Place, worktreePath } from "../places.ts";
-import { deleteFolder } from "../trash.ts";
+import { deleteFolder } from "../worktree/trash.ts";
 
 /** `refs` is a worktree whose folder is gone, and whose removal is therefore unfinished. */
 export type Holding = { kind: "worktree" | "refs" | "leftovers"; path: string };

@@ -12,13 +12,13 @@ import {
   toText,
   upwardsFrom,
   within,
-} from "../git/git-path.ts";
-import { packPaths } from "../git/path-list.ts";
-import { type Effort, paced } from "../system/effort.ts";
-import { exists, isFolder, isLink, modeAt, statOf, TICK_MS } from "../system/file-stats.ts";
+} from "../../git/git-path.ts";
+import { packPaths } from "../../git/path-list.ts";
+import { type Effort, paced } from "../../system/effort.ts";
+import { exists, isFolder, isLink, modeAt, statOf, TICK_MS } from "../../system/file-stats.ts";
+import { statAll } from "../scan/folders.ts";
+import { type Included, NOTHING_INCLUDED } from "../worktree-record.ts";
 import { copyAll, walk } from "./copier.ts";
-import { statAll } from "./folders.ts";
-import { type Included, NOTHING_INCLUDED } from "./worktree-record.ts";
 
 const DEPENDENCY_FOLDERS = new Set(["node_modules", ".venv", "venv", "vendor", "Pods"]);
 const GLOB = /[*?[{]/;

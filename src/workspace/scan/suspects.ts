@@ -1,12 +1,12 @@
 // Sorts the files of a reading into those that still hold what the index says, and those that need hashing.
 import { readdirSync } from "node:fs";
-import { isOn } from "../git/config.ts";
-import { entryAt, SKIP_WORKTREE } from "../git/entry-table.ts";
-import { type GitPath, onDisk } from "../git/git-path.ts";
-import { type Entry, MODE } from "../git/objects.ts";
-import { PathReader, sharedWords } from "../git/path-list.ts";
-import type { Repo } from "../git/repo.ts";
-import { type Effort, paced } from "../system/effort.ts";
+import { isOn } from "../../git/config.ts";
+import { entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
+import { type GitPath, onDisk } from "../../git/git-path.ts";
+import { type Entry, MODE } from "../../git/objects.ts";
+import { PathReader, sharedWords } from "../../git/path-list.ts";
+import type { Repo } from "../../git/repo.ts";
+import { type Effort, paced } from "../../system/effort.ts";
 import {
   ctimeAt,
   type FileStat,
@@ -23,8 +23,8 @@ import {
   sizeAt,
   statAt,
   toRemember,
-} from "../system/file-stats.ts";
-import { spread } from "../system/threads.ts";
+} from "../../system/file-stats.ts";
+import { spread } from "../../system/threads.ts";
 import type { Reading } from "./scan.ts";
 import { compareJob } from "./scan-jobs.ts";
 

@@ -1,19 +1,19 @@
 // A worktree's files as changes to its base, less what must not or cannot enter a commit.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { readAttributes } from "../git/filters.ts";
-import { type GitPath, isUnder, nameOf, nulFields, onDisk } from "../git/git-path.ts";
-import { PLAIN_INDEX, withRulesIndex } from "../git/index-file.ts";
-import type { ObjectStore } from "../git/object-store.ts";
-import { isSubmodule, MODE, type TreeId } from "../git/objects.ts";
-import { PathReader } from "../git/path-list.ts";
-import { runGit } from "../git/run.ts";
-import { isFolder, modeAt } from "../system/file-stats.ts";
-import { withScratch } from "../system/files.ts";
-import { type Candidate, type Identified, type IdentifyOptions, readAndIdentify, withTree } from "./identify.ts";
-import { findOversize } from "./oversize.ts";
+import { readAttributes } from "../../git/filters.ts";
+import { type GitPath, isUnder, nameOf, nulFields, onDisk } from "../../git/git-path.ts";
+import { PLAIN_INDEX, withRulesIndex } from "../../git/index-file.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import { isSubmodule, MODE, type TreeId } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { runGit } from "../../git/run.ts";
+import { isFolder, modeAt } from "../../system/file-stats.ts";
+import { withScratch } from "../../system/files.ts";
+import { type Candidate, type Identified, type IdentifyOptions, readAndIdentify, withTree } from "../scan/identify.ts";
+import { findOversize } from "../scan/oversize.ts";
+import { type Reading, Scan, scanOf, type Target } from "../scan/scan.ts";
 import type { Attached } from "./registration.ts";
-import { type Reading, Scan, scanOf, type Target } from "./scan.ts";
 
 export type WorktreeReading = Identified & {
   /** Files that git could hold, but that are too large, were copied in, or lost their filter. */

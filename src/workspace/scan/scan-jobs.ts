@@ -1,10 +1,10 @@
 // The parts of a scan that touch every file. They run on worker threads, or directly when the tree is small.
 import { createHash, hash } from "node:crypto";
 import { closeSync, constants, type Dirent, openSync, readdirSync, readlinkSync, readSync } from "node:fs";
-import { type EntryTable, idAt } from "../git/entry-table.ts";
-import { type GitPath, gitRefuses, onDisk, TOP, toGitPath, toText, within } from "../git/git-path.ts";
-import { MODE, type ObjectFormat } from "../git/objects.ts";
-import { type PathList, PathReader } from "../git/path-list.ts";
+import { type EntryTable, idAt } from "../../git/entry-table.ts";
+import { type GitPath, gitRefuses, onDisk, TOP, toGitPath, toText, within } from "../../git/git-path.ts";
+import { MODE, type ObjectFormat } from "../../git/objects.ts";
+import { type PathList, PathReader } from "../../git/path-list.ts";
 import {
   exists,
   isFile,
@@ -15,7 +15,7 @@ import {
   type StatRows,
   sizeAt,
   statOf,
-} from "../system/file-stats.ts";
+} from "../../system/file-stats.ts";
 
 export function statPaths(input: { root: string; list: PathList; rows: StatRows }, from: number, to: number): void {
   const paths = new PathReader(input.list);

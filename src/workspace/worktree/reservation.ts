@@ -1,22 +1,22 @@
 import { realpath, rm, statfs } from "node:fs/promises";
 import { join } from "node:path";
-import { CrewError } from "../contract/errors.ts";
-import { type EntryTable, editTable } from "../git/entry-table.ts";
-import type { CommitId } from "../git/objects.ts";
-import { openStore } from "../git/open-store.ts";
-import { deleteRefs, listRefs } from "../git/refs.ts";
-import { openRepo, type Repo } from "../git/repo.ts";
-import { allEnded, type Effort } from "../system/effort.ts";
-import { exists, rowCount, sizeAt } from "../system/file-stats.ts";
-import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../system/files.ts";
-import { reached } from "../system/steps.ts";
-import { asWorkspaceError } from "./failure.ts";
-import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "./places.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { type EntryTable, editTable } from "../../git/entry-table.ts";
+import type { CommitId } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
+import { deleteRefs, listRefs } from "../../git/refs.ts";
+import { openRepo, type Repo } from "../../git/repo.ts";
+import { allEnded, type Effort } from "../../system/effort.ts";
+import { exists, rowCount, sizeAt } from "../../system/file-stats.ts";
+import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
+import { reached } from "../../system/steps.ts";
+import { asWorkspaceError } from "../failure.ts";
+import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "../places.ts";
+import { forgetScan, type Reading } from "../scan/scan.ts";
+import { mebibytes, type Snapshot, takeSnapshot } from "../snapshot.ts";
+import { NOTHING_INCLUDED, readRecord, writeRecord } from "../worktree-record.ts";
 import { eraseRegistration, realWorktreePath } from "./registration.ts";
-import { forgetScan, type Reading } from "./scan.ts";
-import { mebibytes, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { deleteFolder } from "./trash.ts";
-import { NOTHING_INCLUDED, readRecord, writeRecord } from "./worktree-record.ts";
 
 export type WorktreeRequest = { place: Place; includes: string[] };
 

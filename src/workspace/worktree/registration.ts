@@ -3,17 +3,17 @@ import { hash } from "node:crypto";
 import { readdir, realpath, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import PQueue from "p-queue";
-import { CrewError } from "../contract/errors.ts";
-import { type CommitId, isObjectId } from "../git/objects.ts";
-import { resolveNames } from "../git/refs.ts";
-import { openRepo, type Repo } from "../git/repo.ts";
-import { runGit } from "../git/run.ts";
-import { exists, isFile, isFolder, statOf } from "../system/file-stats.ts";
-import { readTextIfPresent, unlessGone } from "../system/files.ts";
-import { withFileLock } from "../system/lock.ts";
-import { processWide } from "../system/process-wide.ts";
-import { locksFolder, type Place, worktreePath } from "./places.ts";
-import { requireRecord, type WorktreeRecord } from "./worktree-record.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { type CommitId, isObjectId } from "../../git/objects.ts";
+import { resolveNames } from "../../git/refs.ts";
+import { openRepo, type Repo } from "../../git/repo.ts";
+import { runGit } from "../../git/run.ts";
+import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
+import { readTextIfPresent, unlessGone } from "../../system/files.ts";
+import { withFileLock } from "../../system/lock.ts";
+import { processWide } from "../../system/process-wide.ts";
+import { locksFolder, type Place, worktreePath } from "../places.ts";
+import { requireRecord, type WorktreeRecord } from "../worktree-record.ts";
 
 const queues = processWide("worktree-queues", () => new Map<string, PQueue>());
 

@@ -1,17 +1,17 @@
 // One scan serves the snapshot, the watch on the checkout, the capture and the proof. It reads no file's content.
 import { join } from "node:path";
 import PQueue from "p-queue";
-import { withIgnoreRules } from "../git/check-ignore.ts";
-import { isOn, userRuleFiles } from "../git/config.ts";
-import { diffIndex } from "../git/diff.ts";
-import { type EntryTable, entryAt, SKIP_WORKTREE } from "../git/entry-table.ts";
-import { type GitPath, isUnder, nameOf, upwardsFrom } from "../git/git-path.ts";
-import { type AbsentRules, indexPath, readIndex, withRulesIndex } from "../git/index-file.ts";
-import { type CommitId, EMPTY_TREE, type Entry } from "../git/objects.ts";
-import { PathReader } from "../git/path-list.ts";
-import type { Repo } from "../git/repo.ts";
-import { allEnded } from "../system/effort.ts";
-import { type FileStat, ROW, type StatRows, sameStat, stampOf, statOf } from "../system/file-stats.ts";
+import { withIgnoreRules } from "../../git/check-ignore.ts";
+import { isOn, userRuleFiles } from "../../git/config.ts";
+import { diffIndex } from "../../git/diff.ts";
+import { type EntryTable, entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
+import { type GitPath, isUnder, nameOf, upwardsFrom } from "../../git/git-path.ts";
+import { type AbsentRules, indexPath, readIndex, withRulesIndex } from "../../git/index-file.ts";
+import { type CommitId, EMPTY_TREE, type Entry } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
+import type { Repo } from "../../git/repo.ts";
+import { allEnded } from "../../system/effort.ts";
+import { type FileStat, ROW, type StatRows, sameStat, stampOf, statOf } from "../../system/file-stats.ts";
 import { Folders, type Layout, statAll } from "./folders.ts";
 import { isRuleFile } from "./scan-jobs.ts";
 

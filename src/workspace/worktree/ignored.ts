@@ -1,12 +1,12 @@
 // Tells the ignored files that a child made from those that can be had again.
 import { readdirSync } from "node:fs";
-import { type GitPath, isUnder, nameOf, onDisk, toText, upwardsFrom, within } from "../git/git-path.ts";
-import { PathReader, packPaths } from "../git/path-list.ts";
-import { exists, isFolder, statAt, statOf } from "../system/file-stats.ts";
+import { type GitPath, isUnder, nameOf, onDisk, toText, upwardsFrom, within } from "../../git/git-path.ts";
+import { PathReader, packPaths } from "../../git/path-list.ts";
+import { exists, isFolder, statAt, statOf } from "../../system/file-stats.ts";
+import { statAll } from "../scan/folders.ts";
+import type { Reading } from "../scan/scan.ts";
+import type { Included } from "../worktree-record.ts";
 import { walk } from "./copier.ts";
-import { statAll } from "./folders.ts";
-import type { Reading } from "./scan.ts";
-import type { Included } from "./worktree-record.ts";
 
 const REBUILDABLE_NAMES = new Set(["node_modules", "__pycache__"]);
 const REBUILDABLE_MARKS = ["CACHEDIR.TAG", "pyvenv.cfg"];

@@ -1,14 +1,14 @@
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
-import { openRepo } from "../git/repo.ts";
-import { exists } from "../system/file-stats.ts";
-import { recoverRefresh } from "./apply/refresh-journal.ts";
+import { openRepo } from "../../git/repo.ts";
+import { exists } from "../../system/file-stats.ts";
+import { recoverRefresh } from "../apply/refresh-journal.ts";
+import { asideFolder, type Place, trashFolder, worktreePath } from "../places.ts";
+import { eraseRegistration, findGitDir, isWhole } from "../worktree/registration.ts";
+import { releaseReservation } from "../worktree/reservation.ts";
+import { deleteInBackground } from "../worktree/trash.ts";
+import { readRecord, updateRecord } from "../worktree-record.ts";
 import { finishRemoval } from "./finish-removal.ts";
-import { asideFolder, type Place, trashFolder, worktreePath } from "./places.ts";
-import { eraseRegistration, findGitDir, isWhole } from "./registration.ts";
-import { releaseReservation } from "./reservation.ts";
-import { deleteInBackground } from "./trash.ts";
-import { readRecord, updateRecord } from "./worktree-record.ts";
 
 /** Puts a worktree back as it was before its removal began. */
 export async function undoRemoval(place: Place): Promise<void> {

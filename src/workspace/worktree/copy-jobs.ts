@@ -11,10 +11,10 @@ import {
   symlinkSync,
   unlinkSync,
 } from "node:fs";
-import { type GitPath, onDisk, parentOf, within } from "../git/git-path.ts";
-import { type IndexStats, putIndexStat } from "../git/index-writer.ts";
-import { type PathList, PathReader } from "../git/path-list.ts";
-import { isFile, isFolder, isGone, isLink, type StatRows, sameStat, statAt, statOf } from "../system/file-stats.ts";
+import { type GitPath, onDisk, parentOf, within } from "../../git/git-path.ts";
+import { type IndexStats, putIndexStat } from "../../git/index-writer.ts";
+import { type PathList, PathReader } from "../../git/path-list.ts";
+import { isFile, isFolder, isGone, isLink, type StatRows, sameStat, statAt, statOf } from "../../system/file-stats.ts";
 
 export type CopyInput = {
   source: string;

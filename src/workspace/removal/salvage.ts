@@ -1,13 +1,13 @@
 // Saves under refs/pi-crews-salvage all that a proof found and git can hold.
 import { join } from "node:path";
-import { type GitPath, nulFields } from "../git/git-path.ts";
-import { type Change, type CommitId, isObjectId, type ObjectId } from "../git/objects.ts";
-import { plumbingStore } from "../git/plumbing-store.ts";
-import { listRefs } from "../git/refs.ts";
-import { asLines, runGit } from "../git/run.ts";
-import { readTextIfPresent } from "../system/files.ts";
-import { stagedChanges } from "./identify.ts";
-import { type Place, salvageRefs } from "./places.ts";
+import { type GitPath, nulFields } from "../../git/git-path.ts";
+import { type Change, type CommitId, isObjectId, type ObjectId } from "../../git/objects.ts";
+import { plumbingStore } from "../../git/plumbing-store.ts";
+import { listRefs } from "../../git/refs.ts";
+import { asLines, runGit } from "../../git/run.ts";
+import { readTextIfPresent } from "../../system/files.ts";
+import { type Place, salvageRefs } from "../places.ts";
+import { stagedChanges } from "../scan/identify.ts";
 import { type Proof, type Subject, unmergedPaths } from "./proof.ts";
 import { saveSubmodules } from "./salvage-submodules.ts";
 

@@ -1,10 +1,10 @@
-import { findConverted, hashAsGitAdd } from "../git/filters.ts";
-import { type GitPath, onDisk } from "../git/git-path.ts";
-import type { ObjectStore } from "../git/object-store.ts";
-import { type Entry, isSubmodule, MODE, type ObjectId } from "../git/objects.ts";
-import { inBatches } from "../system/batches.ts";
-import { allEnded, paced } from "../system/effort.ts";
-import { isFile, sameStat, statOf } from "../system/file-stats.ts";
+import { findConverted, hashAsGitAdd } from "../../git/filters.ts";
+import { type GitPath, onDisk } from "../../git/git-path.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import { type Entry, isSubmodule, MODE, type ObjectId } from "../../git/objects.ts";
+import { inBatches } from "../../system/batches.ts";
+import { allEnded, paced } from "../../system/effort.ts";
+import { isFile, sameStat, statOf } from "../../system/file-stats.ts";
 import type { Reading } from "./scan.ts";
 import type { Suspect } from "./suspects.ts";
 

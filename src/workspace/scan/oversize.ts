@@ -1,8 +1,8 @@
-import { LIMITS } from "../contract/limits.ts";
-import { type GitPath, isUnder, upwardsFrom } from "../git/git-path.ts";
-import { PathReader } from "../git/path-list.ts";
-import { paced } from "../system/effort.ts";
-import { sizeAt } from "../system/file-stats.ts";
+import { LIMITS } from "../../contract/limits.ts";
+import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { paced } from "../../system/effort.ts";
+import { sizeAt } from "../../system/file-stats.ts";
 import type { Reading } from "./scan.ts";
 
 /** An untracked file or folder. */

@@ -1,10 +1,10 @@
 // A worktree's submodules keep their repositories in its git directory, which git deletes with the worktree.
 import { cp, glob, rm, writeFile } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
-import type { Repo } from "../git/repo.ts";
-import { gitLines, runGit } from "../git/run.ts";
-import { exists, isFile, statOf } from "../system/file-stats.ts";
-import { leftoversFolder, type Place } from "./places.ts";
+import type { Repo } from "../../git/repo.ts";
+import { gitLines, runGit } from "../../git/run.ts";
+import { exists, isFile, statOf } from "../../system/file-stats.ts";
+import { leftoversFolder, type Place } from "../places.ts";
 
 /** No working tree can hold a path of this name, so it cannot collide with a leftover. */
 const savedModules = (place: Place): string => join(leftoversFolder(place), "git~1", "modules");

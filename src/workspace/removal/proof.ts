@@ -1,27 +1,27 @@
 // The proof that removing a worktree loses nothing. It trusts no cache, changes nothing, and gives every reason it finds.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { LIMITS } from "../contract/limits.ts";
-import { listPaths } from "../contract/paths.ts";
-import type { KeepReason } from "../contract/worktrees.ts";
-import { listCommits } from "../git/commits.ts";
-import { diffTrees } from "../git/diff.ts";
-import { INTENT_TO_ADD, SKIP_WORKTREE, UNMERGED } from "../git/entry-table.ts";
-import { type GitPath, onDisk, toText } from "../git/git-path.ts";
-import type { ObjectStore } from "../git/object-store.ts";
-import { type Change, type CommitId, MODE, sameEntry } from "../git/objects.ts";
-import { PathReader } from "../git/path-list.ts";
-import { readHeadReflog } from "../git/reflog.ts";
-import { type Ref, resolveNames } from "../git/refs.ts";
-import { allEnded, type Effort } from "../system/effort.ts";
-import { exists, isFile, modeAt, sameRow, statOf } from "../system/file-stats.ts";
-import { stagedChanges } from "./identify.ts";
-import { describePath } from "./ignored.ts";
-import type { Attached } from "./registration.ts";
-import { digestOf } from "./result-files.ts";
+import { LIMITS } from "../../contract/limits.ts";
+import { listPaths } from "../../contract/paths.ts";
+import type { KeepReason } from "../../contract/worktrees.ts";
+import { listCommits } from "../../git/commits.ts";
+import { diffTrees } from "../../git/diff.ts";
+import { INTENT_TO_ADD, SKIP_WORKTREE, UNMERGED } from "../../git/entry-table.ts";
+import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import { type Change, type CommitId, MODE, sameEntry } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { readHeadReflog } from "../../git/reflog.ts";
+import { type Ref, resolveNames } from "../../git/refs.ts";
+import { allEnded, type Effort } from "../../system/effort.ts";
+import { exists, isFile, modeAt, sameRow, statOf } from "../../system/file-stats.ts";
+import { digestOf } from "../result-files.ts";
+import { stagedChanges } from "../scan/identify.ts";
+import { type Indexed, type Reading, readIndexed } from "../scan/scan.ts";
+import { describePath } from "../worktree/ignored.ts";
+import type { Attached } from "../worktree/registration.ts";
+import { readWorktree, targetOf, type WorktreeReading } from "../worktree/worktree-reading.ts";
 import type { Held } from "./saved-results.ts";
-import { type Indexed, type Reading, readIndexed } from "./scan.ts";
-import { readWorktree, targetOf, type WorktreeReading } from "./worktree-reading.ts";
 
 export const OWN_REFS = ["refs/worktree", "refs/bisect", "refs/rewritten"];
 

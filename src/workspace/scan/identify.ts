@@ -1,11 +1,11 @@
 // Turns a reading into object ids, hashing only what changed.
-import { entryAt, type TableRow } from "../git/entry-table.ts";
-import type { GitPath } from "../git/git-path.ts";
-import type { ObjectStore } from "../git/object-store.ts";
-import { type Change, type Entry, isSubmodule, sameEntry, type TreeId } from "../git/objects.ts";
-import { PathReader } from "../git/path-list.ts";
-import { type Effort, paced } from "../system/effort.ts";
-import { putStat, toRemember } from "../system/file-stats.ts";
+import { entryAt, type TableRow } from "../../git/entry-table.ts";
+import type { GitPath } from "../../git/git-path.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import { type Change, type Entry, isSubmodule, sameEntry, type TreeId } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { type Effort, paced } from "../../system/effort.ts";
+import { putStat, toRemember } from "../../system/file-stats.ts";
 import { entriesOf, FilesMoved } from "./hashing.ts";
 import type { Indexed, Reading } from "./scan.ts";
 import { findSuspects } from "./suspects.ts";

@@ -1,8 +1,8 @@
-import type { IgnoreRules } from "../git/check-ignore.ts";
-import type { EntryTable } from "../git/entry-table.ts";
-import { type GitPath, onDisk, TOP } from "../git/git-path.ts";
-import { type PathList, packPaths } from "../git/path-list.ts";
-import { paced } from "../system/effort.ts";
+import type { IgnoreRules } from "../../git/check-ignore.ts";
+import type { EntryTable } from "../../git/entry-table.ts";
+import { type GitPath, onDisk, TOP } from "../../git/git-path.ts";
+import { type PathList, packPaths } from "../../git/path-list.ts";
+import { paced } from "../../system/effort.ts";
 import {
   type FileStat,
   newStatRows,
@@ -14,8 +14,8 @@ import {
   statAt,
   statOf,
   toRemember,
-} from "../system/file-stats.ts";
-import { spread } from "../system/threads.ts";
+} from "../../system/file-stats.ts";
+import { spread } from "../../system/threads.ts";
 import { type FolderContent, listJob, statJob } from "./scan-jobs.ts";
 
 /** How the names in a working tree differ from those in its table. */

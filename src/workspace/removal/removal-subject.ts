@@ -1,19 +1,19 @@
 // Finds out what there is to remove at a place: a whole worktree, what is left of one, or something that is not ours.
 import { readdirSync } from "node:fs";
 import { basename, join, relative } from "node:path";
-import { CrewError } from "../contract/errors.ts";
-import type { ObjectStore } from "../git/object-store.ts";
-import type { CommitId } from "../git/objects.ts";
-import { openStore } from "../git/open-store.ts";
-import { readHeadReflog } from "../git/reflog.ts";
-import { listRefs, type Ref } from "../git/refs.ts";
-import { openRepo, type Repo } from "../git/repo.ts";
-import { exists, isFile, isFolder, statOf } from "../system/file-stats.ts";
-import { baseRef, type Place, resultRef, resultRefs, worktreePath } from "./places.ts";
+import { CrewError } from "../../contract/errors.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import type { CommitId } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
+import { readHeadReflog } from "../../git/reflog.ts";
+import { listRefs, type Ref } from "../../git/refs.ts";
+import { openRepo, type Repo } from "../../git/repo.ts";
+import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
+import { baseRef, type Place, resultRef, resultRefs, worktreePath } from "../places.ts";
+import { findGitDir, notOurs, worktreeRepo } from "../worktree/registration.ts";
+import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../worktree-record.ts";
 import { OWN_REFS } from "./proof.ts";
-import { findGitDir, notOurs, worktreeRepo } from "./registration.ts";
 import { findResults, type Held, resultsInRefs } from "./saved-results.ts";
-import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "./worktree-record.ts";
 
 export type Remains = {
   checkout: Repo;

@@ -1,9 +1,9 @@
 import { chmodSync } from "node:fs";
-import { type GitPath, onDisk, TOP } from "../git/git-path.ts";
-import { packPaths } from "../git/path-list.ts";
-import { isFolder, statOf } from "../system/file-stats.ts";
-import { processWide } from "../system/process-wide.ts";
-import { spread } from "../system/threads.ts";
+import { type GitPath, onDisk, TOP } from "../../git/git-path.ts";
+import { packPaths } from "../../git/path-list.ts";
+import { isFolder, statOf } from "../../system/file-stats.ts";
+import { processWide } from "../../system/process-wide.ts";
+import { spread } from "../../system/threads.ts";
 import { walk } from "./copier.ts";
 import { deleteJob } from "./copy-jobs.ts";
 

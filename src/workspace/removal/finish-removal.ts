@@ -1,17 +1,17 @@
 import { mkdir, rename } from "node:fs/promises";
-import { listPaths } from "../contract/paths.ts";
-import type { Removed } from "../contract/worktrees.ts";
-import { onDisk, parentOf } from "../git/git-path.ts";
-import { deleteRefs, listRefs, type Ref } from "../git/refs.ts";
-import type { Repo } from "../git/repo.ts";
-import { diskUse } from "../system/disk-use.ts";
-import { exists } from "../system/file-stats.ts";
-import { reached } from "../system/steps.ts";
-import { describePath } from "./ignored.ts";
-import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "./places.ts";
+import { listPaths } from "../../contract/paths.ts";
+import type { Removed } from "../../contract/worktrees.ts";
+import { onDisk, parentOf } from "../../git/git-path.ts";
+import { deleteRefs, listRefs, type Ref } from "../../git/refs.ts";
+import type { Repo } from "../../git/repo.ts";
+import { diskUse } from "../../system/disk-use.ts";
+import { exists } from "../../system/file-stats.ts";
+import { reached } from "../../system/steps.ts";
+import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "../places.ts";
+import { describePath } from "../worktree/ignored.ts";
+import { deleteInBackground, makeWritable } from "../worktree/trash.ts";
+import { type WorktreeRecord, writeRecord } from "../worktree-record.ts";
 import { reconnectSubmodules } from "./salvage-submodules.ts";
-import { deleteInBackground, makeWritable } from "./trash.ts";
-import { type WorktreeRecord, writeRecord } from "./worktree-record.ts";
 
 /** The steps after git has let go of a worktree. Each can be run again. */
 export async function finishRemoval(

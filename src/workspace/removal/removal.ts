@@ -1,24 +1,24 @@
 import { rename } from "node:fs/promises";
-import { failureOf } from "../contract/errors.ts";
-import { listPaths } from "../contract/paths.ts";
-import type { KeepReason, Kept, Removal, Removed } from "../contract/worktrees.ts";
-import { type GitPath, isUnder, parentOf, toText } from "../git/git-path.ts";
-import { allEnded, type Effort } from "../system/effort.ts";
-import { exists } from "../system/file-stats.ts";
-import { reached } from "../system/steps.ts";
-import { asWorkspaceError } from "./failure.ts";
+import { failureOf } from "../../contract/errors.ts";
+import { listPaths } from "../../contract/paths.ts";
+import type { KeepReason, Kept, Removal, Removed } from "../../contract/worktrees.ts";
+import { type GitPath, isUnder, parentOf, toText } from "../../git/git-path.ts";
+import { allEnded, type Effort } from "../../system/effort.ts";
+import { exists } from "../../system/file-stats.ts";
+import { reached } from "../../system/steps.ts";
+import { asWorkspaceError } from "../failure.ts";
+import { asideFolder, type Place, worktreePath } from "../places.ts";
+import { forgetScan, lookAgain, type Reading } from "../scan/scan.ts";
+import { changedBetween, sheetsOf } from "../source-changes.ts";
+import { ignoredWork } from "../worktree/ignored.ts";
+import { findGitDir, unregister, withWorktreeList } from "../worktree/registration.ts";
+import { readRecord, writeRecord } from "../worktree-record.ts";
 import { describeLeftovers, finishRemoval } from "./finish-removal.ts";
-import { ignoredWork } from "./ignored.ts";
-import { asideFolder, type Place, worktreePath } from "./places.ts";
 import { type Proof, prove } from "./proof.ts";
 import { recoverWorktree, undoRemoval } from "./recovery.ts";
-import { findGitDir, unregister, withWorktreeList } from "./registration.ts";
 import { findRemains, type Remains, requireOurs, stampOfGitDir } from "./removal-subject.ts";
 import { salvage } from "./salvage.ts";
 import { checkResultFiles, flushResultFiles, rewriteResultFiles } from "./saved-results.ts";
-import { forgetScan, lookAgain, type Reading } from "./scan.ts";
-import { changedBetween, sheetsOf } from "./source-changes.ts";
-import { readRecord, writeRecord } from "./worktree-record.ts";
 
 /** `own` is for this session's child, whose damaged patch is simply written again from its ref. */
 export type RemovalOptions = { own: boolean; salvage?: boolean };

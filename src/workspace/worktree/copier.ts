@@ -1,8 +1,8 @@
-import type { GitPath } from "../git/git-path.ts";
-import { packPaths } from "../git/path-list.ts";
-import type { Effort } from "../system/effort.ts";
-import { sizeAt } from "../system/file-stats.ts";
-import { spread } from "../system/threads.ts";
+import type { GitPath } from "../../git/git-path.ts";
+import { packPaths } from "../../git/path-list.ts";
+import type { Effort } from "../../system/effort.ts";
+import { sizeAt } from "../../system/file-stats.ts";
+import { spread } from "../../system/threads.ts";
 import { type CopyInput, copyJob, type Found, readFoldersJob } from "./copy-jobs.ts";
 
 /** Copies on all cores. Gives the rows whose source changed since it was seen. */

@@ -1,16 +1,16 @@
 // Which results count as saved. Their refs go with the worktree, so each must be whole in its patch.
 import { dirname, join } from "node:path";
-import type { KeepReason } from "../contract/worktrees.ts";
-import { listCommits } from "../git/commits.ts";
-import type { ObjectStore } from "../git/object-store.ts";
-import type { CommitId } from "../git/objects.ts";
-import type { Ref } from "../git/refs.ts";
-import type { Repo } from "../git/repo.ts";
-import { exists } from "../system/file-stats.ts";
-import { flushToDisk, withScratch } from "../system/files.ts";
-import { bundlePath, type Place, patchPath, resultRefs } from "./places.ts";
-import { digestOf, saveBundle, savePatch } from "./result-files.ts";
-import type { SavedResult, WorktreeRecord } from "./worktree-record.ts";
+import type { KeepReason } from "../../contract/worktrees.ts";
+import { listCommits } from "../../git/commits.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import type { CommitId } from "../../git/objects.ts";
+import type { Ref } from "../../git/refs.ts";
+import type { Repo } from "../../git/repo.ts";
+import { exists } from "../../system/file-stats.ts";
+import { flushToDisk, withScratch } from "../../system/files.ts";
+import { bundlePath, type Place, patchPath, resultRefs } from "../places.ts";
+import { digestOf, saveBundle, savePatch } from "../result-files.ts";
+import type { SavedResult, WorktreeRecord } from "../worktree-record.ts";
 
 /** `head` is the child's own last commit, where that is known. */
 export type Held = Omit<SavedResult, "tree"> & { head?: CommitId };
