@@ -4,7 +4,7 @@ import { PiHome } from "../scripts/scripted/home.ts";
 import { bash, held } from "../scripts/scripted/replies.ts";
 import { peakMbOf, type Sample, timed } from "./measure.ts";
 import { type Checkout, makeDirty } from "./shapes.ts";
-import { spreadSubfolders } from "./shell.ts";
+import { spreadSubfolders, warm } from "./shell.ts";
 
 export type Cycle = { start: Sample; finish: Sample; remove: Sample; trees: string[] };
 
@@ -12,6 +12,7 @@ export async function cycleThroughPi(checkout: Checkout, workers: number, work: 
   const home = await PiHome.create({ cwd: checkout.path });
   try {
     await spreadSubfolders(home.agentDir);
+    await warm([checkout.path]);
     const pi = home.rpc();
     await pi.state();
     const idleMb = peakMbOf(pi.process.pid);

@@ -23,7 +23,7 @@ import * as baseline from "./baselines.ts";
 import { cycleThroughPi } from "./cycle.ts";
 import { Rows, type Sample, timedAtOnce } from "./measure.ts";
 import { type Checkout, edit, makeDirty, pick } from "./shapes.ts";
-import { git, run, spreadSubfolders } from "./shell.ts";
+import { git, run, spreadSubfolders, warm } from "./shell.ts";
 
 export type EngineRun = { checkout: Checkout; work: string; workers: number; rounds: number; parts: string[] };
 
@@ -35,12 +35,14 @@ const { checkout, work, workers, rounds, parts } = await new Promise<EngineRun>(
 // As Pi does.
 enableCompileCache();
 const rows = new Rows();
+const gitDir = join(checkout.path, ".git");
 const records = mkdtempSync(join(work, "records-"));
 const session = sessionPlace(checkout.path, join(records, "crews", "project"), randomUUID());
 const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => Promise.all(items.map(step));
 
 async function snapshots(): Promise<void> {
   const ours = async () => takeSnapshot(await openRepo(checkout.path));
+  await warm([gitDir]);
   await ours();
   for (let round = 0; round < QUICK_ROUNDS; round++) {
     const dirty = pick(checkout, checkout.shape.edited ?? 50, 0);
@@ -50,12 +52,16 @@ async function snapshots(): Promise<void> {
       dirty.filter((_, n) => n % 10 === round),
       randomUUID(),
     );
-    const [mine, theirs] = await rows.race("Snapshot, repeated", ours, () => baseline.snapshot(checkout.path));
+    const [mine, theirs] = await rows.race(
+      "Snapshot, repeated",
+      { work: ours },
+      { work: () => baseline.snapshot(checkout.path) },
+    );
     assert.equal(mine.tree, theirs.tree);
     await rows.race(
       "Source-change scan",
-      () => watchCheckout(session),
-      () => baseline.scan(checkout.path),
+      { work: () => watchCheckout(session) },
+      { work: () => baseline.scan(checkout.path) },
     );
   }
   for (let round = 0; round < Math.min(5, rounds * 2); round++) {
@@ -65,7 +71,7 @@ async function snapshots(): Promise<void> {
     rows.of("Snapshot, first in a process").ours.push(sample);
     assert.equal(
       tree,
-      (await rows.baseline("Snapshot, first in a process", () => baseline.snapshot(checkout.path))).tree,
+      (await rows.baseline("Snapshot, first in a process", { work: () => baseline.snapshot(checkout.path) })).tree,
     );
   }
 }
@@ -77,23 +83,27 @@ async function lifecycle(round: number): Promise<void> {
   const base = await reserveWorktrees(places.map((place) => ({ place, includes: [] })));
   const [ours] = await rows.race(
     "Worktree ready",
-    () => each(places, (place) => createWorktree(place, base)),
-    () => baseline.addWorktrees(checkout.path, theirs, base.commit, false),
+    { reads: [checkout.path], work: () => each(places, (place) => createWorktree(place, base)) },
+    { reads: [gitDir], work: () => baseline.addWorktrees(checkout.path, theirs, base.commit, false) },
   );
   const againstParallel = "Worktree ready, against parallel checkout";
-  await rows.baseline(againstParallel, () => baseline.addWorktrees(checkout.path, parallel, base.commit, true));
+  await rows.baseline(againstParallel, {
+    reads: [gitDir],
+    work: () => baseline.addWorktrees(checkout.path, parallel, base.commit, true),
+  });
   rows.of(againstParallel).ours = rows.of("Worktree ready").ours;
-  for (const { path } of ours) assert.equal(await git(path, ["--no-optional-locks", "status", "--porcelain"]), "");
+  const mine = ours.map(({ path }) => path);
+  for (const path of mine) assert.equal(await git(path, ["--no-optional-locks", "status", "--porcelain"]), "");
 
   // A worker's first `git status` would do this. Without it git reads the files of the checkout's last second again.
   await setTimeout(1100);
   await each(theirs, (path) => git(path, ["update-index", "--refresh", "--force-write-index"]));
   const text = randomUUID();
-  for (const path of [...ours.map(({ path }) => path), ...theirs]) makeDirty(checkout, path, 1, text);
+  for (const path of [...mine, ...theirs]) makeDirty(checkout, path, 1, text);
   const [results, trees] = await rows.race(
     "Capture",
-    () => each(places, (place) => captureResult(place, { run: 1, agent: "worker", task: "Change" })),
-    () => each(theirs, (path) => baseline.capture(path, base.commit, `refs/bench/${theirs.indexOf(path)}`)),
+    { work: () => each(places, (place) => captureResult(place, { run: 1, agent: "worker", task: "Change" })) },
+    { work: () => each(theirs, (path) => baseline.capture(path, base.commit, `refs/bench/${theirs.indexOf(path)}`)) },
   );
   assert.deepEqual(
     results.map(({ tree }) => tree),
@@ -102,15 +112,16 @@ async function lifecycle(round: number): Promise<void> {
 
   const [verdicts, read] = await rows.race(
     "Exact-read proof",
-    () => each(places, (place) => judgeRemoval(place, { own: true })),
-    () => each(theirs, baseline.exactRead),
+    { reads: mine, work: () => each(places, (place) => judgeRemoval(place, { own: true })) },
+    { reads: theirs, work: () => each(theirs, baseline.exactRead) },
   );
   assert.deepEqual([verdicts.map(({ outcome }) => outcome), read], [places.map(() => "removable"), trees]);
 
   const removeOurs = async (): Promise<void> => {
-    const removals = await rows.ours("Removal, until it answers", () =>
-      each(places, (place) => removeWorktree(place, { own: true })),
-    );
+    const removals = await rows.ours("Removal, until it answers", {
+      reads: mine,
+      work: () => each(places, (place) => removeWorktree(place, { own: true })),
+    });
     assert.deepEqual(
       removals.map(({ outcome }) => outcome),
       places.map(() => "removed"),
@@ -118,9 +129,11 @@ async function lifecycle(round: number): Promise<void> {
     rows.of("Removal, background delete").ours.push((await timedAtOnce(finishDeleting, rows.idleRss))[0]);
   };
   if (round % 2 === 0) await removeOurs();
-  await rows.baseline("Removal, until it answers", () =>
-    each(theirs, (path) => baseline.exactRead(path).then(() => baseline.removeWorktree(checkout.path, path))),
-  );
+  await rows.baseline("Removal, until it answers", {
+    reads: theirs,
+    work: () =>
+      each(theirs, (path) => baseline.exactRead(path).then(() => baseline.removeWorktree(checkout.path, path))),
+  });
   if (round % 2 === 1) await removeOurs();
   for (const path of parallel) {
     await deleteFolder(path);
@@ -157,6 +170,7 @@ async function cycle(text: string, expected: string[]): Promise<void> {
 
 async function includes(round: number): Promise<void> {
   const [ours, theirs] = ["ours", "theirs"].map((side) => join(records, `includes-${side}-${round}`));
+  const source = join(checkout.path, "node_modules");
   const request = {
     source: checkout.path,
     target: ours,
@@ -165,8 +179,8 @@ async function includes(round: number): Promise<void> {
   };
   await rows.race(
     "worktreeIncludes copy",
-    () => copyIncludes(request, {}),
-    () => cp(join(checkout.path, "node_modules"), join(theirs, "node_modules"), { recursive: true }),
+    { reads: [source], work: () => copyIncludes(request, {}) },
+    { reads: [source], work: () => cp(source, join(theirs, "node_modules"), { recursive: true }) },
   );
   await run("/", "diff", ["--recursive", "--brief", ours, theirs]);
   await each([ours, theirs], deleteFolder);
@@ -177,8 +191,12 @@ async function applying(place: Place): Promise<void> {
   edit(checkout, path, pick(checkout, 20, 2), randomUUID());
   const { tree } = await captureResult(place, { run: 1, agent: "worker", task: "Change" });
   for (let round = 0; round < 5; round++) {
-    await rows.ours("Apply 20 files, against one snapshot", () => applyResult(place, { address: place.name }));
-    const applied = await rows.baseline("Apply 20 files, against one snapshot", () => baseline.snapshot(checkout.path));
+    await rows.ours("Apply 20 files, against one snapshot", {
+      work: () => applyResult(place, { address: place.name }),
+    });
+    const applied = await rows.baseline("Apply 20 files, against one snapshot", {
+      work: () => baseline.snapshot(checkout.path),
+    });
     assert.equal(applied.tree, tree);
     await undoApply(place);
   }

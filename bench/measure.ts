@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { cpus } from "node:os";
-import { run, running } from "./shell.ts";
+import { run, running, warm } from "./shell.ts";
 
 /** CPU time is the whole machine's, so that it covers threads, git processes and the kernel. */
 export type Sample = { ms: number; cpuMs: number; peakMb: number; stallMs: number };
@@ -53,6 +53,9 @@ export const median = (values: number[]): number => {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 };
 
+/** `reads` are the folders whose content the work needs in the page cache. */
+type Side<T> = { reads?: string[]; work: () => Promise<T> };
+
 export class Rows {
   readonly #rows = new Map<string, Row>();
   readonly idleRss = process.memoryUsage.rss();
@@ -67,22 +70,25 @@ export class Rows {
     return row;
   }
 
-  async ours<T>(operation: string, work: () => Promise<T>): Promise<T> {
+  async ours<T>(operation: string, { reads, work }: Side<T>): Promise<T> {
+    if (reads) await warm(reads);
     const [sample, value] = await timed(work, this.idleRss);
     this.of(operation).ours.push(sample);
     return value;
   }
 
-  async baseline<T>(operation: string, work: () => Promise<T>): Promise<T> {
+  async baseline<T>(operation: string, { reads, work }: Side<T>): Promise<T> {
+    if (reads) await warm(reads);
     const [sample, value] = await timed(work);
     this.of(operation).baseline.push(sample);
     return value;
   }
 
   /** Times both sides. They take turns at going first, since the second finds the first one's objects already written. */
-  async race<A, B>(operation: string, ours: () => Promise<A>, baseline: () => Promise<B>): Promise<[A, B]> {
-    if (this.of(operation).ours.length % 2 === 0)
+  async race<A, B>(operation: string, ours: Side<A>, baseline: Side<B>): Promise<[A, B]> {
+    if (this.of(operation).ours.length % 2 === 0) {
       return [await this.ours(operation, ours), await this.baseline(operation, baseline)];
+    }
     const theirs = await this.baseline(operation, baseline);
     return [await this.ours(operation, ours), theirs];
   }

@@ -33,3 +33,8 @@ export async function spreadSubfolders(folder: string): Promise<void> {
   mkdirSync(folder, { recursive: true });
   await run(folder, "chattr", ["+T", "."]).catch(() => {});
 }
+
+/** Reads every file, since a virtual machine may have dropped them from the page cache since their last use. */
+export async function warm(folders: string[]): Promise<void> {
+  await run("/", "sh", ["-c", 'find "$@" -type f -print0 | xargs -0 -P 2 -n 5000 cat > /dev/null', "sh", ...folders]);
+}

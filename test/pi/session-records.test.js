@@ -86,8 +86,8 @@ for (const ending of ["quitting", "a crash", "a reload"]) {
       artifacts: { changed: { paths: ["late.txt"] } },
     });
     t.deepEqual(model.childRequests("Task of queued")[0].latest, ["Task of queued\n\nBe brief.\n\nGo on."]);
-    t.like(
-      (await roster(pi)).map(({ name, work }) => [name, work]),
+    t.deepEqual(
+      (await roster(pi)).slice(0, 3).map(({ name, work }) => [name, work]),
       [
         ["busy", "unapplied"],
         ["queued", "unapplied"],

@@ -57,7 +57,9 @@ export class Worker extends WorkTree {
   }
 }
 
-export const listed = (...paths) => ({ paths, omitted: 0 });
+// `t.like` lets a plain object's list have further items. An instance of a class it compares whole.
+const Exact = { Object: class {} }.Object;
+export const listed = (...paths) => Object.assign(new Exact(), { paths, omitted: 0 });
 
 /** What a child has in the repository and on disk. */
 export function tracesOf(repo, place) {

@@ -12,7 +12,7 @@ import { aRepo, lines } from "../support/repos.js";
 const fromHere = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 // Read from the source, so that a new step cannot go without a test.
-const STEPS = globSync(fromHere("../../src/workspace/*.ts")).flatMap(
+const STEPS = globSync(fromHere("../../src/workspace/**/*.ts")).flatMap(
   (file) =>
     readFileSync(file, "utf8").match(/(?<=reached\(")(snapshot|reservation|worktree|capture|removal):[^"]+/g) ?? [],
 );
