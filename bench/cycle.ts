@@ -1,12 +1,16 @@
-// One delegation through a real Pi that has just started. The model is scripted, and answers at once.
+// One delegation through a real Pi that has just started. The model is scripted.
 import assert from "node:assert/strict";
+import { setTimeout } from "node:timers/promises";
 import { PiHome } from "../scripts/scripted/home.ts";
-import { bash, held } from "../scripts/scripted/replies.ts";
+import { bash, call, held } from "../scripts/scripted/replies.ts";
 import { peakMbOf, type Sample, timed } from "./measure.ts";
 import { type Checkout, makeDirty } from "./shapes.ts";
 import { spreadSubfolders, warm } from "./shell.ts";
 
 export type Cycle = { start: Sample; finish: Sample; remove: Sample; trees: string[] };
+
+/** How long the model takes over the call, from its name to its last argument. A real one takes longer. */
+const WRITING_MS = 1000;
 
 export async function cycleThroughPi(checkout: Checkout, workers: number, work: string): Promise<Cycle> {
   const home = await PiHome.create({ cwd: checkout.path });
@@ -27,21 +31,27 @@ export async function cycleThroughPi(checkout: Checkout, workers: number, work: 
       return answer;
     });
 
-    const [start, { call, requests }] = await measure(async () => {
-      const call = pi.call("spawn_agent", { tasks });
-      const ended = call.then(({ text }) => assert.fail(`The call ended early: ${text}`));
+    const spawning = call("spawn_agent", { tasks });
+    const writing = held("");
+    const turn = pi.prompt("Split the work.", [spawning, writing], "Done.");
+    await writing.reached;
+    await setTimeout(WRITING_MS);
+    const [start, requests] = await measure(() => {
+      writing.release();
+      const ended = turn.then(({ results }) => assert.fail(`The call ended early: ${results[0]?.text}`));
       ended.catch(() => {});
-      return { call, requests: await Promise.race([Promise.all(lastAnswers.map(({ reached }) => reached)), ended]) };
+      return Promise.race([Promise.all(lastAnswers.map(({ reached }) => reached)), ended]);
     });
     for (const { latest } of requests) makeDirty(checkout, latest[0].trim(), 1, work);
-    const [finish, { details }] = await measure(() => {
+    const [finish, { result }] = await measure(() => {
       for (const answer of lastAnswers) answer.release();
-      return call;
+      return pi.event("tool_execution_end");
     });
+    await turn;
     const [remove, answer] = await measure(() => pi.command("/crew remove"));
     assert.equal(answer.match(/^removed /gm)?.length, workers, answer);
     await pi.quit();
-    const trees = details.results.map(({ artifacts }: { artifacts: { tree: string } }) => artifacts.tree);
+    const trees = result.details.results.map(({ artifacts }: { artifacts: { tree: string } }) => artifacts.tree);
     return { start, finish, remove, trees };
   } finally {
     await home.dispose();

@@ -142,7 +142,9 @@ export class OwnWorktree implements Workplace {
   }
 
   async #captureAndForecast() {
+    // The forecast can then use the scan that ends the watch on the checkout.
+    const since = performance.now();
     const captured = this.#beforeCheck ?? (await capture(this.#child, this.#child.facts.run));
-    return { ...captured, ...(await updateForecast(this.#child, this.#roster)) };
+    return { ...captured, ...(await updateForecast(this.#child, this.#roster, since)) };
   }
 }

@@ -25,12 +25,17 @@ export function captureFailed(owner: Child, error: unknown): Saved {
 }
 
 /** A forecast that cannot be made is reported as such, and fails nothing. */
-export async function updateForecast(child: Child, roster: Roster): Promise<Pick<Artifacts, "merge" | "mergeError">> {
+export async function updateForecast(
+  child: Child,
+  roster: Roster,
+  since?: number,
+): Promise<Pick<Artifacts, "merge" | "mergeError">> {
   const others = roster.all.filter((other) => other !== child && awaitsApply(other));
   try {
     const merge = await forecast(
       child.place,
       others.map((other) => other.place),
+      since,
     );
     child.forecast = merge;
     // A conflict between two results is mutual, so the other side learns of it without a merge of its own.

@@ -5,16 +5,21 @@ import { runGit } from "./run.ts";
 /** Each setting's last value. Git lowers the case of the first and last part of a key. */
 export type Config = ReadonlyMap<string, string>;
 
-export async function readConfig(folder: string): Promise<Config> {
-  const { stdout } = await runGit({ top: folder }, ["config", "-z", "--list"]);
-  const settings = stdout.toString().split("\0").slice(0, -1);
-  return new Map(
-    settings.map((setting) => {
-      const split = setting.indexOf("\n");
-      return split < 0 ? [setting, "true"] : [setting.slice(0, split), setting.slice(split + 1)];
-    }),
-  );
+/** `files` are those that gave a setting. Git names the repository's own from the top of the working tree. */
+export async function readConfig(folder: string): Promise<{ config: Config; files: string[] }> {
+  const { stdout } = await runGit({ top: folder }, ["config", "-z", "--show-origin", "--list"]);
+  const fields = stdout.toString().split("\0");
+  const config = new Map<string, string>();
+  const files = new Set<string>();
+  for (let at = 0; at + 2 < fields.length; at += 2) {
+    const [origin, [key, ...value]] = [fields[at], fields[at + 1].split("\n")];
+    if (origin.startsWith("file:")) files.add(origin.slice("file:".length));
+    config.set(key, value.length > 0 ? value.join("\n") : "true");
+  }
+  return { config, files: [...files] };
 }
+
+export const userFolder = (): string => join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git");
 
 /** Any value but git's spellings of false counts as on, such as `input` for `core.autocrlf`. */
 export function isOn(config: Config, key: string, whenUnset = false): boolean {
@@ -24,7 +29,7 @@ export function isOn(config: Config, key: string, whenUnset = false): boolean {
 
 /** The user's own ignore and attributes files, which apply to every repository. */
 export function userRuleFiles(config: Config, top: string): string[] {
-  const folder = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git");
+  const folder = userFolder();
   return [
     config.get("core.excludesfile") ?? join(folder, "ignore"),
     config.get("core.attributesfile") ?? join(folder, "attributes"),

@@ -1,8 +1,9 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { CrewError, messageOf } from "../contract/errors.ts";
 import { statOf } from "../system/file-stats.ts";
 import { type Config, isOn, readConfig } from "./config.ts";
 import type { CommitId, ObjectFormat } from "./objects.ts";
+import { stampOfRepo } from "./repo-stamp.ts";
 import { gitLines } from "./run.ts";
 
 /** A working tree and its repository, as they were at the start of one operation. */
@@ -18,6 +19,7 @@ export type Repo = {
   /** `undefined` before the first commit. */
   head: CommitId | undefined;
   config: Config;
+  configFiles: string[];
   /** Whether a file that is marked skip-worktree and absent is still part of the tree. */
   sparse: boolean;
   /** False on a file system that shows every file as executable. */
@@ -47,14 +49,28 @@ export async function requireGit(minor: number, purpose: string): Promise<void> 
 
 const WHERE = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix", "--show-object-format"];
 
+const opened = new Map<string, { repo: Repo; stamp: string | undefined }>();
+
 export async function openRepo(folder: string): Promise<Repo> {
+  const known = opened.get(folder);
+  // Taken before git is asked, so that a change in between shows the next time.
+  const stamp = known && stampOfRepo(folder, known.repo);
+  if (known && stamp !== undefined && stamp === known.stamp) return known.repo;
+  const repo = await askGit(folder);
+  opened.set(folder, { repo, stamp });
+  return repo;
+}
+
+async function askGit(folder: string): Promise<Repo> {
   const args = ["rev-parse", "--path-format=absolute", ...WHERE, "--verify", "--quiet", "HEAD^{commit}"];
   const answers = Promise.all([gitLines({ top: folder }, args, { expectedExits: [0, 1] }), readConfig(folder)]);
   await Promise.all([requireGit(34, "A worktree"), Promise.allSettled([answers])]);
-  const [[top, gitDir, commonDir, subfolder, format, head], config] = await answers.catch((cause: unknown) => {
-    const message = `A worktree needs a git repository, and ${folder} cannot be opened as one. Run "git init" there, or use an agent without "isolation: worktree". (${messageOf(cause)})`;
-    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-repository", message, cause });
-  });
+  const [[top, gitDir, commonDir, subfolder, format, head], { config, files }] = await answers.catch(
+    (cause: unknown) => {
+      const message = `A worktree needs a git repository, and ${folder} cannot be opened as one. Run "git init" there, or use an agent without "isolation: worktree". (${messageOf(cause)})`;
+      throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-repository", message, cause });
+    },
+  );
   if (format !== "sha1" && format !== "sha256") {
     const message = `Cannot read git's description of ${JSON.stringify(folder)}. If a folder name on that path holds a line break, rename it.`;
     throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "unreadable-location", message });
@@ -68,6 +84,7 @@ export async function openRepo(folder: string): Promise<Repo> {
     format,
     head: head as CommitId | undefined,
     config,
+    configFiles: [...files.map((file) => resolve(top, file)), join(commonDir, "config")],
     sparse: isOn(config, "core.sparsecheckout"),
     // core.fileMode=false alone would hide a real chmod. Git never makes HEAD executable, so that shows the file system.
     keepsModes: isOn(config, "core.filemode", true) || (statOf(join(commonDir, "HEAD")).mode & 0o100) === 0,

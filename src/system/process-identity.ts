@@ -39,7 +39,7 @@ async function startTimeOf(pid: number): Promise<string> {
 
 async function stateAndStart(pid: number): Promise<(string | undefined)[]> {
   if (process.platform === "linux") {
-    const { state, started } = await procStat(pid);
+    const { state, started } = procStat(pid);
     return [state, started];
   }
   const [state, ...date] = (await ps(["state", "lstart"], "-p", String(pid))).trim().split(/\s+/);

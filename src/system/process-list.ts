@@ -1,7 +1,9 @@
 // The processes that run on this machine now. Zombies are left out: they have ended.
 import { execFile } from "node:child_process";
-import { readdir, readFile, readlink } from "node:fs/promises";
+import { readFileSync, readlinkSync } from "node:fs";
+import { readdir, readFile } from "node:fs/promises";
 import { promisify } from "node:util";
+import { paced } from "./effort.ts";
 
 export type RunningProcess = {
   pid: number;
@@ -9,7 +11,7 @@ export type RunningProcess = {
   group: number;
   /** Tells this process from a later one with the same id. */
   started: string;
-  /** Holds `NAME=value` for each variable that it started with, if we may read them. */
+  /** Holds `NAME=value` for each variable that it started with, if we may read them and it could be ours. */
   environment: string;
   /** These two are known only where there is a /proc. */
   name?: string;
@@ -21,28 +23,33 @@ export const listProcesses = (): Promise<RunningProcess[]> =>
 
 async function listFromProc(): Promise<RunningProcess[]> {
   const found: RunningProcess[] = [];
-  const pids = (await readdir("/proc")).map(Number).filter(Number.isInteger).values();
-  const readRest = async () => {
-    for (const pid of pids) found.push(...(await readFromProc(pid)));
+  // These two never block, and a promise for each would make the listing ten times slower.
+  await paced((await readdir("/proc")).map(Number).filter(Number.isInteger), (pid) => {
+    const stat = unlessUnreadable(() => procStat(pid));
+    if (!stat || stat.state === "Z") return;
+    found.push({ ...stat, pid, environment: "", cwd: unlessUnreadable(() => readlinkSync(`/proc/${pid}/cwd`)) });
+  });
+  const ownStart = Number(procStat(process.pid).started);
+  const younger = found.filter(({ started }) => Number(started) >= ownStart).values();
+  const readRest = async (): Promise<void> => {
+    for (const each of younger)
+      each.environment = await readFile(`/proc/${each.pid}/environ`, "latin1").catch(() => "");
   };
   // A few at a time, so that thousands of processes cannot use up our file descriptors.
   await Promise.all(Array.from({ length: 8 }, readRest));
   return found;
 }
 
-async function readFromProc(pid: number): Promise<RunningProcess[]> {
-  const unreadable = () => undefined;
-  const stat = await procStat(pid).catch(unreadable);
-  if (!stat || stat.state === "Z") return [];
-  const [environment = "", cwd] = await Promise.all([
-    readFile(`/proc/${pid}/environ`, "latin1").catch(unreadable),
-    readlink(`/proc/${pid}/cwd`).catch(unreadable),
-  ]);
-  return [{ ...stat, pid, environment, cwd }];
+function unlessUnreadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }
 
-export async function procStat(pid: number) {
-  const stat = await readFile(`/proc/${pid}/stat`, "utf8");
+export function procStat(pid: number) {
+  const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
   // The name, in parentheses, may hold spaces and parentheses itself.
   const nameEnd = stat.lastIndexOf(")");
   const [state, parent, group, ...rest] = stat.slice(nameEnd + 2).split(" ");

@@ -8,27 +8,27 @@ import { allEnded, type Effort } from "../system/effort.ts";
 import { reached } from "../system/steps.ts";
 import { type Identified, readAndIdentify, withTree } from "./scan/identify.ts";
 import { type Bulk, findOversize } from "./scan/oversize.ts";
-import { type Reading, scanOf } from "./scan/scan.ts";
+import { type Reading, type ReadOptions, scanOf } from "./scan/scan.ts";
 
 /** A checkout as it is on disk, as a commit. No ref holds it yet. */
 export type Snapshot = Identified & { commit: CommitId; tree: TreeId };
 
-export function readCheckout(repo: Repo, signal?: AbortSignal): Promise<Reading> {
-  return scanOf(repo.top).read({ repo, reference: repo.head }, signal);
+export function readCheckout(repo: Repo, options?: ReadOptions): Promise<Reading> {
+  return scanOf(repo.top).read({ repo, reference: repo.head }, options);
 }
 
 /** `admit` may refuse the checkout by throwing, before anything is hashed. */
 export async function takeSnapshot(
   repo: Repo,
-  effort: Effort & { admit?: (reading: Reading) => Promise<void> } = {},
+  effort: Effort & ReadOptions & { admit?: (reading: Reading) => Promise<void> } = {},
 ): Promise<Snapshot> {
-  const readAdmitted = async (): Promise<Reading> => {
-    const reading = await readCheckout(repo, effort.signal);
+  const readAdmitted = async (since?: number): Promise<Reading> => {
+    const reading = await readCheckout(repo, { signal: effort.signal, since });
     refuseOversize(await findOversize(reading));
     await effort.admit?.(reading);
     return reading;
   };
-  const [store, first] = await allEnded([openStore(repo), readAdmitted()]);
+  const [store, first] = await allEnded([openStore(repo), readAdmitted(effort.since)]);
   const readings = [first];
   reached("snapshot:scanned");
   const read = async (): Promise<Reading> => readings.pop() ?? readAdmitted();

@@ -4,6 +4,7 @@ import { type GitPath, toText } from "../git/git-path.ts";
 import { type PathList, PathReader, packPaths } from "../git/path-list.ts";
 import { listRefs } from "../git/refs.ts";
 import { openRepo } from "../git/repo.ts";
+import { stampOfRef } from "../git/repo-stamp.ts";
 import { allEnded, paced } from "../system/effort.ts";
 import { ABSENT, type FileStat, modeAt, type StatRows, sameRow, sameStat, statAt } from "../system/file-stats.ts";
 import type { SessionPlace } from "./places.ts";
@@ -41,6 +42,7 @@ async function collectUnlike(
   was: Map<GitPath, FileStat>,
   is: Map<GitPath, FileStat>,
 ): Promise<void> {
+  if (old.stats === now.stats) return;
   const [oldPaths, newPaths] = [new PathReader(old.list), new PathReader(now.list)];
   const note = (stats: Map<GitPath, FileStat>, sheet: Sheet, paths: PathReader, row: number): void => {
     if (modeAt(sheet.stats, row) !== 0) stats.set(paths.at(row), statAt(sheet.stats, row));
@@ -59,34 +61,23 @@ async function collectUnlike(
   while (newRow < newPaths.count) note(is, now, newPaths, newRow++);
 }
 
-type Observation = { sheets: Sheet[]; stash: string };
+const STASH = "refs/stash";
 
-async function observeNow(checkout: string): Promise<Observation> {
+type Observation = { sheets: Sheet[]; stashStamp: string; stash: string };
+
+async function observe(checkout: string, earlier?: Observation): Promise<Observation> {
+  const since = performance.now();
   const repo = await openRepo(checkout);
-  const [reading, [stash]] = await allEnded([readCheckout(repo), listRefs(repo, ["refs/stash"])]);
+  const stashStamp = stampOfRef(repo, STASH);
+  const readStash = async (): Promise<string> => (await listRefs(repo, [STASH]))[0]?.id ?? "";
+  const [reading, stash] = await allEnded([
+    readCheckout(repo, { since }),
+    earlier?.stashStamp === stashStamp ? earlier.stash : readStash(),
+  ]);
   const foreign = packPaths(reading.layout.foreign.toSorted());
-  return {
-    sheets: [...sheetsOf(reading), { list: foreign, stats: await statAll(repo.top, foreign) }],
-    stash: stash?.id ?? "",
-  };
+  const sheets = [...sheetsOf(reading), { list: foreign, stats: await statAll(repo.top, foreign) }];
+  return { sheets, stashStamp, stash };
 }
-
-const observing = new Map<string, { current: Promise<unknown>; next?: Promise<Observation> }>();
-
-/** Callers share an observation that has not begun, so that the workers of one call pay for one or two. */
-function observe(checkout: string): Promise<Observation> {
-  const line = observing.get(checkout) ?? { current: Promise.resolve() };
-  observing.set(checkout, line);
-  line.next ??= line.current.then(() => {
-    line.next = undefined;
-    const observation = observeNow(checkout);
-    line.current = observation.then(ignore, ignore);
-    return observation;
-  });
-  return line.next;
-}
-
-function ignore(): void {}
 
 /** Tells which files of the checkout changed during a run, by stat data alone. Neither step rejects. */
 export async function watchCheckout({ checkout }: SessionPlace): Promise<{ finish(): Promise<CheckoutChanges> }> {
@@ -95,7 +86,8 @@ export async function watchCheckout({ checkout }: SessionPlace): Promise<{ finis
   return {
     async finish() {
       try {
-        const [before, after] = [await start, await observe(checkout)];
+        const before = await start;
+        const after = await observe(checkout, before);
         const changed = await changedBetween(before.sheets, after.sheets);
         return {
           sourceChanges: listPaths(changed.map(toText)),

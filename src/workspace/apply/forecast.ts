@@ -14,8 +14,11 @@ import { workState } from "./work-state.ts";
 /** What each child would bring, by its folder. Every forecast asks this of every other child. */
 const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming | undefined> }>();
 
-/** Whether a child's latest result would merge into the checkout now, and which of the others it would not merge with. */
-export async function forecast(place: Place, others: Place[]): Promise<Forecast> {
+/**
+ * Whether a child's latest result would merge into the checkout, and which of the others it would not merge with.
+ * The checkout is as it is now, or as a scan saw it after the `performance.now()` of `since`.
+ */
+export async function forecast(place: Place, others: Place[], since?: number): Promise<Forecast> {
   const asked = new Set([place, ...others].map(({ folder }) => folder));
   for (const folder of remembered.keys()) if (!asked.has(folder)) remembered.delete(folder);
 
@@ -23,7 +26,7 @@ export async function forecast(place: Place, others: Place[]): Promise<Forecast>
   if ((await workState(place)) !== "unapplied") return empty;
   const repo = await openCheckoutOf(place);
   // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
-  const [incoming, snapshot] = await allEnded([unapplied(repo, place), takeSnapshot(repo)]);
+  const [incoming, snapshot] = await allEnded([unapplied(repo, place), takeSnapshot(repo, { since })]);
   if (!incoming) return empty;
   const plan = await planLanding(repo, incoming, async () => snapshot);
   const conflicts = [...plan.conflicts, ...(await markersLeft(repo, incoming, plan.trees))];

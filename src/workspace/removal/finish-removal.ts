@@ -8,8 +8,9 @@ import { diskUse } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
 import { reached } from "../../system/steps.ts";
 import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "../places.ts";
+import { makeWritable } from "../worktree/copy-jobs.ts";
 import { describePath } from "../worktree/ignored.ts";
-import { deleteInBackground, makeWritable } from "../worktree/trash.ts";
+import { deleteInBackground } from "../worktree/trash.ts";
 import { type WorktreeRecord, writeRecord } from "../worktree-record.ts";
 import { reconnectSubmodules } from "./salvage-submodules.ts";
 

@@ -13,6 +13,7 @@ import { type Change, type CommitId, MODE, sameEntry } from "../../git/objects.t
 import { PathReader } from "../../git/path-list.ts";
 import { readHeadReflog } from "../../git/reflog.ts";
 import { type Ref, resolveNames } from "../../git/refs.ts";
+import type { Repo } from "../../git/repo.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { exists, isFile, modeAt, sameRow, statOf } from "../../system/file-stats.ts";
 import { digestOf } from "../result-files.ts";
@@ -40,7 +41,6 @@ type Operation = Extract<KeepReason, { kind: "operation-under-way" }>["operation
 
 /** With reftable these are not files, so git is asked for them. */
 const SPECIAL_HEADS: Record<string, Operation | undefined> = {
-  HEAD: undefined,
   // After the reflog expired, this can be the last name of a commit.
   ORIG_HEAD: undefined,
   MERGE_HEAD: "merge",
@@ -59,12 +59,14 @@ const OPERATION_FILES: Record<string, Operation> = {
 export async function prove(subject: Subject, effort: Effort & { write?: boolean }): Promise<Proof> {
   const { worktree, ownRefs } = subject;
   const store = effort.write ? subject.store : undefined;
-  const [files, history] = await allEnded([
+  const latest = subject.results.at(-1)?.commit ?? subject.record.base;
+  const [files, history, inLatest] = await allEnded([
     exists(worktree.top) ? readWorktree(subject, { ...effort, store, exact: true }) : undefined,
     checkHistory(subject),
+    diffTrees(worktree, subject.record.base, latest),
   ]);
   const indexed = files?.reading.memory ?? (await readIndexed(targetOf(subject)));
-  const reasons = [...(await checkContent(subject, indexed, files)), ...history.reasons];
+  const reasons = [...(await checkContent(subject, indexed, files, inLatest)), ...history.reasons];
   if (ownRefs.length > 0) reasons.push({ kind: "own-refs", refs: listPaths(ownRefs.map(({ name }) => name)) });
   if (exists(join(worktree.gitDir, "locked"))) reasons.push({ kind: "locked" });
   return { reasons, indexed, files, strays: history.strays };
@@ -74,6 +76,7 @@ async function checkContent(
   subject: Subject,
   indexed: Indexed,
   files: WorktreeReading | undefined,
+  inLatest: Change[],
 ): Promise<KeepReason[]> {
   const { worktree } = subject;
   const inFiles = new Map(files?.changes.map(({ path, after }) => [path, after]));
@@ -83,7 +86,7 @@ async function checkContent(
     ({ path, before, after }) =>
       after && !sameEntry(after, before) && !sameEntry(after, inFiles.get(path)) && !announced.has(path),
   );
-  const unsaved = await inNoResult(subject, [...(files?.changes ?? []), ...staged]);
+  const unsaved = await inNoResult(subject, inLatest, [...(files?.changes ?? []), ...staged]);
   const unsavedOf = (changes: Change[]): GitPath[] =>
     changes.filter((change) => unsaved.has(change)).map(({ path }) => path);
 
@@ -108,14 +111,19 @@ async function checkContent(
 }
 
 /** Those of the changes to the base that no result, earlier base or saved commit of the child has as well. */
-async function inNoResult({ worktree, record, results }: Subject, changes: Change[]): Promise<Set<Change>> {
+async function inNoResult(
+  { worktree, record, results }: Subject,
+  inLatest: Change[],
+  changes: Change[],
+): Promise<Set<Change>> {
   const unsaved = new Set(changes);
   const saved = new Set(
     results.toReversed().flatMap(({ commit, head, base }) => [commit, ...(head ? [head] : []), base]),
   );
   for (const commit of saved) {
     if (unsaved.size === 0) break;
-    const theirs = new Map((await diffTrees(worktree, record.base, commit)).map(({ path, after }) => [path, after]));
+    const held = commit === results.at(-1)?.commit ? inLatest : await diffTrees(worktree, record.base, commit);
+    const theirs = new Map(held.map(({ path, after }) => [path, after]));
     for (const change of unsaved) {
       if (theirs.has(change.path) && sameEntry(theirs.get(change.path), change.after)) unsaved.delete(change);
     }
@@ -161,15 +169,23 @@ function missingSubmodules({ memory: { table }, trackedStats }: Reading): GitPat
   return missing;
 }
 
+async function readSpecialHeads({ gitDir }: Repo): Promise<Map<string, string>> {
+  const names = Object.keys(SPECIAL_HEADS).filter(
+    (name) => exists(join(gitDir, name)) || exists(join(gitDir, "reftable")),
+  );
+  const ids = await resolveNames({ top: gitDir, gitDir }, names);
+  return new Map(ids.flatMap((id, n) => (id ? [[names[n], id]] : [])));
+}
+
 async function checkHistory({ worktree, record, results, store }: Subject): Promise<Pick<Proof, "reasons" | "strays">> {
   const { gitDir } = worktree;
   const place = { top: gitDir, gitDir };
-  const [reflog, heads] = await allEnded([readHeadReflog(worktree), resolveNames(place, Object.keys(SPECIAL_HEADS))]);
+  const [reflog, heads] = await allEnded([readHeadReflog(worktree), readSpecialHeads(worktree)]);
   const reasons: KeepReason[] = [];
   if (reflog.unreadable) reasons.push({ kind: "history-unknown", why: reflog.unreadable });
 
   const saved = [record.base, ...results.map(({ commit }) => commit)];
-  const named = new Set([...heads, ...reflog.commits] as (CommitId | undefined)[]);
+  const named = new Set([worktree.head, ...heads.values(), ...reflog.commits] as (CommitId | undefined)[]);
   const others = [...named].filter((commit): commit is CommitId => commit !== undefined && !saved.includes(commit));
   // A commit that is already gone cannot be lost any more.
   const pruned = await store.missing(others);
@@ -184,7 +200,7 @@ async function checkHistory({ worktree, record, results, store }: Subject): Prom
   }
 
   const underWay = new Set([
-    ...Object.values(SPECIAL_HEADS).filter((_, n) => heads[n]),
+    ...[...heads.keys()].map((name) => SPECIAL_HEADS[name]),
     ...Object.entries(OPERATION_FILES).map(([file, operation]) => (exists(join(gitDir, file)) ? operation : undefined)),
   ]);
   for (const operation of underWay) if (operation) reasons.push({ kind: "operation-under-way", operation });

@@ -32,22 +32,31 @@ export type Layout = {
 
 export type Walk = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
 
-type Listing = Pick<FolderContent, "gone"> & {
+/** Most folders have none of most of these, and there is a listing for each folder of each worktree. */
+type Listing = {
   stat: FileStat;
-  rules: Map<GitPath, FileStat>;
-  folders: GitPath[];
-  files: GitPath[];
-  ignored: GitPath[];
-  foreign: GitPath[];
+  rules?: [GitPath, FileStat][];
+  gone?: FolderContent["gone"];
+  folders?: GitPath[];
+  files?: GitPath[];
+  ignored?: GitPath[];
+  foreign?: GitPath[];
 };
+
+const LISTS = { file: "files", folder: "folders", refused: "foreign" } as const;
+const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
 
 /** Each folder and then each rule file, with its stat data when it was read. */
 type Watch = { paths: GitPath[]; folderCount: number; list: PathList; stats: StatRows };
 
 const LSTAT_US = 2.5;
 
-export async function statAll(root: string, list: PathList, signal?: AbortSignal): Promise<StatRows> {
-  const rows = newStatRows(list.count);
+export async function statAll(
+  root: string,
+  list: PathList,
+  signal?: AbortSignal,
+  rows = newStatRows(list.count),
+): Promise<StatRows> {
   await spread(statJob, { root, list, rows }, { count: list.count, microseconds: LSTAT_US, signal });
   return rows;
 }
@@ -85,8 +94,8 @@ export class Folders {
       await this.#list(wave, walk);
     }
     for (const [folder, before] of stale) {
-      const rulesNow = reached.get(folder)?.rules;
-      if (rulesNow && rulesNow.size !== before?.rules.size) return undefined;
+      const now = reached.get(folder);
+      if (now && now.rules?.length !== before?.rules?.length) return undefined;
     }
     this.#listings = reached;
     this.#known = { layout: layoutOf(reached), watch: watchOf(reached) };
@@ -123,21 +132,20 @@ export class Folders {
     await paced(contents.entries(), ([row, content]) => {
       const listing: Listing = {
         stat: toRemember(statAt(stats, row), listedAt),
-        rules: new Map(content.rules.map((rule) => [rule, toRemember(rules.get(rule) as FileStat, askedAt)])),
-        gone: content.gone,
-        folders: content.trackedFolders,
-        files: [],
-        ignored: [],
-        foreign: content.foreign ? [paths[row]] : [],
+        rules: unlessEmpty(content.rules.map((rule) => [rule, toRemember(rules.get(rule) as FileStat, askedAt)])),
+        gone: unlessEmpty(content.gone),
+        folders: unlessEmpty(content.trackedFolders),
+        foreign: content.foreign ? [paths[row]] : undefined,
       };
       this.#listings.set(paths[row], listing);
       for (const entry of content.unknown) unknown.push([listing, entry]);
     });
     const ignored = await areIgnored(unknown.map(([, { path }]) => path));
     await paced(unknown.entries(), ([n, [listing, { path, kind }]]) => {
-      const list = { file: listing.files, folder: listing.folders, refused: listing.foreign }[kind];
       // A rule such as ".*" must not turn a repository inside a tracked folder into something to set aside unasked.
-      (ignored[n] && kind !== "refused" ? listing.ignored : list).push(path);
+      const list = ignored[n] && kind !== "refused" ? "ignored" : LISTS[kind];
+      listing[list] ??= [];
+      listing[list].push(path);
     });
   }
 }
@@ -145,15 +153,15 @@ export class Folders {
 function layoutOf(listings: Map<GitPath, Listing>): Layout {
   const all = [...listings.values()];
   return {
-    gone: all.flatMap(({ gone }) => gone),
-    untracked: packPaths(all.flatMap(({ files }) => files).sort()),
-    ignored: all.flatMap(({ ignored }) => ignored),
-    foreign: all.flatMap(({ foreign }) => foreign),
+    gone: all.flatMap(({ gone }) => gone ?? []),
+    untracked: packPaths(all.flatMap(({ files }) => files ?? []).sort()),
+    ignored: all.flatMap(({ ignored }) => ignored ?? []),
+    foreign: all.flatMap(({ foreign }) => foreign ?? []),
   };
 }
 
 function watchOf(listings: Map<GitPath, Listing>): Watch {
-  const rules = [...listings.values()].flatMap((listing) => (listing.rules.size > 0 ? [...listing.rules] : []));
+  const rules = [...listings.values()].flatMap(({ rules }) => rules ?? []);
   const paths = [...listings.keys(), ...rules.map(([path]) => path)];
   const stats = newStatRows(paths.length);
   let row = 0;

@@ -1,10 +1,11 @@
 // The parts of a scan that touch every file. They run on worker threads, or directly when the tree is small.
 import { createHash, hash } from "node:crypto";
-import { closeSync, constants, type Dirent, openSync, readdirSync, readlinkSync, readSync } from "node:fs";
+import { type Dirent, openSync, readdirSync, readlinkSync, readSync } from "node:fs";
 import { type EntryTable, idAt } from "../../git/entry-table.ts";
 import { type GitPath, gitRefuses, onDisk, TOP, toGitPath, toText, within } from "../../git/git-path.ts";
 import { MODE, type ObjectFormat } from "../../git/objects.ts";
 import { type PathList, PathReader } from "../../git/path-list.ts";
+import { READ_ONLY_THAT_FILE, withFile } from "../../system/descriptors.ts";
 import {
   exists,
   isFile,
@@ -131,8 +132,7 @@ function hashFile(path: string | Buffer, size: number, format: ObjectFormat): Bu
   const header = `blob ${size}\0`;
   const start = HEADER_ROOM - header.length;
   buffer.write(header, start, "latin1");
-  const fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-  try {
+  return withFile(openSync(path, READ_ONLY_THAT_FILE), (fd) => {
     let read = readSync(fd, buffer, HEADER_ROOM, CHUNK_BYTES, null);
     const beginning = buffer.subarray(start, HEADER_ROOM + read);
     if (read === size && read < CHUNK_BYTES) return hash(format, beginning, "buffer");
@@ -144,7 +144,5 @@ function hashFile(path: string | Buffer, size: number, format: ObjectFormat): Bu
       total += read;
     }
     return total === size ? digest.digest() : undefined;
-  } finally {
-    closeSync(fd);
-  }
+  });
 }

@@ -11,7 +11,7 @@ import { type CommitId, EMPTY_TREE, type Entry } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded } from "../../system/effort.ts";
-import { type FileStat, ROW, type StatRows, sameStat, stampOf, statOf } from "../../system/file-stats.ts";
+import { type FileStat, ROW, rowCount, type StatRows, sameStat, stampOf, statOf } from "../../system/file-stats.ts";
 import { Folders, type Layout, statAll } from "./folders.ts";
 import { isRuleFile } from "./scan-jobs.ts";
 
@@ -36,6 +36,8 @@ export type Indexed = {
 export type Memory = Indexed & {
   absentRules: AbsentRules;
   folders: Folders;
+  /** The stat data of the last reading. */
+  seen?: StatRows;
   /** Files that differ from the index, as they were last hashed. */
   hashed: Map<GitPath, { stat: FileStat; entry: Entry }>;
 };
@@ -81,23 +83,24 @@ function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): strin
   return JSON.stringify([reference, [...repo.config], [...alsoIgnored], ctimeMs, ino, size, ruleFiles.map(stampOf)]);
 }
 
+/** `since` is a `performance.now()`. Any reading that began then or later will do, so callers can share one. */
+export type ReadOptions = { signal?: AbortSignal; since?: number };
+
 export class Scan {
   readonly #turns = new PQueue({ concurrency: 1 });
-  #remembered: { premises: string; memory: Memory } | undefined;
+  #last: { premises: string; began: number; reading: Reading } | undefined;
 
-  read(target: Target, signal?: AbortSignal): Promise<Reading> {
+  read(target: Target, { signal, since = performance.now() }: ReadOptions = {}): Promise<Reading> {
     return this.#turns.add(async () => {
-      const premises = premisesOf(target);
-      let memory = this.#remembered?.premises === premises ? this.#remembered.memory : undefined;
+      const [premises, began] = [premisesOf(target), performance.now()];
+      const last = this.#last?.premises === premises ? this.#last : undefined;
+      if (last && last.began >= since) return last.reading;
       // A scan that fails halfway leaves nothing to trust.
-      this.#remembered = undefined;
-      for (; ; memory = undefined) {
-        memory ??= await learn(target, signal);
-        const reading = await look(target, memory, signal);
-        if (!reading) continue;
-        this.#remembered = { premises, memory };
-        return reading;
-      }
+      this.#last = undefined;
+      let reading = last && (await look(target, last.reading.memory, signal));
+      while (!reading) reading = await look(target, await learn(target, signal), signal);
+      this.#last = { premises, began, reading };
+      return reading;
     });
   }
 }
@@ -143,11 +146,27 @@ async function lookWith(
     const layout = await memory.folders.read({ root, areIgnored, signal });
     return layout && { layout, untrackedStats: await statAll(root, layout.untracked, signal) };
   };
-  const [listed, trackedStats] = await allEnded([listUntracked(), statAll(root, memory.table, signal)]);
+  const [listed, rows] = await allEnded([
+    listUntracked(),
+    statAll(root, memory.table, signal, takeSpare(memory.table.count)),
+  ]);
   if (!listed) return undefined;
   // `lstat` finds a file through a folder that became a link, or under another letter case.
-  for (const [from, to] of listed.layout.gone) trackedStats.fill(0, from * ROW, to * ROW);
-  return { ...target, ...listed, memory, trackedStats };
+  for (const [from, to] of listed.layout.gone) rows.fill(0, from * ROW, to * ROW);
+  // The garbage collector does not count shared memory, and would let these megabytes pile up.
+  if (memory.seen && bytesIn(rows).equals(bytesIn(memory.seen))) spare = rows;
+  else memory.seen = rows;
+  return { ...target, ...listed, memory, trackedStats: memory.seen };
+}
+
+let spare: StatRows | undefined;
+
+const bytesIn = (rows: StatRows): Buffer => Buffer.from(rows.buffer, rows.byteOffset, rows.byteLength);
+
+function takeSpare(count: number): StatRows | undefined {
+  const rows = spare && rowCount(spare) >= count ? spare.subarray(0, count * ROW) : undefined;
+  spare = undefined;
+  return rows;
 }
 
 const KEPT_SCANS = 10;

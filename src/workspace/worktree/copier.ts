@@ -1,3 +1,4 @@
+import { statfs } from "node:fs/promises";
 import type { GitPath } from "../../git/git-path.ts";
 import { packPaths } from "../../git/path-list.ts";
 import type { Effort } from "../../system/effort.ts";
@@ -5,8 +6,12 @@ import { sizeAt } from "../../system/file-stats.ts";
 import { spread } from "../../system/threads.ts";
 import { type CopyInput, copyJob, type Found, readFoldersJob } from "./copy-jobs.ts";
 
+/** ext4 and tmpfs, as `statfs` names them on Linux. */
+const NEVER_CLONE = new Set([0xef53, 0x01021994]);
+
 /** Copies on all cores. Gives the rows whose source changed since it was seen. */
-export async function copyAll(input: CopyInput, effort: Effort): Promise<number[]> {
+export async function copyAll(request: Omit<CopyInput, "clones">, effort: Effort): Promise<number[]> {
+  const input = { ...request, clones: !NEVER_CLONE.has((await statfs(request.source)).type) };
   const microseconds = (row: number): number => 50 + sizeAt(input.stats, row) / 1000;
   return (await spread(copyJob, input, { ...effort, count: input.list.count, microseconds, step: "copying" })).flat();
 }
@@ -15,7 +20,7 @@ export async function copyAll(input: CopyInput, effort: Effort): Promise<number[
 export async function* walk(
   root: string,
   folders: GitPath[],
-  plan: { signal?: AbortSignal; background?: boolean; enter?: (folder: GitPath) => boolean } = {},
+  plan: { signal?: AbortSignal; enter?: (folder: GitPath) => boolean } = {},
 ): AsyncGenerator<Found> {
   for (let level = folders; level.length > 0; ) {
     const input = { root, list: packPaths(level) };

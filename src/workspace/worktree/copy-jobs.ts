@@ -1,20 +1,39 @@
 // Copying and deleting many files. These run on worker threads, or directly when there are few.
 import {
+  type BigIntStats,
+  chmodSync,
   constants,
   copyFileSync,
+  fstatSync,
+  futimesSync,
   lstatSync,
   lutimesSync,
   mkdirSync,
+  openSync,
+  type PathLike,
   readdirSync,
   readlinkSync,
-  rmSync,
+  readSync,
+  rmdirSync,
   symlinkSync,
   unlinkSync,
+  writeSync,
 } from "node:fs";
 import { type GitPath, onDisk, parentOf, within } from "../../git/git-path.ts";
 import { type IndexStats, putIndexStat } from "../../git/index-writer.ts";
 import { type PathList, PathReader } from "../../git/path-list.ts";
-import { isFile, isFolder, isGone, isLink, type StatRows, sameStat, statAt, statOf } from "../../system/file-stats.ts";
+import { READ_ONLY_THAT_FILE, withFile } from "../../system/descriptors.ts";
+import {
+  type FileStat,
+  isFile,
+  isFolder,
+  isGone,
+  isLink,
+  type StatRows,
+  sameStat,
+  statAt,
+  statOf,
+} from "../../system/file-stats.ts";
 
 export type CopyInput = {
   source: string;
@@ -24,6 +43,8 @@ export type CopyInput = {
   stats: StatRows;
   /** No copy gets a later modification time than this. */
   latestMs: number;
+  /** Whether a copy can share blocks with its source, which saves space as well. */
+  clones: boolean;
   /** Takes the stat data of each good copy. */
   copies?: IndexStats;
 };
@@ -42,23 +63,46 @@ export function copyPaths(input: CopyInput, from: number, to: number): number[] 
     if (isFolder(seen.mode)) continue;
 
     const [source, target] = [onDisk(input.source, path), onDisk(input.target, path)];
+    const seconds = Math.min(seen.mtimeMs, input.latestMs) / 1000;
+    const copy = isFile(seen.mode) && seen.size < buffer.length && !input.clones ? copySmallFile : copyAnything;
     try {
-      // Never a hard link: an edit would reach the user's file.
-      if (isLink(seen.mode)) symlinkSync(readlinkSync(source, "buffer"), target);
-      else copyFileSync(source, target, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+      const stat = copy(source, target, seen, seconds);
+      if (!stat) moved.push(row);
+      else if (input.copies) putIndexStat(input.copies, row, stat);
     } catch (error) {
       if (sameStat(statOf(source), seen)) throw error;
-    }
-    if (!sameStat(statOf(source), seen)) {
       moved.push(row);
-      continue;
     }
-    const seconds = Math.min(seen.mtimeMs, input.latestMs) / 1000;
-    lutimesSync(target, seconds, seconds);
-    if (input.copies) putIndexStat(input.copies, row, lstatSync(target, { bigint: true }));
   }
   return moved;
 }
+
+/** Gives the copy's stat data, or `undefined` if the source is no longer as it was seen. */
+type Copy = (source: PathLike, target: PathLike, seen: FileStat, seconds: number) => BigIntStats | undefined;
+
+// Never a hard link: an edit would reach the user's file.
+const copyAnything: Copy = (source, target, seen, seconds) => {
+  if (isLink(seen.mode)) symlinkSync(readlinkSync(source, "buffer"), target);
+  else copyFileSync(source, target, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+  lutimesSync(target, seconds, seconds);
+  return sameStat(statOf(source), seen) ? lstatSync(target, { bigint: true }) : undefined;
+};
+
+const buffer = Buffer.allocUnsafeSlow(256 * 1024);
+
+/** Looks each path up once, where `copyAnything` does so five times in all. For a small file that is most of the work. */
+const copySmallFile: Copy = (source, target, seen, seconds) => {
+  const [size, now] = withFile(
+    openSync(source, READ_ONLY_THAT_FILE),
+    (fd) => [readSync(fd, buffer), fstatSync(fd)] as const,
+  );
+  if (size !== seen.size || !sameStat(now, seen)) return copyAnything(source, target, seen, seconds);
+  return withFile(openSync(target, "wx", now.mode), (fd) => {
+    for (let written = 0; written < size; ) written += writeSync(fd, buffer, written, size - written);
+    futimesSync(fd, seconds, seconds);
+    return fstatSync(fd, { bigint: true });
+  });
+};
 
 export const copyJob = { module: import.meta.url, run: copyPaths };
 
@@ -69,31 +113,46 @@ export function readFolders({ root, list }: { root: string; list: PathList }, fr
   const found: Found = { folders: [], others: [] };
   for (let row = from; row < to; row++) {
     const folder = paths.at(row);
-    try {
+    ifPresent(() => {
       for (const entry of readdirSync(onDisk(root, folder), { withFileTypes: true, encoding: "latin1" })) {
         (entry.isDirectory() ? found.folders : found.others).push(within(folder, entry.name));
       }
-    } catch (error) {
-      if (!isGone(error)) throw error;
-    }
+    });
   }
   return found;
 }
 
 export const readFoldersJob = { module: import.meta.url, run: readFolders };
 
-/** Deletes files, or with `whole`, folders and all in them. */
-export function deletePaths(input: { root: string; list: PathList; whole: boolean }, from: number, to: number): void {
-  const paths = new PathReader(input.list);
-  for (let row = from; row < to; row++) {
-    const path = onDisk(input.root, paths.at(row));
-    try {
-      if (input.whole) rmSync(path, { recursive: true });
-      else unlinkSync(path);
-    } catch (error) {
-      if (!isGone(error)) throw error;
-    }
-  }
+/** Tools such as Go leave read-only folders, which only root could empty or move. */
+export function makeWritable(root: string, folder: GitPath): void {
+  const path = onDisk(root, folder);
+  const { mode } = statOf(path);
+  if (isFolder(mode) && (mode & 0o700) !== 0o700) chmodSync(path, mode | 0o700);
 }
 
-export const deleteJob = { module: import.meta.url, run: deletePaths };
+/** Deletes all but the subfolders of each folder, and gives those. */
+export function emptyFolders(input: { root: string; list: PathList }, from: number, to: number): GitPath[] {
+  const paths = new PathReader(input.list);
+  for (let row = from; row < to; row++) makeWritable(input.root, paths.at(row));
+  const { folders, others } = readFolders(input, from, to);
+  for (const path of others) ifPresent(() => unlinkSync(onDisk(input.root, path)));
+  return folders;
+}
+
+export const emptyJob = { module: import.meta.url, run: emptyFolders };
+
+export function deleteFolders({ root, list }: { root: string; list: PathList }, from: number, to: number): void {
+  const paths = new PathReader(list);
+  for (let row = from; row < to; row++) ifPresent(() => rmdirSync(onDisk(root, paths.at(row))));
+}
+
+export const deleteJob = { module: import.meta.url, run: deleteFolders };
+
+function ifPresent(work: () => void): void {
+  try {
+    work();
+  } catch (error) {
+    if (!isGone(error)) throw error;
+  }
+}

@@ -1,42 +1,24 @@
-import { chmodSync } from "node:fs";
-import { type GitPath, onDisk, TOP } from "../../git/git-path.ts";
-import { packPaths } from "../../git/path-list.ts";
+import { TOP } from "../../git/git-path.ts";
+import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, statOf } from "../../system/file-stats.ts";
 import { processWide } from "../../system/process-wide.ts";
 import { spread } from "../../system/threads.ts";
-import { walk } from "./copier.ts";
-import { deleteJob } from "./copy-jobs.ts";
+import { deleteJob, emptyJob } from "./copy-jobs.ts";
 
 const deleting = processWide("deleting", () => new Map<string, Promise<void>>());
-
-async function deleteEach(root: string, paths: GitPath[], whole: boolean, background: boolean): Promise<void> {
-  const plan = { count: paths.length, microseconds: whole ? 40 : 25, background };
-  await spread(deleteJob, { root, list: packPaths(paths), whole }, plan);
-}
-
-/** Tools such as Go leave read-only folders, which only root could empty or move. */
-export function makeWritable(root: string, folder: GitPath): void {
-  const path = onDisk(root, folder);
-  const { mode } = statOf(path);
-  if (isFolder(mode) && (mode & 0o700) !== 0o700) chmodSync(path, mode | 0o700);
-}
 
 /** Deletes a folder that holds nothing of value, on all cores. */
 export async function deleteFolder(root: string, { background = false } = {}): Promise<void> {
   if (!isFolder(statOf(root).mode)) return;
-  const enter = (folder: GitPath): boolean => {
-    makeWritable(root, folder);
-    return true;
-  };
-  const levels = [[TOP]];
-  for await (const { folders, others } of walk(root, [TOP], {
-    background,
-    enter: process.getuid?.() ? enter : undefined,
-  })) {
-    levels.unshift(folders);
-    await deleteEach(root, others, false, background);
+  const levels: PathList[] = [];
+  for (let list = packPaths([TOP]); list.count > 0; ) {
+    levels.unshift(list);
+    // A folder can hold any number of files, so each counts as enough for a thread.
+    const plan = { count: list.count, microseconds: 2000, background };
+    list = packPaths((await spread(emptyJob, { root, list }, plan)).flat());
   }
-  for (const folders of levels) await deleteEach(root, folders, true, background);
+  for (const list of levels)
+    await spread(deleteJob, { root, list }, { count: list.count, microseconds: 500, background });
 }
 
 /** A failure leaves the folder for the next start, which tries again. */

@@ -37,7 +37,7 @@ export async function readWorktree(
   let heldBack: GitPath[] = [];
   let repositories: GitPath[] = [];
   const read = async (): Promise<Reading> => {
-    reading = await (options.exact ? new Scan() : scanOf(target.repo.top)).read(target, options.signal);
+    reading = await (options.exact ? new Scan() : scanOf(target.repo.top)).read(target, options);
     return reading;
   };
   const withhold = async (candidates: Candidate[]): Promise<Set<GitPath>> => {
