@@ -26,6 +26,12 @@ export async function snapshot(checkout: string): Promise<{ tree: string; commit
   return { tree, commit: await git(checkout, ["commit-tree", "-p", "HEAD", "-m", "Snapshot", tree]) };
 }
 
+/** What `git add` makes of any working tree, to check our answers against. */
+export async function treeOf(folder: string): Promise<string> {
+  const own = await git(folder, ["rev-parse", "--path-format=absolute", "--git-path", "index"]);
+  return treeThrough(folder, (index) => copyFile(own, index));
+}
+
 export async function scan(checkout: string): Promise<number> {
   const paths = (await git(checkout, ["ls-files", "-co", "--exclude-standard", "-z"])).split("\0").slice(0, -1);
   return paths.map((path) => lstatSync(`${checkout}/${path}`, { throwIfNoEntry: false })?.ctimeMs).length;

@@ -1,18 +1,20 @@
 // One delegation through a real Pi that has just started. The model is scripted.
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { PiHome } from "../scripts/scripted/home.ts";
 import { bash, call, held } from "../scripts/scripted/replies.ts";
+import { treeOf } from "./baselines.ts";
 import { peakMbOf, type Sample, timed } from "./measure.ts";
 import { type Checkout, makeDirty } from "./shapes.ts";
 import { spreadSubfolders, warm } from "./shell.ts";
 
-export type Cycle = { start: Sample; finish: Sample; remove: Sample; trees: string[] };
+export type Cycle = { start: Sample; finish: Sample; remove: Sample };
 
 /** How long the model takes over the call, from its name to its last argument. A real one takes longer. */
 const WRITING_MS = 1000;
 
-export async function cycleThroughPi(checkout: Checkout, workers: number, work: string): Promise<Cycle> {
+export async function cycleThroughPi(checkout: Checkout, workers: number): Promise<Cycle> {
   const home = await PiHome.create({ cwd: checkout.path });
   try {
     await spreadSubfolders(home.agentDir);
@@ -42,17 +44,18 @@ export async function cycleThroughPi(checkout: Checkout, workers: number, work: 
       ended.catch(() => {});
       return Promise.race([Promise.all(lastAnswers.map(({ reached }) => reached)), ended]);
     });
-    for (const { latest } of requests) makeDirty(checkout, latest[0].trim(), 1, work);
+    for (const { latest } of requests) makeDirty(checkout, latest[0].trim(), 1, randomUUID());
     const [finish, { result }] = await measure(() => {
       for (const answer of lastAnswers) answer.release();
       return pi.event("tool_execution_end");
     });
     await turn;
+    for (const { artifacts } of result.details.results)
+      assert.equal(artifacts.tree, await treeOf(artifacts.worktreePath));
     const [remove, answer] = await measure(() => pi.command("/crew remove"));
     assert.equal(answer.match(/^removed /gm)?.length, workers, answer);
     await pi.quit();
-    const trees = result.details.results.map(({ artifacts }: { artifacts: { tree: string } }) => artifacts.tree);
-    return { start, finish, remove, trees };
+    return { start, finish, remove };
   } finally {
     await home.dispose();
   }

@@ -40,24 +40,23 @@ const records = mkdtempSync(join(work, "records-"));
 const session = sessionPlace(checkout.path, join(records, "crews", "project"), randomUUID());
 const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => Promise.all(items.map(step));
 
+async function sameAsGit(folder: string, tree: string): Promise<void> {
+  assert.equal(tree, await baseline.treeOf(folder));
+}
+
 async function snapshots(): Promise<void> {
   const ours = async () => takeSnapshot(await openRepo(checkout.path));
   await warm([gitDir]);
   await ours();
   for (let round = 0; round < QUICK_ROUNDS; round++) {
-    const dirty = pick(checkout, checkout.shape.edited ?? 50, 0);
-    edit(
-      checkout,
-      checkout.path,
-      dirty.filter((_, n) => n % 10 === round),
-      randomUUID(),
-    );
-    const [mine, theirs] = await rows.race(
+    const saved = pick(checkout, checkout.shape.edited ?? 50, 0).filter((_, n) => n % 10 === round);
+    // Each side gets content of its own, or the second would find its objects already written.
+    const save = (): void => edit(checkout, checkout.path, saved, randomUUID());
+    await rows.race(
       "Snapshot, repeated",
-      { work: ours },
-      { work: () => baseline.snapshot(checkout.path) },
+      { before: save, work: ours, after: ({ tree }) => sameAsGit(checkout.path, tree) },
+      { before: save, work: () => baseline.snapshot(checkout.path) },
     );
-    assert.equal(mine.tree, theirs.tree);
     await rows.race(
       "Source-change scan",
       { work: () => watchCheckout(session) },
@@ -98,17 +97,13 @@ async function lifecycle(round: number): Promise<void> {
   // A worker's first `git status` would do this. Without it git reads the files of the checkout's last second again.
   await setTimeout(1100);
   await each(theirs, (path) => git(path, ["update-index", "--refresh", "--force-write-index"]));
-  const text = randomUUID();
-  for (const path of [...mine, ...theirs]) makeDirty(checkout, path, 1, text);
+  for (const path of [...mine, ...theirs]) makeDirty(checkout, path, 1, randomUUID());
   const [results, trees] = await rows.race(
     "Capture",
     { work: () => each(places, (place) => captureResult(place, { run: 1, agent: "worker", task: "Change" })) },
     { work: () => each(theirs, (path) => baseline.capture(path, base.commit, `refs/bench/${theirs.indexOf(path)}`)) },
   );
-  assert.deepEqual(
-    results.map(({ tree }) => tree),
-    trees,
-  );
+  for (const { worktreePath, tree } of results) await sameAsGit(worktreePath, tree);
 
   const [verdicts, read] = await rows.race(
     "Exact-read proof",
@@ -139,7 +134,7 @@ async function lifecycle(round: number): Promise<void> {
     await deleteFolder(path);
     await baseline.removeWorktree(checkout.path, path);
   }
-  if (parts.includes("cycle")) await cycle(text, trees);
+  if (parts.includes("cycle")) await cycle();
 }
 
 const sum = (samples: Sample[]): Sample => ({
@@ -149,9 +144,8 @@ const sum = (samples: Sample[]): Sample => ({
   stallMs: 0,
 });
 
-async function cycle(text: string, expected: string[]): Promise<void> {
-  const { start, finish, remove, trees } = await cycleThroughPi(checkout, workers, text);
-  assert.deepEqual(trees, expected);
+async function cycle(): Promise<void> {
+  const { start, finish, remove } = await cycleThroughPi(checkout, workers);
   const latest = (operation: string): Sample => rows.of(operation).baseline.at(-1) as Sample;
   const typical = (operation: string): Sample =>
     rows.of(operation).baseline.toSorted((a, b) => a.ms - b.ms)[QUICK_ROUNDS >> 1];

@@ -54,7 +54,16 @@ export const median = (values: number[]): number => {
 };
 
 /** `reads` are the folders whose content the work needs in the page cache. */
-type Side<T> = { reads?: string[]; work: () => Promise<T> };
+type Side<T> = { reads?: string[]; before?: () => void; work: () => Promise<T>; after?: (value: T) => Promise<void> };
+
+async function take<T>({ reads, before, work, after }: Side<T>, samples: Sample[], idleRss?: number): Promise<T> {
+  before?.();
+  if (reads) await warm(reads);
+  const [sample, value] = await timed(work, idleRss);
+  samples.push(sample);
+  await after?.(value);
+  return value;
+}
 
 export class Rows {
   readonly #rows = new Map<string, Row>();
@@ -70,21 +79,15 @@ export class Rows {
     return row;
   }
 
-  async ours<T>(operation: string, { reads, work }: Side<T>): Promise<T> {
-    if (reads) await warm(reads);
-    const [sample, value] = await timed(work, this.idleRss);
-    this.of(operation).ours.push(sample);
-    return value;
+  ours<T>(operation: string, side: Side<T>): Promise<T> {
+    return take(side, this.of(operation).ours, this.idleRss);
   }
 
-  async baseline<T>(operation: string, { reads, work }: Side<T>): Promise<T> {
-    if (reads) await warm(reads);
-    const [sample, value] = await timed(work);
-    this.of(operation).baseline.push(sample);
-    return value;
+  baseline<T>(operation: string, side: Side<T>): Promise<T> {
+    return take(side, this.of(operation).baseline);
   }
 
-  /** Times both sides. They take turns at going first, since the second finds the first one's objects already written. */
+  /** Times both sides, which take turns at going first. */
   async race<A, B>(operation: string, ours: Side<A>, baseline: Side<B>): Promise<[A, B]> {
     if (this.of(operation).ours.length % 2 === 0) {
       return [await this.ours(operation, ours), await this.baseline(operation, baseline)];

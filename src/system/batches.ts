@@ -3,7 +3,7 @@ import { THREAD_COUNT } from "./threads.ts";
 
 export type Batching = { smallest: number; largest?: number; signal?: AbortSignal };
 
-/** Shares a list among as many calls at once as there are cores, for work that is done outside our own threads. */
+/** Shares a list among enough calls at once to fill the cores, for work that is done outside our own threads. */
 export async function inBatches<T, R>(
   items: T[],
   batching: Batching,
@@ -19,6 +19,6 @@ export async function inBatches<T, R>(
       outputs[batch] = await call(items.slice(batch * size, (batch + 1) * size));
     }
   };
-  await allEnded(Array.from({ length: THREAD_COUNT }, lane));
+  await allEnded(Array.from({ length: THREAD_COUNT * 2 }, lane));
   return outputs.flat();
 }
