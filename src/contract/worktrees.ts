@@ -6,7 +6,7 @@ export type StoreKind = "libgit2" | "git";
 /** `why` says what rules libgit2 out. */
 export type StoreChoice = { kind: "libgit2" } | { kind: "git"; why: string };
 
-export type Progress = { step: "saving" | "copying" | "reading"; done: number; total: number };
+export type Progress = { step: "copying" | "reading"; done: number; total: number };
 
 export type CommitSummary = { id: string; subject: string };
 

@@ -1,5 +1,6 @@
-import { hash } from "node:crypto";
-import { type BigIntStats, renameSync, writeFileSync } from "node:fs";
+import { createHash, hash } from "node:crypto";
+import { type BigIntStats, openSync, renameSync, writeFileSync } from "node:fs";
+import { withFile } from "../system/descriptors.ts";
 import { type EntryTable, SKIP_WORKTREE } from "./entry-table.ts";
 import { HAS_MORE_FLAGS, HEADER_BYTES, LONGEST_NAME, MORE_SKIP_WORKTREE, STAT_BYTES } from "./index-reader.ts";
 import { ID_BYTES, type TreeId } from "./objects.ts";
@@ -61,9 +62,14 @@ export function writeIndexFile({ file, table, stats, tree }: NewIndex): void {
   data.write("DIRC");
   view.setUint32(4, version);
   view.setUint32(8, table.count);
-  const body = Buffer.concat([data.subarray(0, at), ...(tree ? cacheTree(table, tree) : [])]);
-  writeFileSync(`${file}.new`, body);
-  writeFileSync(`${file}.new`, hash(table.format, body, "buffer"), { flag: "a" });
+  const checksum = createHash(table.format);
+  withFile(openSync(`${file}.new`, "w"), (fd) => {
+    for (const part of [data.subarray(0, at), ...(tree ? cacheTree(table, tree) : [])]) {
+      checksum.update(part);
+      writeFileSync(fd, part);
+    }
+    writeFileSync(fd, checksum.digest());
+  });
   renameSync(`${file}.new`, file);
 }
 

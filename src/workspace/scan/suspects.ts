@@ -80,7 +80,7 @@ export async function findSuspects(
   const unlike = new Set((await spread(compareJob, { root: repo.top, table, stats, rows }, plan)).flat());
   for (const row of doubtful) {
     if (unlike.has(row)) differing.push(row);
-    else putStat(table.stats, row, toRemember(statAt(stats, row), readAt));
+    else if (!exact) putStat(table.stats, row, toRemember(statAt(stats, row), readAt));
   }
 
   const suspects: Suspect[] = [];
