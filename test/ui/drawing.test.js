@@ -81,7 +81,7 @@ test("a worker's result lists its files with their line counts, and expands to e
 
 test("a call shows the engine's progress while it waits", (t) => {
   const waiting = { pending: [], progress: { step: "copying", done: 31_000, total: 78_000 } };
-  t.deepEqual(drawResult("spawn_agent", waiting, { isPartial: true }), ["saving 31,000 of 78,000 files"]);
+  t.deepEqual(drawResult("spawn_agent", waiting, { isPartial: true }), ["copying 31,000 of 78,000 files"]);
 });
 
 test("a call is drawn whatever its arguments hold so far", (t) => {

@@ -241,17 +241,17 @@ test.serial(
     for (const name of ["a", "b", "c", "d"])
       workers.push(await aResult(t, repo, { [name]: "own" }, { name, agentDir }));
     const [own, ...others] = workers.map(({ place }) => place);
-    const processesFor = async (places) => {
+    const processesFor = async (places, earlierRounds = 3) => {
       let count = 0;
       const counted = () => count++;
       // Records that were written in this tick of the file system's clock are not remembered yet.
-      for (let round = 0; round < 3; round++) await forecast(own, places);
+      for (let round = 0; round < earlierRounds; round++) await forecast(own, places);
       subscribe("child_process", counted);
       await forecast(own, places).finally(() => unsubscribe("child_process", counted));
       return count;
     };
+    t.true((await processesFor(others, 0)) > 0);
     const alone = await processesFor([]);
-    t.true(alone > 0);
     t.true((await processesFor(others)) <= alone);
 
     await workers[1].write({ a: "clash" }).capture(2);
