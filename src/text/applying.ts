@@ -48,15 +48,21 @@ export function landingText(landing: Landing, context: ApplyContext): string {
 }
 
 function evidenceText(landing: Landing, context: ApplyContext): string {
-  const { reviewedBy, checkPassed, patchPath } = context;
   if (landing.unverified)
-    return `Only ${patchPath} is left of this result, so nothing shows that it is whole: test it.`;
-  const review = reviewedBy.length > 0 ? `was reviewed by ${reviewedBy.join(", ")}` : "has no recorded review";
-  const check = checkPassed === null ? "has no recorded check" : checkPassed ? "passed its check" : "FAILED its check";
+    return `Only ${context.patchPath} is left of this result, so nothing shows that it is whole: test it.`;
   const combined = landing.merged
     ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
     : "";
-  return `This exact result ${check} and ${review}.${combined}${lackingText(landing, context)}`;
+  return `${verdictText(context)}${combined}${lackingText(landing, context)}`;
+}
+
+function verdictText({ reviewedBy, checkPassed }: ApplyContext): string {
+  const review = reviewedBy.length > 0 && `was reviewed by ${reviewedBy.join(", ")}`;
+  const check = checkPassed !== null && (checkPassed ? "passed its check" : "FAILED its check");
+  if (check && review) return `This exact result ${check} and ${review}.`;
+  if (check) return `This exact result ${check}. No review of it is on record.`;
+  if (review) return `This exact result ${review}. No check of it is on record.`;
+  return "No check or review of this exact result is on record.";
 }
 
 function lackingText({ takenBack }: Landing, { address, reader }: ApplyContext): string {

@@ -105,7 +105,7 @@ test("apply says whether exactly this result was reviewed and checked", async (t
   await pi.prompt("Go on.", call("send_agent", { name: "fix", message: "More." }), call("wait_agent", {}), "Done.");
   const second = await pi.call("apply_agent", { name: "fix" });
   t.like(second.details, { state: "applied", reviewedBy: [], checkPassed: false });
-  t.regex(second.text, /FAILED its check and has no recorded review/);
+  t.regex(second.text, /FAILED its check\. No review of it is on record\./);
 });
 
 test("a conflict in many long files stays inside the response limit, with the next step", async (t) => {
