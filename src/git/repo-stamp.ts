@@ -12,7 +12,7 @@ export function stampOfRef({ commonDir }: Repo, name: string): string {
 }
 
 function symbolicTarget(file: string): string | undefined {
-  return statOf(file).mode === 0 ? undefined : /^ref: (.*)/.exec(readFileSync(file, "utf8"))?.[1];
+  return statOf(file).mode === 0 ? undefined : /^ref:[ \t]*([^ \t\r\n]+)/.exec(readFileSync(file, "utf8"))?.[1];
 }
 
 /** Covers all that opening `folder` gave when it gave `repo`. `undefined` where a stamp cannot. */
@@ -22,6 +22,8 @@ export function stampOfRepo(folder: string, repo: Repo): string | undefined {
   if (config.keys().some((key) => key.startsWith("include"))) return undefined;
   try {
     const branch = symbolicTarget(join(gitDir, "HEAD"));
+    // A name that is not UTF-8 was misread, so the wrong file would be watched.
+    if (branch?.includes("\ufffd")) return undefined;
     const real = realpathSync(folder);
     if (!`${real}/`.startsWith(`${top}/`) || (branch && symbolicTarget(join(commonDir, branch)))) return undefined;
     const entrances: (string | number)[] = [];

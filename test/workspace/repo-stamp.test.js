@@ -67,3 +67,14 @@ test.serial("a remembered folder notices that it became a repository of its own"
   initRepo(repo.at("a"), null);
   t.like(await openRepo(repo.at("a/b")), { top: repo.at("a"), subfolder: "b/", head: undefined });
 });
+
+test.serial("a remembered repository notices a commit on a branch with any name", async (t) => {
+  const names = [Buffer.from("a\u2028b"), ...(process.platform === "linux" ? [Buffer.from("caf\xe9", "latin1")] : [])];
+  for (const name of names) {
+    const repo = aRepo(t);
+    repo.write({ ".git/HEAD": Buffer.concat([Buffer.from("ref: refs/heads/"), name, Buffer.from("\n")]) }).commit();
+    for (let again = 0; again < 5; again++) await setTimeout(5, await openRepo(repo.path));
+    const commit = repo.commit();
+    t.is((await openRepo(repo.path)).head, commit);
+  }
+});
