@@ -1,11 +1,12 @@
-import { existsSync, mkdirSync, statSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
+import { recoverWorktree } from "../../src/workspace/removal/recovery.ts";
 import { storeInUse } from "../../src/workspace/warm-up.ts";
 import { reserveWorktrees } from "../../src/workspace/worktree/reservation.ts";
 import { createWorktree, openWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { aPlace, atStep, aWorker, NO_TRACES, startWorker, tracesOf, Worker, withVariables } from "../support/engine.js";
-import { aRepo, tempFolder } from "../support/repos.js";
+import { aRepo, executable, tempFolder, WorkTree } from "../support/repos.js";
 
 const PROJECT = { ".gitignore": "node_modules\n", "a.txt": "aaaa\n", "src/b.txt": "b\n" };
 
@@ -122,4 +123,29 @@ test("a repository that turns into one that libgit2 cannot serve goes on with gi
   t.like(await storeInUse(repo.path), { kind: "git" });
   await worker.write({ "a.txt": "edited\n" }).capture();
   t.is(statSync(repo.at(".git/refs/pi-crews")).mode & 0o070, 0o070);
+});
+
+test("an entry that git was killed in before it named its worktree is taken out, and no other", async (t) => {
+  const repo = aRepo(t, PROJECT);
+  const place = aPlace(t, repo.path);
+  await reserveWorktrees([{ place, includes: [] }]);
+  new WorkTree(repo.at(".git/worktrees")).write({
+    "worktree/locked": "initializing\n",
+    "worktree1/locked": "initializing\n",
+    "worktree1/gitdir": "",
+    "worktree2/HEAD": `${repo.git("rev-parse", "HEAD")}\n`,
+    "users/locked": "initializing\n",
+  });
+  t.is(await recoverWorktree(place), "none");
+  t.deepEqual(readdirSync(repo.at(".git/worktrees")).sort(), ["users", "worktree2"]);
+});
+
+test.serial("a worktree is made although git's first attempt to register it fails", async (t) => {
+  const repo = aRepo(t, PROJECT);
+  const programs = new WorkTree(tempFolder(t));
+  const failOnce = `[ "$1 $2" = "worktree add" ] && mkdir "${programs.at("failed")}" && exit 128`;
+  programs.write({ git: executable(`#!/bin/sh\n${failOnce}\nPATH="${process.env.PATH}" exec git "$@"\n`) });
+  const worker = await withVariables({ PATH: `${programs.path}:${process.env.PATH}` }, () => aWorker(t, repo));
+  t.true(programs.has("failed"));
+  t.deepEqual([repo.worktrees(), worker.status()], [[worker.path], []]);
 });

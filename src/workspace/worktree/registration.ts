@@ -82,15 +82,34 @@ export async function unregister(checkout: Repo, place: Place, gitDir: string): 
 
 /** Deletes entries that git may have left half made or half deleted, which its own commands then stumble over. */
 export async function eraseRegistration(checkout: Repo, place: Place): Promise<void> {
-  if ((await entriesFor(checkout, place)).length === 0) return;
+  const find = async (): Promise<string[]> => [
+    ...(await entriesFor(checkout, place)),
+    ...(await barelyBegun(checkout)),
+  ];
+  if ((await find()).length === 0) return;
   await withWorktreeList(checkout, place, undefined, async () => {
-    for (const gitDir of await entriesFor(checkout, place)) await rm(gitDir, { recursive: true, force: true });
+    for (const gitDir of await find()) await rm(gitDir, { recursive: true, force: true });
   });
 }
 
+async function allEntries({ commonDir }: Repo): Promise<string[]> {
+  const list = join(commonDir, "worktrees");
+  return ((await unlessGone(readdir(list))) ?? []).map((name) => join(list, name));
+}
+
+/** Git locks a new entry first, so it never prunes one that it was killed in before it wrote whose it is. */
+async function barelyBegun(checkout: Repo): Promise<string[]> {
+  const found: string[] = [];
+  for (const gitDir of await allEntries(checkout)) {
+    if (!/^worktree\d*$/.test(basename(gitDir)) || statOf(join(gitDir, "gitdir")).size > 0) continue;
+    const names = await unlessGone(readdir(gitDir));
+    if (names?.every((name) => name === "locked" || name === "gitdir")) found.push(gitDir);
+  }
+  return found;
+}
+
 async function entriesFor(checkout: Repo, place: Place): Promise<string[]> {
-  const list = join(checkout.commonDir, "worktrees");
-  const gitDirs = ((await unlessGone(readdir(list))) ?? []).map((name) => join(list, name));
+  const gitDirs = await allEntries(checkout);
   const targets = await Promise.all(gitDirs.map((gitDir) => pointerIn(join(gitDir, "gitdir"))));
   const ours = join(await realWorktreePath(place), ".git");
   return gitDirs.filter((_, n) => targets[n] === ours);
