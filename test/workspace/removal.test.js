@@ -6,6 +6,7 @@ import { recoverWorktree } from "../../src/workspace/removal/recovery.ts";
 import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
 import { openWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { atStep, aWorker, listed, NO_TRACES, startWorker, tracesOf, Worker } from "../support/engine.js";
+import { gitIsAtLeast } from "../support/gits-answers.js";
 import { aRepo, initRepo, link, tempFolder, WorkTree } from "../support/repos.js";
 
 const PROJECT = { ".gitignore": "out/\n*.log\nnode_modules/\n.venv/\ntarget/\n", "src/a.txt": "aaaa\n" };
@@ -247,4 +248,33 @@ test("a damaged record is named, and nothing is removed", async (t) => {
   const { failure } = await worker.remove({ salvage: true });
   t.true(failure.message.includes(worktreeRecordPath(worker.place)));
   t.true(existsSync(worker.path));
+});
+
+const withReftable = gitIsAtLeast(45) ? test.serial : test.serial.skip;
+
+withReftable("with reftable, a git gc after the proof keeps nothing, and a new name for a commit does", async (t) => {
+  const repo = aRepo(t, PROJECT, { init: ["--ref-format=reftable"] });
+  const worker = await aWorker(t, repo);
+  const stray = (message) => worker.git("commit-tree", "-m", message, "HEAD^{tree}");
+  const base = worker.ready.baseCommit;
+  const namings = [
+    [
+      ["refs/worktree/kept", stray("a")],
+      ["-d", "refs/worktree/kept"],
+    ],
+    [
+      ["ORIG_HEAD", stray("b")],
+      ["-d", "ORIG_HEAD"],
+    ],
+  ];
+  for (const [make, takeBack] of namings) {
+    atStep(t, "removal:proved", () => worker.git("update-ref", ...make));
+    t.is((await worker.remove()).reasons[0].kind, "changed-during-removal");
+    worker.git("update-ref", ...takeBack);
+  }
+  atStep(t, "removal:proved", () => [stray("c"), base].map((commit) => worker.git("update-ref", "HEAD", commit)));
+  t.is((await worker.remove()).reasons[0].kind, "changed-during-removal");
+
+  atStep(t, "removal:saved", () => repo.git("gc", "--quiet"));
+  t.like(await worker.remove({ salvage: true }), { outcome: "removed" });
 });

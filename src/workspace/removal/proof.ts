@@ -1,6 +1,7 @@
 // The proof that removing a worktree loses nothing. It trusts no cache, changes nothing, and gives every reason it finds.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { LIMITS } from "../../contract/limits.ts";
 import { listPaths } from "../../contract/paths.ts";
 import type { KeepReason } from "../../contract/worktrees.ts";
@@ -11,8 +12,8 @@ import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import { type Change, type CommitId, MODE, sameEntry } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
-import { readHeadReflog } from "../../git/reflog.ts";
-import { type Ref, resolveNames } from "../../git/refs.ts";
+import { type Reflog, readHeadReflog } from "../../git/reflog.ts";
+import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { exists, isFile, modeAt, sameRow, statOf } from "../../system/file-stats.ts";
@@ -35,7 +36,10 @@ export type Proof = {
   files: WorktreeReading | undefined;
   /** Commits that only this worktree names. */
   strays: CommitId[];
+  history: History;
 };
+
+type History = { reflog: Reflog; heads: Map<string, string> };
 
 type Operation = Extract<KeepReason, { kind: "operation-under-way" }>["operation"];
 
@@ -60,16 +64,16 @@ export async function prove(subject: Subject, effort: Effort & { write?: boolean
   const { worktree, ownRefs } = subject;
   const store = effort.write ? subject.store : undefined;
   const latest = subject.results.at(-1)?.commit ?? subject.record.base;
-  const [files, history, inLatest] = await allEnded([
+  const [files, past, inLatest] = await allEnded([
     exists(worktree.top) ? readWorktree(subject, { ...effort, store, exact: true }) : undefined,
     checkHistory(subject),
     diffTrees(worktree, subject.record.base, latest),
   ]);
   const indexed = files?.reading.memory ?? (await readIndexed(targetOf(subject)));
-  const reasons = [...(await checkContent(subject, indexed, files, inLatest)), ...history.reasons];
+  const reasons = [...(await checkContent(subject, indexed, files, inLatest)), ...past.reasons];
   if (ownRefs.length > 0) reasons.push({ kind: "own-refs", refs: listPaths(ownRefs.map(({ name }) => name)) });
   if (exists(join(worktree.gitDir, "locked"))) reasons.push({ kind: "locked" });
-  return { reasons, indexed, files, strays: history.strays };
+  return { reasons, indexed, files, strays: past.strays, history: past.history };
 }
 
 async function checkContent(
@@ -177,10 +181,37 @@ async function readSpecialHeads({ gitDir }: Repo): Promise<Map<string, string>> 
   return new Map(ids.flatMap((id, n) => (id ? [[names[n], id]] : [])));
 }
 
-async function checkHistory({ worktree, record, results, store }: Subject): Promise<Pick<Proof, "reasons" | "strays">> {
+async function readHistory(worktree: Repo): Promise<History> {
+  const [reflog, heads] = await allEnded([readHeadReflog(worktree), readSpecialHeads(worktree)]);
+  return { reflog, heads };
+}
+
+/** Whether the worktree's refs are as the proof saw them, and its reflog has at most lost entries. */
+export async function namesNothingNew(worktree: Repo, ownRefs: Ref[], { history }: Proof): Promise<boolean> {
+  const place = { top: worktree.gitDir, gitDir: worktree.gitDir };
+  const [[head], refs, { reflog, heads }] = await allEnded([
+    resolveNames(place, ["HEAD"]),
+    listRefs(place, OWN_REFS),
+    readHistory(worktree),
+  ]);
+  return (
+    isDeepStrictEqual(
+      [head, refs, heads, reflog.unreadable],
+      [worktree.head, ownRefs, history.heads, history.reflog.unreadable],
+    ) && new Set(reflog.commits).isSubsetOf(new Set(history.reflog.commits))
+  );
+}
+
+async function checkHistory({
+  worktree,
+  record,
+  results,
+  store,
+}: Subject): Promise<Pick<Proof, "reasons" | "strays" | "history">> {
   const { gitDir } = worktree;
   const place = { top: gitDir, gitDir };
-  const [reflog, heads] = await allEnded([readHeadReflog(worktree), readSpecialHeads(worktree)]);
+  const history = await readHistory(worktree);
+  const { reflog, heads } = history;
   const reasons: KeepReason[] = [];
   if (reflog.unreadable) reasons.push({ kind: "history-unknown", why: reflog.unreadable });
 
@@ -204,5 +235,5 @@ async function checkHistory({ worktree, record, results, store }: Subject): Prom
     ...Object.entries(OPERATION_FILES).map(([file, operation]) => (exists(join(gitDir, file)) ? operation : undefined)),
   ]);
   for (const operation of underWay) if (operation) reasons.push({ kind: "operation-under-way", operation });
-  return { reasons, strays };
+  return { reasons, strays, history };
 }

@@ -28,7 +28,7 @@ export type Remains = {
   refs: Ref[];
   ownRefs: Ref[];
   /** Of the worktree's git directory, from before anything in it was read. */
-  gitDirStamp: string;
+  gitDirStamp: GitDirStamp;
 };
 
 /**
@@ -37,18 +37,22 @@ export type Remains = {
  */
 const TOUCHED_IN_PASSING = /^(HEAD\.lock$|logs\/|sharedindex\.)/;
 
-/** Changes when anything is saved in a worktree's git directory. */
-export function stampOfGitDir(gitDir: string | undefined): string {
-  if (!gitDir) return "";
+type GitDirStamp = { reftable: string; rest: string };
+
+/** Changes when anything is saved in a worktree's git directory. `reftable` also changes when `git gc` rewrites the tables. */
+export function stampOfGitDir(gitDir: string | undefined): GitDirStamp {
+  if (!gitDir) return { reftable: "", rest: "" };
   const files = readdirSync(gitDir, { recursive: true, withFileTypes: true })
     .filter((entry) => !entry.isDirectory())
     .map(({ parentPath, name }) => join(parentPath, name))
     .filter((file) => !TOUCHED_IN_PASSING.test(relative(gitDir, file)));
-  const stamps = files.map((file) => {
+  const stamp = { reftable: "", rest: "" };
+  for (const file of files.sort()) {
     const { ctimeMs, size, ino } = statOf(file);
-    return `${file} ${ctimeMs} ${size} ${ino}`;
-  });
-  return stamps.sort().join("\n");
+    stamp[relative(gitDir, file).startsWith("reftable/") ? "reftable" : "rest"] +=
+      `${file} ${ctimeMs} ${size} ${ino}\n`;
+  }
+  return stamp;
 }
 
 /** Fails unless the folder, if it is there, is this repository's worktree and no link to one. */

@@ -1,4 +1,5 @@
 import { rename } from "node:fs/promises";
+import { isDeepStrictEqual } from "node:util";
 import { failureOf } from "../../contract/errors.ts";
 import { listPaths } from "../../contract/paths.ts";
 import type { KeepReason, Kept, Removal, Removed } from "../../contract/worktrees.ts";
@@ -14,14 +15,14 @@ import { ignoredWork } from "../worktree/ignored.ts";
 import { findGitDir, unregister, withWorktreeList } from "../worktree/registration.ts";
 import { readRecord, writeRecord } from "../worktree-record.ts";
 import { describeLeftovers, finishRemoval } from "./finish-removal.ts";
-import { type Proof, prove } from "./proof.ts";
+import { namesNothingNew, type Proof, prove } from "./proof.ts";
 import { recoverWorktree, undoRemoval } from "./recovery.ts";
 import { findRemains, type Remains, requireOurs, stampOfGitDir } from "./removal-subject.ts";
 import { salvage } from "./salvage.ts";
 import { checkResultFiles, flushResultFiles, rewriteResultFiles } from "./saved-results.ts";
 
 /** `own` is for this session's child, whose damaged patch is simply written again from its ref. */
-export type RemovalOptions = { own: boolean; salvage?: boolean };
+type RemovalOptions = { own: boolean; salvage?: boolean };
 
 type Verdict = Remains & { proof: Proof | undefined; reasons: KeepReason[]; toRewrite: number[] };
 
@@ -116,7 +117,7 @@ async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[
     const now = before && (await lookAgain(before, asideFolder(place)));
     const changed = before ? await changedSince(before, now) : exists(asideFolder(place)) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
-    if (stampOfGitDir(gitDir) !== verdict.gitDirStamp) changed.push(".git");
+    if (await gitDirChanged(gitDir, verdict)) changed.push(".git");
     if (exists(worktreePath(place))) changed.push(".");
     if (changed.length > 0) {
       await undoRemoval(place);
@@ -136,6 +137,16 @@ async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[
     await undoRemoval(place);
     throw error;
   }
+}
+
+async function gitDirChanged(gitDir: string | undefined, verdict: Verdict): Promise<boolean> {
+  const { worktree, ownRefs, proof, gitDirStamp } = verdict;
+  const now = stampOfGitDir(gitDir);
+  if (now.rest !== gitDirStamp.rest) return true;
+  if (now.reftable === gitDirStamp.reftable) return false;
+  if (!worktree || !proof || !(await namesNothingNew(worktree, ownRefs, proof))) return true;
+  // Asking git took a moment.
+  return !isDeepStrictEqual(stampOfGitDir(gitDir), now);
 }
 
 async function changedSince(before: Reading, now: Reading | undefined): Promise<string[]> {
