@@ -1,8 +1,9 @@
 import { TOP } from "../../git/git-path.ts";
 import { type PathList, packPaths } from "../../git/path-list.ts";
-import { isFolder, statOf } from "../../system/file-stats.ts";
+import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
 import { processWide } from "../../system/process-wide.ts";
 import { spread } from "../../system/threads.ts";
+import { statAll } from "../scan/folders.ts";
 import { deleteJob, emptyJob } from "./copy-jobs.ts";
 
 const deleting = processWide("deleting", () => new Map<string, Promise<void>>());
@@ -13,8 +14,13 @@ export async function deleteFolder(root: string, { background = false } = {}): P
   const levels: PathList[] = [];
   for (let list = packPaths([TOP]); list.count > 0; ) {
     levels.unshift(list);
-    // A folder can hold any number of files, so each counts as enough for a thread.
-    const plan = { count: list.count, microseconds: 2000, background };
+    // A folder's own size tells roughly how many names it holds. A long one must not be emptied on the main thread.
+    const stats = await statAll(root, list);
+    const plan = {
+      count: list.count,
+      microseconds: (row: number) => Math.max(2000, sizeAt(stats, row) / 3),
+      background,
+    };
     list = packPaths((await spread(emptyJob, { root, list }, plan)).flat());
   }
   for (const list of levels)
