@@ -14,7 +14,7 @@ const MORE_INTENT_TO_ADD = 0x2000;
 const ASSUME_UNCHANGED = 0x8000;
 const OURS = 2;
 
-export type IndexFile = { file: string; format: ObjectFormat; writtenAtMs: number };
+type IndexFile = { file: string; format: ObjectFormat; writtenAtMs: number };
 
 /** `undefined` for a split or sparse index, whose entries are not all in the file. */
 export function readIndexFile({ file, format, writtenAtMs }: IndexFile): EntryTable | undefined {

@@ -4,7 +4,7 @@ import { loadNodegit, type Oid, REMOVE, type Repository, type Tree, type TreeUpd
 import type { NewCommit } from "./object-store.ts";
 import { AUTHOR, type CommitId, EMPTY_TREE, type Entry, isSubmodule, type ObjectId } from "./objects.ts";
 
-export type TextChange = { path: string; before: Entry | undefined; after: Entry | undefined };
+type TextChange = { path: string; before: Entry | undefined; after: Entry | undefined };
 
 const Git = loadNodegit();
 

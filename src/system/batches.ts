@@ -1,7 +1,7 @@
 import { allEnded } from "./effort.ts";
 import { THREAD_COUNT } from "./threads.ts";
 
-export type Batching = { smallest: number; largest?: number; signal?: AbortSignal };
+type Batching = { smallest: number; largest?: number; signal?: AbortSignal };
 
 /** Shares a list among enough calls at once to fill the cores, for work that is done outside our own threads. */
 export async function inBatches<T, R>(

@@ -75,7 +75,7 @@ export const TICK_MS = 12;
 const COARSE_TICK_MS = 2000;
 
 /** Until this time, a second write could leave the same stat data as the one that was seen. */
-export function settlesAt(ctimeMs: number): number {
+function settlesAt(ctimeMs: number): number {
   return ctimeMs + (ctimeMs % 1000 === 0 ? COARSE_TICK_MS : TICK_MS);
 }
 

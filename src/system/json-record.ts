@@ -1,7 +1,7 @@
 import { CrewError } from "../contract/errors.ts";
 import { readTextIfPresent } from "./files.ts";
 
-export type RecordFormat = { version: number; isValid: (record: Record<string, unknown>) => boolean };
+type RecordFormat = { version: number; isValid: (record: Record<string, unknown>) => boolean };
 
 /** A stored JSON object that carries its format's version, or `undefined` if there is no such file. */
 export async function readJsonRecord<T>(file: string, format: RecordFormat): Promise<T | undefined> {

@@ -6,7 +6,7 @@ import { allEnded, type Effort } from "./effort.ts";
 import { JobThread, keptThreads } from "./job-thread.ts";
 
 /** A function over the items `from` up to `to`, which `module` exports under its own name. */
-export type Job<Input, Output> = { module: string; run: (input: Input, from: number, to: number) => Output };
+type Job<Input, Output> = { module: string; run: (input: Input, from: number, to: number) => Output };
 
 export type Plan = Effort & {
   count: number;

@@ -15,7 +15,7 @@ import { type Attached, attach } from "./worktree/registration.ts";
 import { saveWorktree } from "./worktree/worktree-reading.ts";
 import { writeRecord } from "./worktree-record.ts";
 
-export type RunFacts = { run: number; agent: string; task: string };
+type RunFacts = { run: number; agent: string; task: string };
 
 const SUBJECT_LENGTH = 60;
 

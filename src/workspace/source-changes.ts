@@ -12,14 +12,14 @@ import { statAll } from "./scan/folders.ts";
 import type { Reading } from "./scan/scan.ts";
 import { readCheckout } from "./snapshot.ts";
 
-export type CheckoutChanges = {
+type CheckoutChanges = {
   sourceChanges: Paths | { error: string };
   /** What `refs/stash` names now, or "" for nothing. Set only if that changed. */
   stash?: string;
 };
 
 /** Sorted paths and their stat data. */
-export type Sheet = { list: PathList; stats: StatRows };
+type Sheet = { list: PathList; stats: StatRows };
 
 export function sheetsOf({ memory, trackedStats, layout, untrackedStats }: Reading): Sheet[] {
   return [

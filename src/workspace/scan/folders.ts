@@ -30,7 +30,7 @@ export type Layout = {
   foreign: GitPath[];
 };
 
-export type Walk = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
+type Walk = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
 
 /** Most folders have none of most of these, and there is a listing for each folder of each worktree. */
 type Listing = {

@@ -37,7 +37,7 @@ export type FolderContent = {
   foreign: boolean;
 };
 
-export type ListInput = { root: string; folders: PathList; table: EntryTable; composeNames: boolean };
+type ListInput = { root: string; folders: PathList; table: EntryTable; composeNames: boolean };
 
 export const isRuleFile = (name: string): boolean => name === ".gitignore" || name === ".gitattributes";
 
@@ -100,7 +100,7 @@ function isRepository(root: string, folder: GitPath): boolean {
   return isFile(statOf(onDisk(root, within(folder, ".git"))).mode) || exists(onDisk(root, within(folder, ".git/HEAD")));
 }
 
-export type CompareInput = { root: string; table: EntryTable; stats: StatRows; rows: Uint32Array };
+type CompareInput = { root: string; table: EntryTable; stats: StatRows; rows: Uint32Array };
 
 /** Of these rows, those whose bytes on disk are not exactly the row's blob. */
 export function compareFiles({ root, table, stats, rows }: CompareInput, from: number, to: number): number[] {

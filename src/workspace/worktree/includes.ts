@@ -57,7 +57,7 @@ async function findIncluded({ source: root, target, ignored, patterns }: Include
   return [...matched].filter((path) => !isUnder(parentOf(path), matched)).sort();
 }
 
-export type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patterns: string[] };
+type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patterns: string[] };
 
 export async function copyIncludes(
   request: IncludeRequest,

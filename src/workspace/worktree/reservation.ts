@@ -18,7 +18,7 @@ import { NOTHING_INCLUDED, readRecord, writeRecord } from "../worktree-record.ts
 import { eraseRegistration, realWorktreePath } from "./registration.ts";
 import { deleteFolder } from "./trash.ts";
 
-export type WorktreeRequest = { place: Place; includes: string[] };
+type WorktreeRequest = { place: Place; includes: string[] };
 
 /** What the worktrees of one call start from. */
 export type Base = {
