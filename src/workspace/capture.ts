@@ -10,7 +10,7 @@ import { reached } from "../system/steps.ts";
 import { asWorkspaceError } from "./failure.ts";
 import { bundlePath, type Place, patchPath, resultRef } from "./places.ts";
 import { saveBundle, savePatch } from "./result-files.ts";
-import { describePath, ignoredWork } from "./worktree/ignored.ts";
+import { describePaths, ignoredWork } from "./worktree/ignored.ts";
 import { type Attached, attach } from "./worktree/registration.ts";
 import { saveWorktree } from "./worktree/worktree-reading.ts";
 import { writeRecord } from "./worktree-record.ts";
@@ -95,6 +95,6 @@ async function capture(place: Place, attached: Attached, facts: RunFacts): Promi
     changed,
     files: files.filter(({ path }) => changed.paths.includes(path)),
     commits,
-    notInPatch: listPaths(notInPatch.map((path) => describePath(worktree.top, path))),
+    notInPatch: await describePaths(worktree.top, notInPatch),
   };
 }

@@ -1,15 +1,16 @@
-import { mkdir, rename } from "node:fs/promises";
-import { listPaths } from "../../contract/paths.ts";
+import { mkdirSync, renameSync } from "node:fs";
+import { rename } from "node:fs/promises";
 import type { Removed } from "../../contract/worktrees.ts";
 import { onDisk, parentOf } from "../../git/git-path.ts";
 import { deleteRefs, listRefs, type Ref } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import { diskUse } from "../../system/disk-use.ts";
+import { paced } from "../../system/effort.ts";
 import { exists } from "../../system/file-stats.ts";
 import { reached } from "../../system/steps.ts";
 import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "../places.ts";
 import { makeWritable } from "../worktree/copy-jobs.ts";
-import { describePath } from "../worktree/ignored.ts";
+import { describePaths } from "../worktree/ignored.ts";
 import { deleteInBackground } from "../worktree/trash.ts";
 import { type WorktreeRecord, writeRecord } from "../worktree-record.ts";
 import { reconnectSubmodules } from "./salvage-submodules.ts";
@@ -22,13 +23,13 @@ export async function finishRemoval(
   provenRefs?: Ref[],
 ): Promise<Removed["leftovers"]> {
   const [aside, folder] = [asideFolder(place), leftoversFolder(place)];
-  for (const path of record.leftovers ?? []) {
-    if (!exists(onDisk(aside, path))) continue;
-    await mkdir(onDisk(folder, parentOf(path)), { recursive: true });
+  await paced(record.leftovers ?? [], (path) => {
+    if (!exists(onDisk(aside, path))) return;
+    mkdirSync(onDisk(folder, parentOf(path)), { recursive: true });
     for (const touched of [parentOf(path), path]) makeWritable(aside, touched);
-    await rename(onDisk(aside, path), onDisk(folder, path));
+    renameSync(onDisk(aside, path), onDisk(folder, path));
     reached("removal:left-over");
-  }
+  });
   await reconnectSubmodules(place);
   await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(place), baseRef(place)])));
   reached("removal:refs-deleted");
@@ -47,5 +48,5 @@ export async function describeLeftovers(
   const folder = leftoversFolder(place);
   if (!exists(folder)) return undefined;
   const bytes = await diskUse(folder);
-  return { folder, bytes, paths: listPaths(leftovers.map((path) => describePath(folder, path))) };
+  return { folder, bytes, paths: await describePaths(folder, leftovers) };
 }

@@ -20,7 +20,7 @@ import { exists, isFile, modeAt, sameRow, statOf } from "../../system/file-stats
 import { digestOf } from "../result-files.ts";
 import { stagedChanges } from "../scan/identify.ts";
 import { type Indexed, type Reading, readIndexed } from "../scan/scan.ts";
-import { describePath } from "../worktree/ignored.ts";
+import { describePaths } from "../worktree/ignored.ts";
 import type { Attached } from "../worktree/registration.ts";
 import { readWorktree, targetOf, type WorktreeReading } from "../worktree/worktree-reading.ts";
 import type { Held } from "./saved-results.ts";
@@ -100,18 +100,18 @@ async function checkContent(
       : [],
     "staged-content": [...unsavedOf(staged).filter((path) => !files?.withheld.has(path)), ...unmergedPaths(indexed)],
     "submodule-files": [...(files?.submodules ?? []), ...(files ? missingSubmodules(files.reading) : [])],
-    "outside-git": files?.foreign ?? [],
   };
   const modules = join(worktree.gitDir, "modules");
   // After `git submodule deinit` the folder is empty, and the submodule's commits are still here.
   if (found["submodule-files"].length === 0 && exists(modules)) {
     found["submodule-files"] = readdirSync(modules, "latin1") as GitPath[];
   }
-  return Object.entries(found).flatMap(([kind, paths]) => {
-    const describe = (path: GitPath): string =>
-      kind === "outside-git" ? describePath(worktree.top, path) : toText(path);
-    return paths.length === 0 ? [] : { kind: kind as keyof typeof found, paths: listPaths(paths.map(describe)) };
-  });
+  const reasons: KeepReason[] = Object.entries(found).flatMap(([kind, paths]) =>
+    paths.length === 0 ? [] : { kind: kind as keyof typeof found, paths: listPaths(paths.map(toText)) },
+  );
+  if (files?.foreign.length)
+    reasons.push({ kind: "outside-git", paths: await describePaths(worktree.top, files.foreign) });
+  return reasons;
 }
 
 /** Those of the changes to the base that no result, earlier base or saved commit of the child has as well. */

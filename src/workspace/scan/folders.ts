@@ -50,6 +50,8 @@ const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? item
 type Watch = { paths: GitPath[]; folderCount: number; list: PathList; stats: StatRows };
 
 const LSTAT_US = 2.5;
+/** A longer list would stall the event loop while it is written out for git. */
+const NAMES_A_QUESTION = 8192;
 
 export async function statAll(
   root: string,
@@ -140,13 +142,16 @@ export class Folders {
       this.#listings.set(paths[row], listing);
       for (const entry of content.unknown) unknown.push([listing, entry]);
     });
-    const ignored = await areIgnored(unknown.map(([, { path }]) => path));
-    await paced(unknown.entries(), ([n, [listing, { path, kind }]]) => {
-      // A rule such as ".*" must not turn a repository inside a tracked folder into something to set aside unasked.
-      const list = ignored[n] && kind !== "refused" ? "ignored" : LISTS[kind];
-      listing[list] ??= [];
-      listing[list].push(path);
-    });
+    for (let from = 0; from < unknown.length; from += NAMES_A_QUESTION) {
+      const names = unknown.slice(from, from + NAMES_A_QUESTION);
+      const ignored = await areIgnored(names.map(([, { path }]) => path));
+      for (const [n, [listing, { path, kind }]] of names.entries()) {
+        // A rule such as ".*" must not turn a repository inside a tracked folder into something to set aside unasked.
+        const list = ignored[n] && kind !== "refused" ? "ignored" : LISTS[kind];
+        listing[list] ??= [];
+        listing[list].push(path);
+      }
+    }
   }
 }
 

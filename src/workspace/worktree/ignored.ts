@@ -1,7 +1,9 @@
 // Tells the ignored files that a child made from those that can be had again.
 import { readdirSync } from "node:fs";
+import { listPaths, type Paths } from "../../contract/paths.ts";
 import { type GitPath, isUnder, nameOf, onDisk, toText, upwardsFrom, within } from "../../git/git-path.ts";
 import { PathReader, packPaths } from "../../git/path-list.ts";
+import { paced } from "../../system/effort.ts";
 import { exists, isFolder, statAt, statOf } from "../../system/file-stats.ts";
 import { statAll } from "../scan/folders.ts";
 import type { Reading } from "../scan/scan.ts";
@@ -32,18 +34,17 @@ export async function ignoredWork({ repo, layout, memory }: Reading, included: I
   const copied = new Set(included.paths);
   const aroundCopies = new Set(included.paths.flatMap((path) => [...upwardsFrom(path)]));
   const work: GitPath[] = [];
+  const folders: GitPath[] = [];
   let copies: GitPath[] = [];
   const sort = (path: GitPath): void => {
     if (upwardsFrom(path).some(isRebuildable)) return;
-    if (isUnder(path, copied)) return void copies.push(path);
+    if (isUnder(path, copied)) return void (isFolderAt(path) ? folders : copies).push(path);
     const names = isFolderAt(path) ? namesIn(onDisk(root, path)) : undefined;
     if (names && aroundCopies.has(path)) for (const name of names) sort(within(path, name));
     else if (names?.length !== 0) work.push(path);
   };
-  for (const path of layout.ignored) sort(path);
+  await paced(layout.ignored, sort);
 
-  const folders = copies.filter(isFolderAt);
-  copies = copies.filter((path) => !folders.includes(path));
   for await (const { others } of walk(root, folders, { enter: (folder) => !isRebuildable(folder) }))
     copies = copies.concat(others);
   const stats = await statAll(root, packPaths(copies));
@@ -64,6 +65,8 @@ function namesIn(folder: string | Buffer): string[] | undefined {
 }
 
 /** For a reader: a folder ends in a slash. */
-export function describePath(root: string, path: GitPath): string {
-  return toText(path) + (isFolder(statOf(onDisk(root, path)).mode) ? "/" : "");
+export async function describePaths(root: string, paths: GitPath[]): Promise<Paths> {
+  const described: string[] = [];
+  await paced(paths, (path) => described.push(toText(path) + (isFolder(statOf(onDisk(root, path)).mode) ? "/" : "")));
+  return listPaths(described);
 }
