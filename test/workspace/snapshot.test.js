@@ -1,6 +1,9 @@
 import { closeSync, ftruncateSync, openSync, watch, writeFileSync } from "node:fs";
 import test from "ava";
+import { openRepo } from "../../src/git/repo.ts";
 import { baseRef, childPlace } from "../../src/workspace/places.ts";
+import { findOversize } from "../../src/workspace/scan/oversize.ts";
+import { readCheckout } from "../../src/workspace/snapshot.ts";
 import { releaseReservation, reserveWorktrees } from "../../src/workspace/worktree/reservation.ts";
 import { createWorktree } from "../../src/workspace/worktree/worktree.ts";
 import { aPlace, aWorker, NO_TRACES, startWorker, tracesOf, Worker } from "../support/engine.js";
@@ -177,4 +180,16 @@ test("when one child of a call cannot be reserved, none is", async (t) => {
     name: "CrewError",
   });
   t.deepEqual(tracesOf(repo, first), NO_TRACES);
+});
+
+test("the limits on untracked bytes take exactly their amount, and not one byte more", async (t) => {
+  const repo = aRepo(t);
+  const oversize = async () =>
+    (await findOversize(await readCheckout(await openRepo(repo.path)))).map(({ path }) => path);
+  writeSparse(repo, "0.bin", 512 * MIB + 1);
+  t.deepEqual(await oversize(), ["0.bin"]);
+  for (let n = 0; n < 8; n++) writeSparse(repo, `${n}.bin`, 512 * MIB);
+  t.deepEqual(await oversize(), []);
+  repo.write({ "one-more.txt": "x" });
+  await t.throwsAsync(reserve(aPlace(t, repo.path)), { code: "LIMIT_EXCEEDED", message: /0\.bin/ });
 });
