@@ -35,7 +35,10 @@ async function actAsUser(repo, isOver) {
   while (!isOver()) {
     const collection = git("gc", "--quiet").then(
       () => collections.finished++,
-      () => collections.failed++,
+      ({ stderr }) => {
+        collections.failed++;
+        console.log(`git gc: ${stderr.split("\n")[0]}`);
+      },
     );
     const branch = `refs/heads/user-${branches.length}`;
     await git("update-ref", branch, "HEAD");
