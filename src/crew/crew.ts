@@ -8,7 +8,7 @@ import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
 import type { Place, SessionPlace } from "../workspace/places.ts";
-import { finishDeleting } from "../workspace/worktree/trash.ts";
+import { coolDown } from "../workspace/warm-up.ts";
 import { type Hire, requireOwner } from "./admission.ts";
 import { Changes } from "./changes.ts";
 import { claimsOf } from "./child.ts";
@@ -228,7 +228,7 @@ export class Crew {
     this.#runs.close();
     await this.#changes.until(() => this.#roster.unfinished.length === 0);
     await Promise.allSettled(this.#chores);
-    await finishDeleting();
+    await coolDown();
     await this.#parts.folders.release();
   }
 

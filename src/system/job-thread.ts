@@ -46,6 +46,14 @@ export class JobThread {
     return reply.promise;
   }
 
+  /** Ends the thread unless it has work. The next call starts another. */
+  async stopIfIdle(): Promise<void> {
+    const worker = this.#worker;
+    if (!worker || this.load > 0) return;
+    this.#worker = undefined;
+    await worker.terminate();
+  }
+
   #start(): Worker {
     const entry = loadableByThreads(import.meta.url).replace(/job-thread(\.\w+)$/, "job-thread-entry$1");
     const worker = new Worker(new URL(entry), {
@@ -68,6 +76,7 @@ export class JobThread {
       crash = error;
     });
     worker.on("exit", () => {
+      if (this.#worker !== worker) return;
       this.#worker = undefined;
       for (const reply of this.#waiting.values()) reply.reject(crash ?? new Error("A worker thread ended early."));
       this.#waiting.clear();

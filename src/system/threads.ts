@@ -29,6 +29,11 @@ const pool = keptThreads("pool", () => ({
   queue: new PQueue({ concurrency: THREAD_COUNT * 2 }),
 }));
 
+/** Gives back the memory of the threads that have no work. */
+export async function stopIdleThreads(): Promise<void> {
+  await Promise.all(pool.threads.map((thread) => thread.stopIfIdle()));
+}
+
 /** Runs a job over all items, on all cores if that pays. Gives the outputs of its parts, in order. */
 export async function spread<Input, Output>(job: Job<Input, Output>, input: Input, plan: Plan): Promise<Output[]> {
   const { count, microseconds, signal, step } = plan;

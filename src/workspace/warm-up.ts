@@ -1,7 +1,9 @@
 import type { StoreChoice } from "../contract/worktrees.ts";
 import { chooseStore } from "../git/open-store.ts";
 import { openRepo } from "../git/repo.ts";
+import { stopIdleThreads } from "../system/threads.ts";
 import { readCheckout } from "./snapshot.ts";
+import { finishDeleting } from "./worktree/trash.ts";
 
 /** Outside a repository, the store that one would get. */
 export async function storeInUse(checkout: string): Promise<StoreChoice> {
@@ -13,4 +15,10 @@ export function warmUp(checkout: string): void {
   openRepo(checkout)
     .then((repo) => Promise.all([chooseStore(repo), readCheckout(repo)]))
     .catch(() => {});
+}
+
+/** For the end of a session: finishes the deletes that are under way, and lets the pool's threads go. */
+export async function coolDown(): Promise<void> {
+  await finishDeleting();
+  await stopIdleThreads();
 }
