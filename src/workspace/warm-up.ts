@@ -2,6 +2,8 @@ import type { StoreChoice } from "../contract/worktrees.ts";
 import { chooseStore } from "../git/open-store.ts";
 import { openRepo } from "../git/repo.ts";
 import { stopIdleThreads } from "../system/threads.ts";
+import { forgetForecasts } from "./apply/forecast.ts";
+import { forgetScans } from "./scan/scan.ts";
 import { readCheckout } from "./snapshot.ts";
 import { finishDeleting } from "./worktree/trash.ts";
 
@@ -17,8 +19,10 @@ export function warmUp(checkout: string): void {
     .catch(() => {});
 }
 
-/** For the end of a session: finishes the deletes that are under way, and lets the pool's threads go. */
+/** For the end of a session: finishes the deletes that are under way, and gives back caches and threads. */
 export async function coolDown(): Promise<void> {
   await finishDeleting();
+  forgetScans();
+  forgetForecasts();
   await stopIdleThreads();
 }

@@ -14,6 +14,8 @@ import { workState } from "./work-state.ts";
 /** What each child would bring, by its folder. Every forecast asks this of every other child. */
 const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming | undefined> }>();
 
+export const forgetForecasts = (): void => remembered.clear();
+
 /**
  * Whether a child's latest result would merge into the checkout, and which of the others it would not merge with.
  * The checkout is as it is now, or as a scan saw it after the `performance.now()` of `since`.

@@ -184,3 +184,8 @@ export function scanOf(top: string): Scan {
 export function forgetScan(top: string): void {
   scans.delete(top);
 }
+
+export function forgetScans(): void {
+  scans.clear();
+  spare = undefined;
+}
