@@ -7,7 +7,7 @@ import { bash, call, held } from "../scripts/scripted/replies.ts";
 import { treeOf } from "./baselines.ts";
 import { peakMbOf, type Sample, timed } from "./measure.ts";
 import { type Checkout, makeDirty } from "./shapes.ts";
-import { spreadSubfolders, warm } from "./shell.ts";
+import { spreadSubfolders, touchMemory, warm } from "./shell.ts";
 
 export type Cycle = { start: Sample; finish: Sample; remove: Sample };
 
@@ -38,6 +38,7 @@ export async function cycleThroughPi(checkout: Checkout, workers: number): Promi
     const turn = pi.prompt("Split the work.", [spawning, writing], "Done.");
     await writing.reached;
     await setTimeout(WRITING_MS);
+    await touchMemory(checkout.bytes * workers);
     const [start, requests] = await measure(() => {
       writing.release();
       const ended = turn.then(({ results }) => assert.fail(`The call ended early: ${results[0]?.text}`));

@@ -35,6 +35,7 @@ const { checkout, work, workers, rounds, parts } = await new Promise<EngineRun>(
 // As Pi does.
 enableCompileCache();
 const rows = new Rows();
+const writesBytes = checkout.bytes * workers;
 const gitDir = join(checkout.path, ".git");
 const records = mkdtempSync(join(work, "records-"));
 const session = sessionPlace(checkout.path, join(records, "crews", "project"), randomUUID());
@@ -82,12 +83,13 @@ async function lifecycle(round: number): Promise<void> {
   const base = await reserveWorktrees(places.map((place) => ({ place, includes: [] })));
   const [ours] = await rows.race(
     "Worktree ready",
-    { reads: [checkout.path], work: () => each(places, (place) => createWorktree(place, base)) },
-    { reads: [gitDir], work: () => baseline.addWorktrees(checkout.path, theirs, base.commit, false) },
+    { reads: [checkout.path], writesBytes, work: () => each(places, (place) => createWorktree(place, base)) },
+    { reads: [gitDir], writesBytes, work: () => baseline.addWorktrees(checkout.path, theirs, base.commit, false) },
   );
   const againstParallel = "Worktree ready, against parallel checkout";
   await rows.baseline(againstParallel, {
     reads: [gitDir],
+    writesBytes,
     work: () => baseline.addWorktrees(checkout.path, parallel, base.commit, true),
   });
   rows.of(againstParallel).ours = rows.of("Worktree ready").ours;

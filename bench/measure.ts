@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { cpus } from "node:os";
-import { run, running, warm } from "./shell.ts";
+import { run, running, touchMemory, warm } from "./shell.ts";
 
 /** CPU time is the whole machine's, so that it covers threads, git processes and the kernel. */
 export type Sample = { ms: number; cpuMs: number; peakMb: number; stallMs: number };
@@ -54,11 +54,22 @@ export const median = (values: number[]): number => {
 };
 
 /** `reads` are the folders whose content the work needs in the page cache. */
-type Side<T> = { reads?: string[]; before?: () => void; work: () => Promise<T>; after?: (value: T) => Promise<void> };
+type Side<T> = {
+  reads?: string[];
+  writesBytes?: number;
+  before?: () => void;
+  work: () => Promise<T>;
+  after?: (value: T) => Promise<void>;
+};
 
-async function take<T>({ reads, before, work, after }: Side<T>, samples: Sample[], idleRss?: number): Promise<T> {
+async function take<T>(
+  { reads, writesBytes, before, work, after }: Side<T>,
+  samples: Sample[],
+  idleRss?: number,
+): Promise<T> {
   before?.();
   if (reads) await warm(reads);
+  if (writesBytes) await run("/", "sync", []).then(() => touchMemory(writesBytes));
   const [sample, value] = await timed(work, idleRss);
   samples.push(sample);
   await after?.(value);

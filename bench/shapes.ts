@@ -1,6 +1,15 @@
 // The repositories that the benchmark runs on. They are made once, and kept in the work folder.
 import { randomFillSync } from "node:crypto";
-import { appendFileSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { git } from "./shell.ts";
@@ -32,7 +41,7 @@ export const SHAPES: Record<string, Shape> = {
   editor: { files: 30_000, editorSaves: true },
 };
 
-export type Checkout = { path: string; shape: Shape; files: string[] };
+export type Checkout = { path: string; shape: Shape; files: string[]; bytes: number };
 
 function seeded(seed: number): () => number {
   return () => {
@@ -101,7 +110,11 @@ export async function prepare(name: string, work: string): Promise<Checkout> {
   const files = staged
     .filter((line) => /^100644 .*\t(?!(.*\/)?\.|.*\.bin$)/.test(line))
     .map((line) => line.split("\t")[1]);
-  return { path, shape: SHAPES[name] ?? { files: files.length }, files };
+  const bytes = staged.reduce(
+    (sum, line) => sum + (line ? lstatSync(join(path, line.split("\t")[1])).blocks * 512 : 0),
+    0,
+  );
+  return { path, shape: SHAPES[name] ?? { files: files.length }, files, bytes };
 }
 
 /** `count` files from all over the tree. Different offsets give different files. */

@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
-import { devNull } from "node:os";
+import { devNull, freemem } from "node:os";
 import { text } from "node:stream/consumers";
 
 // Neither side runs under the settings of whoever runs the benchmark.
@@ -37,4 +37,12 @@ export async function spreadSubfolders(folder: string): Promise<void> {
 /** Reads every file, since a virtual machine may have dropped them from the page cache since their last use. */
 export async function warm(folders: string[]): Promise<void> {
   await run("/", "sh", ["-c", 'find "$@" -type f -print0 | xargs -0 -P 2 -n 5000 cat > /dev/null', "sh", ...folders]);
+}
+
+/**
+ * Touches this much free memory. A virtual machine hands unused memory back to its host, and the first write to such a
+ * page costs more than the file system's whole work on it, by an amount that varies from run to run.
+ */
+export async function touchMemory(bytes: number): Promise<void> {
+  await run("/", process.execPath, ["-e", `Buffer.alloc(${Math.min(bytes * 1.25, freemem() / 2)}, 1)`]);
 }
