@@ -28,6 +28,7 @@ import { git, run, spreadSubfolders, warm } from "./shell.ts";
 export type EngineRun = { checkout: Checkout; work: string; workers: number; rounds: number; parts: string[] };
 
 const QUICK_ROUNDS = 9;
+const PROOFS_PER_ROUND = 3;
 
 const { checkout, work, workers, rounds, parts } = await new Promise<EngineRun>((resolve) =>
   process.once("message", resolve),
@@ -107,12 +108,15 @@ async function lifecycle(round: number): Promise<void> {
   );
   for (const { worktreePath, tree } of results) await sameAsGit(worktreePath, tree);
 
-  const [verdicts, read] = await rows.race(
-    "Exact-read proof",
-    { reads: mine, work: () => each(places, (place) => judgeRemoval(place, { own: true })) },
-    { reads: theirs, work: () => each(theirs, baseline.exactRead) },
-  );
-  assert.deepEqual([verdicts.map(({ outcome }) => outcome), read], [places.map(() => "removable"), trees]);
+  // It changes nothing, so it can be repeated: a machine that drops its page cache spoils single samples.
+  for (let again = 0; again < PROOFS_PER_ROUND; again++) {
+    const [verdicts, read] = await rows.race(
+      "Exact-read proof",
+      { reads: mine, work: () => each(places, (place) => judgeRemoval(place, { own: true })) },
+      { reads: theirs, work: () => each(theirs, baseline.exactRead) },
+    );
+    assert.deepEqual([verdicts.map(({ outcome }) => outcome), read], [places.map(() => "removable"), trees]);
+  }
 
   const removeOurs = async (): Promise<void> => {
     const removals = await rows.ours("Removal, until it answers", {
