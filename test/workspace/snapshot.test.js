@@ -150,17 +150,17 @@ test("an untracked file that grows past the limit between two snapshots is refus
   await t.throwsAsync(reserve(childPlace(place, "second")), { code: "LIMIT_EXCEEDED", message: /grows\.bin/ });
 });
 
-test("a cancel stops a snapshot of many files early, and the next one is whole", async (t) => {
+test.serial("a cancel stops a snapshot of 100,000 files early, and the next one is whole", async (t) => {
   const repo = aRepo(t);
-  const count = 3000;
-  for (let n = 0; n < count; n++) writeFileSync(repo.at(`${n}.txt`), `${n}\n`);
+  const contents = 3000;
+  for (let n = 0; n < 100_000; n++) writeFileSync(repo.at(`${n}.txt`), `${n % contents}\n`);
   const place = aPlace(t, repo.path);
   const cancel = new AbortController();
   const reason = new Error("Cancelled");
   const firstObject = watch(repo.at(".git/objects"), () => cancel.abort(reason));
   t.teardown(() => firstObject.close());
   await t.throwsAsync(reserve(place, { signal: cancel.signal }), { is: reason });
-  t.true(Number.parseInt(repo.git("count-objects"), 10) < count);
+  t.true(Number.parseInt(repo.git("count-objects"), 10) < contents);
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
   t.is(treeOf(repo, (await reserve(place)).commit), treeOnDisk(repo));
 });
