@@ -1,7 +1,7 @@
 import { paced } from "../system/effort.ts";
 import { type FileStat, newStatRows, putStat, ROW, type StatRows } from "../system/file-stats.ts";
 import type { GitPath } from "./git-path.ts";
-import { type Entry, ID_BYTES, type ObjectFormat } from "./objects.ts";
+import { type Entry, ID_BYTES, type ObjectFormat, type TreeId } from "./objects.ts";
 import { asBuffer, type PathList, PathReader, sharedBytes, sharedWords } from "./path-list.ts";
 
 /** The files of a tree or an index in git's order, one column a field, in memory that threads share. */
@@ -12,6 +12,8 @@ export type EntryTable = PathList & {
   flags: Uint8Array;
   /** A file with this stat data is known to hold the row's id. */
   stats: StatRows;
+  /** The tree that the rows make up, where an index says so. */
+  tree?: TreeId;
 };
 
 export const SKIP_WORKTREE = 1;
@@ -34,13 +36,9 @@ export function newTable(format: ObjectFormat, count: number, pathBytes: number)
   };
 }
 
-export function idAt(table: EntryTable, row: number): Uint8Array {
-  const length = ID_BYTES[table.format];
-  return table.ids.subarray(row * length, (row + 1) * length);
-}
-
 export function entryAt(table: EntryTable, row: number): Entry {
-  return { mode: table.modes[row], id: asBuffer(idAt(table, row)).toString("hex") };
+  const length = ID_BYTES[table.format];
+  return { mode: table.modes[row], id: asBuffer(table.ids).toString("hex", row * length, (row + 1) * length) };
 }
 
 /** A new table with these rows replaced, added or, where `undefined`, left out. */

@@ -61,7 +61,7 @@ export async function hashAsGitAdd(
         "core.ignoreCase": "false",
       },
     });
-    return readIndex(repo, index);
+    return readIndex(repo, { file: index });
   });
   const paths = new PathReader(table);
   return files.map(({ path }) => {

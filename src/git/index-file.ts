@@ -6,7 +6,7 @@ import { offload } from "../system/threads.ts";
 import { type EntryTable, newTable, SKIP_WORKTREE, tableOf } from "./entry-table.ts";
 import type { GitPath } from "./git-path.ts";
 import { readIndexJob } from "./index-reader.ts";
-import { type NewIndex, writeIndexJob } from "./index-writer.ts";
+import { digestJob, type NewIndex, type WrittenIndex, writeIndexJob } from "./index-writer.ts";
 import type { Entry } from "./objects.ts";
 import type { Repo } from "./repo.ts";
 import { NO_INDEX, runGit } from "./run.ts";
@@ -16,9 +16,15 @@ export const indexPath = (repo: Repo): string => join(repo.gitDir, "index");
 /** Keeps a scratch index plain, whatever the user's settings say about theirs. */
 export const PLAIN_INDEX = { "core.sparseCheckout": "false", "index.sparse": "false", "core.ignoreStat": "false" };
 
-export async function readIndex(repo: Repo, file = indexPath(repo)): Promise<EntryTable> {
+/** If the file still has the bytes that were `written`, that table serves again, and shares its memory with others. */
+export async function readIndex(
+  repo: Repo,
+  { file = indexPath(repo), written }: { file?: string; written?: WrittenIndex } = {},
+): Promise<EntryTable> {
   const { mode, size, mtimeMs: writtenAtMs } = statOf(file);
   if (mode === 0) return newTable(repo.format, 0, 0);
+  if (written && written.digest === (await offload(digestJob, { file, format: repo.format }, size / 1500)))
+    return written.table;
   const read = (file: string): Promise<EntryTable | undefined> =>
     offload(readIndexJob, { file, format: repo.format, writtenAtMs }, size / 300);
   const table =
@@ -33,8 +39,8 @@ export async function readIndex(repo: Repo, file = indexPath(repo)): Promise<Ent
   return table;
 }
 
-export async function writeIndex(index: NewIndex): Promise<void> {
-  await offload(writeIndexJob, index, index.table.count * 2);
+export function writeIndex(index: NewIndex): Promise<WrittenIndex> {
+  return offload(writeIndexJob, index, index.table.count / 2);
 }
 
 /** Ignore and attributes files that a sparse checkout keeps off the disk. Git reads them from the index. */

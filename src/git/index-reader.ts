@@ -1,9 +1,9 @@
 // Reads git's index file (versions 2 to 4), as gitformat-index(5) describes it. No git command prints its stat data.
 import { readFileSync } from "node:fs";
-import { putStat, UNTRUSTED } from "../system/file-stats.ts";
+import { type FileStat, putStat, UNTRUSTED } from "../system/file-stats.ts";
 import { type EntryTable, INTENT_TO_ADD, newTable, SKIP_WORKTREE, UNMERGED } from "./entry-table.ts";
-import { ID_BYTES, type ObjectFormat } from "./objects.ts";
-import { sharedBytes } from "./path-list.ts";
+import { EMPTY_BLOB, ID_BYTES, type ObjectFormat, type TreeId } from "./objects.ts";
+import { asBuffer, sharedBytes } from "./path-list.ts";
 
 export const HEADER_BYTES = 12;
 export const STAT_BYTES = 40;
@@ -37,10 +37,12 @@ function parseIndex(data: Buffer, format: ObjectFormat, writtenAtMs: number): En
   if (count * (STAT_BYTES + idBytes) > end) throw new RangeError("too short for its entries");
 
   const table = newTable(format, count, 0);
-  const { starts, ids } = table;
-  let names = Buffer.allocUnsafe(data.length);
+  const { starts } = table;
+  const ids = new DataView(table.ids.buffer);
+  // Memory that is never written to takes no room, so the guess can be generous.
+  let names = asBuffer(sharedBytes(data.length));
   // Git distrusts a file of the index's own second: it may have been written again after it was read.
-  const racyFromSecond = Math.floor(writtenAtMs / 1000);
+  const racyFromMs = Math.floor(writtenAtMs / 1000) * 1000;
   let at = HEADER_BYTES;
   let rows = 0;
   for (let n = 0; n < count; n++) {
@@ -58,7 +60,7 @@ function parseIndex(data: Buffer, format: ObjectFormat, writtenAtMs: number): En
       while (data[cursor++] & 0x80) dropped = (dropped + 1) * 128 + (data[cursor] & 0x7f);
       length = start - previous - dropped;
       if (!(length >= 0)) throw new RangeError("bad name prefix");
-      if (names.length < start + length + end - cursor) names = Buffer.concat([names], names.length * 2 + length);
+      if (names.length < start + length + end - cursor) names = grown(names, start, names.length * 2 + length);
       names.copyWithin(start, previous, previous + length);
     }
     while (cursor < end && data[cursor] !== 0) names[start + length++] = data[cursor++];
@@ -70,26 +72,52 @@ function parseIndex(data: Buffer, format: ObjectFormat, writtenAtMs: number): En
     if (!repeats) starts[++rows] = start + length;
     if (!repeats || stage === OURS) {
       const row = rows - 1;
-      const [mode, size, mtimeSecond] = [view.getUint32(at + 24), view.getUint32(at + 36), view.getUint32(at + 8)];
-      table.modes[row] = mode;
+      const stat = statOfEntry(view, at);
+      table.modes[row] = stat.mode;
       table.flags[row] =
         (stage ? UNMERGED : 0) |
         (moreFlags & MORE_SKIP_WORKTREE ? SKIP_WORKTREE : 0) |
         (moreFlags & MORE_INTENT_TO_ADD ? INTENT_TO_ADD : 0);
-      for (let byte = 0; byte < idBytes; byte++) ids[row * idBytes + byte] = data[idStart + byte];
+      for (let byte = 0; byte < idBytes; byte += 4) ids.setInt32(row * idBytes + byte, view.getInt32(idStart + byte));
       // A size of 0 is also git's mark for "read this one again".
-      const trusted = size > 0 && mtimeSecond < racyFromSecond && !stage && !moreFlags && !(flags & ASSUME_UNCHANGED);
-      const mtimeMs = mtimeSecond * 1000 + view.getUint32(at + 12) / 1e6;
-      const ctimeMs = trusted ? view.getUint32(at) * 1000 + view.getUint32(at + 4) / 1e6 : UNTRUSTED.ctimeMs;
-      putStat(table.stats, row, { mode, size, mtimeMs, ctimeMs, ino: view.getUint32(at + 20) });
+      const sized = stat.size > 0 || data.toString("hex", idStart, idStart + idBytes) === EMPTY_BLOB[format];
+      const trusted = sized && stat.mtimeMs < racyFromMs && !stage && !moreFlags && !(flags & ASSUME_UNCHANGED);
+      if (!trusted) stat.ctimeMs = UNTRUSTED.ctimeMs;
+      putStat(table.stats, row, stat);
     }
     at = version === 4 ? cursor + 1 : at + ((cursor - at + 8) & ~7);
   }
 
-  // An extension whose name starts in lower case changes what the entries mean.
-  for (; at < end; at += 8 + view.getUint32(at + 4)) if (data[at] > 0x5a) return undefined;
+  let tree: TreeId | undefined;
+  for (; at < end; at += 8 + view.getUint32(at + 4)) {
+    // An extension whose name starts in lower case changes what the entries mean.
+    if (data[at] > 0x5a) return undefined;
+    if (data.toString("latin1", at, at + 4) === "TREE")
+      tree = rootOfCacheTree(data.subarray(at + 8, end), count, idBytes);
+  }
   if (at !== end) throw new RangeError("cut short");
-  const bytes = sharedBytes(starts[rows]);
-  bytes.set(names.subarray(0, bytes.length));
-  return { ...table, count: rows, bytes };
+  return { ...table, count: rows, bytes: new Uint8Array(names.buffer, 0, starts[rows]), tree };
+}
+
+export function statOfEntry(view: DataView, at: number): FileStat {
+  return {
+    mode: view.getUint32(at + 24),
+    size: view.getUint32(at + 36),
+    mtimeMs: view.getUint32(at + 8) * 1000 + view.getUint32(at + 12) / 1e6,
+    ctimeMs: view.getUint32(at) * 1000 + view.getUint32(at + 4) / 1e6,
+    ino: view.getUint32(at + 20),
+  };
+}
+
+function grown(names: Buffer, used: number, length: number): Buffer {
+  const larger = asBuffer(sharedBytes(length));
+  names.copy(larger, 0, 0, used);
+  return larger;
+}
+
+/** The top folder comes first: no name, its numbers of entries and subfolders, and its id. Staging sets the first to -1. */
+function rootOfCacheTree(extension: Buffer, count: number, idBytes: number): TreeId | undefined {
+  const idStart = extension.indexOf("\n") + 1;
+  const valid = extension.toString("latin1", 0, idStart).startsWith(`\0${count} `);
+  return valid ? (extension.toString("hex", idStart, idStart + idBytes) as TreeId) : undefined;
 }

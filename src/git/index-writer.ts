@@ -1,10 +1,19 @@
-import { createHash, hash } from "node:crypto";
-import { type BigIntStats, openSync, renameSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { type BigIntStats, openSync, readSync, renameSync, writeFileSync } from "node:fs";
 import { withFile } from "../system/descriptors.ts";
+import { putStat, UNTRUSTED } from "../system/file-stats.ts";
+import type { CacheTree } from "./cache-tree-jobs.ts";
 import { type EntryTable, SKIP_WORKTREE } from "./entry-table.ts";
-import { HAS_MORE_FLAGS, HEADER_BYTES, LONGEST_NAME, MORE_SKIP_WORKTREE, STAT_BYTES } from "./index-reader.ts";
-import { ID_BYTES, type TreeId } from "./objects.ts";
-import { asBuffer, PathReader, sharedWords } from "./path-list.ts";
+import {
+  HAS_MORE_FLAGS,
+  HEADER_BYTES,
+  LONGEST_NAME,
+  MORE_SKIP_WORKTREE,
+  STAT_BYTES,
+  statOfEntry,
+} from "./index-reader.ts";
+import { ID_BYTES, type ObjectFormat } from "./objects.ts";
+import { sharedWords } from "./path-list.ts";
 
 /** Stat data as the index keeps it, exact to the nanosecond. A row of zeros makes git read the file. */
 export type IndexStats = Uint32Array;
@@ -35,86 +44,77 @@ export function putIndexStat(stats: IndexStats, row: number, stat: BigIntStats):
 export type NewIndex = {
   file: string;
   table: EntryTable;
+  /** Used up: its memory becomes the stat data of the written table. */
   stats?: IndexStats;
-  /** The tree that the entries make up. With it, `git status` and `git commit` need not walk unchanged folders. */
-  tree?: TreeId;
+  cacheTree?: CacheTree;
 };
 
-export function writeIndexFile({ file, table, stats, tree }: NewIndex): void {
+/** `table` is what a file with this digest holds. */
+export type WrittenIndex = { digest: string; table: EntryTable };
+
+const CHUNK_BYTES = 128 * 1024;
+
+/** Each file that has stat data must be dated before the index's own second. */
+export function writeIndexFile({ file, table, stats = newIndexStats(table.count), cacheTree }: NewIndex): WrittenIndex {
+  const written = { ...table, stats: new Float64Array(stats.buffer), tree: cacheTree?.tree };
+  const checksum = createHash(table.format);
+  const digest = withFile(openSync(`${file}.new`, "w"), (fd) => {
+    const write = (part: Uint8Array): void => {
+      checksum.update(part);
+      writeFileSync(fd, part);
+    };
+    for (const chunk of entryChunks(written, stats)) write(chunk);
+    if (cacheTree) write(cacheTree.extension);
+    write(checksum.copy().digest());
+    return checksum.digest("hex");
+  });
+  renameSync(`${file}.new`, file);
+  return { digest, table: written };
+}
+
+export const writeIndexJob = { module: import.meta.url, run: writeIndexFile };
+
+/** The header and the entries. Once a row of `stats` is written, the table's own stat data takes its place. */
+function* entryChunks(table: EntryTable, stats: IndexStats): Generator<Buffer> {
   const idBytes = ID_BYTES[table.format];
-  const data = Buffer.alloc(HEADER_BYTES + table.count * (STAT_BYTES + idBytes + 12) + table.bytes.length);
+  let longest = 0;
+  for (let row = 0; row < table.count; row++) longest = Math.max(longest, table.starts[row + 1] - table.starts[row]);
+  const data = Buffer.alloc(CHUNK_BYTES + STAT_BYTES + idBytes + 12 + longest);
   const view = new DataView(data.buffer, data.byteOffset);
-  let version = 2;
+  data.write("DIRC");
+  view.setUint32(4, table.flags.some((flags) => flags & SKIP_WORKTREE) ? 3 : 2);
+  view.setUint32(8, table.count);
   let at = HEADER_BYTES;
   for (let row = 0; row < table.count; row++) {
-    if (stats) for (let word = 0; word < WORDS; word++) view.setUint32(at + word * 4, stats[row * WORDS + word]);
+    for (let word = 0; word < WORDS; word++) view.setUint32(at + word * 4, stats[row * WORDS + word]);
     view.setUint32(at + MODE_WORD * 4, table.modes[row]);
+    putStat(table.stats, row, stats[row * WORDS + MODE_WORD] === 0 ? UNTRUSTED : statOfEntry(view, at));
     let cursor = append(data, at + STAT_BYTES, table.ids, row * idBytes, (row + 1) * idBytes);
     const [start, end] = [table.starts[row], table.starts[row + 1]];
     const skipped = table.flags[row] & SKIP_WORKTREE;
     cursor = data.writeUInt16BE(Math.min(end - start, LONGEST_NAME) | (skipped ? HAS_MORE_FLAGS : 0), cursor);
-    if (skipped) {
-      cursor = data.writeUInt16BE(MORE_SKIP_WORKTREE, cursor);
-      version = 3;
-    }
+    if (skipped) cursor = data.writeUInt16BE(MORE_SKIP_WORKTREE, cursor);
     at += (append(data, cursor, table.bytes, start, end) - at + 8) & ~7;
+    if (at < CHUNK_BYTES) continue;
+    yield data.subarray(0, at);
+    data.fill(0);
+    at = 0;
   }
-  data.write("DIRC");
-  view.setUint32(4, version);
-  view.setUint32(8, table.count);
-  const checksum = createHash(table.format);
-  withFile(openSync(`${file}.new`, "w"), (fd) => {
-    for (const part of [data.subarray(0, at), ...(tree ? cacheTree(table, tree) : [])]) {
-      checksum.update(part);
-      writeFileSync(fd, part);
-    }
-    writeFileSync(fd, checksum.digest());
-  });
-  renameSync(`${file}.new`, file);
+  yield data.subarray(0, at);
 }
 
-export const writeIndexJob = { module: import.meta.url, run: writeIndexFile };
+export function digestOfIndex({ file, format }: { file: string; format: ObjectFormat }): string {
+  const [digest, chunk] = [createHash(format), Buffer.allocUnsafe(CHUNK_BYTES)];
+  withFile(openSync(file, "r"), (fd) => {
+    for (let read = readSync(fd, chunk); read > 0; read = readSync(fd, chunk)) digest.update(chunk.subarray(0, read));
+  });
+  return digest.digest("hex");
+}
+
+export const digestJob = { module: import.meta.url, run: digestOfIndex };
 
 /** For runs this short, a loop is several times faster than `Buffer.copy`. */
 function append(target: Uint8Array, at: number, source: Uint8Array, from: number, to: number): number {
   while (from < to) target[at++] = source[from++];
   return at;
-}
-
-/** The TREE extension: each folder's tree id and number of entries, parents first. */
-function cacheTree(table: EntryTable, expected: TreeId): Buffer[] {
-  const paths = new PathReader(table);
-  const ids = asBuffer(table.ids);
-  const idBytes = ID_BYTES[table.format];
-  const folders: string[] = [];
-  let row = 0;
-
-  // Text holds one character for each byte here, like a GitPath.
-  const hashFolder = (prefix: string, name: string): string => {
-    const [slot, firstRow] = [folders.push("") - 1, row];
-    let subfolders = 0;
-    let content = "";
-    while (row < table.count) {
-      const path = paths.at(row);
-      if (!path.startsWith(prefix)) break;
-      const slash = path.indexOf("/", prefix.length);
-      if (slash < 0) {
-        const id = ids.toString("latin1", row * idBytes, (row + 1) * idBytes);
-        content += `${table.modes[row++].toString(8)} ${path.slice(prefix.length)}\0${id}`;
-      } else {
-        const subfolder = path.slice(prefix.length, slash);
-        content += `40000 ${subfolder}\0${hashFolder(path.slice(0, slash + 1), subfolder)}`;
-        subfolders++;
-      }
-    }
-    const id = hash(table.format, Buffer.from(`tree ${content.length}\0${content}`, "latin1"), "binary");
-    folders[slot] = `${name}\0${row - firstRow} ${subfolders}\n${id}`;
-    return id;
-  };
-  // Old tools wrote trees with other spellings of a mode. The ids worked out here would then name no object.
-  if (Buffer.from(hashFolder("", ""), "latin1").toString("hex") !== expected) return [];
-  const content = Buffer.from(folders.join(""), "latin1");
-  const header = Buffer.from("TREE0000");
-  header.writeUInt32BE(content.length, 4);
-  return [header, content];
 }

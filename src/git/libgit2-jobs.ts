@@ -2,7 +2,7 @@
 import { setTimeout } from "node:timers/promises";
 import { loadNodegit, type Oid, REMOVE, type Repository, type Tree, type TreeUpdate, UPSERT } from "./nodegit.ts";
 import type { NewCommit } from "./object-store.ts";
-import { AUTHOR, type CommitId, EMPTY_TREE, type Entry, isSubmodule, type ObjectId } from "./objects.ts";
+import { AUTHOR, type CommitId, EMPTY_TREE, type Entry, isSubmodule, type ObjectId, type TreeId } from "./objects.ts";
 
 type TextChange = { path: string; before: Entry | undefined; after: Entry | undefined };
 
@@ -51,6 +51,21 @@ export function missing(gitDir: string, ids: ObjectId[]): Promise<ObjectId[]> {
     const absent: ObjectId[] = [];
     for (const id of ids) await odb.existsPrefix(id, id.length).catch(() => absent.push(id));
     return absent;
+  });
+}
+
+export function treesOf(gitDir: string, ids: ObjectId[]): Promise<(TreeId | undefined)[]> {
+  return inRepository(gitDir, (repo) => {
+    const treeOf = async (id: ObjectId): Promise<TreeId> => {
+      const tree = await Git.Commit.lookup(repo, id).then(
+        (commit) => commit.treeId().tostrS(),
+        () => id,
+      );
+      await Git.Tree.lookup(repo, tree);
+      return tree as TreeId;
+    };
+    // libgit2 would cut a longer id short.
+    return Promise.all(ids.map((id) => (id.length === 40 ? treeOf(id).catch(() => undefined) : undefined)));
   });
 }
 

@@ -33,6 +33,7 @@ export function libgit2Store(repo: Repo): ObjectStore {
       return inBatches(files, { ...BATCHES, signal }, (batch) => callLibgit2("writeFiles", commonDir, batch));
     },
     missing: (ids) => inBatches(ids, BATCHES, (batch) => callLibgit2("missing", commonDir, batch)),
+    treesOf: (ids) => callLibgit2("treesOf", commonDir, ids),
     editTree(commit, changes) {
       if (!changes.every(({ path }) => isText(path))) return plumbing.editTree(commit, changes);
       const textChanges = changes.map(({ path, before, after }) => ({ path: toText(path), before, after }));

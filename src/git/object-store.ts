@@ -11,6 +11,8 @@ export type ObjectStore = {
   writeFiles(paths: GitPath[], signal?: AbortSignal): Promise<ObjectId[]>;
   /** Those of the objects that the repository does not have. */
   missing(ids: ObjectId[]): Promise<ObjectId[]>;
+  /** The tree that each commit or tree stands for, or `undefined` where the repository lacks it. */
+  treesOf(ids: ObjectId[]): Promise<(TreeId | undefined)[]>;
   /**
    * The tree of `commit`, or the empty one, with these changes made. Each `before` must be what that tree holds.
    * Fails if the blob of an `after` is missing.

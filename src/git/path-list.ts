@@ -1,4 +1,5 @@
-import type { GitPath } from "./git-path.ts";
+import { isAscii } from "node:buffer";
+import { type GitPath, onDisk } from "./git-path.ts";
 
 /** Paths packed into memory that threads share. Path `n` lies between `starts[n]` and `starts[n + 1]`. */
 export type PathList = { count: number; bytes: Uint8Array; starts: Uint32Array };
@@ -30,6 +31,18 @@ export class PathReader {
     return this.#text.toString("latin1", this.#starts[row], this.#starts[row + 1]) as GitPath;
   }
 
+  /** `onDisk` for the rows from `from` up to `to`, which are decoded in one go. */
+  onDisk(root: string, from: number, to: number): (row: number) => string | Buffer {
+    const starts = this.#starts;
+    const first = starts[from];
+    const bytes = this.#text.subarray(first, starts[to]);
+    const [text, prefix, plain] = [bytes.toString("latin1"), `${root}/`, isAscii(bytes)];
+    return (row) => {
+      const path = text.slice(starts[row] - first, starts[row + 1] - first) as GitPath;
+      return plain ? prefix + path : onDisk(root, path);
+    };
+  }
+
   /** In a sorted list: the first row whose path is not before `path`. */
   firstFrom(path: string, low = 0, high = this.count): number {
     while (low < high) {
@@ -52,6 +65,12 @@ export class PathReader {
     const first = this.firstFrom(`${folder}/`);
     // "0" is the character after "/".
     return [first, this.firstFrom(`${folder}0`, first)];
+  }
+
+  /** In a sorted list: whether any path lies below this folder. */
+  hasBelow(folder: GitPath): boolean {
+    const [first, end] = this.below(folder);
+    return first < end;
   }
 
   #compare(row: number, path: string): number {

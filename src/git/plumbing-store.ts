@@ -15,7 +15,7 @@ const SCRATCH_BRANCH = "refs/pi-crews-scratch";
 
 /** `fast-import` rewrites only the trees along the changed paths, where an index would have to hold every file. */
 async function editTree(repo: Repo, commit: CommitId | undefined, changes: Change[]): Promise<TreeId> {
-  if (commit && changes.length === 0) return (await resolveNames(repo, [`${commit}^{tree}`]))[0] as TreeId;
+  if (commit && changes.length === 0) return (await treesOf(repo, [commit]))[0] as TreeId;
   // It would die of a missing blob too, but leave a crash report in the repository.
   const [absent] = await missing(
     repo,
@@ -39,6 +39,12 @@ async function editTree(repo: Repo, commit: CommitId | undefined, changes: Chang
   return listing.split(/\s/)[2] as TreeId;
 }
 
+/** Needs no working tree, since a worktree's may be gone. */
+function treesOf({ commonDir }: Repo, ids: ObjectId[]): Promise<(TreeId | undefined)[]> {
+  const names = ids.map((id) => `${id}^{tree}`);
+  return resolveNames({ top: commonDir, gitDir: commonDir }, names) as Promise<(TreeId | undefined)[]>;
+}
+
 async function missing(repo: Repo, ids: ObjectId[]): Promise<ObjectId[]> {
   const found = await resolveNames(repo, ids);
   return ids.filter((_, n) => found[n] === undefined);
@@ -55,6 +61,7 @@ export function plumbingStore(repo: Repo): ObjectStore {
       );
     },
     missing: (ids) => missing(repo, ids),
+    treesOf: (ids) => treesOf(repo, ids),
     editTree: (commit, changes) => editTree(repo, commit, changes),
     async writeCommit({ tree, parents, message }) {
       const args = ["commit-tree", "--no-gpg-sign", ...parents.flatMap((parent) => ["-p", parent]), tree];

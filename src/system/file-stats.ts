@@ -31,7 +31,7 @@ export function statAt(rows: StatRows, row: number): FileStat {
   return { mode: rows[at], size: rows[at + 1], mtimeMs: rows[at + 2], ctimeMs: rows[at + 3], ino: rows[at + 4] };
 }
 
-export function putStat(rows: StatRows, row: number, stat: FileStat): void {
+export function putStat(rows: StatRows | number[], row: number, stat: FileStat): void {
   const at = row * ROW;
   rows[at] = stat.mode;
   rows[at + 1] = stat.size;
@@ -46,11 +46,20 @@ export function sameStat(a: FileStat, b: FileStat): boolean {
   return a.ctimeMs === b.ctimeMs && a.mtimeMs === b.mtimeMs && a.size === b.size && a.ino >>> 0 === b.ino >>> 0;
 }
 
-/** `sameStat`, without making objects. */
-export function sameRow(a: StatRows, rowA: number, b: StatRows, rowB: number): boolean {
-  const i = rowA * ROW;
-  const j = rowB * ROW;
-  return a[i + 3] === b[j + 3] && a[i + 2] === b[j + 2] && a[i + 1] === b[j + 1] && a[i + 4] === b[j + 4];
+/** All that git keeps of a mode. */
+const KIND = constants.S_IFMT | 0o100;
+
+/** Whether a row can stand for this stat data. */
+export function isRow(rows: StatRows, row: number, { mode, size, mtimeMs, ctimeMs, ino }: FileStat): boolean {
+  const at = row * ROW;
+  const sameTimes = rows[at + 3] === ctimeMs && rows[at + 2] === mtimeMs;
+  return sameTimes && rows[at + 1] === size && rows[at + 4] === ino >>> 0 && ((rows[at] ^ mode) & KIND) === 0;
+}
+
+export function copyOfRows(rows: StatRows): StatRows {
+  const copy = newStatRows(rowCount(rows));
+  copy.set(rows);
+  return copy;
 }
 
 export function isGone(error: unknown): boolean {

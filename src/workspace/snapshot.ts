@@ -1,6 +1,7 @@
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { toText } from "../git/git-path.ts";
+import type { ObjectStore } from "../git/object-store.ts";
 import type { CommitId, TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
@@ -11,7 +12,7 @@ import { type Bulk, findOversize } from "./scan/oversize.ts";
 import { type Reading, type ReadOptions, scanOf } from "./scan/scan.ts";
 
 /** A checkout as it is on disk, as a commit. No ref holds it yet. */
-export type Snapshot = Identified & { commit: CommitId; tree: TreeId };
+export type Snapshot = Identified & { commit: CommitId; tree: TreeId; store: ObjectStore };
 
 export function readCheckout(repo: Repo, options?: ReadOptions): Promise<Reading> {
   return scanOf(repo.top).read({ repo, reference: repo.head }, options);
@@ -42,7 +43,7 @@ export async function takeSnapshot(
       ? repo.head
       : await store.writeCommit({ tree, parents, message: "Snapshot of the checkout, with its uncommitted work\n" });
   reached("snapshot:committed");
-  return { ...saved, commit };
+  return { ...saved, commit, store };
 }
 
 export const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20).toLocaleString("en")} MiB`;

@@ -1,15 +1,16 @@
 import { messageOf } from "../contract/errors.ts";
 import { listPaths, type Paths } from "../contract/paths.ts";
 import { type GitPath, toText } from "../git/git-path.ts";
-import { type PathList, PathReader, packPaths } from "../git/path-list.ts";
+import { PathReader, packPaths } from "../git/path-list.ts";
 import { listRefs } from "../git/refs.ts";
 import { openRepo } from "../git/repo.ts";
 import { stampOfRef } from "../git/repo-stamp.ts";
 import { allEnded, paced } from "../system/effort.ts";
-import { ABSENT, type FileStat, modeAt, type StatRows, sameRow, sameStat, statAt } from "../system/file-stats.ts";
+import { ABSENT, type FileStat, sameStat } from "../system/file-stats.ts";
 import type { SessionPlace } from "./places.ts";
-import { statAll } from "./scan/folders.ts";
 import type { Reading } from "./scan/scan.ts";
+import { asSeen, type Seen, seenAt, seenMode } from "./scan/seen.ts";
+import { statAll } from "./scan/stats.ts";
 import { readCheckout } from "./snapshot.ts";
 
 type CheckoutChanges = {
@@ -18,18 +19,13 @@ type CheckoutChanges = {
   stash?: string;
 };
 
-/** Sorted paths and their stat data. */
-type Sheet = { list: PathList; stats: StatRows };
-
-export function sheetsOf({ memory, trackedStats, layout, untrackedStats }: Reading): Sheet[] {
-  return [
-    { list: memory.table, stats: trackedStats },
-    { list: layout.untracked, stats: untrackedStats },
-  ];
+/** Each is sorted. */
+export function sheetsOf({ tracked, layout, untrackedStats }: Reading): Seen[] {
+  return [tracked, asSeen({ list: layout.untracked, stats: untrackedStats })];
 }
 
 /** The paths whose stat data differs. One may have moved between sheets, as `git add` moves it. */
-export async function changedBetween(before: Sheet[], after: Sheet[]): Promise<GitPath[]> {
+export async function changedBetween(before: Seen[], after: Seen[]): Promise<GitPath[]> {
   const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
   for (const [n, old] of before.entries()) await collectUnlike(old, after[n], was, is);
   const paths = new Set([...was.keys(), ...is.keys()]);
@@ -37,33 +33,34 @@ export async function changedBetween(before: Sheet[], after: Sheet[]): Promise<G
 }
 
 async function collectUnlike(
-  old: Sheet,
-  now: Sheet,
+  old: Seen,
+  now: Seen,
   was: Map<GitPath, FileStat>,
   is: Map<GitPath, FileStat>,
 ): Promise<void> {
-  if (old.stats === now.stats) return;
   const [oldPaths, newPaths] = [new PathReader(old.list), new PathReader(now.list)];
-  const note = (stats: Map<GitPath, FileStat>, sheet: Sheet, paths: PathReader, row: number): void => {
-    if (modeAt(sheet.stats, row) !== 0) stats.set(paths.at(row), statAt(sheet.stats, row));
+  const note = (stats: Map<GitPath, FileStat>, seen: Seen, paths: PathReader, row: number): void => {
+    if (seenMode(seen, row) !== 0) stats.set(paths.at(row), seenAt(seen, row));
   };
   let newRow = 0;
   await paced(Array(oldPaths.count).keys(), (oldRow) => {
-    if (old.list !== now.list) {
+    if (old.list.bytes !== now.list.bytes) {
       const path = oldPaths.at(oldRow);
       while (newRow < newPaths.count && newPaths.at(newRow) < path) note(is, now, newPaths, newRow++);
       if (newRow === newPaths.count || newPaths.at(newRow) !== path) return note(was, old, oldPaths, oldRow);
     }
-    if (sameRow(old.stats, oldRow, now.stats, newRow++)) return;
+    const row = newRow++;
+    if (old.stats === now.stats && old.slots[oldRow] === 0 && now.slots[row] === 0) return;
+    if (sameStat(seenAt(old, oldRow), seenAt(now, row))) return;
     note(was, old, oldPaths, oldRow);
-    note(is, now, newPaths, newRow - 1);
+    note(is, now, newPaths, row);
   });
   while (newRow < newPaths.count) note(is, now, newPaths, newRow++);
 }
 
 const STASH = "refs/stash";
 
-type Observation = { sheets: Sheet[]; stashStamp: string; stash: string };
+type Observation = { sheets: Seen[]; stashStamp: string; stash: string };
 
 async function observe(checkout: string, earlier?: Observation): Promise<Observation> {
   const since = performance.now();
@@ -75,7 +72,7 @@ async function observe(checkout: string, earlier?: Observation): Promise<Observa
     earlier?.stashStamp === stashStamp ? earlier.stash : readStash(),
   ]);
   const foreign = packPaths(reading.layout.foreign.toSorted());
-  const sheets = [...sheetsOf(reading), { list: foreign, stats: await statAll(repo.top, foreign) }];
+  const sheets = [...sheetsOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
   return { sheets, stashStamp, stash };
 }
 

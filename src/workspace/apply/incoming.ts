@@ -5,7 +5,7 @@ import type { Treeish } from "../../git/diff.ts";
 import type { GitPath } from "../../git/git-path.ts";
 import { type Difference, differenceOf } from "../../git/merge.ts";
 import type { TreeId } from "../../git/objects.ts";
-import { resolveNames } from "../../git/refs.ts";
+import { openStore } from "../../git/open-store.ts";
 import { openRepo, type Repo } from "../../git/repo.ts";
 import { exists } from "../../system/file-stats.ts";
 import { type Place, patchPath } from "../places.ts";
@@ -43,11 +43,10 @@ export async function readIncoming(repo: Repo, place: Place, given?: ApplyRecord
   const [result, record] = await Promise.all([latestResult(place), given ?? readApplyRecord(place)]);
   const applied = appliedOn(record, result.base);
   const start = (applied?.tree ?? result.base) as Treeish;
-  const names = [result.base, start, result.tree].map((id) => `${id}^{tree}`);
+  const resolving = openStore(repo).then((store) => store.treesOf([result.base, start, result.tree]));
   // The trees are nearly always there, so the comparison does not wait to learn that.
   const compared = differenceOf(repo, start, result.tree);
-  const [resolved] = await Promise.all([resolveNames(repo, names), compared.catch(() => {})]);
-  const [base, from, to] = resolved as (TreeId | undefined)[];
+  const [[base, from, to]] = await Promise.all([resolving, compared.catch(() => {})]);
   const incoming = { place, result, record, applied };
   if (from && to) return { ...incoming, trees: { from, to }, difference: await compared };
   if (!base) return incoming;

@@ -15,7 +15,7 @@ import { type Place, refreshingFolder } from "../places.ts";
 import { unmergedPaths } from "../removal/proof.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
 import { makeMove, planMove } from "../rewrite/worktree-move.ts";
-import { stagedChanges } from "../scan/identify.ts";
+import { stagedChanges } from "../scan/indexed.ts";
 import { takeSnapshot } from "../snapshot.ts";
 import { type Attached, attach } from "../worktree/registration.ts";
 import type { WorktreeReading } from "../worktree/worktree-reading.ts";

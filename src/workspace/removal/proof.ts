@@ -16,13 +16,14 @@ import { type Reflog, readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
-import { exists, isFile, modeAt, sameRow, statOf } from "../../system/file-stats.ts";
+import { exists, isFile, sameStat, statAt, statOf } from "../../system/file-stats.ts";
 import { digestOf } from "../result-files.ts";
-import { stagedChanges } from "../scan/identify.ts";
-import { type Indexed, type Reading, readIndexed } from "../scan/scan.ts";
+import { type Indexed, readIndexed, stagedChanges } from "../scan/indexed.ts";
+import type { Reading } from "../scan/scan.ts";
+import { seenAt, seenMode } from "../scan/seen.ts";
 import { describePaths } from "../worktree/ignored.ts";
 import type { Attached } from "../worktree/registration.ts";
-import { readWorktree, targetOf, type WorktreeReading } from "../worktree/worktree-reading.ts";
+import { readWorktree, type WorktreeReading } from "../worktree/worktree-reading.ts";
 import type { Held } from "./saved-results.ts";
 
 export const OWN_REFS = ["refs/worktree", "refs/bisect", "refs/rewritten"];
@@ -69,7 +70,7 @@ export async function prove(subject: Subject, effort: Effort & { write?: boolean
     checkHistory(subject),
     diffTrees(worktree, subject.record.base, latest),
   ]);
-  const indexed = files?.reading.memory ?? (await readIndexed(targetOf(subject)));
+  const indexed = files?.reading.memory ?? (await readIndexed(worktree, subject.record.base));
   const reasons = [...(await checkContent(subject, indexed, files, inLatest)), ...past.reasons];
   if (ownRefs.length > 0) reasons.push({ kind: "own-refs", refs: listPaths(ownRefs.map(({ name }) => name)) });
   if (exists(join(worktree.gitDir, "locked"))) reasons.push({ kind: "locked" });
@@ -154,7 +155,7 @@ async function withoutPlainCopies({ checkout }: Subject, reading: Reading, chang
   const others: GitPath[] = [];
   for (const path of changed) {
     const row = staged.has(path) ? -1 : paths.find(path);
-    const unwritten = row >= 0 && sameRow(reading.trackedStats, row, table.stats, row);
+    const unwritten = row >= 0 && sameStat(seenAt(reading.tracked, row), statAt(table.stats, row));
     const sides = unwritten ? [reading.repo.top, checkout.top].map((top) => onDisk(top, path)) : [];
     const [ours, theirs] = await Promise.all(sides.filter((side) => isFile(statOf(side).mode)).map(digestOf));
     if (ours === undefined || ours !== theirs) others.push(path);
@@ -163,12 +164,12 @@ async function withoutPlainCopies({ checkout }: Subject, reading: Reading, chang
 }
 
 /** Even one that was never set up has an empty folder. Without it, the name may have been misread. */
-function missingSubmodules({ memory: { table }, trackedStats }: Reading): GitPath[] {
+function missingSubmodules({ memory: { table }, tracked }: Reading): GitPath[] {
   const paths = new PathReader(table);
   const missing: GitPath[] = [];
   for (let row = 0; row < table.count; row++) {
     const expected = table.modes[row] === MODE.submodule && !(table.flags[row] & SKIP_WORKTREE);
-    if (expected && modeAt(trackedStats, row) === 0) missing.push(paths.at(row));
+    if (expected && seenMode(tracked, row) === 0) missing.push(paths.at(row));
   }
   return missing;
 }

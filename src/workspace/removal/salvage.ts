@@ -7,7 +7,7 @@ import { listRefs } from "../../git/refs.ts";
 import { asLines, runGit } from "../../git/run.ts";
 import { readTextIfPresent } from "../../system/files.ts";
 import { type Place, salvageRefs } from "../places.ts";
-import { stagedChanges } from "../scan/identify.ts";
+import { stagedChanges } from "../scan/indexed.ts";
 import { type Proof, type Subject, unmergedPaths } from "./proof.ts";
 import { saveSubmodules } from "./salvage-submodules.ts";
 

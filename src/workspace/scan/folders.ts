@@ -7,8 +7,6 @@ import {
   type FileStat,
   newStatRows,
   putStat,
-  type StatRows,
-  sameRow,
   settle,
   sizeAt,
   statAt,
@@ -16,7 +14,9 @@ import {
   toRemember,
 } from "../../system/file-stats.ts";
 import { spread } from "../../system/threads.ts";
-import { type FolderContent, listJob, statJob } from "./scan-jobs.ts";
+import { type FolderContent, listJob } from "./scan-jobs.ts";
+import type { Sheet } from "./seen.ts";
+import { lookAt, statAll } from "./stats.ts";
 
 /** How the names in a working tree differ from those in its table. */
 export type Layout = {
@@ -47,21 +47,10 @@ const LISTS = { file: "files", folder: "folders", refused: "foreign" } as const;
 const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
 
 /** Each folder and then each rule file, with its stat data when it was read. */
-type Watch = { paths: GitPath[]; folderCount: number; list: PathList; stats: StatRows };
+type Watch = { paths: GitPath[]; folderCount: number; sheet: Sheet };
 
-const LSTAT_US = 2.5;
 /** A longer list would stall the event loop while it is written out for git. */
 const NAMES_A_QUESTION = 8192;
-
-export async function statAll(
-  root: string,
-  list: PathList,
-  signal?: AbortSignal,
-  rows = newStatRows(list.count),
-): Promise<StatRows> {
-  await spread(statJob, { root, list, rows }, { count: list.count, microseconds: LSTAT_US, signal });
-  return rows;
-}
 
 /** Remembers what each folder of a working tree holds, and lists again only those that changed. */
 export class Folders {
@@ -80,9 +69,9 @@ export class Folders {
     const stale = new Map<GitPath, Listing | undefined>();
     if (this.#known) {
       const { watch, layout } = this.#known;
-      const now = await statAll(walk.root, watch.list, walk.signal);
+      const { slots } = await lookAt(walk.root, watch.sheet, walk.signal);
       for (let row = 0; row < watch.paths.length; row++) {
-        if (sameRow(now, row, watch.stats, row)) continue;
+        if (slots[row] === 0) continue;
         if (row >= watch.folderCount) return undefined;
         stale.set(watch.paths[row], this.#listings.get(watch.paths[row]));
         this.#listings.delete(watch.paths[row]);
@@ -172,5 +161,5 @@ function watchOf(listings: Map<GitPath, Listing>): Watch {
   let row = 0;
   for (const { stat } of listings.values()) putStat(stats, row++, stat);
   for (const [, stat] of rules) putStat(stats, row++, stat);
-  return { paths, folderCount: listings.size, list: packPaths(paths), stats };
+  return { paths, folderCount: listings.size, sheet: { list: packPaths(paths), stats } };
 }

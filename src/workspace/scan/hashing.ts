@@ -40,8 +40,11 @@ async function hashFiles(
   const filterOptions = { absentRules: memory.absentRules, signal };
   const regular = store ? files.filter(({ stat }) => isFile(stat.mode)).map(({ path }) => path) : [];
   try {
-    const converted = await findConverted(repo, regular, filterOptions);
+    const unasked = regular.filter((path) => !memory.plain.has(path));
+    const converted = await findConverted(repo, unasked, filterOptions);
     const plain = new Set(regular.filter((path) => !converted.has(path)));
+    // With this setting the rules come from a commit, and no file shows that they changed.
+    if (!repo.config.has("attr.tree")) memory.plain = memory.plain.union(plain);
     const forGit = files
       .filter(({ path }) => !plain.has(path))
       // Git would take a file that replaced a submodule for that submodule.

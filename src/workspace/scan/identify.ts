@@ -1,13 +1,15 @@
 // Turns a reading into object ids, hashing only what changed.
-import { entryAt, type TableRow } from "../../git/entry-table.ts";
+import type { TableRow } from "../../git/entry-table.ts";
 import type { GitPath } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import { type Change, type Entry, isSubmodule, sameEntry, type TreeId } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { type Effort, paced } from "../../system/effort.ts";
-import { putStat, toRemember } from "../../system/file-stats.ts";
+import { copyOfRows, putStat, toRemember } from "../../system/file-stats.ts";
 import { entriesOf, FilesMoved } from "./hashing.ts";
-import type { Indexed, Reading } from "./scan.ts";
+import { stagedChanges } from "./indexed.ts";
+import type { Reading } from "./scan.ts";
+import { seenAt } from "./seen.ts";
 import { findSuspects } from "./suspects.ts";
 
 /** A path that is about to differ from the reference, and the mode it would have unless it is deleted. */
@@ -30,15 +32,6 @@ export type Identified = {
   edits: Map<GitPath, TableRow | undefined>;
   withheld: ReadonlySet<GitPath>;
 };
-
-/** What the index holds for each path where it differs from the reference. */
-export function stagedChanges({ table, staged }: Indexed): Change[] {
-  const paths = new PathReader(table);
-  return [...staged].map(([path, before]) => {
-    const row = paths.find(path);
-    return { path, before, after: row < 0 ? undefined : entryAt(table, row) };
-  });
-}
 
 const ATTEMPTS = 4;
 
@@ -73,7 +66,7 @@ export async function withTree<Found extends Identified>(
 
 async function identify(reading: Reading, options: IdentifyOptions): Promise<Identified> {
   const { memory } = reading;
-  const { suspects, readAt } = await findSuspects(reading, options.exact ?? false, options);
+  const { suspects, unchanged, readAt } = await findSuspects(reading, options.exact ?? false, options);
 
   const changes = new Map(stagedChanges(memory).map((change) => [change.path, change]));
   const modes = new Map([...changes].map(([path, { after }]) => [path, after?.mode]));
@@ -96,15 +89,25 @@ async function identify(reading: Reading, options: IdentifyOptions): Promise<Ide
     const [entry, change] = [entries.get(path), changes.get(path)];
     if (change) change.after = entry;
     const row = entry && { entry, stat: toRemember(stat, readAt) };
-    if (row && sameEntry(entry, previous)) return putStat(memory.table.stats, tracked.find(path), row.stat);
+    if (row && sameEntry(entry, previous)) return void unchanged.push(tracked.find(path));
     edits.set(path, row);
     if (row && !isSubmodule(entry)) hashed.set(path, row);
   });
   memory.hashed = hashed;
+  memory.plain = memory.plain.intersection(hashed);
+  if (!options.exact) await rememberUnchanged(reading, unchanged, readAt);
   return {
     reading,
     changes: [...changes.values()].filter(({ before, after }) => !sameEntry(before, after)),
     edits,
     withheld,
   };
+}
+
+/** Readings and other tables share the stat data that a table has, so new data goes into a copy. */
+async function rememberUnchanged({ memory, tracked }: Reading, rows: number[], readAt: number): Promise<void> {
+  if (rows.length === 0) return;
+  const stats = copyOfRows(memory.table.stats);
+  await paced(rows, (row) => putStat(stats, row, toRemember(seenAt(tracked, row), readAt)));
+  memory.table = { ...memory.table, stats };
 }

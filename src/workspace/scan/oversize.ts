@@ -22,7 +22,7 @@ export async function findOversize({ layout, untrackedStats, memory }: Reading):
   if (withinLimits()) return oversize.sort((a, b) => b.bytes - a.bytes);
 
   // Each file counts towards the outermost folder around it that holds nothing tracked.
-  const holdsNothingTracked = (path: GitPath): boolean => new Set(tracked.below(path)).size === 1;
+  const holdsNothingTracked = (path: GitPath): boolean => !tracked.hasBelow(path);
   const counted = new Set(oversize.map(({ path }) => path));
   const groups: Bulk[] = [];
   await paced(Array(untracked.count).keys(), (row) => {

@@ -1,29 +1,34 @@
 // The parts of a scan that touch every file. They run on worker threads, or directly when the tree is small.
-import { createHash, hash } from "node:crypto";
-import { type Dirent, openSync, readdirSync, readlinkSync, readSync } from "node:fs";
-import { type EntryTable, idAt } from "../../git/entry-table.ts";
+import { type Dirent, readdirSync } from "node:fs";
+import type { EntryTable } from "../../git/entry-table.ts";
 import { type GitPath, gitRefuses, onDisk, TOP, toGitPath, toText, within } from "../../git/git-path.ts";
-import { MODE, type ObjectFormat } from "../../git/objects.ts";
+import { MODE } from "../../git/objects.ts";
 import { type PathList, PathReader } from "../../git/path-list.ts";
-import { READ_ONLY_THAT_FILE, withFile } from "../../system/descriptors.ts";
-import {
-  exists,
-  isFile,
-  isGone,
-  isLink,
-  modeAt,
-  putStat,
-  type StatRows,
-  sizeAt,
-  statOf,
-} from "../../system/file-stats.ts";
+import { exists, isFile, isGone, isRow, putStat, type StatRows, statOf } from "../../system/file-stats.ts";
+import type { Sheet } from "./seen.ts";
 
 export function statPaths(input: { root: string; list: PathList; rows: StatRows }, from: number, to: number): void {
-  const paths = new PathReader(input.list);
-  for (let row = from; row < to; row++) putStat(input.rows, row, statOf(onDisk(input.root, paths.at(row))));
+  const pathAt = new PathReader(input.list).onDisk(input.root, from, to);
+  for (let row = from; row < to; row++) putStat(input.rows, row, statOf(pathAt(row)));
 }
 
 export const statJob = { module: import.meta.url, run: statPaths };
+
+/** `stats` has a row for each of `rows`. */
+type Unlike = { rows: number[]; stats: number[]; absent: number[] };
+
+export function findUnlike({ root, list, stats }: Sheet & { root: string }, from: number, to: number): Unlike {
+  const pathAt = new PathReader(list).onDisk(root, from, to);
+  const unlike: Unlike = { rows: [], stats: [], absent: [] };
+  for (let row = from; row < to; row++) {
+    const stat = statOf(pathAt(row));
+    if (stat.mode === 0) unlike.absent.push(row);
+    else if (!isRow(stats, row, stat)) putStat(unlike.stats, unlike.rows.push(row) - 1, stat);
+  }
+  return unlike;
+}
+
+export const unlikeJob = { module: import.meta.url, run: findUnlike };
 
 /** How one folder differs from what the table says is in it. */
 export type FolderContent = {
@@ -39,7 +44,9 @@ export type FolderContent = {
 
 type ListInput = { root: string; folders: PathList; table: EntryTable; composeNames: boolean };
 
-export const isRuleFile = (name: string): boolean => name === ".gitignore" || name === ".gitattributes";
+/** In any letter case, since git finds the file on a disk that ignores case. */
+const RULE_FILE = /^\.git(ignore|attributes)$/i;
+export const isRuleFile = (name: string): boolean => RULE_FILE.test(name);
 
 export function listFolders(input: ListInput, from: number, to: number): FolderContent[] {
   const [folders, tracked] = [new PathReader(input.folders), new PathReader(input.table)];
@@ -62,7 +69,7 @@ function listFolder({ root, table, composeNames }: ListInput, tracked: PathReade
   }
   if (untracked && found.has(".git") && isRepository(root, folder)) return { ...content, foreign: true };
   if (folder === TOP) found.delete(".git");
-  for (const name of [".gitattributes", ".gitignore"]) if (found.has(name)) content.rules.push(within(folder, name));
+  for (const name of found.keys()) if (name[0] === "." && isRuleFile(name)) content.rules.push(within(folder, name));
 
   const nameStart = folder === TOP ? 0 : folder.length + 1;
   for (let row = first, next = first; row < end; row = next) {
@@ -98,51 +105,4 @@ function readFolder(path: string | Buffer, composeNames: boolean): Map<string, D
 
 function isRepository(root: string, folder: GitPath): boolean {
   return isFile(statOf(onDisk(root, within(folder, ".git"))).mode) || exists(onDisk(root, within(folder, ".git/HEAD")));
-}
-
-type CompareInput = { root: string; table: EntryTable; stats: StatRows; rows: Uint32Array };
-
-/** Of these rows, those whose bytes on disk are not exactly the row's blob. */
-export function compareFiles({ root, table, stats, rows }: CompareInput, from: number, to: number): number[] {
-  const paths = new PathReader(table);
-  const differing: number[] = [];
-  for (const row of rows.subarray(from, to)) {
-    const path = onDisk(root, paths.at(row));
-    const id = isLink(modeAt(stats, row))
-      ? hashLink(path, table.format)
-      : hashFile(path, sizeAt(stats, row), table.format);
-    if (!id?.equals(idAt(table, row))) differing.push(row);
-  }
-  return differing;
-}
-
-export const compareJob = { module: import.meta.url, run: compareFiles };
-
-const HEADER_ROOM = 32;
-const CHUNK_BYTES = 256 * 1024;
-const buffer = Buffer.allocUnsafeSlow(HEADER_ROOM + CHUNK_BYTES);
-
-function hashLink(path: string | Buffer, format: ObjectFormat): Buffer {
-  const target = readlinkSync(path, "buffer");
-  return createHash(format).update(`blob ${target.length}\0`).update(target).digest();
-}
-
-/** `undefined` if the file does not have that size any more. */
-function hashFile(path: string | Buffer, size: number, format: ObjectFormat): Buffer | undefined {
-  const header = `blob ${size}\0`;
-  const start = HEADER_ROOM - header.length;
-  buffer.write(header, start, "latin1");
-  return withFile(openSync(path, READ_ONLY_THAT_FILE), (fd) => {
-    let read = readSync(fd, buffer, HEADER_ROOM, CHUNK_BYTES, null);
-    const beginning = buffer.subarray(start, HEADER_ROOM + read);
-    if (read === size && read < CHUNK_BYTES) return hash(format, beginning, "buffer");
-    const digest = createHash(format).update(beginning);
-    let total = read;
-    while (read > 0 && total <= size) {
-      read = readSync(fd, buffer, 0, CHUNK_BYTES, null);
-      digest.update(buffer.subarray(0, read));
-      total += read;
-    }
-    return total === size ? digest.digest() : undefined;
-  });
 }

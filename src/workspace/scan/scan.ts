@@ -1,19 +1,19 @@
 // One scan serves the snapshot, the watch on the checkout, the capture and the proof. It reads no file's content.
 import { join } from "node:path";
 import PQueue from "p-queue";
-import { withIgnoreRules } from "../../git/check-ignore.ts";
+import { type IgnoreRules, withIgnoreRules } from "../../git/check-ignore.ts";
 import { isOn, userRuleFiles } from "../../git/config.ts";
-import { diffIndex } from "../../git/diff.ts";
-import { type EntryTable, entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
-import { type GitPath, isUnder, nameOf, upwardsFrom } from "../../git/git-path.ts";
-import { type AbsentRules, indexPath, readIndex, withRulesIndex } from "../../git/index-file.ts";
-import { type CommitId, EMPTY_TREE, type Entry } from "../../git/objects.ts";
-import { PathReader } from "../../git/path-list.ts";
+import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
+import { type AbsentRules, indexPath, withRulesIndex } from "../../git/index-file.ts";
+import type { WrittenIndex } from "../../git/index-writer.ts";
+import type { CommitId, Entry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded } from "../../system/effort.ts";
-import { type FileStat, ROW, rowCount, type StatRows, sameStat, stampOf, statOf } from "../../system/file-stats.ts";
-import { Folders, type Layout, statAll } from "./folders.ts";
-import { isRuleFile } from "./scan-jobs.ts";
+import { type FileStat, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
+import { Folders, type Layout } from "./folders.ts";
+import { absentRulesOf, type Indexed, readIndexed } from "./indexed.ts";
+import { NOTHING_SLOT, type Seen } from "./seen.ts";
+import { lookAt, statAll } from "./stats.ts";
 
 export type Target = {
   repo: Repo;
@@ -25,53 +25,24 @@ export type Target = {
   keepsReference?: boolean;
 };
 
-/** What git's index says. */
-export type Indexed = {
-  table: EntryTable;
-  /** The paths where the index differs from the reference, with the reference's entry. */
-  staged: ReadonlyMap<GitPath, Entry | undefined>;
-};
-
 /** What is remembered of a working tree for as long as its index, its settings and its rules stay the same. */
 export type Memory = Indexed & {
   absentRules: AbsentRules;
   folders: Folders;
-  /** The stat data of the last reading. */
-  seen?: StatRows;
   /** Files that differ from the index, as they were last hashed. */
   hashed: Map<GitPath, { stat: FileStat; entry: Entry }>;
+  /** Those of them to which no filter and no line-ending rule applies. */
+  plain: ReadonlySet<GitPath>;
 };
 
 export type Reading = Target & {
   memory: Memory;
   layout: Layout;
-  /** One row for each of the table, and of `layout.untracked`. */
-  trackedStats: StatRows;
+  /** The files of the table. */
+  tracked: Seen;
+  /** One row for each of `layout.untracked`. */
   untrackedStats: StatRows;
 };
-
-export async function readIndexed({ repo, reference }: Target, signal?: AbortSignal): Promise<Indexed> {
-  for (;;) {
-    const before = statOf(indexPath(repo));
-    const [table, changes] = await allEnded([
-      readIndex(repo),
-      diffIndex(repo, reference ?? EMPTY_TREE[repo.format], signal),
-    ]);
-    // Both must have read the same index, and an editor's `git status` may replace it at any moment.
-    if (!sameStat(before, statOf(indexPath(repo)))) continue;
-    return { table, staged: new Map(changes.map(({ path, before }) => [path, before])) };
-  }
-}
-
-function absentRulesOf(table: EntryTable): AbsentRules {
-  const paths = new PathReader(table);
-  const rules = new Map<GitPath, Entry>();
-  for (let row = 0; row < table.count; row++) {
-    if (table.flags[row] & SKIP_WORKTREE && isRuleFile(nameOf(paths.at(row))))
-      rules.set(paths.at(row), entryAt(table, row));
-  }
-  return rules;
-}
 
 /** All that a memory rests on, apart from what lies in the working tree. */
 function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
@@ -88,43 +59,73 @@ export type ReadOptions = { signal?: AbortSignal; since?: number };
 
 export class Scan {
   readonly #turns = new PQueue({ concurrency: 1 });
-  #last: { premises: string; began: number; reading: Reading } | undefined;
+  #known: { premises: string; memory: Memory; last?: { began: number; reading: Reading } } | undefined;
+  #written: WrittenIndex | undefined;
 
   read(target: Target, { signal, since = performance.now() }: ReadOptions = {}): Promise<Reading> {
     return this.#turns.add(async () => {
       const [premises, began] = [premisesOf(target), performance.now()];
-      const last = this.#last?.premises === premises ? this.#last : undefined;
-      if (last && last.began >= since) return last.reading;
+      const known = this.#known?.premises === premises ? this.#known : undefined;
+      if (known?.last && known.last.began >= since) return known.last.reading;
       // A scan that fails halfway leaves nothing to trust.
-      this.#last = undefined;
-      let reading = last && (await look(target, last.reading.memory, signal));
-      while (!reading) reading = await look(target, await learn(target, signal), signal);
-      this.#last = { premises, began, reading };
+      this.#known = undefined;
+      let reading = known && (await look(target, known.memory, signal));
+      while (!reading) reading = await look(target, await this.#learn(target, signal), signal);
+      this.#known = { premises, memory: reading.memory, last: { began, reading } };
       return reading;
     });
   }
+
+  /** For a new worktree: takes the index as it was written, and lists the folders ahead of the first reading. */
+  prepare(target: Target, written: WrittenIndex): Promise<void> {
+    this.#written = written;
+    return this.#turns.add(async () => {
+      const premises = premisesOf(target);
+      const memory = await this.#learn(target);
+      const root = target.repo.top;
+      await withRules(target, memory, undefined, (areIgnored) => memory.folders.read({ root, areIgnored }));
+      this.#known = { premises, memory };
+    });
+  }
+
+  /** A scan that rests on no stat data. It shares the written table only while the index has the very same bytes. */
+  anew(): Scan {
+    const scan = new Scan();
+    scan.#written = this.#written;
+    return scan;
+  }
+
+  async #learn({ repo, reference }: Target, signal?: AbortSignal): Promise<Memory> {
+    const indexed = await readIndexed(repo, reference, { signal, written: this.#written });
+    const { table } = indexed;
+    if (table !== this.#written?.table) this.#written = undefined;
+    const composeNames = process.platform === "darwin" && isOn(repo.config, "core.precomposeunicode");
+    const folders = new Folders(table, composeNames);
+    return { ...indexed, absentRules: absentRulesOf(table), folders, hashed: new Map(), plain: new Set() };
+  }
 }
 
-async function learn(target: Target, signal?: AbortSignal): Promise<Memory> {
-  const indexed = await readIndexed(target, signal);
-  const composeNames = process.platform === "darwin" && isOn(target.repo.config, "core.precomposeunicode");
-  const folders = new Folders(indexed.table, composeNames);
-  return { ...indexed, absentRules: absentRulesOf(indexed.table), folders, hashed: new Map() };
-}
-
-function look(target: Target, memory: Memory, signal?: AbortSignal): Promise<Reading | undefined> {
-  const { repo, alsoIgnored = new Set() } = target;
-  const ofReference = target.keepsReference ? [...memory.staged].filter(([, before]) => before) : [];
+function withRules<T>(
+  { repo, keepsReference, alsoIgnored = new Set() }: Target,
+  memory: Memory,
+  signal: AbortSignal | undefined,
+  work: (areIgnored: IgnoreRules) => Promise<T>,
+): Promise<T> {
+  const ofReference = keepsReference ? [...memory.staged].filter(([, before]) => before) : [];
   const neverIgnored = new Set(ofReference.flatMap(([path]) => [...upwardsFrom(path)]));
   return withRulesIndex(repo, memory.absentRules, (index) =>
     withIgnoreRules(repo, { index, signal }, (gitIgnores) =>
-      lookWith(target, memory, signal, async (paths) =>
+      work(async (paths) =>
         (await gitIgnores(paths)).map(
           (ignored, n) => (ignored && !neverIgnored.has(paths[n])) || isUnder(paths[n], alsoIgnored),
         ),
       ),
     ),
   );
+}
+
+function look(target: Target, memory: Memory, signal?: AbortSignal): Promise<Reading | undefined> {
+  return withRules(target, memory, signal, (areIgnored) => lookWith(target, memory, signal, areIgnored));
 }
 
 /** The same working tree in its new place, without asking git: a new name counts as untracked. */
@@ -139,34 +140,22 @@ async function lookWith(
   target: Target,
   memory: Memory,
   signal: AbortSignal | undefined,
-  areIgnored: (paths: GitPath[]) => Promise<boolean[]>,
+  areIgnored: IgnoreRules,
 ): Promise<Reading | undefined> {
   const root = target.repo.top;
+  const { table } = memory;
   const listUntracked = async (): Promise<Pick<Reading, "layout" | "untrackedStats"> | undefined> => {
     const layout = await memory.folders.read({ root, areIgnored, signal });
     return layout && { layout, untrackedStats: await statAll(root, layout.untracked, signal) };
   };
-  const [listed, rows] = await allEnded([
+  const [listed, tracked] = await allEnded([
     listUntracked(),
-    statAll(root, memory.table, signal, takeSpare(memory.table.count)),
+    lookAt(root, { list: table, stats: table.stats }, signal),
   ]);
   if (!listed) return undefined;
   // `lstat` finds a file through a folder that became a link, or under another letter case.
-  for (const [from, to] of listed.layout.gone) rows.fill(0, from * ROW, to * ROW);
-  // The garbage collector does not count shared memory, and would let these megabytes pile up.
-  if (memory.seen && bytesIn(rows).equals(bytesIn(memory.seen))) spare = rows;
-  else memory.seen = rows;
-  return { ...target, ...listed, memory, trackedStats: memory.seen };
-}
-
-let spare: StatRows | undefined;
-
-const bytesIn = (rows: StatRows): Buffer => Buffer.from(rows.buffer, rows.byteOffset, rows.byteLength);
-
-function takeSpare(count: number): StatRows | undefined {
-  const rows = spare && rowCount(spare) >= count ? spare.subarray(0, count * ROW) : undefined;
-  spare = undefined;
-  return rows;
+  for (const [from, to] of listed.layout.gone) tracked.slots.fill(NOTHING_SLOT, from, to);
+  return { ...target, ...listed, memory, tracked };
 }
 
 const KEPT_SCANS = 10;
@@ -187,5 +176,4 @@ export function forgetScan(top: string): void {
 
 export function forgetScans(): void {
   scans.clear();
-  spare = undefined;
 }

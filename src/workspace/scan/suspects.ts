@@ -13,20 +13,16 @@ import {
   isFile,
   isFolder,
   isLink,
-  modeAt,
-  putStat,
   rowCount,
   type StatRows,
-  sameRow,
   sameStat,
   settle,
-  sizeAt,
   statAt,
-  toRemember,
 } from "../../system/file-stats.ts";
 import { spread } from "../../system/threads.ts";
+import { compareJob } from "./compare-jobs.ts";
 import type { Reading } from "./scan.ts";
-import { compareJob } from "./scan-jobs.ts";
+import { seenAt, seenMode, seenSize } from "./seen.ts";
 
 /** A path that may differ from the index. `mode` is the one git would record, or `undefined` if nothing is there. */
 export type Suspect = { path: GitPath; stat: FileStat; mode: number | undefined; previous: Entry | undefined };
@@ -39,58 +35,66 @@ function gitMode(repo: Repo, onDiskMode: number, previousMode: number | undefine
   return (repo.keepsModes ? onDiskMode & 0o100 : previousMode === MODE.executable) ? MODE.executable : MODE.file;
 }
 
-function newestChange(rows: StatRows): number {
-  let newest = 0;
-  for (let row = 0; row < rowCount(rows); row++) newest = Math.max(newest, ctimeAt(rows, row));
-  return newest;
-}
+type Findings = { suspects: Suspect[]; unchanged: number[]; readAt: number };
 
-/** With `exact`, no stat data is trusted: every file is read. `readAt` is a time before any of them was. */
-export async function findSuspects(
-  reading: Reading,
-  exact: boolean,
-  effort: Effort,
-): Promise<{ suspects: Suspect[]; readAt: number }> {
-  const { repo, memory, layout, trackedStats: stats, untrackedStats } = reading;
+/**
+ * With `exact`, no stat data is trusted: every file is read. `unchanged` are the rows that hold their blob despite new
+ * stat data, and `readAt` is a time before any file was read.
+ */
+export async function findSuspects(reading: Reading, exact: boolean, effort: Effort): Promise<Findings> {
+  const { repo, memory, layout, tracked: seen, untrackedStats } = reading;
   const { table, hashed } = memory;
   const tracked = new PathReader(table);
-  const readAt = await settle(Math.max(newestChange(stats), newestChange(untrackedStats)));
+  const readAt = await settle(
+    Math.max(...[seen.others, untrackedStats, ...(exact ? [seen.stats] : [])].map(newestChange)),
+  );
 
   const differing: number[] = [];
   const doubtful: number[] = [];
   for (let row = 0; row < table.count; row++) {
-    const mode = gitMode(repo, modeAt(stats, row), table.modes[row]);
+    if (seen.slots[row] === 0 && !exact) continue;
+    const mode = gitMode(repo, seenMode(seen, row), table.modes[row]);
     if (mode !== table.modes[row]) {
-      const outsideSparseCheckout = modeAt(stats, row) === 0 && table.flags[row] & SKIP_WORKTREE && repo.sparse;
+      const outsideSparseCheckout = seenMode(seen, row) === 0 && table.flags[row] & SKIP_WORKTREE && repo.sparse;
       if (!outsideSparseCheckout) differing.push(row);
     } else if (mode === MODE.submodule) {
       if (readdirSync(onDisk(repo.top, tracked.at(row))).length > 0) differing.push(row);
-    } else if (exact || !sameRow(stats, row, table.stats, row)) {
-      const indexedSize = sizeAt(table.stats, row);
-      const resized = indexedSize > 0 && indexedSize !== sizeAt(stats, row) % 2 ** 32;
+    } else if (seen.slots[row] === 0) doubtful.push(row);
+    else {
+      const [stat, indexed] = [seenAt(seen, row), statAt(table.stats, row)];
+      if (!exact && sameStat(stat, indexed)) continue;
+      const resized = indexed.size > 0 && indexed.size !== stat.size % 2 ** 32;
       const known = hashed.size > 0 ? hashed.get(tracked.at(row)) : undefined;
-      (resized || (known && sameStat(known.stat, statAt(stats, row))) ? differing : doubtful).push(row);
+      (resized || (known && sameStat(known.stat, stat)) ? differing : doubtful).push(row);
     }
   }
 
   const rows = sharedWords(doubtful.length);
   rows.set(doubtful);
-  const microseconds = (n: number): number => 8 + sizeAt(stats, rows[n]) / 1000;
+  const microseconds = (n: number): number => 8 + seenSize(seen, rows[n]) / 1000;
   const plan = { ...effort, count: rows.length, microseconds, step: "reading" } as const;
-  const unlike = new Set((await spread(compareJob, { root: repo.top, table, stats, rows }, plan)).flat());
-  for (const row of doubtful) {
-    if (unlike.has(row)) differing.push(row);
-    else if (!exact) putStat(table.stats, row, toRemember(statAt(stats, row), readAt));
-  }
+  const unlike = new Set((await spread(compareJob, { root: repo.top, table, seen, rows }, plan)).flat());
+  const unchanged = doubtful.filter((row) => seen.slots[row] !== 0 && !unlike.has(row));
 
   const suspects: Suspect[] = [];
   const suspect = (path: GitPath, stat: FileStat, previous: Entry | undefined): void => {
     suspects.push({ path, stat, previous, mode: gitMode(repo, stat.mode, previous?.mode) });
   };
-  await paced(differing, (row) => suspect(tracked.at(row), statAt(stats, row), entryAt(table, row)), effort.signal);
+  await paced(
+    [...differing, ...unlike],
+    (row) => suspect(tracked.at(row), seenAt(seen, row), entryAt(table, row)),
+    effort.signal,
+  );
   const untracked = new PathReader(layout.untracked);
   await paced(Array(untracked.count).keys(), (row) =>
     suspect(untracked.at(row), statAt(untrackedStats, row), undefined),
   );
-  return { suspects, readAt };
+  return { suspects, unchanged, readAt };
+}
+
+function newestChange(rows: StatRows): number {
+  let newest = 0;
+  // An untrusted row has no time, and `Math.max` would pass that on.
+  for (let row = 0; row < rowCount(rows); row++) if (ctimeAt(rows, row) > newest) newest = ctimeAt(rows, row);
+  return newest;
 }

@@ -5,8 +5,8 @@ import { type GitPath, isUnder, nameOf, onDisk, toText, upwardsFrom, within } fr
 import { PathReader, packPaths } from "../../git/path-list.ts";
 import { paced } from "../../system/effort.ts";
 import { exists, isFolder, statAt, statOf } from "../../system/file-stats.ts";
-import { statAll } from "../scan/folders.ts";
 import type { Reading } from "../scan/scan.ts";
+import { statAll } from "../scan/stats.ts";
 import type { Included } from "../worktree-record.ts";
 import { walk } from "./copier.ts";
 
@@ -22,7 +22,7 @@ export async function ignoredWork({ repo, layout, memory }: Reading, included: I
   const isRebuildable = (path: GitPath): boolean => {
     if (!verdicts.has(path)) {
       const marked = (mark: string): boolean => exists(onDisk(root, within(path, mark)));
-      const untracked = new Set(tracked.below(path)).size === 1;
+      const untracked = !tracked.hasBelow(path);
       verdicts.set(
         path,
         untracked && isFolderAt(path) && (REBUILDABLE_NAMES.has(nameOf(path)) || REBUILDABLE_MARKS.some(marked)),

@@ -16,7 +16,7 @@ import {
 import { packPaths } from "../../git/path-list.ts";
 import { type Effort, paced } from "../../system/effort.ts";
 import { exists, isFolder, isLink, modeAt, statOf, TICK_MS } from "../../system/file-stats.ts";
-import { statAll } from "../scan/folders.ts";
+import { statAll } from "../scan/stats.ts";
 import { type Included, NOTHING_INCLUDED } from "../worktree-record.ts";
 import { copyAll, walk } from "./copier.ts";
 

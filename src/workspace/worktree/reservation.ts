@@ -1,20 +1,21 @@
 import { realpath, rm, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import { CrewError } from "../../contract/errors.ts";
-import { type EntryTable, editTable } from "../../git/entry-table.ts";
 import type { CommitId } from "../../git/objects.ts";
-import { openStore } from "../../git/open-store.ts";
 import { deleteRefs, listRefs } from "../../git/refs.ts";
 import { openRepo, type Repo } from "../../git/repo.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
-import { exists, rowCount, sizeAt } from "../../system/file-stats.ts";
+import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "../places.ts";
 import { forgetScan, type Reading } from "../scan/scan.ts";
+import { seenSize } from "../scan/seen.ts";
 import { mebibytes, type Snapshot, takeSnapshot } from "../snapshot.ts";
+import { sheetsOf } from "../source-changes.ts";
 import { NOTHING_INCLUDED, readRecord, writeRecord } from "../worktree-record.ts";
+import { type Blueprint, blueprintOf } from "./blueprint.ts";
 import { eraseRegistration, realWorktreePath } from "./registration.ts";
 import { deleteFolder } from "./trash.ts";
 
@@ -24,8 +25,7 @@ type WorktreeRequest = { place: Place; includes: string[] };
 export type Base = {
   commit: CommitId;
   snapshot: Snapshot;
-  /** The snapshot's entries, each with the stat data of the checkout's file that holds it. */
-  table: EntryTable;
+  blueprint: Blueprint;
   requests: WorktreeRequest[];
 };
 
@@ -37,7 +37,6 @@ export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effo
   try {
     await hideRecordsFrom(repo, places[0]);
     const snapshot = await takeSnapshot(repo, { ...effort, admit: (reading) => requireRoom(reading, places) });
-    const store = await openStore(repo);
     const reserve = async (place: Place): Promise<void> => {
       await writeRecord(place, {
         version: 1,
@@ -52,15 +51,12 @@ export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effo
         results: [],
       });
       reached("reservation:recorded");
-      await store.createRef(baseRef(place), snapshot.commit, { replace: true });
+      await snapshot.store.createRef(baseRef(place), snapshot.commit, { replace: true });
       reached("reservation:held");
     };
-    const [table] = await allEnded([
-      editTable(snapshot.reading.memory.table, snapshot.edits),
-      allEnded(places.map(reserve)),
-    ]);
+    const [blueprint] = await allEnded([blueprintOf(snapshot), allEnded(places.map(reserve))]);
     effort.signal?.throwIfAborted();
-    return { commit: snapshot.commit, snapshot, table, requests };
+    return { commit: snapshot.commit, snapshot, blueprint, requests };
   } catch (error) {
     await Promise.allSettled(places.map(releaseReservation));
     throw asWorkspaceError(error, `Could not take a snapshot of ${repo.top}`, effort.signal);
@@ -83,12 +79,12 @@ async function hideRecordsFrom(repo: Repo, place: Place): Promise<void> {
   }
 }
 
-async function requireRoom({ trackedStats, untrackedStats }: Reading, places: Place[]): Promise<void> {
+async function requireRoom(reading: Reading, places: Place[]): Promise<void> {
   await makePrivateFolder(places[0].folder);
   const { bavail, bsize, blocks } = await statfs(places[0].folder);
   let bytes = 0;
-  for (const rows of [trackedStats, untrackedStats]) {
-    for (let row = 0; row < rowCount(rows); row++) bytes += Math.ceil(sizeAt(rows, row) / 4096) * 4096;
+  for (const seen of sheetsOf(reading)) {
+    for (let row = 0; row < seen.list.count; row++) bytes += Math.ceil(seenSize(seen, row) / 4096) * 4096;
   }
   // Some virtual file systems give no size at all.
   if (blocks === 0 || bytes * places.length <= bavail * bsize) return;

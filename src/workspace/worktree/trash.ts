@@ -3,7 +3,7 @@ import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
 import { processWide } from "../../system/process-wide.ts";
 import { spread } from "../../system/threads.ts";
-import { statAll } from "../scan/folders.ts";
+import { statAll } from "../scan/stats.ts";
 import { deleteJob, emptyJob } from "./copy-jobs.ts";
 
 const deleting = processWide("deleting", () => new Map<string, Promise<void>>());

@@ -8,11 +8,12 @@ import type { ObjectStore } from "../../git/object-store.ts";
 import { isSubmodule, MODE, type TreeId } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { runGit } from "../../git/run.ts";
-import { isFolder, modeAt } from "../../system/file-stats.ts";
+import { isFolder } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
 import { type Candidate, type Identified, type IdentifyOptions, readAndIdentify, withTree } from "../scan/identify.ts";
 import { findOversize } from "../scan/oversize.ts";
-import { type Reading, Scan, scanOf, type Target } from "../scan/scan.ts";
+import { type Reading, scanOf, type Target } from "../scan/scan.ts";
+import { seenMode } from "../scan/seen.ts";
 import type { Attached } from "./registration.ts";
 
 export type WorktreeReading = Identified & {
@@ -33,11 +34,12 @@ export async function readWorktree(
   options: Omit<IdentifyOptions, "withhold">,
 ): Promise<WorktreeReading> {
   const target = targetOf(attached);
+  const scan = scanOf(target.repo.top);
   let reading: Reading;
   let heldBack: GitPath[] = [];
   let repositories: GitPath[] = [];
   const read = async (): Promise<Reading> => {
-    reading = await (options.exact ? new Scan() : scanOf(target.repo.top)).read(target, options);
+    reading = await (options.exact ? scan.anew() : scan).read(target, options);
     return reading;
   };
   const withhold = async (candidates: Candidate[]): Promise<Set<GitPath>> => {
@@ -90,12 +92,12 @@ async function bareGitlinks({ repo }: Reading, candidates: Candidate[]): Promise
   return added.map(({ path }) => path).filter((path) => !declared.has(path));
 }
 
-function populatedSubmodules({ repo, memory, trackedStats }: Reading): GitPath[] {
+function populatedSubmodules({ repo, memory, tracked }: Reading): GitPath[] {
   const { table } = memory;
   const paths = new PathReader(table);
   const populated: GitPath[] = [];
   for (let row = 0; row < table.count; row++) {
-    if (table.modes[row] !== MODE.submodule || !isFolder(modeAt(trackedStats, row))) continue;
+    if (table.modes[row] !== MODE.submodule || !isFolder(seenMode(tracked, row))) continue;
     if (readdirSync(onDisk(repo.top, paths.at(row))).length > 0) populated.push(paths.at(row));
   }
   return populated;

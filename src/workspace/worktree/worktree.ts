@@ -1,16 +1,16 @@
 import { rmSync } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import { entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
+import { entryAt } from "../../git/entry-table.ts";
 import { checkOutEntries } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { indexPath, writeIndex } from "../../git/index-file.ts";
-import { newIndexStats } from "../../git/index-writer.ts";
-import { type Entry, MODE } from "../../git/objects.ts";
-import { PathReader, sharedBytes } from "../../git/path-list.ts";
+import { newIndexStats, type WrittenIndex } from "../../git/index-writer.ts";
+import type { Entry } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
-import { type Effort, paced } from "../../system/effort.ts";
-import { ABSENT, exists, FOLDER, modeAt, newStatRows, putStat, ROW } from "../../system/file-stats.ts";
+import { allEnded, type Effort, paced } from "../../system/effort.ts";
+import { exists } from "../../system/file-stats.ts";
 import { reached } from "../../system/steps.ts";
 import { recoverRefresh } from "../apply/refresh-journal.ts";
 import { asWorkspaceError } from "../failure.ts";
@@ -49,7 +49,7 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
     // git-crypt looks for its key in the worktree's own git directory, so the child's git would fail without this.
     const keys = join(checkout.gitDir, "git-crypt");
     if (exists(keys)) await symlink(keys, join(gitDir, "git-crypt"));
-    await fill(worktree, base, effort);
+    const index = await fill(worktree, base, effort);
 
     const patterns = base.requests.find((request) => request.place.folder === place.folder)?.includes ?? [];
     const copies = await copyIncludes(
@@ -70,7 +70,7 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
     const attached = { checkout, worktree, record };
     // While the child waits for its model, so that the capture finds the scan warm. The capture reports any failure.
     scanOf(worktree.top)
-      .read(targetOf(attached))
+      .prepare(targetOf(attached), index)
       .catch(() => {});
     return describe(attached);
   } catch (error) {
@@ -80,27 +80,16 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
 }
 
 /** Copies the checkout's files, which are already inflated and filtered, and writes an index that knows the copies. */
-async function fill(worktree: Repo, { snapshot, table }: Base, effort: Effort): Promise<void> {
-  const { repo: checkout, memory, trackedStats } = snapshot.reading;
-  const [paths, indexed] = [new PathReader(table), new PathReader(memory.table)];
-  const sources = newStatRows(table.count);
-  sources.set(table.stats.subarray(0, table.count * ROW));
-  const flags = sharedBytes(table.count);
-  const uncopied: number[] = [];
-  await paced(Array(table.count).keys(), (row) => {
-    if (table.flags[row] & SKIP_WORKTREE && modeAt(trackedStats, indexed.find(paths.at(row))) === 0) {
-      flags[row] = SKIP_WORKTREE;
-      putStat(sources, row, ABSENT);
-    } else if (table.modes[row] === MODE.submodule) putStat(sources, row, FOLDER);
-    else if (modeAt(sources, row) === 0) uncopied.push(row);
-  });
-
+async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: Effort): Promise<WrittenIndex> {
+  const { repo: checkout, memory } = snapshot.reading;
+  const { table, uncopied } = blueprint;
+  const paths = new PathReader(table);
   const copies = newIndexStats(table.count);
   const latestMs = Date.now() - BEFORE_THE_INDEX_MS;
-  const moved = await copyAll(
-    { source: checkout.top, target: worktree.top, list: table, stats: sources, latestMs, copies },
-    effort,
-  );
+  const [cacheTree, moved] = await allEnded([
+    blueprint.cacheTree(),
+    copyAll({ source: checkout.top, target: worktree.top, list: table, stats: table.stats, latestMs, copies }, effort),
+  ]);
   reached("worktree:copied");
 
   // Files that changed since the snapshot, or that were too new to tell, come from their blobs.
@@ -110,7 +99,7 @@ async function fill(worktree: Repo, { snapshot, table }: Base, effort: Effort): 
     fromBlobs.set(paths.at(row), entryAt(table, row));
   });
   await checkOutEntries(worktree, fromBlobs, { absentRules: memory.absentRules, signal: effort.signal });
-  await writeIndex({ file: indexPath(worktree), table: { ...table, flags }, stats: copies, tree: snapshot.tree });
+  return writeIndex({ file: indexPath(worktree), table, stats: copies, cacheTree });
 }
 
 function describe({ checkout, worktree, record }: Attached): ReadyWorktree {

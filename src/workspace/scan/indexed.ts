@@ -1,0 +1,57 @@
+// What git's index says of a working tree.
+import { diffIndex } from "../../git/diff.ts";
+import { type EntryTable, entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
+import { type GitPath, nameOf } from "../../git/git-path.ts";
+import { type AbsentRules, indexPath, readIndex } from "../../git/index-file.ts";
+import type { WrittenIndex } from "../../git/index-writer.ts";
+import { type Change, type CommitId, EMPTY_TREE, type Entry } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
+import { PathReader } from "../../git/path-list.ts";
+import type { Repo } from "../../git/repo.ts";
+import { allEnded } from "../../system/effort.ts";
+import { sameStat, statOf } from "../../system/file-stats.ts";
+import { isRuleFile } from "./scan-jobs.ts";
+
+export type Indexed = {
+  table: EntryTable;
+  /** The paths where the index differs from the reference, with the reference's entry. */
+  staged: ReadonlyMap<GitPath, Entry | undefined>;
+};
+
+export async function readIndexed(
+  repo: Repo,
+  reference: CommitId | undefined,
+  { signal, written }: { signal?: AbortSignal; written?: WrittenIndex } = {},
+): Promise<Indexed> {
+  for (;;) {
+    const before = statOf(indexPath(repo));
+    const [table, [tree]] = await allEnded([
+      readIndex(repo, { written }),
+      reference ? openStore(repo).then((store) => store.treesOf([reference])) : [],
+    ]);
+    const nothingStaged = tree !== undefined && table.tree === tree;
+    const changes = nothingStaged ? [] : await diffIndex(repo, reference ?? EMPTY_TREE[repo.format], signal);
+    // Both must have read the same index, and an editor's `git status` may replace it at any moment.
+    if (!sameStat(before, statOf(indexPath(repo)))) continue;
+    return { table, staged: new Map(changes.map(({ path, before }) => [path, before])) };
+  }
+}
+
+/** What the index holds for each path where it differs from the reference. */
+export function stagedChanges({ table, staged }: Indexed): Change[] {
+  const paths = new PathReader(table);
+  return [...staged].map(([path, before]) => {
+    const row = paths.find(path);
+    return { path, before, after: row < 0 ? undefined : entryAt(table, row) };
+  });
+}
+
+export function absentRulesOf(table: EntryTable): AbsentRules {
+  const paths = new PathReader(table);
+  const rules = new Map<GitPath, Entry>();
+  for (let row = 0; row < table.count; row++) {
+    if (table.flags[row] & SKIP_WORKTREE && isRuleFile(nameOf(paths.at(row))))
+      rules.set(paths.at(row), entryAt(table, row));
+  }
+  return rules;
+}

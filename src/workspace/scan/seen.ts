@@ -1,0 +1,30 @@
+// The stat data of many files. Nearly all are as expected, so a reading keeps only the rows that are not.
+import type { PathList } from "../../git/path-list.ts";
+import { type FileStat, modeAt, type StatRows, sizeAt, statAt } from "../../system/file-stats.ts";
+
+/** Paths, and stat data for each. */
+export type Sheet = { list: PathList; stats: StatRows };
+
+export type Seen = Sheet & {
+  /** For each row: 0 if the file is as the sheet has it, or else its row in `others`. */
+  slots: Uint32Array;
+  others: StatRows;
+};
+
+/** The row of `others` that stands for nothing on disk. */
+export const NOTHING_SLOT = 1;
+
+function reader<T>(read: (rows: StatRows, row: number) => T): (seen: Seen, row: number) => T {
+  return ({ stats, slots, others }, row) => (slots[row] ? read(others, slots[row]) : read(stats, row));
+}
+
+export const seenAt: (seen: Seen, row: number) => FileStat = reader(statAt);
+export const seenMode = reader(modeAt);
+export const seenSize = reader(sizeAt);
+
+/** For a sheet that was itself just read from the disk. */
+export const asSeen = (sheet: Sheet): Seen => ({
+  ...sheet,
+  slots: new Uint32Array(sheet.list.count),
+  others: sheet.stats,
+});
