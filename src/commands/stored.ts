@@ -23,7 +23,9 @@ export async function listStored(crew: Crew, whose: "own" | "others"): Promise<S
     return found.flatMap(({ place, hasRefs }) => storedOf({ address: addressOf(place), place, own: false }, hasRefs));
   }
   const places = crew.workers().map((name) => crew.placeOf(name));
-  const inRefs = places.length > 0 ? await addressesInRefs(crew.session.checkout) : new Set();
+  // Refs matter only where the folder is gone, and listing them takes a process.
+  const hasFolder = (place: Place): boolean => holdingsOf(place, false).some(({ kind }) => kind === "worktree");
+  const inRefs = places.every(hasFolder) ? new Set() : await addressesInRefs(crew.session.checkout);
   return places.flatMap((place) => storedOf({ address: place.name, place, own: true }, inRefs.has(addressOf(place))));
 }
 

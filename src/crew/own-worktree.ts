@@ -46,9 +46,10 @@ export class OwnWorktree implements Workplace {
     this.#refresh = refresh;
   }
 
-  async prepare(effort: Effort): Promise<Site> {
+  async prepare(effort: Effort, waited: boolean): Promise<Site> {
     const { place } = this.#child;
-    this.#watching = watchCheckout(place);
+    // A run that starts at once is watched from the scan that its snapshot just made.
+    this.#watching = watchCheckout(place, waited ? undefined : this.#base?.since);
     const isNew = this.#child.worktree === "none";
     const worktree = isNew ? await this.#create(effort) : await openWorktree(place);
     if (isNew || !this.#refresh) return { cwd: worktree.cwd, worktree, notes: [] };

@@ -128,16 +128,15 @@ export class Run {
 
   async #work(): Promise<void> {
     this.#services.turns.record({ kind: "join", child: this.#child.name, line: "unstarted" });
+    const waited = !this.#services.turns.holds(this.#child.name);
     await this.#awaitTurn();
     this.#startBudget();
     this.#enter("preparing");
-    const site = await this.#workplace.prepare({
-      signal: this.#stop.signal,
-      onProgress: (progress) => {
-        this.#progress = progress;
-        this.#changed();
-      },
-    });
+    const onProgress = (progress: Progress): void => {
+      this.#progress = progress;
+      this.#changed();
+    };
+    const site = await this.#workplace.prepare({ signal: this.#stop.signal, onProgress }, waited);
     this.#stop.signal.throwIfAborted();
     this.#enter("working");
     const session = await this.#open(site);

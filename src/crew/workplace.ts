@@ -20,7 +20,8 @@ export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash"> &
 
 /** Where one run works. Its steps are called in this order; `save` always is, after the session has closed. */
 export type Workplace = {
-  prepare(effort: Effort): Promise<Site>;
+  /** `waited`: the run had to wait in line since it was admitted. */
+  prepare(effort: Effort, waited: boolean): Promise<Site>;
   beforeWork?(shell: Shell): Promise<void>;
   /** Only after a completed run. Never rejects. */
   afterWork?(shell: Shell): Promise<void>;

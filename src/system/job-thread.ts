@@ -33,7 +33,7 @@ export class JobThread {
 
   /** Has the thread load a module ahead of need. The first real call reports any failure. */
   prepare(module: string): void {
-    if (!this.started) this.call(module, "", []).catch(() => {});
+    this.call(module, "", []).catch(() => {});
   }
 
   call(module: string, name: string, args: unknown[]): Promise<unknown> {

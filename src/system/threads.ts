@@ -34,6 +34,11 @@ export async function stopIdleThreads(): Promise<void> {
   await Promise.all(pool.threads.map((thread) => thread.stopIfIdle()));
 }
 
+/** Has the threads, if they are running, load these jobs ahead of need. */
+export function preload(jobs: { module: string }[]): void {
+  for (const thread of pool.threads) if (thread.started) for (const { module } of jobs) thread.prepare(module);
+}
+
 /** Runs a job over all items, on all cores if that pays. Gives the outputs of its parts, in order. */
 export async function spread<Input, Output>(job: Job<Input, Output>, input: Input, plan: Plan): Promise<Output[]> {
   const { count, microseconds, signal, step } = plan;
@@ -48,7 +53,7 @@ export async function spread<Input, Output>(job: Job<Input, Output>, input: Inpu
     return [job.run(input, 0, count)];
   }
 
-  for (const thread of pool.threads) thread.prepare(job.module);
+  for (const thread of pool.threads) if (!thread.started) thread.prepare(job.module);
   const parts = divide(count, costOf, Math.min(LONGEST_PART_US, Math.max(WORTH_SENDING_US, total / THREAD_COUNT / 12)));
   const outputs: Output[] = [];
   let next = 0;

@@ -3,7 +3,7 @@ import { listPaths, type Paths } from "../contract/paths.ts";
 import { type GitPath, toText } from "../git/git-path.ts";
 import { PathReader, packPaths } from "../git/path-list.ts";
 import { listRefs } from "../git/refs.ts";
-import { openRepo } from "../git/repo.ts";
+import { openRepo, type Repo } from "../git/repo.ts";
 import { stampOfRef } from "../git/repo-stamp.ts";
 import { allEnded, paced } from "../system/effort.ts";
 import { ABSENT, type FileStat, sameStat } from "../system/file-stats.ts";
@@ -60,31 +60,39 @@ async function collectUnlike(
 
 const STASH = "refs/stash";
 
-type Observation = { sheets: Seen[]; stashStamp: string; stash: string };
+let lastStash: { stamp: string; id: string } | undefined;
 
-async function observe(checkout: string, earlier?: Observation): Promise<Observation> {
-  const since = performance.now();
-  const repo = await openRepo(checkout);
-  const stashStamp = stampOfRef(repo, STASH);
-  const readStash = async (): Promise<string> => (await listRefs(repo, [STASH]))[0]?.id ?? "";
-  const [reading, stash] = await allEnded([
-    readCheckout(repo, { since }),
-    earlier?.stashStamp === stashStamp ? earlier.stash : readStash(),
-  ]);
-  const foreign = packPaths(reading.layout.foreign.toSorted());
-  const sheets = [...sheetsOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
-  return { sheets, stashStamp, stash };
+async function readStash(repo: Repo): Promise<string> {
+  const stamp = `${repo.commonDir} ${stampOfRef(repo, STASH)}`;
+  if (lastStash?.stamp === stamp) return lastStash.id;
+  const id = (await listRefs(repo, [STASH]))[0]?.id ?? "";
+  lastStash = { stamp, id };
+  return id;
 }
 
-/** Tells which files of the checkout changed during a run, by stat data alone. Neither step rejects. */
-export async function watchCheckout({ checkout }: SessionPlace): Promise<{ finish(): Promise<CheckoutChanges> }> {
-  const start = observe(checkout);
+async function observe(checkout: string, since = performance.now()): Promise<{ sheets: Seen[]; stash: string }> {
+  const repo = await openRepo(checkout);
+  const [reading, stash] = await allEnded([readCheckout(repo, { since }), readStash(repo)]);
+  const foreign = packPaths(reading.layout.foreign.toSorted());
+  const sheets = [...sheetsOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
+  return { sheets, stash };
+}
+
+/**
+ * Tells which files of the checkout changed during a run, by stat data alone. Neither step rejects.
+ * It starts from the checkout as it is now, or as a scan saw it after the `performance.now()` of `since`.
+ */
+export async function watchCheckout(
+  { checkout }: Pick<SessionPlace, "checkout">,
+  since?: number,
+): Promise<{ finish(): Promise<CheckoutChanges> }> {
+  const start = observe(checkout, since);
   await Promise.allSettled([start]);
   return {
     async finish() {
       try {
         const before = await start;
-        const after = await observe(checkout, before);
+        const after = await observe(checkout);
         const changed = await changedBetween(before.sheets, after.sheets);
         return {
           sourceChanges: listPaths(changed.map(toText)),

@@ -1,10 +1,14 @@
 import type { StoreChoice } from "../contract/worktrees.ts";
+import { cacheTreeJob } from "../git/cache-tree-jobs.ts";
+import { writeIndexJob } from "../git/index-writer.ts";
 import { chooseStore } from "../git/open-store.ts";
 import { openRepo } from "../git/repo.ts";
-import { stopIdleThreads } from "../system/threads.ts";
+import { preload, stopIdleThreads } from "../system/threads.ts";
 import { forgetForecasts } from "./apply/forecast.ts";
+import { compareJob } from "./scan/compare-jobs.ts";
 import { forgetScans } from "./scan/scan.ts";
-import { readCheckout } from "./snapshot.ts";
+import { watchCheckout } from "./source-changes.ts";
+import { copyJob } from "./worktree/copy-jobs.ts";
 import { finishDeleting } from "./worktree/trash.ts";
 
 /** Outside a repository, the store that one would get. */
@@ -14,9 +18,13 @@ export async function storeInUse(checkout: string): Promise<StoreChoice> {
 
 /** Loads libgit2 and scans the checkout ahead of a snapshot. It writes nothing, and the snapshot reports any failure. */
 export function warmUp(checkout: string): void {
-  openRepo(checkout)
-    .then((repo) => Promise.all([chooseStore(repo), readCheckout(repo)]))
-    .catch(() => {});
+  const warm = async (): Promise<void> => {
+    await Promise.all([storeInUse(checkout), watchCheckout({ checkout })]);
+    preload([copyJob, cacheTreeJob, writeIndexJob, compareJob]);
+    // What git says of a repository can be reused only from the second time that it is asked.
+    await openRepo(checkout);
+  };
+  warm().catch(() => {});
 }
 
 /** For the end of a session: finishes the deletes that are under way, and gives back caches and threads. */

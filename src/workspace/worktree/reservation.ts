@@ -25,12 +25,15 @@ type WorktreeRequest = { place: Place; includes: string[] };
 export type Base = {
   commit: CommitId;
   snapshot: Snapshot;
+  /** A `performance.now()` from before the checkout was read. */
+  since: number;
   blueprint: Blueprint;
   requests: WorktreeRequest[];
 };
 
 /** Takes one snapshot for all requests, and gives each a ref that keeps it from `git gc`. All or nothing. */
 export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effort = {}): Promise<Base> {
+  const since = performance.now();
   const places = requests.map(({ place }) => place);
   await Promise.all(places.map(clearPlace));
   const repo = await openRepo(places[0].checkout);
@@ -56,7 +59,7 @@ export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effo
     };
     const [blueprint] = await allEnded([blueprintOf(snapshot), allEnded(places.map(reserve))]);
     effort.signal?.throwIfAborted();
-    return { commit: snapshot.commit, snapshot, blueprint, requests };
+    return { commit: snapshot.commit, snapshot, since, blueprint, requests };
   } catch (error) {
     await Promise.allSettled(places.map(releaseReservation));
     throw asWorkspaceError(error, `Could not take a snapshot of ${repo.top}`, effort.signal);
