@@ -1,7 +1,7 @@
 import { paced } from "../system/effort.ts";
 import { type FileStat, newStatRows, putStat, ROW, type StatRows } from "../system/file-stats.ts";
 import type { GitPath } from "./git-path.ts";
-import { type Entry, ID_BYTES, type ObjectFormat, type TreeId } from "./objects.ts";
+import { type Entry, ID_BYTES, MODE, type ObjectFormat, type TreeId } from "./objects.ts";
 import { asBuffer, type PathList, PathReader, sharedBytes, sharedWords } from "./path-list.ts";
 
 /** The files of a tree or an index in git's order, one column a field, in memory that threads share. */
@@ -39,6 +39,21 @@ export function newTable(format: ObjectFormat, count: number, pathBytes: number)
 export function entryAt(table: EntryTable, row: number): Entry {
   const length = ID_BYTES[table.format];
   return { mode: table.modes[row], id: asBuffer(table.ids).toString("hex", row * length, (row + 1) * length) };
+}
+
+/** The rows where a column holds this value. The search is native, so a table without one costs next to nothing. */
+function rowsHolding(column: Uint8Array | Uint32Array, value: number): number[] {
+  const rows: number[] = [];
+  for (let row = column.indexOf(value); row >= 0; row = column.indexOf(value, row + 1)) rows.push(row);
+  return rows;
+}
+
+export const submoduleRows = (table: EntryTable): number[] => rowsHolding(table.modes, MODE.submodule);
+
+/** In no particular order. */
+export function flaggedRows({ flags }: EntryTable, flag: number): number[] {
+  const combinations = [...Array((SKIP_WORKTREE | UNMERGED | INTENT_TO_ADD) + 1).keys()];
+  return combinations.flatMap((value) => (value & flag ? rowsHolding(flags, value) : []));
 }
 
 /** A new table with these rows replaced, added or, where `undefined`, left out. */

@@ -3,7 +3,7 @@ import { type BigIntStats, openSync, readSync, renameSync, writeFileSync } from 
 import { withFile } from "../system/descriptors.ts";
 import { putStat, UNTRUSTED } from "../system/file-stats.ts";
 import type { CacheTree } from "./cache-tree-jobs.ts";
-import { type EntryTable, SKIP_WORKTREE } from "./entry-table.ts";
+import { type EntryTable, flaggedRows, SKIP_WORKTREE } from "./entry-table.ts";
 import {
   HAS_MORE_FLAGS,
   HEADER_BYTES,
@@ -82,7 +82,7 @@ function* entryChunks(table: EntryTable, stats: IndexStats): Generator<Buffer> {
   const data = Buffer.alloc(CHUNK_BYTES + STAT_BYTES + idBytes + 12 + longest);
   const view = new DataView(data.buffer, data.byteOffset);
   data.write("DIRC");
-  view.setUint32(4, table.flags.some((flags) => flags & SKIP_WORKTREE) ? 3 : 2);
+  view.setUint32(4, flaggedRows(table, SKIP_WORKTREE).length > 0 ? 3 : 2);
   view.setUint32(8, table.count);
   let at = HEADER_BYTES;
   for (let row = 0; row < table.count; row++) {

@@ -8,6 +8,12 @@ export const sharedBytes = (count: number): Uint8Array => new Uint8Array(new Sha
 export const sharedWords = (count: number): Uint32Array => new Uint32Array(new SharedArrayBuffer(count * 4));
 export const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
+export function sharedWordsOf(numbers: number[]): Uint32Array {
+  const words = sharedWords(numbers.length);
+  words.set(numbers);
+  return words;
+}
+
 export function packPaths(paths: readonly GitPath[]): PathList {
   const starts = sharedWords(paths.length + 1);
   for (let n = 0; n < paths.length; n++) starts[n + 1] = starts[n] + paths[n].length;
@@ -31,16 +37,19 @@ export class PathReader {
     return this.#text.toString("latin1", this.#starts[row], this.#starts[row + 1]) as GitPath;
   }
 
-  /** `onDisk` for the rows from `from` up to `to`, which are decoded in one go. */
-  onDisk(root: string, from: number, to: number): (row: number) => string | Buffer {
+  /**
+   * Visits the rows from `from` up to `to` with their `onDisk` paths. All jobs share this loop, so V8 compiles each
+   * job's body once, where a loop of its own would be compiled twice on every thread.
+   */
+  eachOnDisk(root: string, from: number, to: number, visit: (path: string | Buffer, row: number) => void): void {
     const starts = this.#starts;
     const first = starts[from];
     const bytes = this.#text.subarray(first, starts[to]);
     const [text, prefix, plain] = [bytes.toString("latin1"), `${root}/`, isAscii(bytes)];
-    return (row) => {
+    for (let row = from; row < to; row++) {
       const path = text.slice(starts[row] - first, starts[row + 1] - first) as GitPath;
-      return plain ? prefix + path : onDisk(root, path);
-    };
+      visit(plain ? prefix + path : onDisk(root, path), row);
+    }
   }
 
   /** In a sorted list: the first row whose path is not before `path`. */

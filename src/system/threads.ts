@@ -20,7 +20,8 @@ export type Plan = Effort & {
 export const THREAD_COUNT = Math.min(availableParallelism(), 8);
 const WORTH_STARTING_US = 20_000;
 const WORTH_SENDING_US = 2000;
-/** Short enough for a prompt cancel, and for the threads to finish together. */
+const SHORTEST_PART_US = 1500;
+/** Short enough for a prompt cancel. */
 const LONGEST_PART_US = 25_000;
 
 const pool = keptThreads("pool", () => ({
@@ -44,9 +45,8 @@ export async function spread<Input, Output>(job: Job<Input, Output>, input: Inpu
   const { count, microseconds, signal, step } = plan;
   signal?.throwIfAborted();
   if (count === 0) return [];
-  const costOf = typeof microseconds === "number" ? () => microseconds : microseconds;
-  let total = 0;
-  for (let item = 0; item < count; item++) total += costOf(item);
+  const costUpTo = runningCost(count, microseconds);
+  const total = costUpTo(count);
   if (total < (pool.threads[0].started ? WORTH_SENDING_US : WORTH_STARTING_US)) {
     // Several small jobs in a row must not add up to a stall.
     await setImmediate();
@@ -54,7 +54,7 @@ export async function spread<Input, Output>(job: Job<Input, Output>, input: Inpu
   }
 
   for (const thread of pool.threads) if (!thread.started) thread.prepare(job.module);
-  const parts = divide(count, costOf, Math.min(LONGEST_PART_US, Math.max(WORTH_SENDING_US, total / THREAD_COUNT / 12)));
+  const parts = divide(count, costUpTo);
   const outputs: Output[] = [];
   let next = 0;
   let done = 0;
@@ -91,10 +91,26 @@ export async function offload<Input, Output>(
   return (await spread(job, input, { count: 1, microseconds }))[0];
 }
 
-function divide(count: number, costOf: (item: number) => number, partCost: number): [number, number][] {
+/** Gives the cost of the first so many items. */
+function runningCost(count: number, microseconds: Plan["microseconds"]): (items: number) => number {
+  if (typeof microseconds === "number") return (items) => items * microseconds;
+  const sums = new Float64Array(count + 1);
+  for (let item = 0; item < count; item++) sums[item + 1] = sums[item] + microseconds(item);
+  return (items) => sums[items];
+}
+
+/** Long parts need few messages. They get shorter towards the end, so that the threads finish together. */
+function divide(count: number, costUpTo: (items: number) => number): [number, number][] {
   const parts: [number, number][] = [];
   for (let from = 0, to = 0; from < count; from = to) {
-    for (let cost = 0; to < count && cost < partCost; to++) cost += costOf(to);
+    const share = (costUpTo(count) - costUpTo(from)) / (THREAD_COUNT * 4);
+    const goal = costUpTo(from) + Math.min(LONGEST_PART_US, Math.max(SHORTEST_PART_US, share));
+    to = from + 1;
+    for (let high = count; to < high; ) {
+      const middle = (to + high) >>> 1;
+      if (costUpTo(middle) < goal) to = middle + 1;
+      else high = middle;
+    }
     parts.push([from, to]);
   }
   return parts;

@@ -42,18 +42,18 @@ async function collectUnlike(
   const note = (stats: Map<GitPath, FileStat>, seen: Seen, paths: PathReader, row: number): void => {
     if (seenMode(seen, row) !== 0) stats.set(paths.at(row), seenAt(seen, row));
   };
+  const compare = (oldRow: number, newRow: number): void => {
+    if (sameStat(seenAt(old, oldRow), seenAt(now, newRow))) return;
+    note(was, old, oldPaths, oldRow);
+    note(is, now, newPaths, newRow);
+  };
+  if (old.stats === now.stats) return paced([...old.unlike, ...now.unlike], (row) => compare(row, row));
   let newRow = 0;
   await paced(Array(oldPaths.count).keys(), (oldRow) => {
-    if (old.list.bytes !== now.list.bytes) {
-      const path = oldPaths.at(oldRow);
-      while (newRow < newPaths.count && newPaths.at(newRow) < path) note(is, now, newPaths, newRow++);
-      if (newRow === newPaths.count || newPaths.at(newRow) !== path) return note(was, old, oldPaths, oldRow);
-    }
-    const row = newRow++;
-    if (old.stats === now.stats && old.slots[oldRow] === 0 && now.slots[row] === 0) return;
-    if (sameStat(seenAt(old, oldRow), seenAt(now, row))) return;
-    note(was, old, oldPaths, oldRow);
-    note(is, now, newPaths, row);
+    const path = oldPaths.at(oldRow);
+    while (newRow < newPaths.count && newPaths.at(newRow) < path) note(is, now, newPaths, newRow++);
+    if (newRow < newPaths.count && newPaths.at(newRow) === path) compare(oldRow, newRow++);
+    else note(was, old, oldPaths, oldRow);
   });
   while (newRow < newPaths.count) note(is, now, newPaths, newRow++);
 }

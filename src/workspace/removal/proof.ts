@@ -7,10 +7,10 @@ import { listPaths } from "../../contract/paths.ts";
 import type { KeepReason } from "../../contract/worktrees.ts";
 import { listCommits } from "../../git/commits.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { INTENT_TO_ADD, SKIP_WORKTREE, UNMERGED } from "../../git/entry-table.ts";
+import { flaggedRows, INTENT_TO_ADD, SKIP_WORKTREE, submoduleRows, UNMERGED } from "../../git/entry-table.ts";
 import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
-import { type Change, type CommitId, MODE, sameEntry } from "../../git/objects.ts";
+import { type Change, type CommitId, sameEntry } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { type Reflog, readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
@@ -138,9 +138,7 @@ async function inNoResult(
 
 function flaggedPaths({ table }: Indexed, flag: number): GitPath[] {
   const paths = new PathReader(table);
-  const flagged: GitPath[] = [];
-  for (let row = 0; row < table.count; row++) if (table.flags[row] & flag) flagged.push(paths.at(row));
-  return flagged;
+  return flaggedRows(table, flag).map((row) => paths.at(row));
 }
 
 export const unmergedPaths = (indexed: Indexed): GitPath[] => flaggedPaths(indexed, UNMERGED);
@@ -166,12 +164,9 @@ async function withoutPlainCopies({ checkout }: Subject, reading: Reading, chang
 /** Even one that was never set up has an empty folder. Without it, the name may have been misread. */
 function missingSubmodules({ memory: { table }, tracked }: Reading): GitPath[] {
   const paths = new PathReader(table);
-  const missing: GitPath[] = [];
-  for (let row = 0; row < table.count; row++) {
-    const expected = table.modes[row] === MODE.submodule && !(table.flags[row] & SKIP_WORKTREE);
-    if (expected && seenMode(tracked, row) === 0) missing.push(paths.at(row));
-  }
-  return missing;
+  return submoduleRows(table)
+    .filter((row) => !(table.flags[row] & SKIP_WORKTREE) && seenMode(tracked, row) === 0)
+    .map((row) => paths.at(row));
 }
 
 async function readSpecialHeads({ gitDir }: Repo): Promise<Map<string, string>> {

@@ -13,15 +13,15 @@ type CompareInput = { root: string; table: EntryTable; seen: Seen; rows: Uint32A
 /** Of these sorted rows, those whose bytes on disk are not exactly the row's blob. */
 export function compareFiles({ root, table, seen, rows }: CompareInput, from: number, to: number): number[] {
   const { format } = table;
-  const pathAt = new PathReader(table).onDisk(root, rows[from], rows[to - 1] + 1);
   const [ids, idBytes] = [asBuffer(table.ids), ID_BYTES[format]];
   const differing: number[] = [];
-  for (const row of rows.subarray(from, to)) {
-    const id = isLink(seenMode(seen, row))
-      ? hashLink(pathAt(row), format)
-      : hashFile(pathAt(row), seenSize(seen, row), format);
+  let next = from;
+  new PathReader(table).eachOnDisk(root, rows[from], rows[to - 1] + 1, (path, row) => {
+    if (row !== rows[next]) return;
+    next++;
+    const id = isLink(seenMode(seen, row)) ? hashLink(path, format) : hashFile(path, seenSize(seen, row), format);
     if (id !== ids.toString("latin1", row * idBytes, (row + 1) * idBytes)) differing.push(row);
-  }
+  });
   return differing;
 }
 

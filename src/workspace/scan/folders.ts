@@ -69,9 +69,8 @@ export class Folders {
     const stale = new Map<GitPath, Listing | undefined>();
     if (this.#known) {
       const { watch, layout } = this.#known;
-      const { slots } = await lookAt(walk.root, watch.sheet, walk.signal);
-      for (let row = 0; row < watch.paths.length; row++) {
-        if (slots[row] === 0) continue;
+      const { unlike } = await lookAt(walk.root, watch.sheet, walk.signal);
+      for (const row of unlike) {
         if (row >= watch.folderCount) return undefined;
         stale.set(watch.paths[row], this.#listings.get(watch.paths[row]));
         this.#listings.delete(watch.paths[row]);

@@ -89,7 +89,11 @@ async function identify(reading: Reading, options: IdentifyOptions): Promise<Ide
     const [entry, change] = [entries.get(path), changes.get(path)];
     if (change) change.after = entry;
     const row = entry && { entry, stat: toRemember(stat, readAt) };
-    if (row && sameEntry(entry, previous)) return void unchanged.push(tracked.find(path));
+    if (row && sameEntry(entry, previous)) {
+      // A submodule's folder says nothing of what is in it.
+      if (!isSubmodule(entry)) unchanged.push(tracked.find(path));
+      return;
+    }
     edits.set(path, row);
     if (row && !isSubmodule(entry)) hashed.set(path, row);
   });

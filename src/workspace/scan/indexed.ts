@@ -1,6 +1,6 @@
 // What git's index says of a working tree.
 import { diffIndex } from "../../git/diff.ts";
-import { type EntryTable, entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
+import { type EntryTable, entryAt, flaggedRows, SKIP_WORKTREE } from "../../git/entry-table.ts";
 import { type GitPath, nameOf } from "../../git/git-path.ts";
 import { type AbsentRules, indexPath, readIndex } from "../../git/index-file.ts";
 import type { WrittenIndex } from "../../git/index-writer.ts";
@@ -49,9 +49,8 @@ export function stagedChanges({ table, staged }: Indexed): Change[] {
 export function absentRulesOf(table: EntryTable): AbsentRules {
   const paths = new PathReader(table);
   const rules = new Map<GitPath, Entry>();
-  for (let row = 0; row < table.count; row++) {
-    if (table.flags[row] & SKIP_WORKTREE && isRuleFile(nameOf(paths.at(row))))
-      rules.set(paths.at(row), entryAt(table, row));
+  for (const row of flaggedRows(table, SKIP_WORKTREE)) {
+    if (isRuleFile(nameOf(paths.at(row)))) rules.set(paths.at(row), entryAt(table, row));
   }
   return rules;
 }

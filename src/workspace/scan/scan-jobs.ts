@@ -8,8 +8,7 @@ import { exists, isFile, isGone, isRow, putStat, type StatRows, statOf } from ".
 import type { Sheet } from "./seen.ts";
 
 export function statPaths(input: { root: string; list: PathList; rows: StatRows }, from: number, to: number): void {
-  const pathAt = new PathReader(input.list).onDisk(input.root, from, to);
-  for (let row = from; row < to; row++) putStat(input.rows, row, statOf(pathAt(row)));
+  new PathReader(input.list).eachOnDisk(input.root, from, to, (path, row) => putStat(input.rows, row, statOf(path)));
 }
 
 export const statJob = { module: import.meta.url, run: statPaths };
@@ -18,13 +17,12 @@ export const statJob = { module: import.meta.url, run: statPaths };
 type Unlike = { rows: number[]; stats: number[]; absent: number[] };
 
 export function findUnlike({ root, list, stats }: Sheet & { root: string }, from: number, to: number): Unlike {
-  const pathAt = new PathReader(list).onDisk(root, from, to);
   const unlike: Unlike = { rows: [], stats: [], absent: [] };
-  for (let row = from; row < to; row++) {
-    const stat = statOf(pathAt(row));
+  new PathReader(list).eachOnDisk(root, from, to, (path, row) => {
+    const stat = statOf(path);
     if (stat.mode === 0) unlike.absent.push(row);
     else if (!isRow(stats, row, stat)) putStat(unlike.stats, unlike.rows.push(row) - 1, stat);
-  }
+  });
   return unlike;
 }
 

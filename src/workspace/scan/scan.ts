@@ -12,7 +12,7 @@ import { allEnded } from "../../system/effort.ts";
 import { type FileStat, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
 import { Folders, type Layout } from "./folders.ts";
 import { absentRulesOf, type Indexed, readIndexed } from "./indexed.ts";
-import { NOTHING_SLOT, type Seen } from "./seen.ts";
+import type { Seen } from "./seen.ts";
 import { lookAt, statAll } from "./stats.ts";
 
 export type Target = {
@@ -148,14 +148,14 @@ async function lookWith(
     const layout = await memory.folders.read({ root, areIgnored, signal });
     return layout && { layout, untrackedStats: await statAll(root, layout.untracked, signal) };
   };
-  const [listed, tracked] = await allEnded([
-    listUntracked(),
-    lookAt(root, { list: table, stats: table.stats }, signal),
-  ]);
-  if (!listed) return undefined;
+  const listing = listUntracked();
   // `lstat` finds a file through a folder that became a link, or under another letter case.
-  for (const [from, to] of listed.layout.gone) tracked.slots.fill(NOTHING_SLOT, from, to);
-  return { ...target, ...listed, memory, tracked };
+  const gone = listing.then(
+    (listed) => listed?.layout.gone ?? [],
+    () => [],
+  );
+  const [listed, tracked] = await allEnded([listing, lookAt(root, { list: table, stats: table.stats }, signal, gone)]);
+  return listed && { ...target, ...listed, memory, tracked };
 }
 
 const KEPT_SCANS = 10;

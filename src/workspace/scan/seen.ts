@@ -9,6 +9,8 @@ export type Seen = Sheet & {
   /** For each row: 0 if the file is as the sheet has it, or else its row in `others`. */
   slots: Uint32Array;
   others: StatRows;
+  /** The rows that have a slot, in order. */
+  unlike: Uint32Array;
 };
 
 /** The row of `others` that stands for nothing on disk. */
@@ -27,4 +29,5 @@ export const asSeen = (sheet: Sheet): Seen => ({
   ...sheet,
   slots: new Uint32Array(sheet.list.count),
   others: sheet.stats,
+  unlike: new Uint32Array(),
 });

@@ -1,4 +1,4 @@
-import { type PathList, sharedWords } from "../../git/path-list.ts";
+import { type PathList, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
 import { newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
 import { spread } from "../../system/threads.ts";
 import { statJob, unlikeJob } from "./scan-jobs.ts";
@@ -12,17 +12,28 @@ export async function statAll(root: string, list: PathList, signal?: AbortSignal
   return rows;
 }
 
-/** `statAll` for files that are expected to be as the sheet has them. */
-export async function lookAt(root: string, sheet: Sheet, signal?: AbortSignal): Promise<Seen> {
+/** `statAll` for files that are expected to be as the sheet has them. The ranges of `gone` count as absent. */
+export async function lookAt(
+  root: string,
+  sheet: Sheet,
+  signal?: AbortSignal,
+  gone?: Promise<[number, number][]>,
+): Promise<Seen> {
   const { count } = sheet.list;
   const parts = await spread(unlikeJob, { root, ...sheet }, { count, microseconds: LSTAT_US, signal });
   const slots = sharedWords(count);
   let slot = NOTHING_SLOT + 1;
   const others = newStatRows(parts.reduce((sum, { rows }) => sum + rows.length, slot));
+  const unlike: number[] = [];
+  const put = (row: number, slot: number): void => {
+    if (slots[row] === 0) unlike.push(row);
+    slots[row] = slot;
+  };
   for (const { rows, stats, absent } of parts) {
     others.set(stats, slot * ROW);
-    for (const row of rows) slots[row] = slot++;
-    for (const row of absent) slots[row] = NOTHING_SLOT;
+    for (const row of rows) put(row, slot++);
+    for (const row of absent) put(row, NOTHING_SLOT);
   }
-  return { ...sheet, slots, others };
+  for (const [from, to] of (await gone) ?? []) for (let row = from; row < to; row++) put(row, NOTHING_SLOT);
+  return { ...sheet, slots, others, unlike: sharedWordsOf(unlike).sort() };
 }

@@ -4,7 +4,7 @@ import { isOn } from "../../git/config.ts";
 import { entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Entry, MODE } from "../../git/objects.ts";
-import { PathReader, sharedWords } from "../../git/path-list.ts";
+import { PathReader, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
 import { type Effort, paced } from "../../system/effort.ts";
 import {
@@ -22,7 +22,7 @@ import {
 import { spread } from "../../system/threads.ts";
 import { compareJob } from "./compare-jobs.ts";
 import type { Reading } from "./scan.ts";
-import { seenAt, seenMode, seenSize } from "./seen.ts";
+import { type Seen, seenAt, seenSize } from "./seen.ts";
 
 /** A path that may differ from the index. `mode` is the one git would record, or `undefined` if nothing is there. */
 export type Suspect = { path: GitPath; stat: FileStat; mode: number | undefined; previous: Entry | undefined };
@@ -43,38 +43,18 @@ type Findings = { suspects: Suspect[]; unchanged: number[]; readAt: number };
  */
 export async function findSuspects(reading: Reading, exact: boolean, effort: Effort): Promise<Findings> {
   const { repo, memory, layout, tracked: seen, untrackedStats } = reading;
-  const { table, hashed } = memory;
+  const { table } = memory;
   const tracked = new PathReader(table);
   const readAt = await settle(
     Math.max(...[seen.others, untrackedStats, ...(exact ? [seen.stats] : [])].map(newestChange)),
   );
 
-  const differing: number[] = [];
-  const doubtful: number[] = [];
-  for (let row = 0; row < table.count; row++) {
-    if (seen.slots[row] === 0 && !exact) continue;
-    const mode = gitMode(repo, seenMode(seen, row), table.modes[row]);
-    if (mode !== table.modes[row]) {
-      const outsideSparseCheckout = seenMode(seen, row) === 0 && table.flags[row] & SKIP_WORKTREE && repo.sparse;
-      if (!outsideSparseCheckout) differing.push(row);
-    } else if (mode === MODE.submodule) {
-      if (readdirSync(onDisk(repo.top, tracked.at(row))).length > 0) differing.push(row);
-    } else if (seen.slots[row] === 0) doubtful.push(row);
-    else {
-      const [stat, indexed] = [seenAt(seen, row), statAt(table.stats, row)];
-      if (!exact && sameStat(stat, indexed)) continue;
-      const resized = indexed.size > 0 && indexed.size !== stat.size % 2 ** 32;
-      const known = hashed.size > 0 ? hashed.get(tracked.at(row)) : undefined;
-      (resized || (known && sameStat(known.stat, stat)) ? differing : doubtful).push(row);
-    }
-  }
-
-  const rows = sharedWords(doubtful.length);
-  rows.set(doubtful);
+  const { differing, doubtful } = sortUnlike(reading, exact);
+  const rows = exact ? withLikeRows(seen, doubtful) : sharedWordsOf(doubtful);
   const microseconds = (n: number): number => 8 + seenSize(seen, rows[n]) / 1000;
   const plan = { ...effort, count: rows.length, microseconds, step: "reading" } as const;
   const unlike = new Set((await spread(compareJob, { root: repo.top, table, seen, rows }, plan)).flat());
-  const unchanged = doubtful.filter((row) => seen.slots[row] !== 0 && !unlike.has(row));
+  const unchanged = doubtful.filter((row) => !unlike.has(row));
 
   const suspects: Suspect[] = [];
   const suspect = (path: GitPath, stat: FileStat, previous: Entry | undefined): void => {
@@ -90,6 +70,43 @@ export async function findSuspects(reading: Reading, exact: boolean, effort: Eff
     suspect(untracked.at(row), statAt(untrackedStats, row), undefined),
   );
   return { suspects, unchanged, readAt };
+}
+
+/** Of the rows with new stat data: those that surely differ from the index, and those that must be read to tell. */
+function sortUnlike(
+  { repo, memory, tracked: seen }: Reading,
+  exact: boolean,
+): { differing: number[]; doubtful: number[] } {
+  const { table, hashed } = memory;
+  const paths = new PathReader(table);
+  const differing: number[] = [];
+  const doubtful: number[] = [];
+  for (const row of seen.unlike) {
+    const [stat, indexed] = [seenAt(seen, row), statAt(table.stats, row)];
+    const mode = gitMode(repo, stat.mode, table.modes[row]);
+    if (mode !== table.modes[row]) {
+      const outsideSparseCheckout = stat.mode === 0 && table.flags[row] & SKIP_WORKTREE && repo.sparse;
+      if (!outsideSparseCheckout) differing.push(row);
+    } else if (mode === MODE.submodule) {
+      if (readdirSync(onDisk(repo.top, paths.at(row))).length > 0) differing.push(row);
+    } else if (exact || !sameStat(stat, indexed)) {
+      const resized = indexed.size > 0 && indexed.size !== stat.size % 2 ** 32;
+      const known = hashed.size > 0 ? hashed.get(paths.at(row)) : undefined;
+      (resized || (known && sameStat(known.stat, stat)) ? differing : doubtful).push(row);
+    }
+  }
+  return { differing, doubtful };
+}
+
+/** These sorted rows, among all whose stat data is as expected. */
+function withLikeRows({ slots, unlike }: Seen, others: number[]): Uint32Array {
+  const rows = sharedWords(slots.length - unlike.length + others.length);
+  for (let row = 0, at = 0, next = 0; row < slots.length; row++) {
+    if (row === others[next]) next++;
+    else if (slots[row] !== 0) continue;
+    rows[at++] = row;
+  }
+  return rows;
 }
 
 function newestChange(rows: StatRows): number {

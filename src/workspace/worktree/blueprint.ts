@@ -1,7 +1,6 @@
 // What the worktrees of one call have in common. It is worked out once, and their tables share its memory.
 import { type CacheTree, cacheTreeJob } from "../../git/cache-tree-jobs.ts";
-import { type EntryTable, editTable, SKIP_WORKTREE } from "../../git/entry-table.ts";
-import { MODE } from "../../git/objects.ts";
+import { type EntryTable, editTable, flaggedRows, SKIP_WORKTREE, submoduleRows } from "../../git/entry-table.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { paced } from "../../system/effort.ts";
 import { ABSENT, FOLDER, modeAt, putStat } from "../../system/file-stats.ts";
@@ -20,14 +19,24 @@ export type Blueprint = {
 export async function blueprintOf({ reading, edits, tree }: Snapshot): Promise<Blueprint> {
   const table = await editTable(reading.memory.table, edits);
   const [paths, indexed] = [new PathReader(table), new PathReader(reading.tracked.list)];
-  const uncopied: number[] = [];
-  await paced(Array(table.count).keys(), (row) => {
-    const skipped = table.flags[row] & SKIP_WORKTREE && seenMode(reading.tracked, indexed.find(paths.at(row))) === 0;
-    table.flags[row] = skipped ? SKIP_WORKTREE : 0;
-    if (skipped) putStat(table.stats, row, ABSENT);
-    else if (table.modes[row] === MODE.submodule) putStat(table.stats, row, FOLDER);
-    else if (modeAt(table.stats, row) === 0) uncopied.push(row);
+  const marked = flaggedRows(table, SKIP_WORKTREE);
+  table.flags.fill(0);
+  for (const row of submoduleRows(table)) putStat(table.stats, row, FOLDER);
+  await paced(marked, (row) => {
+    if (seenMode(reading.tracked, indexed.find(paths.at(row))) !== 0) return;
+    table.flags[row] = SKIP_WORKTREE;
+    putStat(table.stats, row, ABSENT);
   });
   let cacheTree: Promise<CacheTree | undefined> | undefined;
-  return { table, uncopied, cacheTree: () => (cacheTree ??= offload(cacheTreeJob, { table, tree }, table.count)) };
+  return {
+    table,
+    uncopied: withoutSource(table),
+    cacheTree: () => (cacheTree ??= offload(cacheTreeJob, { table, tree }, table.count)),
+  };
+}
+
+function withoutSource({ count, stats, flags }: EntryTable): number[] {
+  const rows: number[] = [];
+  for (let row = 0; row < count; row++) if (modeAt(stats, row) === 0 && flags[row] === 0) rows.push(row);
+  return rows;
 }

@@ -54,15 +54,15 @@ export function copyPaths(input: CopyInput, from: number, to: number): number[] 
   const paths = new PathReader(input.list);
   const moved: number[] = [];
   let made: GitPath | undefined;
-  for (let row = from; row < to; row++) {
+  paths.eachOnDisk(input.source, from, to, (source, row) => {
     const [path, seen] = [paths.at(row), statAt(input.stats, row)];
-    if (!isFile(seen.mode) && !isLink(seen.mode) && !isFolder(seen.mode)) continue;
+    if (!isFile(seen.mode) && !isLink(seen.mode) && !isFolder(seen.mode)) return;
     const folder = isFolder(seen.mode) ? path : parentOf(path);
     if (folder !== made) mkdirSync(onDisk(input.target, folder), { recursive: true });
     made = folder;
-    if (isFolder(seen.mode)) continue;
+    if (isFolder(seen.mode)) return;
 
-    const [source, target] = [onDisk(input.source, path), onDisk(input.target, path)];
+    const target = onDisk(input.target, path);
     const seconds = Math.min(seen.mtimeMs, input.latestMs) / 1000;
     const copy = isFile(seen.mode) && seen.size < buffer.length && !input.clones ? copySmallFile : copyAnything;
     try {
@@ -73,7 +73,7 @@ export function copyPaths(input: CopyInput, from: number, to: number): number[] 
       if (sameStat(statOf(source), seen)) throw error;
       moved.push(row);
     }
-  }
+  });
   return moved;
 }
 

@@ -11,7 +11,7 @@ import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "../places.ts";
 import { forgetScan, type Reading } from "../scan/scan.ts";
-import { seenSize } from "../scan/seen.ts";
+import { type Seen, seenSize } from "../scan/seen.ts";
 import { mebibytes, type Snapshot, takeSnapshot } from "../snapshot.ts";
 import { sheetsOf } from "../source-changes.ts";
 import { NOTHING_INCLUDED, readRecord, writeRecord } from "../worktree-record.ts";
@@ -82,13 +82,16 @@ async function hideRecordsFrom(repo: Repo, place: Place): Promise<void> {
   }
 }
 
+function bytesOnDisk(seen: Seen): number {
+  let blocks = 0;
+  for (let row = 0; row < seen.list.count; row++) blocks += Math.ceil(seenSize(seen, row) / 4096);
+  return blocks * 4096;
+}
+
 async function requireRoom(reading: Reading, places: Place[]): Promise<void> {
   await makePrivateFolder(places[0].folder);
   const { bavail, bsize, blocks } = await statfs(places[0].folder);
-  let bytes = 0;
-  for (const seen of sheetsOf(reading)) {
-    for (let row = 0; row < seen.list.count; row++) bytes += Math.ceil(seenSize(seen, row) / 4096) * 4096;
-  }
+  const bytes = sheetsOf(reading).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
   // Some virtual file systems give no size at all.
   if (blocks === 0 || bytes * places.length <= bavail * bsize) return;
   const message = `The worktrees need ${mebibytes(bytes * places.length)}, and the disk of ${places[0].folder} has ${mebibytes(bavail * bsize)} free. Free some space, for example with /crew remove, or ask for fewer at once.`;

@@ -1,6 +1,7 @@
 // A worktree's files as changes to its base, less what must not or cannot enter a commit.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { submoduleRows } from "../../git/entry-table.ts";
 import { readAttributes } from "../../git/filters.ts";
 import { type GitPath, isUnder, nameOf, nulFields, onDisk } from "../../git/git-path.ts";
 import { PLAIN_INDEX, withRulesIndex } from "../../git/index-file.ts";
@@ -93,12 +94,9 @@ async function bareGitlinks({ repo }: Reading, candidates: Candidate[]): Promise
 }
 
 function populatedSubmodules({ repo, memory, tracked }: Reading): GitPath[] {
-  const { table } = memory;
-  const paths = new PathReader(table);
-  const populated: GitPath[] = [];
-  for (let row = 0; row < table.count; row++) {
-    if (table.modes[row] !== MODE.submodule || !isFolder(seenMode(tracked, row))) continue;
-    if (readdirSync(onDisk(repo.top, paths.at(row))).length > 0) populated.push(paths.at(row));
-  }
-  return populated;
+  const paths = new PathReader(memory.table);
+  return submoduleRows(memory.table)
+    .filter((row) => isFolder(seenMode(tracked, row)))
+    .map((row) => paths.at(row))
+    .filter((path) => readdirSync(onDisk(repo.top, path)).length > 0);
 }
