@@ -1,6 +1,8 @@
-// One delegation through a real Pi that has just started. The model is scripted.
+// Delegations through a real Pi that has just started. The model is scripted.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { globSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { PiHome } from "../scripts/scripted/home.ts";
 import { bash, call, held } from "../scripts/scripted/replies.ts";
@@ -9,16 +11,23 @@ import { peakMbOf, type Sample, timed } from "./measure.ts";
 import { type Checkout, makeDirty } from "./shapes.ts";
 import { spreadSubfolders, touchMemory, warm } from "./shell.ts";
 
-export type Cycle = { start: Sample; finish: Sample; remove: Sample };
+type Delegation = { start: Sample; finish: Sample };
+type Cycle = Delegation & { remove: Sample };
 
 /** How long the model takes over the call, from its name to its last argument. A real one takes longer. */
 const WRITING_MS = 1000;
+const PLAIN_AGENT = "---\nname: plain\ndescription: Runs commands in the checkout.\ntools: bash\n---\nRun it.\n";
 
-export async function cycleThroughPi(checkout: Checkout, workers: number): Promise<Cycle> {
+/** The first cycle runs all its code for the first time. `plain` is a child that needs no engine. */
+export async function cycleThroughPi(
+  checkout: Checkout,
+  workers: number,
+): Promise<{ first: Cycle; second: Cycle; plain: Delegation }> {
   const home = await PiHome.create({ cwd: checkout.path });
   try {
     await spreadSubfolders(home.agentDir);
-    await warm([checkout.path]);
+    mkdirSync(join(home.agentDir, "agents"));
+    writeFileSync(join(home.agentDir, "agents", "plain.md"), PLAIN_AGENT);
     const pi = home.rpc();
     await pi.state();
     const idleMb = peakMbOf(pi.process.pid);
@@ -26,38 +35,62 @@ export async function cycleThroughPi(checkout: Checkout, workers: number): Promi
       const [sample, value] = await timed(step);
       return [{ ...sample, peakMb: peakMbOf(pi.process.pid) - idleMb, stallMs: 0 }, value];
     };
-    const tasks = Array.from({ length: workers }, (_, n) => ({ agent: "worker", task: `Change part ${n}.` }));
-    const lastAnswers = tasks.map(({ task }) => {
-      const answer = held("Changed.");
-      home.model.child(task, bash("pwd"), answer);
-      return answer;
-    });
 
-    const spawning = call("spawn_agent", { tasks });
-    const writing = held("");
-    const turn = pi.prompt("Split the work.", [spawning, writing], "Done.");
-    await writing.reached;
-    await setTimeout(WRITING_MS);
-    await touchMemory(checkout.bytes * workers);
-    const [start, requests] = await measure(() => {
-      writing.release();
-      const ended = turn.then(({ results }) => assert.fail(`The call ended early: ${results[0]?.text}`));
-      ended.catch(() => {});
-      return Promise.race([Promise.all(lastAnswers.map(({ reached }) => reached)), ended]);
-    });
-    for (const { latest } of requests) makeDirty(checkout, latest[0].trim(), 1, randomUUID());
-    const [finish, { result }] = await measure(() => {
-      for (const answer of lastAnswers) answer.release();
-      return pi.event("tool_execution_end");
-    });
-    await turn;
-    for (const { artifacts } of result.details.results)
-      assert.equal(artifacts.tree, await treeOf(artifacts.worktreePath));
-    const [remove, answer] = await measure(() => pi.command("/crew remove"));
-    assert.equal(answer.match(/^removed /gm)?.length, workers, answer);
+    const delegate = async (agent: "worker" | "plain"): Promise<Delegation> => {
+      const writes = agent === "worker";
+      const tasks = Array.from({ length: workers }, () => ({ agent, task: `Do part ${randomUUID()}.` }));
+      const lastAnswers = tasks.map(({ task }) => {
+        const answer = held("Finished.");
+        home.model.child(task, bash("pwd"), answer);
+        return answer;
+      });
+      if (writes) await warm([checkout.path]);
+      const writing = held("");
+      const turn = pi.prompt("Split the work.", [call("spawn_agent", { tasks }), writing], "Done.");
+      await writing.reached;
+      await setTimeout(WRITING_MS);
+      if (writes) await touchMemory(checkout.bytes * workers);
+      const [start, requests] = await measure(() => {
+        writing.release();
+        const ended = turn.then(({ results }) => assert.fail(`The call ended early: ${results[0]?.text}`));
+        ended.catch(() => {});
+        return Promise.race([Promise.all(lastAnswers.map(({ reached }) => reached)), ended]);
+      });
+      const folders = requests.map(({ latest }) => latest[0].trim());
+      if (writes) for (const folder of folders) makeDirty(checkout, folder, 1, randomUUID());
+      else assert.deepEqual(new Set(folders), new Set([checkout.path]));
+      const [finish] = await measure(() => {
+        for (const answer of lastAnswers) answer.release();
+        return pi.next("tool_execution_end");
+      });
+      const [{ details }] = (await turn).results;
+      for (const { artifacts } of writes ? details.results : [])
+        assert.equal(artifacts.tree, await treeOf(artifacts.worktreePath));
+      return { start, finish };
+    };
+
+    const cycle = async (): Promise<Cycle> => {
+      const delegation = await delegate("worker");
+      const [remove, answer] = await measure(() => pi.command("/crew remove"));
+      assert.equal(answer.match(/^removed /gm)?.length, workers, answer);
+      return { ...delegation, remove };
+    };
+    const first = await cycle();
+    const sessions = await backgroundDelete(home.agentDir);
+    for (const folder of sessions) await spreadSubfolders(folder);
+    const second = await cycle();
+    await backgroundDelete(home.agentDir);
+    const plain = await delegate("plain");
     await pi.quit();
-    return { start, finish, remove };
+    return { first, second, plain };
   } finally {
     await home.dispose();
   }
+}
+
+/** Waits for it to end. Gives the folders of the sessions that it ran in. */
+async function backgroundDelete(agentDir: string): Promise<string[]> {
+  const sessions = globSync(join(agentDir, "crews", "*", "*", "/"));
+  while (globSync(sessions.map((session) => join(session, "*", "worktree.trash"))).length > 0) await setTimeout(100);
+  return sessions;
 }

@@ -21,6 +21,7 @@ import { deleteFolder, finishDeleting } from "../src/workspace/worktree/trash.ts
 import { createWorktree } from "../src/workspace/worktree/worktree.ts";
 import * as baseline from "./baselines.ts";
 import { cycleThroughPi } from "./cycle.ts";
+import type { Floor } from "./floor.ts";
 import { Rows, type Sample, timedAtOnce } from "./measure.ts";
 import { type Checkout, edit, makeDirty, pick } from "./shapes.ts";
 import { git, run, spreadSubfolders, warm } from "./shell.ts";
@@ -35,6 +36,7 @@ const { checkout, work, workers, rounds, parts } = await new Promise<EngineRun>(
 );
 // As Pi does.
 enableCompileCache();
+process.chdir(checkout.path);
 const rows = new Rows();
 const writesBytes = checkout.bytes * workers;
 const gitDir = join(checkout.path, ".git");
@@ -44,6 +46,19 @@ const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => 
 
 async function sameAsGit(folder: string, tree: string): Promise<void> {
   assert.equal(tree, await baseline.treeOf(folder));
+}
+
+/** Runs a script of this folder in a process of its own, and gives what it prints. */
+async function apart<T>(script: string, args: string[]): Promise<T> {
+  return JSON.parse(await run(checkout.path, process.execPath, [join(import.meta.dirname, script), ...args]));
+}
+
+/** A floor stands beside the baseline of the operation that it bounds. */
+async function floor(name: string, kind: Floor, root: string, operation: string): Promise<void> {
+  if (!parts.includes("floors") || workers > 1) return;
+  const row = rows.of(`Floor: ${name}`);
+  row.ours.push(await apart("floor.ts", [kind, root]));
+  row.baseline = rows.of(operation).baseline;
 }
 
 async function snapshots(): Promise<void> {
@@ -66,14 +81,14 @@ async function snapshots(): Promise<void> {
     );
   }
   for (let round = 0; round < Math.min(5, rounds * 2); round++) {
-    const { sample, tree } = JSON.parse(
-      await run(import.meta.dirname, process.execPath, ["first-snapshot.ts", checkout.path]),
-    );
+    const { sample, tree } = await apart<{ sample: Sample; tree: string }>("first-snapshot.ts", [checkout.path]);
     rows.of("Snapshot, first in a process").ours.push(sample);
     assert.equal(
       tree,
       (await rows.baseline("Snapshot, first in a process", { work: () => baseline.snapshot(checkout.path) })).tree,
     );
+    await floor("lstat, in the checkout", "lstat", ".", "Snapshot, repeated");
+    await floor("starting threads, listing and lstat", "list", ".", "Snapshot, first in a process");
   }
 }
 
@@ -107,6 +122,7 @@ async function lifecycle(round: number): Promise<void> {
     { work: () => each(theirs, (path) => baseline.capture(path, base.commit, `refs/bench/${theirs.indexOf(path)}`)) },
   );
   for (const { worktreePath, tree } of results) await sameAsGit(worktreePath, tree);
+  await floor("lstat, in a worktree", "lstat", mine[0], "Capture");
 
   // It changes nothing, so it can be repeated: a machine that drops its page cache spoils single samples.
   for (let again = 0; again < PROOFS_PER_ROUND; again++) {
@@ -117,6 +133,7 @@ async function lifecycle(round: number): Promise<void> {
     );
     assert.deepEqual([verdicts.map(({ outcome }) => outcome), read], [places.map(() => "removable"), trees]);
   }
+  await floor("listing, reading and hashing", "hash", mine[0], "Exact-read proof");
 
   const removeOurs = async (): Promise<void> => {
     const removals = await rows.ours("Removal, until it answers", {
@@ -151,20 +168,25 @@ const sum = (samples: Sample[]): Sample => ({
 });
 
 async function cycle(): Promise<void> {
-  const { start, finish, remove } = await cycleThroughPi(checkout, workers);
+  const { first, second, plain } = await cycleThroughPi(checkout, workers);
   const latest = (operation: string): Sample => rows.of(operation).baseline.at(-1) as Sample;
   const typical = (operation: string): Sample =>
     rows.of(operation).baseline.toSorted((a, b) => a.ms - b.ms)[QUICK_ROUNDS >> 1];
   const scan = typical("Source-change scan");
-  const stages: [string, Sample, Sample[]][] = [
-    ["Pi: tool call to first command", start, [typical("Snapshot, repeated"), scan, latest("Worktree ready")]],
-    ["Pi: last answer to result", finish, [scan, latest("Capture")]],
-    ["Pi: /crew remove", remove, [latest("Removal, until it answers")]],
+  const stages: [string, Sample[], Sample[]][] = [
+    ["Pi: tool call to first command", [first.start], [typical("Snapshot, repeated"), scan, latest("Worktree ready")]],
+    ["Pi: last answer to result", [first.finish], [scan, latest("Capture")]],
+    ["Pi: /crew remove", [first.remove], [latest("Removal, until it answers")]],
   ];
-  stages.push(["Whole cycle through Pi", sum([start, finish, remove]), stages.flatMap(([, , theirs]) => theirs)]);
+  const whole = stages.flatMap(([, , theirs]) => theirs);
+  stages.push(
+    ["Whole cycle through Pi", Object.values(first), whole],
+    ["Whole cycle, the second in that Pi", Object.values(second), whole],
+    ["Pi's own part: a child with no worktree", Object.values(plain), []],
+  );
   for (const [operation, ours, theirs] of stages) {
-    rows.of(operation).ours.push(ours);
-    rows.of(operation).baseline.push(sum(theirs));
+    rows.of(operation).ours.push(sum(ours));
+    if (theirs.length > 0) rows.of(operation).baseline.push(sum(theirs));
   }
 }
 
@@ -213,8 +235,7 @@ try {
     await includes(round);
   if (parts.includes("apply") && workers === 1) await applying(childPlace(session, "applied"));
   if (parts.includes("memory") && workers === 1) {
-    const sample = await run(import.meta.dirname, process.execPath, ["memory.ts", checkout.path, records]);
-    rows.of("4 worktrees, in a process of their own").ours.push(JSON.parse(sample));
+    rows.of("4 worktrees, in a process of their own").ours.push(await apart("memory.ts", [checkout.path, records]));
   }
   process.send?.(rows.all, () => process.disconnect());
 } finally {

@@ -49,7 +49,7 @@ export function sectionTable({ rows }: Section): string {
       theirs(() => whole(middle(baseline, "cpuMs"))),
       whole(most(ours, "peakMb")),
       theirs(() => whole(most(baseline, "peakMb"))),
-      row.operation.includes("Pi") ? "" : whole(most(ours, "stallMs")),
+      /Pi|^Floor/.test(row.operation) ? "" : whole(most(ours, "stallMs")),
     ];
   });
   return table([head, ...body]);
@@ -57,7 +57,7 @@ export function sectionTable({ rows }: Section): string {
 
 /** One bar for each operation: how many times as fast as its baseline. */
 export function chart(section: Section): string {
-  const rows = section.rows.filter(({ baseline, operation }) => baseline.length > 0 && !operation.startsWith("Pi:"));
+  const rows = section.rows.filter(({ baseline, operation }) => baseline.length > 0 && !/^(Pi|Floor):/.test(operation));
   const [left, top, line, span] = [290, 44, 26, 400];
   const scale = span / Math.max(...rows.map(ratioOf));
   const height = top + rows.length * line + 28;

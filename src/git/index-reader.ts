@@ -18,11 +18,15 @@ type IndexFile = { file: string; format: ObjectFormat; writtenAtMs: number };
 
 /** `undefined` for a split or sparse index, whose entries are not all in the file. */
 export function readIndexFile({ file, format, writtenAtMs }: IndexFile): EntryTable | undefined {
+  const data = readFileSync(file);
   try {
-    return parseIndex(readFileSync(file), format, writtenAtMs);
+    return parseIndex(data, format, writtenAtMs);
   } catch (cause) {
     if (!(cause instanceof RangeError)) throw cause;
     throw new Error(`The git index ${file} is damaged (${cause.message}). "git status" there says more.`, { cause });
+  } finally {
+    // An idle thread collects no garbage, and would hold these megabytes for good.
+    if (data.length > Buffer.poolSize) data.buffer.transfer(0);
   }
 }
 

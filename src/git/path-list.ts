@@ -22,6 +22,9 @@ export function packPaths(paths: readonly GitPath[]): PathList {
   return { count: paths.length, bytes, starts };
 }
 
+/** Decoding many paths at once is quicker, but a long text would outlive the young generation. */
+const ROWS_A_TEXT = 128;
+
 export class PathReader {
   readonly count: number;
   readonly #text: Buffer;
@@ -43,12 +46,15 @@ export class PathReader {
    */
   eachOnDisk(root: string, from: number, to: number, visit: (path: string | Buffer, row: number) => void): void {
     const starts = this.#starts;
-    const first = starts[from];
-    const bytes = this.#text.subarray(first, starts[to]);
-    const [text, prefix, plain] = [bytes.toString("latin1"), `${root}/`, isAscii(bytes)];
-    for (let row = from; row < to; row++) {
-      const path = text.slice(starts[row] - first, starts[row + 1] - first) as GitPath;
-      visit(plain ? prefix + path : onDisk(root, path), row);
+    const prefix = `${root}/`;
+    for (let row = from; row < to; ) {
+      const [first, end] = [starts[row], Math.min(to, row + ROWS_A_TEXT)];
+      const bytes = this.#text.subarray(first, starts[end]);
+      const [text, plain] = [bytes.toString("latin1"), isAscii(bytes)];
+      for (; row < end; row++) {
+        const path = text.slice(starts[row] - first, starts[row + 1] - first) as GitPath;
+        visit(plain ? prefix + path : onDisk(root, path), row);
+      }
     }
   }
 

@@ -69,10 +69,11 @@ export async function spread<Input, Output>(job: Job<Input, Output>, input: Inpu
     done += to - from;
     if (step) plan.onProgress?.({ step, done, total: count });
   };
-  // Each lane queues one part at a time, so that a short job is not stuck behind all of a long one.
+  // Each lane queues one part at a time, and the shorter job goes first: others often wait for what it finds.
+  const priority = plan.background ? Number.NEGATIVE_INFINITY : -total;
   const lane = async (): Promise<void> => {
     try {
-      while (!failed && next < parts.length) await pool.queue.add(runNextPart, { priority: plan.background ? 0 : 1 });
+      while (!failed && next < parts.length) await pool.queue.add(runNextPart, { priority });
     } catch (error) {
       failed = true;
       throw error;

@@ -2,7 +2,7 @@ import test from "ava";
 import { packPaths } from "../../src/git/path-list.ts";
 import { newStatRows, sizeAt } from "../../src/system/file-stats.ts";
 import { spread, stopIdleThreads, THREAD_COUNT } from "../../src/system/threads.ts";
-import { statJob } from "../../src/workspace/scan/scan-jobs.ts";
+import { statJob } from "../../src/workspace/scan/stat-jobs.ts";
 import { tempFolder, WorkTree } from "../support/repos.js";
 
 const threads = () => process.report.getReport().workers.length;

@@ -2,7 +2,7 @@ import { nameOf } from "../../git/git-path.ts";
 import type { Change, CommitId } from "../../git/objects.ts";
 import { withScratch } from "../../system/files.ts";
 import type { Place } from "../places.ts";
-import { isRuleFile } from "../scan/scan-jobs.ts";
+import { isRuleFile } from "../scan/list-jobs.ts";
 import { attach } from "../worktree/registration.ts";
 import { makeMove, planMove } from "./worktree-move.ts";
 

@@ -1,22 +1,14 @@
 import type { IgnoreRules } from "../../git/check-ignore.ts";
 import type { EntryTable } from "../../git/entry-table.ts";
-import { type GitPath, onDisk, TOP } from "../../git/git-path.ts";
-import { type PathList, packPaths } from "../../git/path-list.ts";
-import { paced } from "../../system/effort.ts";
-import {
-  type FileStat,
-  newStatRows,
-  putStat,
-  settle,
-  sizeAt,
-  statAt,
-  statOf,
-  toRemember,
-} from "../../system/file-stats.ts";
-import { spread } from "../../system/threads.ts";
-import { type FolderContent, listJob } from "./scan-jobs.ts";
-import type { Sheet } from "./seen.ts";
-import { lookAt, statAll } from "./stats.ts";
+import { type GitPath, isUnder } from "../../git/git-path.ts";
+import { type PathList, packPaths, sharedWordsOf } from "../../git/path-list.ts";
+import { allEnded, paced } from "../../system/effort.ts";
+import { type FileStat, isFolder, newStatRows, putStat, toRemember, UNTRUSTED } from "../../system/file-stats.ts";
+import { offload, spread } from "../../system/threads.ts";
+import { type FolderContent, foldersJob, listJob } from "./list-jobs.ts";
+import { judgeNames, type Listing } from "./listing.ts";
+import { type Seen, type Sheet, seenAt, seenMode, seenSize } from "./seen.ts";
+import { lookAt } from "./stats.ts";
 
 /** How the names in a working tree differ from those in its table. */
 export type Layout = {
@@ -32,32 +24,27 @@ export type Layout = {
 
 type Walk = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
 
-/** Most folders have none of most of these, and there is a listing for each folder of each worktree. */
-type Listing = {
-  stat: FileStat;
-  rules?: [GitPath, FileStat][];
-  gone?: FolderContent["gone"];
-  folders?: GitPath[];
-  files?: GitPath[];
-  ignored?: GitPath[];
-  foreign?: GitPath[];
+/** An untracked folder has no row to keep its stat data in. */
+type Untracked = Listing & { stat: FileStat };
+
+type Known = {
+  layout: Layout;
+  /** Only those that hold something to note. Most hold their tracked files and nothing else. */
+  tracked: Listing[];
+  untracked: Untracked[];
+  /** The untracked folders and then the rule files, each with its stat data when it was read. */
+  watch: Sheet;
 };
 
-const LISTS = { file: "files", folder: "folders", refused: "foreign" } as const;
-const unlessEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
-
-/** Each folder and then each rule file, with its stat data when it was read. */
-type Watch = { paths: GitPath[]; folderCount: number; sheet: Sheet };
-
-/** A longer list would stall the event loop while it is written out for git. */
-const NAMES_A_QUESTION = 8192;
+const unread = (list: PathList): Sheet => ({ list, stats: newStatRows(list.count) });
 
 /** Remembers what each folder of a working tree holds, and lists again only those that changed. */
 export class Folders {
   readonly #table: EntryTable;
   readonly #composeNames: boolean;
-  #listings = new Map<GitPath, Listing>();
-  #known: { layout: Layout; watch: Watch } | undefined;
+  /** The tracked folders, each with its stat data when it was listed. */
+  #sheet: Sheet | undefined;
+  #known: Known | undefined;
 
   constructor(table: EntryTable, composeNames: boolean) {
     this.#table = table;
@@ -66,99 +53,118 @@ export class Folders {
 
   /** `undefined` when an ignore or attributes file changed, so that nothing remembered holds. Do not use it again then, or after a failure. */
   async read(walk: Walk): Promise<Layout | undefined> {
-    const stale = new Map<GitPath, Listing | undefined>();
-    if (this.#known) {
-      const { watch, layout } = this.#known;
-      const { unlike } = await lookAt(walk.root, watch.sheet, walk.signal);
-      for (const row of unlike) {
-        if (row >= watch.folderCount) return undefined;
-        stale.set(watch.paths[row], this.#listings.get(watch.paths[row]));
-        this.#listings.delete(watch.paths[row]);
-      }
-      if (stale.size === 0) return layout;
-    }
+    this.#sheet ??= unread(await offload(foldersJob, this.#table, this.#table.count / 10));
+    const known = this.#known;
+    const lookedAt = Date.now();
+    const [seen, watched] = await allEnded([
+      lookAt(walk.root, this.#sheet, walk.signal),
+      known && lookAt(walk.root, known.watch, walk.signal),
+    ]);
+    if (known && watched?.unlike.some((row) => row >= known.untracked.length)) return undefined;
+    // The top is listed even when it is gone, which must fail and not read as an empty tree.
+    const stale = [...seen.unlike].filter((row) => row === 0 || isFolder(seenMode(seen, row)));
+    if (known && stale.length === 0 && watched?.unlike.length === 0) return known.layout;
 
-    // From the top down, so that nothing is listed through a folder that became a link.
-    const reached = new Map<GitPath, Listing>();
-    for (let wave = this.#unlistedFrom([TOP], reached); wave.length > 0; wave = this.#unlistedFrom(wave, reached)) {
-      await this.#list(wave, walk);
-    }
-    for (const [folder, before] of stale) {
-      const now = reached.get(folder);
-      if (now && now.rules?.length !== before?.rules?.length) return undefined;
-    }
-    this.#listings = reached;
-    this.#known = { layout: layoutOf(reached), watch: watchOf(reached) };
+    const unchanged = known?.tracked.filter(({ row }) => seen.slots[row] === 0) ?? [];
+    const tracked = await this.#listTracked(walk, seen, stale, unchanged, lookedAt);
+    const untracked = await this.#listUntracked(
+      walk,
+      tracked,
+      known?.untracked.filter((_, row) => !watched?.slots[row]) ?? [],
+    );
+    if (known && rulesChanged(known, tracked, untracked)) return undefined;
+    this.#known = {
+      tracked,
+      untracked,
+      layout: layoutOf([...tracked, ...untracked]),
+      watch: watchOf(tracked, untracked),
+    };
     return this.#known.layout;
   }
 
-  #unlistedFrom(folders: GitPath[], reached: Map<GitPath, Listing>): GitPath[] {
-    const unlisted: GitPath[] = [];
-    const waiting = [...folders];
-    for (const folder of waiting) {
-      const listing = this.#listings.get(folder);
-      if (!listing) unlisted.push(folder);
-      else reached.set(folder, listing);
-      for (const below of listing?.folders ?? []) waiting.push(below);
-    }
-    return unlisted;
+  async #listTracked(
+    walk: Walk,
+    seen: Seen,
+    stale: number[],
+    unchanged: Listing[],
+    lookedAt: number,
+  ): Promise<Listing[]> {
+    const contents = await this.#list(walk, seen, stale);
+    await paced(seen.unlike, (row) => putStat(seen.stats, row, toRemember(seenAt(seen, row), lookedAt)));
+    // A folder can still be listed through one that became a link, or under another letter case.
+    const gone = new Set([...unchanged, ...contents].flatMap(({ goneFolders }) => goneFolders));
+    const isThere = ({ folder, row }: Listing | FolderContent): boolean => {
+      if (!isUnder(folder, gone)) return true;
+      putStat(seen.stats, row, UNTRUSTED);
+      return false;
+    };
+    return [...unchanged.filter(isThere), ...(await judgeNames(walk.root, contents.filter(isThere), walk.areIgnored))];
   }
 
-  async #list(paths: GitPath[], { root, areIgnored, signal }: Walk): Promise<void> {
-    const folders = packPaths(paths);
-    const listedAt = Date.now();
-    const stats = await statAll(root, folders, signal);
-    const input = { root, folders, table: this.#table, composeNames: this.#composeNames };
-    const microseconds = (row: number): number => 50 + Math.max(0, sizeAt(stats, row) - 4096) / 20;
-    const contents = (await spread(listJob, input, { count: paths.length, microseconds, signal })).flat();
-
-    // Git reads these after their stat data is taken, so wait until no later write could hide behind it.
-    const rules = new Map(
-      contents.flatMap((content) => content.rules).map((rule) => [rule, statOf(onDisk(root, rule))]),
-    );
-    const askedAt = await settle(Math.max(0, ...rules.values().map(({ ctimeMs }) => ctimeMs)));
-
-    const unknown: [Listing, FolderContent["unknown"][number]][] = [];
-    await paced(contents.entries(), ([row, content]) => {
-      const listing: Listing = {
-        stat: toRemember(statAt(stats, row), listedAt),
-        rules: unlessEmpty(content.rules.map((rule) => [rule, toRemember(rules.get(rule) as FileStat, askedAt)])),
-        gone: unlessEmpty(content.gone),
-        folders: unlessEmpty(content.trackedFolders),
-        foreign: content.foreign ? [paths[row]] : undefined,
-      };
-      this.#listings.set(paths[row], listing);
-      for (const entry of content.unknown) unknown.push([listing, entry]);
-    });
-    for (let from = 0; from < unknown.length; from += NAMES_A_QUESTION) {
-      const names = unknown.slice(from, from + NAMES_A_QUESTION);
-      const ignored = await areIgnored(names.map(([, { path }]) => path));
-      for (const [n, [listing, { path, kind }]] of names.entries()) {
-        // A rule such as ".*" must not turn a repository inside a tracked folder into something to set aside unasked.
-        const list = ignored[n] && kind !== "refused" ? "ignored" : LISTS[kind];
-        listing[list] ??= [];
-        listing[list].push(path);
+  /** From the top down, since an ignored folder is not entered. */
+  async #listUntracked(walk: Walk, tracked: Listing[], unchanged: Untracked[]): Promise<Untracked[]> {
+    const remembered = new Map(unchanged.map((listing) => [listing.folder, listing]));
+    const levels: Untracked[][] = [];
+    for (let above = tracked; above.length > 0; above = levels[levels.length - 1]) {
+      const folders = above.flatMap(({ folders }) => folders);
+      const lookedAt = Date.now();
+      const seen = await lookAt(
+        walk.root,
+        unread(packPaths(folders.filter((folder) => !remembered.has(folder)))),
+        walk.signal,
+      );
+      for (const listing of await judgeNames(
+        walk.root,
+        await this.#list(walk, seen, [...seen.unlike]),
+        walk.areIgnored,
+      )) {
+        remembered.set(listing.folder, { ...listing, stat: toRemember(seenAt(seen, listing.row), lookedAt) });
       }
+      levels.push(folders.map((folder) => remembered.get(folder) as Untracked));
     }
+    return levels.flat();
+  }
+
+  async #list({ root, signal }: Walk, seen: Seen, rows: number[]): Promise<FolderContent[]> {
+    const input = {
+      root,
+      folders: seen.list,
+      rows: sharedWordsOf(rows),
+      table: this.#table,
+      composeNames: this.#composeNames,
+    };
+    const microseconds = (n: number): number => 30 + Math.max(0, seenSize(seen, rows[n]) - 4096) / 20;
+    return (await spread(listJob, input, { count: rows.length, microseconds, signal })).flat();
   }
 }
 
-function layoutOf(listings: Map<GitPath, Listing>): Layout {
-  const all = [...listings.values()];
+/** Whether a rule file came or went. The ignore file of a new folder has a say in nothing that is remembered. */
+function rulesChanged(known: Known, tracked: Listing[], untracked: Listing[]): boolean {
+  const rulesOf = (listings: Listing[]): GitPath[] => listings.flatMap(({ rules }) => rules.map(([path]) => path));
+  const oldFolders = new Set(known.untracked.map(({ folder }) => folder));
+  const { inOld = [], inNew = [] } = Object.groupBy(untracked, ({ folder }) =>
+    oldFolders.has(folder) ? "inOld" : "inNew",
+  );
+  const before = new Set(rulesOf([...known.tracked, ...known.untracked]));
+  const now = new Set([...rulesOf([...tracked, ...inOld]), ...rulesOf(inNew).filter((path) => !/ignore$/i.test(path))]);
+  return before.symmetricDifference(now).size > 0;
+}
+
+function layoutOf(all: Listing[]): Layout {
   return {
-    gone: all.flatMap(({ gone }) => gone ?? []),
-    untracked: packPaths(all.flatMap(({ files }) => files ?? []).sort()),
-    ignored: all.flatMap(({ ignored }) => ignored ?? []),
-    foreign: all.flatMap(({ foreign }) => foreign ?? []),
+    gone: all.flatMap(({ gone }) => gone),
+    untracked: packPaths(all.flatMap(({ files }) => files).sort()),
+    ignored: all.flatMap(({ ignored }) => ignored),
+    foreign: all.flatMap(({ foreign }) => foreign),
   };
 }
 
-function watchOf(listings: Map<GitPath, Listing>): Watch {
-  const rules = [...listings.values()].flatMap(({ rules }) => rules ?? []);
-  const paths = [...listings.keys(), ...rules.map(([path]) => path)];
-  const stats = newStatRows(paths.length);
-  let row = 0;
-  for (const { stat } of listings.values()) putStat(stats, row++, stat);
-  for (const [, stat] of rules) putStat(stats, row++, stat);
-  return { paths, folderCount: listings.size, sheet: { list: packPaths(paths), stats } };
+function watchOf(tracked: Listing[], untracked: Untracked[]): Sheet {
+  const watched = [
+    ...untracked.map(({ folder, stat }) => [folder, stat] as const),
+    ...[...tracked, ...untracked].flatMap(({ rules }) => rules),
+  ];
+  const sheet = unread(packPaths(watched.map(([path]) => path)));
+  for (const [row, [, stat]] of watched.entries()) putStat(sheet.stats, row, stat);
+  return sheet;
 }

@@ -10,7 +10,7 @@ import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded } from "../../system/effort.ts";
 import { sameStat, statOf } from "../../system/file-stats.ts";
-import { isRuleFile } from "./scan-jobs.ts";
+import { isRuleFile } from "./list-jobs.ts";
 
 export type Indexed = {
   table: EntryTable;

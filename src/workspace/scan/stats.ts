@@ -1,8 +1,8 @@
 import { type PathList, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
-import { newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
+import { isCurrentFolder, newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
 import { spread } from "../../system/threads.ts";
-import { statJob, unlikeJob } from "./scan-jobs.ts";
 import { NOTHING_SLOT, type Seen, type Sheet } from "./seen.ts";
+import { statJob, unlikeJob } from "./stat-jobs.ts";
 
 const LSTAT_US = 2.5;
 
@@ -20,7 +20,11 @@ export async function lookAt(
   gone?: Promise<[number, number][]>,
 ): Promise<Seen> {
   const { count } = sheet.list;
-  const parts = await spread(unlikeJob, { root, ...sheet }, { count, microseconds: LSTAT_US, signal });
+  const parts = await spread(
+    unlikeJob,
+    { root, fromHere: isCurrentFolder(root), ...sheet },
+    { count, microseconds: LSTAT_US, signal },
+  );
   const slots = sharedWords(count);
   let slot = NOTHING_SLOT + 1;
   const others = newStatRows(parts.reduce((sum, { rows }) => sum + rows.length, slot));

@@ -1,38 +1,39 @@
-// The parts of a scan that touch every file. They run on worker threads, or directly when the tree is small.
+// Lists folders, and compares their names with a table's. Runs on worker threads, or directly when they are few.
 import { type Dirent, readdirSync } from "node:fs";
 import type { EntryTable } from "../../git/entry-table.ts";
 import { type GitPath, gitRefuses, onDisk, TOP, toGitPath, toText, within } from "../../git/git-path.ts";
 import { MODE } from "../../git/objects.ts";
-import { type PathList, PathReader } from "../../git/path-list.ts";
-import { exists, isFile, isGone, isRow, putStat, type StatRows, statOf } from "../../system/file-stats.ts";
-import type { Sheet } from "./seen.ts";
+import { type PathList, PathReader, packPaths } from "../../git/path-list.ts";
+import { exists, isFile, isGone, statOf } from "../../system/file-stats.ts";
 
-export function statPaths(input: { root: string; list: PathList; rows: StatRows }, from: number, to: number): void {
-  new PathReader(input.list).eachOnDisk(input.root, from, to, (path, row) => putStat(input.rows, row, statOf(path)));
+const SLASH = 0x2f;
+
+/** The top, and then each folder that holds any of these sorted paths. */
+export function foldersOf({ count, bytes, starts }: PathList): PathList {
+  const paths = new PathReader({ count, bytes, starts });
+  const folders = [TOP];
+  for (let row = 0; row < count; row++) {
+    const [start, end] = [starts[row], starts[row + 1]];
+    let at = start;
+    // The folders that it shares with the path before are known.
+    if (row > 0)
+      for (let before = starts[row - 1]; before < start && at < end && bytes[before] === bytes[at]; before++) at++;
+    for (; at < end; at++) if (bytes[at] === SLASH) folders.push(paths.at(row).slice(0, at - start) as GitPath);
+  }
+  return packPaths(folders);
 }
 
-export const statJob = { module: import.meta.url, run: statPaths };
-
-/** `stats` has a row for each of `rows`. */
-type Unlike = { rows: number[]; stats: number[]; absent: number[] };
-
-export function findUnlike({ root, list, stats }: Sheet & { root: string }, from: number, to: number): Unlike {
-  const unlike: Unlike = { rows: [], stats: [], absent: [] };
-  new PathReader(list).eachOnDisk(root, from, to, (path, row) => {
-    const stat = statOf(path);
-    if (stat.mode === 0) unlike.absent.push(row);
-    else if (!isRow(stats, row, stat)) putStat(unlike.stats, unlike.rows.push(row) - 1, stat);
-  });
-  return unlike;
-}
-
-export const unlikeJob = { module: import.meta.url, run: findUnlike };
+export const foldersJob = { module: import.meta.url, run: foldersOf };
 
 /** How one folder differs from what the table says is in it. */
 export type FolderContent = {
+  folder: GitPath;
+  /** Its row in the list of folders. */
+  row: number;
   /** Ranges of table rows that are not there under exactly their name. */
   gone: [number, number][];
-  trackedFolders: GitPath[];
+  /** The subfolders among those. */
+  goneFolders: GitPath[];
   unknown: { path: GitPath; kind: "file" | "folder" | "refused" }[];
   /** Its ignore and attributes files. */
   rules: GitPath[];
@@ -40,21 +41,27 @@ export type FolderContent = {
   foreign: boolean;
 };
 
-type ListInput = { root: string; folders: PathList; table: EntryTable; composeNames: boolean };
+type ListInput = { root: string; folders: PathList; rows: Uint32Array; table: EntryTable; composeNames: boolean };
 
 /** In any letter case, since git finds the file on a disk that ignores case. */
 const RULE_FILE = /^\.git(ignore|attributes)$/i;
 export const isRuleFile = (name: string): boolean => RULE_FILE.test(name);
 
+/** Leaves out a tracked folder that holds just what the table says. */
 export function listFolders(input: ListInput, from: number, to: number): FolderContent[] {
   const [folders, tracked] = [new PathReader(input.folders), new PathReader(input.table)];
-  return Array.from({ length: to - from }, (_, n) => listFolder(input, tracked, folders.at(from + n)));
+  return [...input.rows.subarray(from, to)].flatMap((row) => listFolder(input, tracked, folders.at(row), row) ?? []);
 }
 
 export const listJob = { module: import.meta.url, run: listFolders };
 
-function listFolder({ root, table, composeNames }: ListInput, tracked: PathReader, folder: GitPath): FolderContent {
-  const content: FolderContent = { gone: [], trackedFolders: [], unknown: [], rules: [], foreign: false };
+function listFolder(
+  { root, table, composeNames }: ListInput,
+  tracked: PathReader,
+  folder: GitPath,
+  row: number,
+): FolderContent | undefined {
+  const content: FolderContent = { folder, row, gone: [], goneFolders: [], unknown: [], rules: [], foreign: false };
   const [first, end] = tracked.below(folder);
   const untracked = first === end && folder !== TOP;
   let found: Map<string, Dirent>;
@@ -79,10 +86,8 @@ function listFolder({ root, table, composeNames }: ListInput, tracked: PathReade
     const isFolder = found.get(name)?.isDirectory();
     if (isFolder === undefined || (slash < 0 ? isFolder && table.modes[row] !== MODE.submodule : !isFolder)) {
       content.gone.push([row, next]);
-      continue;
-    }
-    found.delete(name);
-    if (slash >= 0) content.trackedFolders.push(own);
+      if (slash >= 0) content.goneFolders.push(own);
+    } else found.delete(name);
   }
   for (const [name, entry] of found) {
     // A socket or a pipe holds no content.
@@ -90,7 +95,7 @@ function listFolder({ root, table, composeNames }: ListInput, tracked: PathReade
     const kind = gitRefuses(name, entry.isSymbolicLink()) ? "refused" : entry.isDirectory() ? "folder" : "file";
     content.unknown.push({ path: within(folder, name), kind });
   }
-  return content;
+  return untracked || content.gone.length + content.unknown.length + content.rules.length > 0 ? content : undefined;
 }
 
 function readFolder(path: string | Buffer, composeNames: boolean): Map<string, Dirent> {
