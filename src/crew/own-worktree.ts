@@ -6,6 +6,7 @@ import { allEnded, type Effort } from "../system/effort.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { lastBytes } from "../text/cut.ts";
 import { checkLost, setupFailed } from "../text/refusals.ts";
+import { snapshotForForecast } from "../workspace/apply/forecast.ts";
 import { refreshWorktree } from "../workspace/apply/refresh.ts";
 import { worktreeChanges } from "../workspace/capture.ts";
 import { restoreWorktree } from "../workspace/rewrite/restore.ts";
@@ -114,10 +115,7 @@ export class OwnWorktree implements Workplace {
       if (this.#base) await releaseReservation(child.place);
       if (child.worktree !== "ready") return {};
       const lostCheck = await this.#undoLostCheck();
-      const [captured, watched] = await allEnded([
-        this.#captureAndForecast(),
-        this.#watching?.then((watch) => watch.finish()),
-      ]);
+      const [captured, watched] = await this.#captureAndCompare();
       const checked = this.#checked;
       // Capturing the same tree again replaced the commit that the check ran on.
       if (checked && checked.tree === captured.tree) checked.check.commit = captured.commit;
@@ -142,10 +140,18 @@ export class OwnWorktree implements Workplace {
     return { command, exitCode: null, tail: checkLost(await takeBackChanges(place, facts.run, facts.checkedCommit)) };
   }
 
-  async #captureAndForecast() {
-    // The forecast can then use the scan that ends the watch on the checkout.
-    const since = performance.now();
-    const captured = this.#beforeCheck ?? (await capture(this.#child, this.#child.facts.run));
-    return { ...captured, ...(await updateForecast(this.#child, this.#roster, since)) };
+  /** Storing the work leaves cores idle, so the checkout is read then, by one scan for the watch and the forecast. */
+  async #captureAndCompare() {
+    const child = this.#child;
+    const { promise: scanned, resolve: onScanned } = Promise.withResolvers<void>();
+    const capturing = Promise.resolve(this.#beforeCheck ?? capture(child, child.facts.run, { onScanned }));
+    await Promise.race([scanned, capturing]);
+    const checkout = snapshotForForecast(child.place);
+    return allEnded([
+      capturing.then(async (captured) => ({ ...captured, ...(await updateForecast(child, this.#roster, checkout)) })),
+      this.#watching?.then((watch) => watch.finish()),
+      // Only a forecast that needs it reports its failure.
+      checkout.catch(() => {}),
+    ]);
   }
 }

@@ -59,7 +59,7 @@ export class TargetWorktree implements Workplace {
   async #saveAsOwnersResult(sourceChanges = NOT_WATCHED): Promise<Reviewed["saved"]> {
     const owner = this.#owner;
     const run = owner.facts.run + 1;
-    const captured = await capture(owner, run, this.#child);
+    const captured = await capture(owner, run, { author: this.#child });
     const artifacts = { ...captured, sourceChanges, ...(await updateForecast(owner, this.#roster)) };
     const text = `${this.#child.name} changed this worktree, and its changes were saved as this result.`;
     const result = writeResult(owner, run, text, { status: "completed", usage: NO_USAGE, artifacts });

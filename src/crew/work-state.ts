@@ -7,6 +7,7 @@ import { forecast } from "../workspace/apply/forecast.ts";
 import { workState } from "../workspace/apply/work-state.ts";
 import { captureResult } from "../workspace/capture.ts";
 import { worktreePath } from "../workspace/places.ts";
+import type { Snapshot } from "../workspace/snapshot.ts";
 import type { Child } from "./child.ts";
 import type { Roster } from "./roster.ts";
 import type { Saved } from "./workplace.ts";
@@ -14,8 +15,13 @@ import type { Saved } from "./workplace.ts";
 export const awaitsApply = (child: Child): boolean => child.work === "unapplied" && child.worktree === "ready";
 
 /** Saves the owner's worktree as its result `run`, in the name of the child that made the changes. */
-export async function capture(owner: Child, run: number, author: Child = owner): Promise<Captured> {
-  const captured = await captureResult(owner.place, { run, agent: author.charter.agent, task: author.charter.task });
+export async function capture(
+  owner: Child,
+  run: number,
+  { author = owner, onScanned }: { author?: Child; onScanned?: () => void } = {},
+): Promise<Captured> {
+  const { agent, task } = author.charter;
+  const captured = await captureResult(owner.place, { run, agent, task }, onScanned);
   owner.work = await workState(owner.place);
   return captured;
 }
@@ -28,14 +34,14 @@ export function captureFailed(owner: Child, error: unknown): Saved {
 export async function updateForecast(
   child: Child,
   roster: Roster,
-  since?: number,
+  checkout?: Promise<Snapshot>,
 ): Promise<Pick<Artifacts, "merge" | "mergeError">> {
   const others = roster.all.filter((other) => other !== child && awaitsApply(other));
   try {
     const merge = await forecast(
       child.place,
       others.map((other) => other.place),
-      since,
+      checkout,
     );
     child.forecast = merge;
     // A conflict between two results is mutual, so the other side learns of it without a merge of its own.

@@ -45,21 +45,21 @@ export async function worktreeChanges(place: Place, since?: string): Promise<{ t
 }
 
 /** Saves a worktree as a commit on its base, a patch and a ref. The same run again replaces its result. */
-export async function captureResult(place: Place, facts: RunFacts): Promise<Captured> {
+export async function captureResult(place: Place, facts: RunFacts, onScanned?: () => void): Promise<Captured> {
   try {
-    return await capture(place, await attach(place), facts);
+    return await capture(place, await attach(place), facts, onScanned);
   } catch (error) {
     throw asWorkspaceError(error, `Could not save the work of ${place.name}, which is still in its worktree`);
   }
 }
 
-async function capture(place: Place, attached: Attached, facts: RunFacts): Promise<Captured> {
+async function capture(place: Place, attached: Attached, facts: RunFacts, onScanned?: () => void): Promise<Captured> {
   const { worktree, record } = attached;
   const { base, origin } = record;
   const { run } = facts;
   const ownHead = worktree.head && worktree.head !== base ? [worktree.head] : [];
   const store = await openStore(worktree);
-  const found = await saveWorktree(attached, store);
+  const found = await saveWorktree(attached, store, { onScanned });
   const { tree } = found;
   reached("capture:hashed");
   const commit = await store.writeCommit({ tree, parents: [base, ...ownHead], message: commitMessage(place, facts) });

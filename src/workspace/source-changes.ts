@@ -9,7 +9,7 @@ import { allEnded, paced } from "../system/effort.ts";
 import { ABSENT, type FileStat, sameStat } from "../system/file-stats.ts";
 import type { SessionPlace } from "./places.ts";
 import type { Reading } from "./scan/scan.ts";
-import { asSeen, type Seen, seenAt, seenMode } from "./scan/seen.ts";
+import { asSeen, type SeenSheet, seenAt, seenMode } from "./scan/seen.ts";
 import { statAll } from "./scan/stats.ts";
 import { readCheckout } from "./snapshot.ts";
 
@@ -20,12 +20,12 @@ type CheckoutChanges = {
 };
 
 /** Each is sorted. */
-export function sheetsOf({ tracked, layout, untrackedStats }: Reading): Seen[] {
+export function sheetsOf({ tracked, layout, untrackedStats }: Reading): SeenSheet[] {
   return [tracked, asSeen({ list: layout.untracked, stats: untrackedStats })];
 }
 
 /** The paths whose stat data differs. One may have moved between sheets, as `git add` moves it. */
-export async function changedBetween(before: Seen[], after: Seen[]): Promise<GitPath[]> {
+export async function changedBetween(before: SeenSheet[], after: SeenSheet[]): Promise<GitPath[]> {
   const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
   for (const [n, old] of before.entries()) await collectUnlike(old, after[n], was, is);
   const paths = new Set([...was.keys(), ...is.keys()]);
@@ -33,13 +33,13 @@ export async function changedBetween(before: Seen[], after: Seen[]): Promise<Git
 }
 
 async function collectUnlike(
-  old: Seen,
-  now: Seen,
+  old: SeenSheet,
+  now: SeenSheet,
   was: Map<GitPath, FileStat>,
   is: Map<GitPath, FileStat>,
 ): Promise<void> {
   const [oldPaths, newPaths] = [new PathReader(old.list), new PathReader(now.list)];
-  const note = (stats: Map<GitPath, FileStat>, seen: Seen, paths: PathReader, row: number): void => {
+  const note = (stats: Map<GitPath, FileStat>, seen: SeenSheet, paths: PathReader, row: number): void => {
     if (seenMode(seen, row) !== 0) stats.set(paths.at(row), seenAt(seen, row));
   };
   const compare = (oldRow: number, newRow: number): void => {
@@ -70,7 +70,7 @@ async function readStash(repo: Repo): Promise<string> {
   return id;
 }
 
-async function observe(checkout: string, since = performance.now()): Promise<{ sheets: Seen[]; stash: string }> {
+async function observe(checkout: string, since = performance.now()): Promise<{ sheets: SeenSheet[]; stash: string }> {
   const repo = await openRepo(checkout);
   const [reading, stash] = await allEnded([readCheckout(repo, { since }), readStash(repo)]);
   const foreign = packPaths(reading.layout.foreign.toSorted());

@@ -19,10 +19,10 @@ export async function storeInUse(checkout: string): Promise<StoreChoice> {
 /** Loads libgit2 and scans the checkout ahead of a snapshot. It writes nothing, and the snapshot reports any failure. */
 export function warmUp(checkout: string): void {
   const warm = async (): Promise<void> => {
-    await Promise.all([storeInUse(checkout), watchCheckout({ checkout })]);
+    await watchCheckout({ checkout });
     preload([copyJob, cacheTreeJob, writeIndexJob, compareJob]);
     // What git says of a repository can be reused only from the second time that it is asked.
-    await openRepo(checkout);
+    await storeInUse(checkout);
   };
   warm().catch(() => {});
 }

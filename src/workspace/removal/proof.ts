@@ -65,10 +65,11 @@ export async function prove(subject: Subject, effort: Effort & { write?: boolean
   const { worktree, ownRefs } = subject;
   const store = effort.write ? subject.store : undefined;
   const latest = subject.results.at(-1)?.commit ?? subject.record.base;
+  const saved = diffTrees(worktree, subject.record.base, latest);
   const [files, past, inLatest] = await allEnded([
-    exists(worktree.top) ? readWorktree(subject, { ...effort, store, exact: true }) : undefined,
+    exists(worktree.top) ? readWorktree(subject, { ...effort, store, saved, exact: true }) : undefined,
     checkHistory(subject),
-    diffTrees(worktree, subject.record.base, latest),
+    saved,
   ]);
   const indexed = files?.reading.memory ?? (await readIndexed(worktree, subject.record.base));
   const reasons = [...(await checkContent(subject, indexed, files, inLatest)), ...past.reasons];

@@ -20,7 +20,7 @@ export async function planMove<T extends { tree: Treeish }>(
   const { worktree } = attached;
   const store = await openStore(worktree);
   const move = await surveyAround(worktree, [], async () => {
-    const found = await saveWorktree(attached, store, signal);
+    const found = await saveWorktree(attached, store, { signal });
     const now = found.tree;
     const target = await destination(now, found);
     const { submodule = [], file = [] } = Object.groupBy(

@@ -7,8 +7,8 @@ import { type FileStat, isFolder, newStatRows, putStat, toRemember, UNTRUSTED } 
 import { offload, spread } from "../../system/threads.ts";
 import { type FolderContent, foldersJob, listJob } from "./list-jobs.ts";
 import { judgeNames, type Listing } from "./listing.ts";
-import { type Seen, type Sheet, seenAt, seenMode, seenSize } from "./seen.ts";
-import { lookAt } from "./stats.ts";
+import { type SeenSheet, type Sheet, seenAt, seenMode, seenSize } from "./seen.ts";
+import { checkSheet } from "./stats.ts";
 
 /** How the names in a working tree differ from those in its table. */
 export type Layout = {
@@ -57,8 +57,8 @@ export class Folders {
     const known = this.#known;
     const lookedAt = Date.now();
     const [seen, watched] = await allEnded([
-      lookAt(walk.root, this.#sheet, walk.signal),
-      known && lookAt(walk.root, known.watch, walk.signal),
+      checkSheet(walk.root, this.#sheet, walk.signal),
+      known && checkSheet(walk.root, known.watch, walk.signal),
     ]);
     if (known && watched?.unlike.some((row) => row >= known.untracked.length)) return undefined;
     // The top is listed even when it is gone, which must fail and not read as an empty tree.
@@ -84,7 +84,7 @@ export class Folders {
 
   async #listTracked(
     walk: Walk,
-    seen: Seen,
+    seen: SeenSheet,
     stale: number[],
     unchanged: Listing[],
     lookedAt: number,
@@ -108,7 +108,7 @@ export class Folders {
     for (let above = tracked; above.length > 0; above = levels[levels.length - 1]) {
       const folders = above.flatMap(({ folders }) => folders);
       const lookedAt = Date.now();
-      const seen = await lookAt(
+      const seen = await checkSheet(
         walk.root,
         unread(packPaths(folders.filter((folder) => !remembered.has(folder)))),
         walk.signal,
@@ -125,7 +125,7 @@ export class Folders {
     return levels.flat();
   }
 
-  async #list({ root, signal }: Walk, seen: Seen, rows: number[]): Promise<FolderContent[]> {
+  async #list({ root, signal }: Walk, seen: SeenSheet, rows: number[]): Promise<FolderContent[]> {
     const input = {
       root,
       folders: seen.list,

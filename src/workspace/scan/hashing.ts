@@ -1,14 +1,21 @@
 import { findConverted, hashAsGitAdd } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
-import { type Entry, isSubmodule, MODE, type ObjectId } from "../../git/objects.ts";
+import { type Change, type Entry, isSubmodule, MODE, type ObjectId } from "../../git/objects.ts";
 import { inBatches } from "../../system/batches.ts";
 import { allEnded, paced } from "../../system/effort.ts";
 import { isFile, sameStat, statOf } from "../../system/file-stats.ts";
+import { recognize } from "./compare.ts";
 import type { Reading } from "./scan.ts";
 import type { Suspect } from "./suspects.ts";
 
-type HashOptions = { store?: ObjectStore; signal?: AbortSignal };
+export type HashOptions = {
+  /** Takes the new blobs. Without one, ids are worked out and nothing is written. */
+  store?: ObjectStore;
+  /** Changes that are stored already. A file with exactly the bytes of one counts as that, and git need not read it. */
+  saved?: Promise<Change[]>;
+  signal?: AbortSignal;
+};
 
 /** Hashing failed on files that have changed since they were seen. */
 export class FilesMoved extends Error {}
@@ -19,32 +26,39 @@ export async function entriesOf(
   files: Suspect[],
   options: HashOptions,
 ): Promise<Map<GitPath, Entry>> {
-  const entries = new Map<GitPath, Entry>();
+  const entries = await recognize(reading.repo, files, (await options.saved) ?? [], options.signal);
   const unknown: Suspect[] = [];
   await paced(files, (file) => {
     const known = reading.memory.hashed.get(file.path);
     if (known && sameStat(known.stat, file.stat)) entries.set(file.path, known.entry);
-    else unknown.push(file);
+    else if (!entries.has(file.path)) unknown.push(file);
   });
   const ids = await hashFiles(reading, unknown, options);
   await paced(unknown, ({ path, mode }) => entries.set(path, { mode: mode as number, id: ids.get(path) as ObjectId }));
   return entries;
 }
 
+/** Those of the files whose blob is their bytes. Git is asked once about each, while the rules stay the same. */
+async function findPlain({ repo, memory }: Reading, files: Suspect[], signal?: AbortSignal): Promise<Set<GitPath>> {
+  const regular = files.filter(({ stat }) => isFile(stat.mode)).map(({ path }) => path);
+  const unasked = regular.filter((path) => !memory.plain.has(path));
+  const converted = await findConverted(repo, unasked, { absentRules: memory.absentRules, signal });
+  const plain = new Set(regular.filter((path) => !converted.has(path)));
+  // With this setting the rules come from a commit, and no file shows that they changed.
+  if (!repo.config.has("attr.tree")) memory.plain = memory.plain.union(plain);
+  return plain;
+}
+
 /** The store takes the files whose blob is their bytes. Git takes the rest. */
 async function hashFiles(
-  { repo, memory }: Reading,
+  reading: Reading,
   files: Suspect[],
   { store, signal }: HashOptions,
 ): Promise<Map<GitPath, ObjectId>> {
+  const { repo, memory } = reading;
   const filterOptions = { absentRules: memory.absentRules, signal };
-  const regular = store ? files.filter(({ stat }) => isFile(stat.mode)).map(({ path }) => path) : [];
   try {
-    const unasked = regular.filter((path) => !memory.plain.has(path));
-    const converted = await findConverted(repo, unasked, filterOptions);
-    const plain = new Set(regular.filter((path) => !converted.has(path)));
-    // With this setting the rules come from a commit, and no file shows that they changed.
-    if (!repo.config.has("attr.tree")) memory.plain = memory.plain.union(plain);
+    const plain = await findPlain(reading, store ? files : [], signal);
     const forGit = files
       .filter(({ path }) => !plain.has(path))
       // Git would take a file that replaced a submodule for that submodule.

@@ -6,7 +6,7 @@ import { type Change, type Entry, isSubmodule, sameEntry, type TreeId } from "..
 import { PathReader } from "../../git/path-list.ts";
 import { type Effort, paced } from "../../system/effort.ts";
 import { copyOfRows, putStat, toRemember } from "../../system/file-stats.ts";
-import { entriesOf, FilesMoved } from "./hashing.ts";
+import { entriesOf, FilesMoved, type HashOptions } from "./hashing.ts";
 import { stagedChanges } from "./indexed.ts";
 import type { Reading } from "./scan.ts";
 import { seenAt } from "./seen.ts";
@@ -15,14 +15,13 @@ import { findSuspects } from "./suspects.ts";
 /** A path that is about to differ from the reference, and the mode it would have unless it is deleted. */
 export type Candidate = { path: GitPath; mode: number | undefined; before: Entry | undefined };
 
-export type IdentifyOptions = Effort & {
-  /** Takes the new blobs. Without one, ids are worked out and nothing is written. */
-  store?: ObjectStore;
-  /** Reads every file, whatever its stat data says. */
-  exact?: boolean;
-  /** Picks paths to leave as the reference has them. Their content is not stored. */
-  withhold?: (candidates: Candidate[]) => Promise<ReadonlySet<GitPath>>;
-};
+export type IdentifyOptions = Effort &
+  HashOptions & {
+    /** Reads every file, whatever its stat data says. */
+    exact?: boolean;
+    /** Picks paths to leave as the reference has them. Their content is not stored. */
+    withhold?: (candidates: Candidate[]) => Promise<ReadonlySet<GitPath>>;
+  };
 
 export type Identified = {
   reading: Reading;

@@ -12,8 +12,8 @@ import { allEnded } from "../../system/effort.ts";
 import { type FileStat, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
 import { Folders, type Layout } from "./folders.ts";
 import { absentRulesOf, type Indexed, readIndexed } from "./indexed.ts";
-import type { Seen } from "./seen.ts";
-import { lookAt, statAll } from "./stats.ts";
+import type { SeenSheet } from "./seen.ts";
+import { checkSheet, statAll } from "./stats.ts";
 
 export type Target = {
   repo: Repo;
@@ -39,7 +39,7 @@ export type Reading = Target & {
   memory: Memory;
   layout: Layout;
   /** The files of the table. */
-  tracked: Seen;
+  tracked: SeenSheet;
   /** One row for each of `layout.untracked`. */
   untrackedStats: StatRows;
 };
@@ -154,7 +154,10 @@ async function lookWith(
     (listed) => listed?.layout.gone ?? [],
     () => [],
   );
-  const [listed, tracked] = await allEnded([listing, lookAt(root, { list: table, stats: table.stats }, signal, gone)]);
+  const [listed, tracked] = await allEnded([
+    listing,
+    checkSheet(root, { list: table, stats: table.stats }, signal, gone),
+  ]);
   return listed && { ...target, ...listed, memory, tracked };
 }
 

@@ -5,7 +5,7 @@ import { type FileStat, modeAt, type StatRows, sizeAt, statAt } from "../../syst
 /** Paths, and stat data for each. */
 export type Sheet = { list: PathList; stats: StatRows };
 
-export type Seen = Sheet & {
+export type SeenSheet = Sheet & {
   /** For each row: 0 if the file is as the sheet has it, or else its row in `others`. */
   slots: Uint32Array;
   others: StatRows;
@@ -16,16 +16,16 @@ export type Seen = Sheet & {
 /** The row of `others` that stands for nothing on disk. */
 export const NOTHING_SLOT = 1;
 
-function reader<T>(read: (rows: StatRows, row: number) => T): (seen: Seen, row: number) => T {
+function reader<T>(read: (rows: StatRows, row: number) => T): (seen: SeenSheet, row: number) => T {
   return ({ stats, slots, others }, row) => (slots[row] ? read(others, slots[row]) : read(stats, row));
 }
 
-export const seenAt: (seen: Seen, row: number) => FileStat = reader(statAt);
+export const seenAt: (seen: SeenSheet, row: number) => FileStat = reader(statAt);
 export const seenMode = reader(modeAt);
 export const seenSize = reader(sizeAt);
 
 /** For a sheet that was itself just read from the disk. */
-export const asSeen = (sheet: Sheet): Seen => ({
+export const asSeen = (sheet: Sheet): SeenSheet => ({
   ...sheet,
   slots: new Uint32Array(sheet.list.count),
   others: sheet.stats,

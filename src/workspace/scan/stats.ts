@@ -1,7 +1,7 @@
 import { type PathList, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
 import { isCurrentFolder, newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
 import { spread } from "../../system/threads.ts";
-import { NOTHING_SLOT, type Seen, type Sheet } from "./seen.ts";
+import { NOTHING_SLOT, type SeenSheet, type Sheet } from "./seen.ts";
 import { statJob, unlikeJob } from "./stat-jobs.ts";
 
 const LSTAT_US = 2.5;
@@ -13,12 +13,12 @@ export async function statAll(root: string, list: PathList, signal?: AbortSignal
 }
 
 /** `statAll` for files that are expected to be as the sheet has them. The ranges of `gone` count as absent. */
-export async function lookAt(
+export async function checkSheet(
   root: string,
   sheet: Sheet,
   signal?: AbortSignal,
   gone?: Promise<[number, number][]>,
-): Promise<Seen> {
+): Promise<SeenSheet> {
   const { count } = sheet.list;
   const parts = await spread(
     unlikeJob,

@@ -19,10 +19,9 @@ import {
   settle,
   statAt,
 } from "../../system/file-stats.ts";
-import { spread } from "../../system/threads.ts";
-import { compareJob } from "./compare-jobs.ts";
+import { findDiffering } from "./compare.ts";
 import type { Reading } from "./scan.ts";
-import { type Seen, seenAt, seenSize } from "./seen.ts";
+import { type SeenSheet, seenAt } from "./seen.ts";
 
 /** A path that may differ from the index. `mode` is the one git would record, or `undefined` if nothing is there. */
 export type Suspect = { path: GitPath; stat: FileStat; mode: number | undefined; previous: Entry | undefined };
@@ -51,9 +50,7 @@ export async function findSuspects(reading: Reading, exact: boolean, effort: Eff
 
   const { differing, doubtful } = sortUnlike(reading, exact);
   const rows = exact ? withLikeRows(seen, doubtful) : sharedWordsOf(doubtful);
-  const microseconds = (n: number): number => 8 + seenSize(seen, rows[n]) / 1000;
-  const plan = { ...effort, count: rows.length, microseconds, step: "reading" } as const;
-  const unlike = new Set((await spread(compareJob, { root: repo.top, table, seen, rows }, plan)).flat());
+  const unlike = new Set(await findDiffering({ root: repo.top, table, seen, rows }, effort));
   const unchanged = doubtful.filter((row) => !unlike.has(row));
 
   const suspects: Suspect[] = [];
@@ -99,7 +96,7 @@ function sortUnlike(
 }
 
 /** These sorted rows, among all whose stat data is as expected. */
-function withLikeRows({ slots, unlike }: Seen, others: number[]): Uint32Array {
+function withLikeRows({ slots, unlike }: SeenSheet, others: number[]): Uint32Array {
   const rows = sharedWords(slots.length - unlike.length + others.length);
   for (let row = 0, at = 0, next = 0; row < slots.length; row++) {
     if (row === others[next]) next++;

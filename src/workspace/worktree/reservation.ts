@@ -11,7 +11,7 @@ import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "../places.ts";
 import { forgetScan, type Reading } from "../scan/scan.ts";
-import { type Seen, seenSize } from "../scan/seen.ts";
+import { type SeenSheet, seenSize } from "../scan/seen.ts";
 import { mebibytes, type Snapshot, takeSnapshot } from "../snapshot.ts";
 import { sheetsOf } from "../source-changes.ts";
 import { NOTHING_INCLUDED, readRecord, writeRecord } from "../worktree-record.ts";
@@ -82,7 +82,7 @@ async function hideRecordsFrom(repo: Repo, place: Place): Promise<void> {
   }
 }
 
-function bytesOnDisk(seen: Seen): number {
+function bytesOnDisk(seen: SeenSheet): number {
   let blocks = 0;
   for (let row = 0; row < seen.list.count; row++) blocks += Math.ceil(seenSize(seen, row) / 4096);
   return blocks * 4096;

@@ -30,10 +30,10 @@ export function targetOf({ worktree, record }: Attached): Target {
   return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths), keepsReference: true };
 }
 
-export async function readWorktree(
-  attached: Attached,
-  options: Omit<IdentifyOptions, "withhold">,
-): Promise<WorktreeReading> {
+/** `onScanned` is called when the scan, which takes every core, is over. */
+type Options = Omit<IdentifyOptions, "withhold"> & { onScanned?: () => void };
+
+export async function readWorktree(attached: Attached, options: Options): Promise<WorktreeReading> {
   const target = targetOf(attached);
   const scan = scanOf(target.repo.top);
   let reading: Reading;
@@ -41,6 +41,7 @@ export async function readWorktree(
   let repositories: GitPath[] = [];
   const read = async (): Promise<Reading> => {
     reading = await (options.exact ? scan.anew() : scan).read(target, options);
+    options.onScanned?.();
     return reading;
   };
   const withhold = async (candidates: Candidate[]): Promise<Set<GitPath>> => {
@@ -62,9 +63,9 @@ export async function readWorktree(
 export function saveWorktree(
   attached: Attached,
   store: ObjectStore,
-  signal?: AbortSignal,
+  options: Pick<Options, "signal" | "onScanned"> = {},
 ): Promise<WorktreeReading & { tree: TreeId }> {
-  return withTree(store, () => readWorktree(attached, { store, signal }));
+  return withTree(store, () => readWorktree(attached, { ...options, store }));
 }
 
 /** Without its filter, a file that the base keeps encrypted would be stored as plain text. */
