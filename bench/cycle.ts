@@ -57,7 +57,7 @@ export async function cycleThroughPi(
         return Promise.race([Promise.all(lastAnswers.map(({ reached }) => reached)), ended]);
       });
       const folders = requests.map(({ latest }) => latest[0].trim());
-      if (writes) for (const folder of folders) makeDirty(checkout, folder, 1, randomUUID());
+      if (writes) for (const [n, folder] of folders.entries()) makeDirty(checkout, folder, 1 + n, randomUUID());
       else assert.deepEqual(new Set(folders), new Set([checkout.path]));
       const [finish] = await measure(() => {
         for (const answer of lastAnswers) answer.release();

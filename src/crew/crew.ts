@@ -7,10 +7,13 @@ import { type Clock, systemClock } from "../system/clock.ts";
 import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
+import { snapshotForForecast } from "../workspace/apply/forecast.ts";
 import type { Place, SessionPlace } from "../workspace/places.ts";
+import type { Snapshot } from "../workspace/snapshot.ts";
 import { coolDown } from "../workspace/warm-up.ts";
 import { type Hire, requireOwner } from "./admission.ts";
 import { Changes } from "./changes.ts";
+import type { Child } from "./child.ts";
 import { claimsOf } from "./child.ts";
 import type { ChildHost, Conversation } from "./child-port.ts";
 import type { Claim } from "./claims.ts";
@@ -23,7 +26,7 @@ import { Roster } from "./roster.ts";
 import { Runs } from "./runs.ts";
 import { SessionFolders } from "./session-folders.ts";
 import { type WaitRequest, Waits } from "./waits.ts";
-import { awaitsApply, updateForecast } from "./work-state.ts";
+import { awaitsApply, noteConflict, updateForecast } from "./work-state.ts";
 
 type CrewOptions = {
   session: SessionPlace;
@@ -178,10 +181,12 @@ export class Crew {
     try {
       return await this.#chore(work(child.place));
     } finally {
-      const before = [child.work, child.worktree].join();
+      const before = { work: child.work, worktree: child.worktree };
       await readWorktreeState(child);
       this.#runs.claims.release(claims);
-      if (before !== [child.work, child.worktree].join()) this.refreshForecasts();
+      const moved = before.worktree !== child.worktree;
+      if (before.work !== child.work || (moved && awaitsApply(child))) this.refreshForecasts();
+      else if (moved) this.#dropFromForecasts(child);
     }
   }
 
@@ -196,11 +201,25 @@ export class Crew {
     this.#forecasting = round;
   }
 
+  /** A removal leaves the checkout as it is, so all else in the forecasts still holds. */
+  #dropFromForecasts(removed: Child): void {
+    const drop = (): void => {
+      removed.forecast = undefined;
+      for (const child of this.#roster.all) noteConflict(child, removed.name, false);
+      this.#changes.announce();
+    };
+    drop();
+    // A round that is under way may name it again.
+    void this.#forecasting.then(drop);
+  }
+
   async #forecastAll(isLatest: () => boolean): Promise<void> {
+    let checkout: Promise<Snapshot> | undefined;
     for (const child of this.#roster.all) {
       if (this.#closing.signal.aborted || !isLatest()) return;
       if (child.run || !awaitsApply(child)) continue;
-      await updateForecast(child, this.#roster);
+      checkout ??= snapshotForForecast(child.place);
+      await Promise.allSettled([checkout, updateForecast(child, this.#roster, checkout)]);
       this.#changes.announce();
     }
   }

@@ -30,6 +30,13 @@ export function captureFailed(owner: Child, error: unknown): Saved {
   return { failure: { code: failureOf(error).code, message: notSaved(worktreePath(owner.place), messageOf(error)) } };
 }
 
+/** Puts into a child's forecast, if it has one, whether its result conflicts with that of `other`. */
+export function noteConflict(child: Child, other: string, conflicts: boolean): void {
+  if (!child.forecast) return;
+  const rest = child.forecast.conflictsWith.filter((name) => name !== other);
+  child.forecast = { ...child.forecast, conflictsWith: conflicts ? [...rest, other] : rest };
+}
+
 /** A forecast that cannot be made is reported as such, and fails nothing. */
 export async function updateForecast(
   child: Child,
@@ -45,12 +52,7 @@ export async function updateForecast(
     );
     child.forecast = merge;
     // A conflict between two results is mutual, so the other side learns of it without a merge of its own.
-    for (const other of others) {
-      if (!other.forecast) continue;
-      const conflictsWith = other.forecast.conflictsWith.filter((name) => name !== child.name);
-      if (merge.conflictsWith.includes(other.name)) conflictsWith.push(child.name);
-      other.forecast = { ...other.forecast, conflictsWith };
-    }
+    for (const other of others) noteConflict(other, child.name, merge.conflictsWith.includes(other.name));
     return { merge };
   } catch (error) {
     child.forecast = undefined;

@@ -1,5 +1,5 @@
 import { allEnded } from "./effort.ts";
-import { THREAD_COUNT } from "./threads.ts";
+import { THREAD_COUNT } from "./pool.ts";
 
 type Batching = { smallest: number; largest?: number; signal?: AbortSignal };
 

@@ -1,9 +1,8 @@
-import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
-import PQueue from "p-queue";
 import type { Progress } from "../contract/worktrees.ts";
-import { allEnded, type Effort } from "./effort.ts";
-import { JobThread, keptThreads } from "./job-thread.ts";
+import type { Effort } from "./effort.ts";
+import { keptThreads } from "./job-thread.ts";
+import { type Part, Pool, THREAD_COUNT } from "./pool.ts";
 
 /** A function over the items `from` up to `to`, which `module` exports under its own name. */
 type Job<Input, Output> = { module: string; run: (input: Input, from: number, to: number) => Output };
@@ -13,22 +12,17 @@ export type Plan = Effort & {
   /** A rough guess for one item. It decides whether threads pay, and how the items are dealt out. */
   microseconds: number | ((item: number) => number);
   step?: Progress["step"];
-  /** Gives way to every other job. */
+  /** Takes one thread, and only while no other job is under way. */
   background?: boolean;
 };
 
-export const THREAD_COUNT = Math.min(availableParallelism(), 8);
 const WORTH_STARTING_US = 20_000;
 const WORTH_SENDING_US = 2000;
 const SHORTEST_PART_US = 1500;
 /** Short enough for a prompt cancel. */
 const LONGEST_PART_US = 25_000;
 
-const pool = keptThreads("pool", () => ({
-  threads: Array.from({ length: THREAD_COUNT }, () => new JobThread()),
-  // Two parts a thread: the second is there when the first ends.
-  queue: new PQueue({ concurrency: THREAD_COUNT * 2 }),
-}));
+const pool = keptThreads("pool", () => new Pool());
 
 /** Gives back the memory of the threads that have no work. */
 export async function stopIdleThreads(): Promise<void> {
@@ -54,32 +48,19 @@ export async function spread<Input, Output>(job: Job<Input, Output>, input: Inpu
   }
 
   for (const thread of pool.threads) if (!thread.started) thread.prepare(job.module);
-  const parts = divide(count, costUpTo);
   const outputs: Output[] = [];
-  let next = 0;
   let done = 0;
-  let failed = false;
-  const runNextPart = async (): Promise<void> => {
-    signal?.throwIfAborted();
-    if (failed || next === parts.length) return;
-    const part = next++;
-    const [from, to] = parts[part];
-    const thread = pool.threads.reduce((idlest, other) => (other.load < idlest.load ? other : idlest));
-    outputs[part] = (await thread.call(job.module, job.run.name, [input, from, to])) as Output;
-    done += to - from;
-    if (step) plan.onProgress?.({ step, done, total: count });
-  };
-  // Each lane queues one part at a time, and the shorter job goes first: others often wait for what it finds.
-  const priority = plan.background ? Number.NEGATIVE_INFINITY : -total;
-  const lane = async (): Promise<void> => {
-    try {
-      while (!failed && next < parts.length) await pool.queue.add(runNextPart, { priority });
-    } catch (error) {
-      failed = true;
-      throw error;
-    }
-  };
-  await allEnded(Array.from({ length: plan.background ? 1 : pool.queue.concurrency }, lane));
+  const parts = divide(count, costUpTo).map(
+    ([from, to], n): Part => ({
+      costLeft: total - costUpTo(from),
+      async run(thread) {
+        outputs[n] = (await thread.call(job.module, job.run.name, [input, from, to])) as Output;
+        done += to - from;
+        if (step) plan.onProgress?.({ step, done, total: count });
+      },
+    }),
+  );
+  await pool.run(parts, plan);
   return outputs;
 }
 

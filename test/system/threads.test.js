@@ -1,7 +1,8 @@
 import test from "ava";
 import { packPaths } from "../../src/git/path-list.ts";
 import { newStatRows, sizeAt } from "../../src/system/file-stats.ts";
-import { spread, stopIdleThreads, THREAD_COUNT } from "../../src/system/threads.ts";
+import { THREAD_COUNT } from "../../src/system/pool.ts";
+import { spread, stopIdleThreads } from "../../src/system/threads.ts";
 import { statJob } from "../../src/workspace/scan/stat-jobs.ts";
 import { tempFolder, WorkTree } from "../support/repos.js";
 

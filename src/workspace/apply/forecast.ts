@@ -1,10 +1,10 @@
 import { listPaths } from "../../contract/paths.ts";
 import type { Forecast } from "../../contract/worktrees.ts";
 import { mergeTrees, overlap } from "../../git/merge.ts";
-import type { Repo } from "../../git/repo.ts";
+import { openRepo, type Repo } from "../../git/repo.ts";
 import { allEnded } from "../../system/effort.ts";
 import { stampOf } from "../../system/file-stats.ts";
-import { applyRecordPath, type Place, worktreeRecordPath } from "../places.ts";
+import { applyRecordPath, type Place, type SessionPlace, worktreeRecordPath } from "../places.ts";
 import { listGitPaths } from "../rewrite/path-lists.ts";
 import { type Snapshot, takeSnapshot } from "../snapshot.ts";
 import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
@@ -17,9 +17,9 @@ const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming |
 export const forgetForecasts = (): void => remembered.clear();
 
 /** Shares any scan that begins from now on. */
-export async function snapshotForForecast(place: Place): Promise<Snapshot> {
+export async function snapshotForForecast({ checkout }: SessionPlace): Promise<Snapshot> {
   const since = performance.now();
-  return takeSnapshot(await openCheckoutOf(place), { since });
+  return takeSnapshot(await openRepo(checkout), { since });
 }
 
 /**
