@@ -1,7 +1,7 @@
 // The least that an operation can take in Node: its system calls and hashing on all cores, and no other work.
 import { hash } from "node:crypto";
 import { once } from "node:events";
-import { closeSync, lstatSync, openSync, readdirSync, readSync } from "node:fs";
+import { closeSync, fstatSync, lstatSync, openSync, readdirSync, readSync } from "node:fs";
 import { enableCompileCache, flushCompileCache, getCompileCacheDir } from "node:module";
 import { availableParallelism } from "node:os";
 import { dirname } from "node:path";
@@ -22,6 +22,7 @@ const FLOORS = {
   hash(path: string): unknown {
     if (isFolder(path)) return readdirSync(path);
     const fd = openSync(path, "r");
+    fstatSync(fd);
     for (let read = buffer.length; read === buffer.length; hash("sha1", buffer.subarray(0, read), "binary"))
       read = readSync(fd, buffer);
     return closeSync(fd);
