@@ -22,11 +22,16 @@ export async function listStored(crew: Crew, whose: "own" | "others"): Promise<S
     const found = await findOtherChildren(crew.session);
     return found.flatMap(({ place, hasRefs }) => storedOf({ address: addressOf(place), place, own: false }, hasRefs));
   }
-  const places = crew.workers().map((name) => crew.placeOf(name));
-  // Refs matter only where the folder is gone, and listing them takes a process.
-  const hasFolder = (place: Place): boolean => holdingsOf(place, false).some(({ kind }) => kind === "worktree");
-  const inRefs = places.every(hasFolder) ? new Set() : await addressesInRefs(crew.session.checkout);
-  return places.flatMap((place) => storedOf({ address: place.name, place, own: true }, inRefs.has(addressOf(place))));
+  const workers = crew.workers();
+  // Listing refs takes a process, and they matter only where a folder is gone without a finished removal.
+  const mayBeLeft = workers.some(
+    ({ place, worktree }) =>
+      worktree !== "removed" && !holdingsOf(place, false).some(({ kind }) => kind === "worktree"),
+  );
+  const inRefs = mayBeLeft ? await addressesInRefs(crew.session.checkout) : new Set();
+  return workers.flatMap(({ place }) =>
+    storedOf({ address: place.name, place, own: true }, inRefs.has(addressOf(place))),
+  );
 }
 
 export const measure = (stored: Stored, signal?: AbortSignal): Promise<number> => sizeOf(stored, signal);

@@ -70,8 +70,8 @@ export class Crew {
   }
 
   /** The children that have or had a worktree of their own. */
-  workers(): string[] {
-    return this.#roster.all.filter((child) => child.worktree !== "none").map((child) => child.name);
+  workers(): Pick<Child, "place" | "worktree">[] {
+    return this.#roster.all.filter((child) => child.worktree !== "none");
   }
 
   get totalCost(): number {

@@ -1,3 +1,4 @@
+import { setTimeout } from "node:timers/promises";
 import { TOP } from "../../git/git-path.ts";
 import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
@@ -5,6 +6,9 @@ import { processWide } from "../../system/process-wide.ts";
 import { spread } from "../../system/threads.ts";
 import { statAll } from "../scan/stats.ts";
 import { deleteJob, emptyJob } from "./copy-jobs.ts";
+
+/** A small folder is deleted on the main thread, which would hold up the answer to the removal. */
+const ANSWER_FIRST_MS = 20;
 
 const deleting = processWide("deleting", () => new Map<string, Promise<void>>());
 
@@ -31,7 +35,8 @@ export async function deleteFolder(root: string, { background = false } = {}): P
 export function deleteInBackground(folder: string): void {
   if (deleting.has(folder)) return;
   const ended = (): void => void deleting.delete(folder);
-  deleting.set(folder, deleteFolder(folder, { background: true }).then(ended, ended));
+  const deleted = setTimeout(ANSWER_FIRST_MS).then(() => deleteFolder(folder, { background: true }));
+  deleting.set(folder, deleted.then(ended, ended));
 }
 
 export async function finishDeleting(): Promise<void> {
