@@ -155,6 +155,28 @@ test("forecasts follow other results and applies, and a refresh leads out of a c
   t.like([artifacts.merge.state, repo.git("show", `${artifacts.baseCommit}:a.txt`)], ["clean", "left"]);
 });
 
+test("a removed worker drops out of the others' forecasts, which stay in view", async (t) => {
+  const { spawn, view, work, command } = aTeam(t);
+  await spawn(worker("left"), worker("right"));
+  await work("left", { "a.txt": "left\n" });
+  await work("right", { "a.txt": "right\n" });
+  t.deepEqual(view("left").forecast.conflictsWith, ["right"]);
+  await command("remove right");
+  t.is(view("right").forecast, undefined);
+  t.is(view("left").forecast.state, "clean");
+  t.deepEqual(view("left").forecast.conflictsWith, []);
+});
+
+test("a worker that waited in line is told only of the checkout's changes during its own run", async (t) => {
+  const { repo, spawn, work, folderOf } = aTeam(t, { concurrency: 1 });
+  await spawn("plain", worker("second"));
+  repo.write({ "a.txt": "while it waited\n" });
+  await work("plain");
+  await folderOf("second");
+  repo.write({ "b.txt": "while it worked\n" });
+  t.deepEqual((await work("second")).artifacts.sourceChanges.paths, ["b.txt"]);
+});
+
 test("a cancelled worker's files are saved, and a stash is reported", async (t) => {
   const { crew, repo, spawn, reaches, folderOf } = aTeam(t);
   await spawn(worker("w"));

@@ -1,0 +1,102 @@
+// What a scan takes from elsewhere than the files and git: the process's folder, earlier answers, an index that we wrote.
+import { execFileSync } from "node:child_process";
+import { renameSync } from "node:fs";
+import test from "ava";
+import { toGitPath } from "../src/git/git-path.ts";
+import { readIndex } from "../src/git/index-file.ts";
+import { packPaths } from "../src/git/path-list.ts";
+import { openRepo } from "../src/git/repo.ts";
+import { newStatRows, statAt } from "../src/system/file-stats.ts";
+import { scanOf } from "../src/workspace/scan/scan.ts";
+import { findUnlike } from "../src/workspace/scan/stat-jobs.ts";
+import { takeSnapshot } from "../src/workspace/snapshot.ts";
+import { watchCheckout } from "../src/workspace/source-changes.ts";
+import { attach } from "../src/workspace/worktree/registration.ts";
+import { targetOf } from "../src/workspace/worktree/worktree-reading.ts";
+import { START } from "../test/support/edits.js";
+import { aWorker } from "../test/support/engine.js";
+import { treeOnDisk } from "../test/support/gits-answers.js";
+import { aRepo, executable, link, tempFolder, WorkTree } from "../test/support/repos.js";
+
+const snapshotOf = async (repo) => (await takeSnapshot(await openRepo(repo.path))).tree;
+
+function enter(t, folder) {
+  const before = process.cwd();
+  t.teardown(() => process.chdir(before));
+  process.chdir(folder);
+}
+
+test.serial("a process inside the checkout sees its edits, even after a copy took the checkout's place", async (t) => {
+  const repo = aRepo(t, START);
+  enter(t, repo.path);
+  t.is(await snapshotOf(repo), treeOnDisk(repo));
+  repo.write({ a: "9\n", "b/a": null });
+  t.is(await snapshotOf(repo), treeOnDisk(repo));
+
+  const old = `${tempFolder(t)}/old`;
+  renameSync(repo.path, old);
+  execFileSync("cp", ["-a", old, repo.path]);
+  repo.write({ "c.txt": "8\n" });
+  t.is(await snapshotOf(repo), treeOnDisk(repo));
+});
+
+test.serial("a change of the process's folder during a scan changes no answer", (t) => {
+  const tree = new WorkTree(tempFolder(t)).write({ here: "1", both: "22" });
+  enter(t, new WorkTree(tempFolder(t)).write({ both: "333", there: "4444" }).path);
+  const input = { root: tree.path, list: packPaths(["both", "here", "there"].map(toGitPath)), stats: newStatRows(3) };
+  const found = findUnlike({ ...input, fromHere: true }, 0, 3);
+  t.like(found, { rows: [0, 1], absent: [2] });
+  t.deepEqual(found, findUnlike({ ...input, fromHere: false }, 0, 3));
+});
+
+const FILTER = { "filter.rot.clean": "tr A-Z N-ZA-M", "filter.rot.smudge": "tr A-Z N-ZA-M" };
+
+for (const folder of ["b", "new"]) {
+  test.serial(`a file that had no filter gets the one that its folder ${folder}/ comes back with`, async (t) => {
+    const repo = aRepo(t, START, { config: FILTER }).write({ [`${folder}/key`]: "OPEN\n" });
+    for (let again = 0; again < 3; again++) t.is(await snapshotOf(repo), treeOnDisk(repo));
+    await watchCheckout({ checkout: repo.write({ [folder]: null }).path });
+    repo.write({ [`${folder}/.gitattributes`]: "key filter=rot\n", [`${folder}/key`]: "SECRET\n" });
+    t.is(repo.git("show", `${await snapshotOf(repo)}:${folder}/key`), "FRPERG");
+  });
+}
+
+test.serial("a folder that is moved behind a link and back keeps its untracked files", async (t) => {
+  const repo = aRepo(t, START).write({ "b/c/untracked": "1\n" });
+  const steps = [
+    () => {},
+    () => [renameSync(repo.at("b"), repo.at("away")), repo.write({ b: link("away") })],
+    () => repo.write({ "away/c/another": "2\n" }),
+    () => renameSync(repo.write({ b: null }).at("away"), repo.at("b")),
+  ];
+  for (const step of steps) {
+    step();
+    for (let again = 0; again < 2; again++) t.is(await snapshotOf(repo), treeOnDisk(repo), String(step));
+  }
+});
+
+test.serial("what is staged counts after a soft reset, which leaves the index a tree of its own", async (t) => {
+  const repo = aRepo(t, START);
+  repo.commit({ a: "later\n" });
+  repo.git("reset", "--soft", "HEAD~");
+  t.is(await snapshotOf(repo), treeOnDisk(repo));
+});
+
+test.serial("the table of a new worktree is the one in its index, and serves only until that changes", async (t) => {
+  // Enough for the index to be written in several chunks.
+  const many = Array.from({ length: 1500 }, (_, n) => [`folder-${n % 7}/${"long-".repeat(9)}${n}`, `${n}\n`]);
+  const repo = aRepo(t, { ...Object.fromEntries(many), empty: "", run: executable("1"), to: link("empty") });
+  const worker = await aWorker(t, repo.write({ untracked: "1\n" }));
+  const target = targetOf(await attach(worker.place));
+  const tableNow = async () => (await scanOf(target.repo.top).anew().read(target)).memory.table;
+  const rowsOf = ({ count, stats, tree }) => [tree, Array.from({ length: count }, (_, row) => statAt(stats, row))];
+
+  const written = await tableNow();
+  t.is(await tableNow(), written);
+  t.deepEqual(rowsOf(written), rowsOf(await readIndex(target.repo)));
+  t.deepEqual(worker.status(), []);
+
+  worker.git("update-index", "--chmod=+x", "empty");
+  t.not(await tableNow(), written);
+  t.like(await worker.judge(), { outcome: "kept", reasons: [{ kind: "staged-content" }] });
+});
