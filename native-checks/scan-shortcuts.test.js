@@ -1,20 +1,22 @@
 // What a scan takes from elsewhere than the files and git: the process's folder, earlier answers, an index that we wrote.
 import { execFileSync } from "node:child_process";
 import { renameSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
 import test from "ava";
+import { attributeStamps } from "../src/git/attribute-stamp.ts";
 import { toGitPath } from "../src/git/git-path.ts";
 import { readIndex } from "../src/git/index-file.ts";
 import { packPaths } from "../src/git/path-list.ts";
 import { openRepo } from "../src/git/repo.ts";
 import { newStatRows, statAt } from "../src/system/file-stats.ts";
-import { scanOf } from "../src/workspace/scan/scan.ts";
+import { freshScanOf } from "../src/workspace/scan/scan.ts";
 import { findUnlike } from "../src/workspace/scan/stat-jobs.ts";
-import { takeSnapshot } from "../src/workspace/snapshot.ts";
+import { readCheckout, takeSnapshot } from "../src/workspace/snapshot.ts";
 import { watchCheckout } from "../src/workspace/source-changes.ts";
 import { attach } from "../src/workspace/worktree/registration.ts";
 import { targetOf } from "../src/workspace/worktree/worktree-reading.ts";
 import { START } from "../test/support/edits.js";
-import { aWorker } from "../test/support/engine.js";
+import { atStep, aWorker } from "../test/support/engine.js";
 import { treeOnDisk } from "../test/support/gits-answers.js";
 import { aRepo, executable, link, tempFolder, WorkTree } from "../test/support/repos.js";
 
@@ -61,6 +63,47 @@ for (const folder of ["b", "new"]) {
   });
 }
 
+test.serial("a rule that is written after the scan still filters the file that is stored", async (t) => {
+  const repo = aRepo(t, START, { config: FILTER }).write({ key: "OPEN\n" });
+  for (let again = 0; again < 3; again++) await snapshotOf(repo);
+  repo.write({ key: "STILL OPEN\n" });
+  atStep(t, "snapshot:scanned", () => repo.write({ ".gitattributes": "key filter=rot\n", key: "SECRET\n" }));
+  t.is(repo.git("show", `${await snapshotOf(repo)}:key`), "FRPERG");
+});
+
+test.serial("a path's stamp follows every attributes file that has a say, and no other", async (t) => {
+  const [repo, outside] = [aRepo(t, START), new WorkTree(tempFolder(t))];
+  repo.config({ "core.attributesFile": outside.at("user") });
+  const opened = { ...(await openRepo(repo.path)), systemAttributes: outside.at("system") };
+  const stamp = (changes) => attributeStamps({ ...opened, ...changes })("b/c/a");
+  const first = stamp();
+  repo.write({ "d/.gitattributes": "* text\n" });
+  t.is(stamp(), first);
+  const inRepo = [".git/info/attributes", ".gitattributes", "b/.gitattributes", "b/c/.gitattributes"];
+  for (const [tree, file] of [[outside, "system"], [outside, "user"], ...inRepo.map((file) => [repo, file])]) {
+    tree.write({ [file]: "* text\n" });
+    t.not(stamp(), first, file);
+    tree.write({ [file]: null });
+    t.is(stamp(), first, file);
+  }
+  t.is(stamp({ systemAttributes: undefined }), undefined);
+  t.is(stamp({ config: new Map([["attr.tree", "HEAD"]]) }), undefined);
+  t.is(stamp({ config: new Map([["core.attributesfile", "~root/attributes"]]) }), undefined);
+});
+
+test.serial("an ignore file that is edited at any moment of a scan counts from the next one on", async (t) => {
+  for (let turns = 0; turns < 6; turns++) {
+    const repo = aRepo(t, START).write({ "b/x.log": "1\n" });
+    for (let again = 0; again < 3; again++) await snapshotOf(repo);
+    // A new name beside it has its folder listed again.
+    const scanning = readCheckout(await openRepo(repo.write({ beside: "1\n" }).path));
+    for (let turn = 0; turn < turns; turn++) await setImmediate();
+    repo.write({ ".gitignore": "# nothing\n" });
+    await scanning;
+    t.is(await snapshotOf(repo), treeOnDisk(repo), `after ${turns} turns`);
+  }
+});
+
 test.serial("a folder that is moved behind a link and back keeps its untracked files", async (t) => {
   const repo = aRepo(t, START).write({ "b/c/untracked": "1\n" });
   const steps = [
@@ -88,7 +131,7 @@ test.serial("the table of a new worktree is the one in its index, and serves onl
   const repo = aRepo(t, { ...Object.fromEntries(many), empty: "", run: executable("1"), to: link("empty") });
   const worker = await aWorker(t, repo.write({ untracked: "1\n" }));
   const target = targetOf(await attach(worker.place));
-  const tableNow = async () => (await scanOf(target.repo.top).anew().read(target)).memory.table;
+  const tableNow = async () => (await freshScanOf(target.repo.top).read(target)).memory.table;
   const rowsOf = ({ count, stats, tree }) => [tree, Array.from({ length: count }, (_, row) => statAt(stats, row))];
 
   const written = await tableNow();

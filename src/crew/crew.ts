@@ -7,9 +7,7 @@ import { type Clock, systemClock } from "../system/clock.ts";
 import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
-import { snapshotForForecast } from "../workspace/apply/forecast.ts";
 import type { Place, SessionPlace } from "../workspace/places.ts";
-import type { Snapshot } from "../workspace/snapshot.ts";
 import { coolDown } from "../workspace/warm-up.ts";
 import { type Hire, requireOwner } from "./admission.ts";
 import { Changes } from "./changes.ts";
@@ -192,6 +190,7 @@ export class Crew {
 
   /** For when the checkout has changed. The views follow in the background. */
   refreshForecasts(): void {
+    this.#roster.checkoutChangedAt = performance.now();
     for (const child of this.#roster.all) child.forecast = undefined;
     this.#changes.announce();
     // One round after the other, so that a forecast for an older checkout never has the last word.
@@ -214,12 +213,11 @@ export class Crew {
   }
 
   async #forecastAll(isLatest: () => boolean): Promise<void> {
-    let checkout: Promise<Snapshot> | undefined;
+    const since = performance.now();
     for (const child of this.#roster.all) {
       if (this.#closing.signal.aborted || !isLatest()) return;
       if (child.run || !awaitsApply(child)) continue;
-      checkout ??= snapshotForForecast(child.place);
-      await Promise.allSettled([checkout, updateForecast(child, this.#roster, checkout)]);
+      await updateForecast(child, this.#roster, since);
       this.#changes.announce();
     }
   }

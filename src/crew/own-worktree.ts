@@ -6,7 +6,6 @@ import { allEnded, type Effort } from "../system/effort.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { lastBytes } from "../text/cut.ts";
 import { checkLost, setupFailed } from "../text/refusals.ts";
-import { snapshotForForecast } from "../workspace/apply/forecast.ts";
 import { refreshWorktree } from "../workspace/apply/refresh.ts";
 import { worktreeChanges } from "../workspace/capture.ts";
 import { restoreWorktree } from "../workspace/rewrite/restore.ts";
@@ -146,12 +145,10 @@ export class OwnWorktree implements Workplace {
     const { promise: scanned, resolve: onScanned } = Promise.withResolvers<void>();
     const capturing = Promise.resolve(this.#beforeCheck ?? capture(child, child.facts.run, { onScanned }));
     await Promise.race([scanned, capturing]);
-    const checkout = snapshotForForecast(child.place);
+    const since = performance.now();
     return allEnded([
-      capturing.then(async (captured) => ({ ...captured, ...(await updateForecast(child, this.#roster, checkout)) })),
+      capturing.then(async (captured) => ({ ...captured, ...(await updateForecast(child, this.#roster, since)) })),
       this.#watching?.then((watch) => watch.finish()),
-      // Only a forecast that needs it reports its failure.
-      checkout.catch(() => {}),
     ]);
   }
 }

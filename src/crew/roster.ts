@@ -9,6 +9,8 @@ const TASK_SUMMARY_BYTES = 120;
 
 /** The children of one session, in the order they were admitted, and the one way in which their records are written. */
 export class Roster {
+  /** The `performance.now()` at which the checkout was last known to change. A forecast from before is out of date. */
+  checkoutChangedAt = 0;
   readonly #children = new Map<string, Child>();
   readonly #journal: (record: CrewRecord) => void;
 

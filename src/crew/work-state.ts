@@ -7,7 +7,6 @@ import { forecast } from "../workspace/apply/forecast.ts";
 import { workState } from "../workspace/apply/work-state.ts";
 import { captureResult } from "../workspace/capture.ts";
 import { worktreePath } from "../workspace/places.ts";
-import type { Snapshot } from "../workspace/snapshot.ts";
 import type { Child } from "./child.ts";
 import type { Roster } from "./roster.ts";
 import type { Saved } from "./workplace.ts";
@@ -41,15 +40,16 @@ export function noteConflict(child: Child, other: string, conflicts: boolean): v
 export async function updateForecast(
   child: Child,
   roster: Roster,
-  checkout?: Promise<Snapshot>,
+  since = performance.now(),
 ): Promise<Pick<Artifacts, "merge" | "mergeError">> {
   const others = roster.all.filter((other) => other !== child && awaitsApply(other));
   try {
     const merge = await forecast(
       child.place,
       others.map((other) => other.place),
-      checkout,
+      since,
     );
+    if (roster.checkoutChangedAt > since) return await updateForecast(child, roster);
     child.forecast = merge;
     // A conflict between two results is mutual, so the other side learns of it without a merge of its own.
     for (const other of others) noteConflict(other, child.name, merge.conflictsWith.includes(other.name));

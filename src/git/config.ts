@@ -28,12 +28,10 @@ export function isOn(config: Config, key: string, whenUnset = false): boolean {
 }
 
 /** The user's own ignore and attributes files, which apply to every repository. */
-export function userRuleFiles(config: Config, top: string): string[] {
-  const folder = userFolder();
-  return [
-    config.get("core.excludesfile") ?? join(folder, "ignore"),
-    config.get("core.attributesfile") ?? join(folder, "attributes"),
-  ].map((file) => resolve(top, file.replace(/^~(?=\/)/, homedir())));
+export function userRuleFiles(config: Config, top: string): { ignore: string; attributes: string } {
+  const file = (key: string, name: string): string =>
+    resolve(top, (config.get(key) ?? join(userFolder(), name)).replace(/^~(?=\/)/, homedir()));
+  return { ignore: file("core.excludesfile", "ignore"), attributes: file("core.attributesfile", "attributes") };
 }
 
 /** A filter that fails is otherwise passed over: git would store plain text, or write cipher text, and exit 0. */

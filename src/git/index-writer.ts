@@ -44,7 +44,7 @@ export function putIndexStat(stats: IndexStats, row: number, stat: BigIntStats):
 export type NewIndex = {
   file: string;
   table: EntryTable;
-  /** Used up: its memory becomes the stat data of the written table. */
+  /** Used up: its memory becomes the stat data of the written table, whose rows are as long as these. */
   stats?: IndexStats;
   cacheTree?: CacheTree;
 };

@@ -20,6 +20,8 @@ export type Repo = {
   head: CommitId | undefined;
   config: Config;
   configFiles: string[];
+  /** The attributes file of git's installation. A git before 2.42 does not name it. */
+  systemAttributes: string | undefined;
   /** Whether a file that is marked skip-worktree and absent is still part of the tree. */
   sparse: boolean;
   /** False on a file system that shows every file as executable. */
@@ -47,6 +49,20 @@ export async function requireGit(minor: number, purpose: string): Promise<void> 
   }
 }
 
+const systemFiles = new Map<string | undefined, Promise<string | undefined>>();
+
+function systemAttributesFile(): Promise<string | undefined> {
+  const { PATH } = process.env;
+  const asked =
+    systemFiles.get(PATH) ??
+    gitLines({ top: "/" }, ["var", "GIT_ATTR_SYSTEM"]).then(
+      ([file]) => file,
+      () => undefined,
+    );
+  systemFiles.set(PATH, asked);
+  return asked;
+}
+
 const WHERE = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix", "--show-object-format"];
 
 const opened = new Map<string, { repo: Repo; stamp: string | undefined }>();
@@ -64,7 +80,11 @@ export async function openRepo(folder: string): Promise<Repo> {
 async function askGit(folder: string): Promise<Repo> {
   const args = ["rev-parse", "--path-format=absolute", ...WHERE, "--verify", "--quiet", "HEAD^{commit}"];
   const answers = Promise.all([gitLines({ top: folder }, args, { expectedExits: [0, 1] }), readConfig(folder)]);
-  await Promise.all([requireGit(34, "A worktree"), Promise.allSettled([answers])]);
+  const [systemAttributes] = await Promise.all([
+    systemAttributesFile(),
+    requireGit(34, "A worktree"),
+    Promise.allSettled([answers]),
+  ]);
   const [[top, gitDir, commonDir, subfolder, format, head], { config, files }] = await answers.catch(
     (cause: unknown) => {
       const message = `A worktree needs a git repository, and ${folder} cannot be opened as one. Run "git init" there, or use an agent without "isolation: worktree". (${messageOf(cause)})`;
@@ -85,6 +105,7 @@ async function askGit(folder: string): Promise<Repo> {
     head: head as CommitId | undefined,
     config,
     configFiles: [...files.map((file) => resolve(top, file)), join(commonDir, "config")],
+    systemAttributes,
     sparse: isOn(config, "core.sparsecheckout"),
     // core.fileMode=false alone would hide a real chmod. Git never makes HEAD executable, so that shows the file system.
     keepsModes: isOn(config, "core.filemode", true) || (statOf(join(commonDir, "HEAD")).mode & 0o100) === 0,

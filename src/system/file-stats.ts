@@ -110,7 +110,7 @@ export function toRemember({ mode, size, mtimeMs, ctimeMs, ino }: FileStat, read
 }
 
 /** Changes whenever the file behind a path does. One written too recently to tell never gives the same stamp twice. */
-export function stampOf(path: string): string {
+export function stampOf(path: PathLike): string {
   try {
     const { ctimeMs, ino, size } = statSync(path, QUIETLY) ?? { ...ABSENT, ctimeMs: -COARSE_TICK_MS };
     return settlesAt(ctimeMs) > Date.now() ? `unsettled ${performance.now()}` : `${ctimeMs} ${ino} ${size}`;

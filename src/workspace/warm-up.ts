@@ -19,6 +19,7 @@ export async function storeInUse(checkout: string): Promise<StoreChoice> {
 /** Loads libgit2 and scans the checkout ahead of a snapshot. It writes nothing, and the snapshot reports any failure. */
 export function warmUp(checkout: string): void {
   const warm = async (): Promise<void> => {
+    // It reads all that a snapshot and a run's own watch will, and the engine remembers that.
     await watchCheckout({ checkout });
     preload([copyJob, cacheTreeJob, writeIndexJob, compareJob]);
     // What git says of a repository can be reused only from the second time that it is asked.

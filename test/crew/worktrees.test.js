@@ -1,8 +1,11 @@
 // The crew on real worktrees, with sessions that the test moves by hand.
+
+import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
+import { open, readFile } from "node:fs/promises";
 import test from "ava";
 import { runCrewCommand } from "../../src/commands/crew-command.ts";
-import { aRepo, WorkTree } from "../support/repos.js";
+import { aRepo, tempFolder, WorkTree } from "../support/repos.js";
 import { aCrew } from "../support/scripted-crew.js";
 
 const worker = (name) => ({ agent: "worker", name });
@@ -165,6 +168,35 @@ test("a removed worker drops out of the others' forecasts, which stay in view", 
   t.is(view("right").forecast, undefined);
   t.is(view("left").forecast.state, "clean");
   t.deepEqual(view("left").forecast.conflictsWith, []);
+});
+
+test("a worker that changed nothing stores none of the user's newer files", async (t) => {
+  const { repo, spawn, work, folderOf } = aTeam(t);
+  await spawn(worker("idle"));
+  await folderOf("idle");
+  repo.write({ "own.txt": "the user's own\n" });
+  await work("idle");
+  t.not(repo.tryGit("cat-file", "-e", repo.git("hash-object", "own.txt")).status, 0);
+});
+
+test("a result that is applied during another's capture counts in that one's forecast", async (t) => {
+  const { repo, spawn, session, reaches, work, folderOf, command } = aTeam(t);
+  // The filter says that it has begun, and then waits, through two pipes.
+  const pipes = new WorkTree(tempFolder(t));
+  execFileSync("mkfifo", [pipes.at("begun"), pipes.at("go")]);
+  repo.config({
+    "filter.held.clean": `[ -p ${pipes.at("go")} ] && echo > ${pipes.at("begun")} && cat ${pipes.at("go")}; cat`,
+  });
+  await spawn(worker("left"), worker("right"));
+  await work("left", { "a.txt": "left\n" });
+  (await folderOf("right")).write({ "a.txt": "right\n", ".gitattributes": "slow filter=held\n", slow: "1\n" });
+  await session("right").finish();
+  await readFile(pipes.at("begun"));
+  await command("apply left");
+  const go = await open(pipes.at("go"), "w");
+  rmSync(pipes.at("go"));
+  await go.close();
+  t.is((await reaches("right", "ended")).latest.artifacts.merge.state, "conflict");
 });
 
 test("a worker that waited in line is told only of the checkout's changes during its own run", async (t) => {

@@ -46,6 +46,15 @@ test("with git-crypt the child and its git see plain text, which enters no objec
   t.true(repo.has(".git/git-crypt/keys/default"));
 });
 
+test("a salvage filters a file that was captured before its rule existed", async (t) => {
+  const repo = aRepoWithFilter(t);
+  const worker = await aWorker(t, repo);
+  await worker.write({ late: "SECRET\n" }).capture();
+  worker.write({ ".gitattributes": "*.key filter=rot\nlate filter=rot\n" });
+  const { salvaged } = await worker.remove({ salvage: true });
+  t.is(repo.git("show", `${salvaged[0]}:late`), "FRPERG");
+});
+
 test("a file that moved between admission and the copy is still decrypted for the child", async (t) => {
   const repo = anEncryptedRepo(t);
   const place = aPlace(t, repo.path);

@@ -1,12 +1,12 @@
 import { listPaths } from "../../contract/paths.ts";
 import type { Forecast } from "../../contract/worktrees.ts";
 import { mergeTrees, overlap } from "../../git/merge.ts";
-import { openRepo, type Repo } from "../../git/repo.ts";
+import type { Repo } from "../../git/repo.ts";
 import { allEnded } from "../../system/effort.ts";
 import { stampOf } from "../../system/file-stats.ts";
-import { applyRecordPath, type Place, type SessionPlace, worktreeRecordPath } from "../places.ts";
+import { applyRecordPath, type Place, worktreeRecordPath } from "../places.ts";
 import { listGitPaths } from "../rewrite/path-lists.ts";
-import { type Snapshot, takeSnapshot } from "../snapshot.ts";
+import { takeSnapshot } from "../snapshot.ts";
 import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
 import { markersLeft, type Plan, planLanding } from "./landing.ts";
 import { workState } from "./work-state.ts";
@@ -16,17 +16,11 @@ const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming |
 
 export const forgetForecasts = (): void => remembered.clear();
 
-/** Shares any scan that begins from now on. */
-export async function snapshotForForecast({ checkout }: SessionPlace): Promise<Snapshot> {
-  const since = performance.now();
-  return takeSnapshot(await openRepo(checkout), { since });
-}
-
 /**
  * Whether a child's latest result would merge into the checkout, and which of the others it would not merge with.
- * The checkout is as it is now, unless a snapshot of it is given.
+ * The checkout is as it is now, or as a scan saw it after the `performance.now()` of `since`.
  */
-export async function forecast(place: Place, others: Place[], checkout?: Promise<Snapshot>): Promise<Forecast> {
+export async function forecast(place: Place, others: Place[], since?: number): Promise<Forecast> {
   const asked = new Set([place, ...others].map(({ folder }) => folder));
   for (const folder of remembered.keys()) if (!asked.has(folder)) remembered.delete(folder);
 
@@ -34,7 +28,7 @@ export async function forecast(place: Place, others: Place[], checkout?: Promise
   if ((await workState(place)) !== "unapplied") return empty;
   const repo = await openCheckoutOf(place);
   // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
-  const [incoming, snapshot] = await allEnded([unapplied(repo, place), checkout ?? takeSnapshot(repo)]);
+  const [incoming, snapshot] = await allEnded([unapplied(repo, place), takeSnapshot(repo, { since })]);
   if (!incoming) return empty;
   const plan = await planLanding(repo, incoming, async () => snapshot);
   const conflicts = [...plan.conflicts, ...(await markersLeft(repo, incoming, plan.trees))];

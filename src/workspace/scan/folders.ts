@@ -3,7 +3,15 @@ import type { EntryTable } from "../../git/entry-table.ts";
 import { type GitPath, isUnder } from "../../git/git-path.ts";
 import { type PathList, packPaths, sharedWordsOf } from "../../git/path-list.ts";
 import { allEnded, paced } from "../../system/effort.ts";
-import { type FileStat, isFolder, newStatRows, putStat, toRemember, UNTRUSTED } from "../../system/file-stats.ts";
+import {
+  type FileStat,
+  isFolder,
+  newStatRows,
+  putStat,
+  sameStat,
+  toRemember,
+  UNTRUSTED,
+} from "../../system/file-stats.ts";
 import { offload, spread } from "../../system/threads.ts";
 import { type FolderContent, foldersJob, listJob } from "./list-jobs.ts";
 import { judgeNames, type Listing } from "./listing.ts";
@@ -93,11 +101,9 @@ export class Folders {
     await paced(seen.unlike, (row) => putStat(seen.stats, row, toRemember(seenAt(seen, row), lookedAt)));
     // A folder can still be listed through one that became a link, or under another letter case.
     const gone = new Set([...unchanged, ...contents].flatMap(({ goneFolders }) => goneFolders));
-    const isThere = ({ folder, row }: Listing | FolderContent): boolean => {
-      if (!isUnder(folder, gone)) return true;
-      putStat(seen.stats, row, UNTRUSTED);
-      return false;
-    };
+    const isThere = ({ folder }: Listing | FolderContent): boolean => !isUnder(folder, gone);
+    for (const listing of [...unchanged, ...contents])
+      if (!isThere(listing)) putStat(seen.stats, listing.row, UNTRUSTED);
     return [...unchanged.filter(isThere), ...(await judgeNames(walk.root, contents.filter(isThere), walk.areIgnored))];
   }
 
@@ -138,16 +144,20 @@ export class Folders {
   }
 }
 
-/** Whether a rule file came or went. The ignore file of a new folder has a say in nothing that is remembered. */
+/**
+ * Whether a rule file came, went or was written while its folder was listed. The ignore file of a new folder has a say
+ * in nothing that is remembered.
+ */
 function rulesChanged(known: Known, tracked: Listing[], untracked: Listing[]): boolean {
-  const rulesOf = (listings: Listing[]): GitPath[] => listings.flatMap(({ rules }) => rules.map(([path]) => path));
+  const before = new Map([...known.tracked, ...known.untracked].flatMap(({ rules }) => rules));
   const oldFolders = new Set(known.untracked.map(({ folder }) => folder));
-  const { inOld = [], inNew = [] } = Object.groupBy(untracked, ({ folder }) =>
-    oldFolders.has(folder) ? "inOld" : "inNew",
-  );
-  const before = new Set(rulesOf([...known.tracked, ...known.untracked]));
-  const now = new Set([...rulesOf([...tracked, ...inOld]), ...rulesOf(inNew).filter((path) => !/ignore$/i.test(path))]);
-  return before.symmetricDifference(now).size > 0;
+  const now = [
+    ...tracked.flatMap(({ rules }) => rules),
+    ...untracked.flatMap(({ folder, rules }) =>
+      rules.filter(([path]) => oldFolders.has(folder) || !/ignore$/i.test(path)),
+    ),
+  ];
+  return now.length !== before.size || now.some(([path, stat]) => !sameStat(stat, before.get(path) ?? UNTRUSTED));
 }
 
 function layoutOf(all: Listing[]): Layout {

@@ -1,3 +1,4 @@
+import { attributeStamps } from "../../git/attribute-stamp.ts";
 import { findConverted, hashAsGitAdd } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
@@ -12,7 +13,7 @@ import type { Suspect } from "./suspects.ts";
 export type HashOptions = {
   /** Takes the new blobs. Without one, ids are worked out and nothing is written. */
   store?: ObjectStore;
-  /** Changes that are stored already. A file with exactly the bytes of one counts as that, and git need not read it. */
+  /** Changes that are stored already. Without a store, a file with exactly the bytes of one counts as that. */
   saved?: Promise<Change[]>;
   signal?: AbortSignal;
 };
@@ -26,7 +27,10 @@ export async function entriesOf(
   files: Suspect[],
   options: HashOptions,
 ): Promise<Map<GitPath, Entry>> {
-  const entries = await recognize(reading.repo, files, (await options.saved) ?? [], options.signal);
+  const { store, saved, signal } = options;
+  // What is stored must pass the filters of today.
+  const entries =
+    saved && !store ? await recognize(reading.repo, files, await saved, signal) : new Map<GitPath, Entry>();
   const unknown: Suspect[] = [];
   await paced(files, (file) => {
     const known = reading.memory.hashed.get(file.path);
@@ -40,13 +44,14 @@ export async function entriesOf(
 
 /** Those of the files whose blob is their bytes. Git is asked once about each, while the rules stay the same. */
 async function findPlain({ repo, memory }: Reading, files: Suspect[], signal?: AbortSignal): Promise<Set<GitPath>> {
-  const regular = files.filter(({ stat }) => isFile(stat.mode)).map(({ path }) => path);
-  const unasked = regular.filter((path) => !memory.plain.has(path));
+  const stampOf = attributeStamps(repo);
+  const stamps = new Map<GitPath, string | undefined>();
+  // Taken before git is asked, so that a change in between shows the next time.
+  await paced(files, ({ path, stat }) => isFile(stat.mode) && stamps.set(path, stampOf(path)));
+  const unasked = [...stamps].flatMap(([path, stamp]) => (stamp && stamp === memory.plain.get(path) ? [] : path));
   const converted = await findConverted(repo, unasked, { absentRules: memory.absentRules, signal });
-  const plain = new Set(regular.filter((path) => !converted.has(path)));
-  // With this setting the rules come from a commit, and no file shows that they changed.
-  if (!repo.config.has("attr.tree")) memory.plain = memory.plain.union(plain);
-  return plain;
+  for (const [path, stamp] of stamps) if (stamp && !converted.has(path)) memory.plain.set(path, stamp);
+  return new Set(stamps.keys().filter((path) => !converted.has(path)));
 }
 
 /** The store takes the files whose blob is their bytes. Git takes the rest. */

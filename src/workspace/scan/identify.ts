@@ -97,7 +97,7 @@ async function identify(reading: Reading, options: IdentifyOptions): Promise<Ide
     if (row && !isSubmodule(entry)) hashed.set(path, row);
   });
   memory.hashed = hashed;
-  memory.plain = memory.plain.intersection(hashed);
+  for (const path of memory.plain.keys()) if (!hashed.has(path)) memory.plain.delete(path);
   if (!options.exact) await rememberUnchanged(reading, unchanged, readAt);
   return {
     reading,

@@ -27,7 +27,12 @@ export async function readIndexed(
     const before = statOf(indexPath(repo));
     const [table, [tree]] = await allEnded([
       readIndex(repo, { written }),
-      reference ? openStore(repo).then((store) => store.treesOf([reference])) : [],
+      // A scan needs no store: without one, git is asked.
+      reference
+        ? openStore(repo)
+            .then((store) => store.treesOf([reference]))
+            .catch(() => [])
+        : [],
     ]);
     const nothingStaged = tree !== undefined && table.tree === tree;
     const changes = nothingStaged ? [] : await diffIndex(repo, reference ?? EMPTY_TREE[repo.format], signal);

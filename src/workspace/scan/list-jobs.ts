@@ -28,7 +28,7 @@ export const foldersJob = { module: import.meta.url, run: foldersOf };
 /** How one folder differs from what the table says is in it. */
 export type FolderContent = {
   folder: GitPath;
-  /** Its row in the list of folders. */
+  /** Its row among the folders that the job was given. */
   row: number;
   /** Ranges of table rows that are not there under exactly their name. */
   gone: [number, number][];

@@ -31,8 +31,8 @@ export type Memory = Indexed & {
   folders: Folders;
   /** Files that differ from the index, as they were last hashed. */
   hashed: Map<GitPath, { stat: FileStat; entry: Entry }>;
-  /** Those of them to which no filter and no line-ending rule applies. */
-  plain: ReadonlySet<GitPath>;
+  /** Those of them to which no filter and no line-ending rule applies, with the stamp of the rules that said so. */
+  plain: Map<GitPath, string>;
 };
 
 export type Reading = Target & {
@@ -48,7 +48,8 @@ export type Reading = Target & {
 function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
   const ruleFiles = [
     ...["exclude", "attributes"].map((name) => join(repo.commonDir, "info", name)),
-    ...userRuleFiles(repo.config, repo.top),
+    ...Object.values(userRuleFiles(repo.config, repo.top)),
+    ...(repo.systemAttributes ? [repo.systemAttributes] : []),
   ];
   const { ctimeMs, ino, size } = statOf(indexPath(repo));
   return JSON.stringify([reference, [...repo.config], [...alsoIgnored], ctimeMs, ino, size, ruleFiles.map(stampOf)]);
@@ -101,7 +102,7 @@ export class Scan {
     if (table !== this.#written?.table) this.#written = undefined;
     const composeNames = process.platform === "darwin" && isOn(repo.config, "core.precomposeunicode");
     const folders = new Folders(table, composeNames);
-    return { ...indexed, absentRules: absentRulesOf(table), folders, hashed: new Map(), plain: new Set() };
+    return { ...indexed, absentRules: absentRulesOf(table), folders, hashed: new Map(), plain: new Map() };
   }
 }
 
@@ -172,6 +173,9 @@ export function scanOf(top: string): Scan {
   for (const oldest of [...scans.keys()].slice(0, -KEPT_SCANS)) scans.delete(oldest);
   return scan;
 }
+
+/** For the proof. It leaves the kept scans as they are. */
+export const freshScanOf = (top: string): Scan => scans.get(top)?.anew() ?? new Scan();
 
 export function forgetScan(top: string): void {
   scans.delete(top);

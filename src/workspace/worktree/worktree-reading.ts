@@ -13,7 +13,7 @@ import { isFolder } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
 import { type Candidate, type Identified, type IdentifyOptions, readAndIdentify, withTree } from "../scan/identify.ts";
 import { findOversize } from "../scan/oversize.ts";
-import { type Reading, scanOf, type Target } from "../scan/scan.ts";
+import { freshScanOf, type Reading, scanOf, type Target } from "../scan/scan.ts";
 import { seenMode } from "../scan/seen.ts";
 import type { Attached } from "./registration.ts";
 
@@ -35,12 +35,11 @@ type Options = Omit<IdentifyOptions, "withhold"> & { onScanned?: () => void };
 
 export async function readWorktree(attached: Attached, options: Options): Promise<WorktreeReading> {
   const target = targetOf(attached);
-  const scan = scanOf(target.repo.top);
   let reading: Reading;
   let heldBack: GitPath[] = [];
   let repositories: GitPath[] = [];
   const read = async (): Promise<Reading> => {
-    reading = await (options.exact ? scan.anew() : scan).read(target, options);
+    reading = await (options.exact ? freshScanOf : scanOf)(target.repo.top).read(target, options);
     options.onScanned?.();
     return reading;
   };

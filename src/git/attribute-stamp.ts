@@ -1,0 +1,26 @@
+// Tells, by a few `stat` calls, that git would give a path the same attributes as before.
+import { join } from "node:path";
+import { stampOf } from "../system/file-stats.ts";
+import { userRuleFiles } from "./config.ts";
+import { type GitPath, onDisk, parentOf, TOP, within } from "./git-path.ts";
+import type { Repo } from "./repo.ts";
+
+/** Git expands these, where we would watch a file of that very name. */
+const EXPANDED = /^(~[^/]|%\(|:\()/;
+
+/** Each stamp covers every file that has a say for the path. It is `undefined` where not all of those are known. */
+export function attributeStamps(repo: Repo): (path: GitPath) => string | undefined {
+  const { config, top, commonDir, systemAttributes } = repo;
+  if (!systemAttributes || config.has("attr.tree") || EXPANDED.test(config.get("core.attributesfile") ?? ""))
+    return () => undefined;
+  const outside = [systemAttributes, userRuleFiles(config, top).attributes, join(commonDir, "info", "attributes")];
+  const stamps = new Map<GitPath, string>();
+  const stampOfFolder = (folder: GitPath): string => {
+    if (!stamps.has(folder)) {
+      const above = folder === TOP ? outside.map(stampOf).join() : stampOfFolder(parentOf(folder));
+      stamps.set(folder, `${above},${stampOf(onDisk(top, within(folder, ".gitattributes")))}`);
+    }
+    return stamps.get(folder) as string;
+  };
+  return (path) => stampOfFolder(parentOf(path));
+}
