@@ -179,7 +179,7 @@ test("a worker that changed nothing stores none of the user's newer files", asyn
   t.not(repo.tryGit("cat-file", "-e", repo.git("hash-object", "own.txt")).status, 0);
 });
 
-test("a result that is applied during another's capture counts in that one's forecast", async (t) => {
+test.serial("a result that is applied during another's capture counts in that one's forecast", async (t) => {
   const { repo, spawn, session, reaches, work, folderOf, command } = aTeam(t);
   // The filter says that it has begun, and then waits, through two pipes.
   const pipes = new WorkTree(tempFolder(t));
