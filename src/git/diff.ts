@@ -1,5 +1,6 @@
 import { devNull } from "node:os";
-import { type GitPath, nulFields } from "./git-path.ts";
+import type { FileChange } from "../contract/worktrees.ts";
+import { type GitPath, nulFields, toText } from "./git-path.ts";
 import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
 import type { Repo } from "./repo.ts";
 import { type GitOutput, NO_INDEX, runGit } from "./run.ts";
@@ -37,10 +38,19 @@ export function diffTree(
   from: Treeish,
   to: Treeish,
   format: string[],
-  outputFd?: number,
+  { outputFd, paths = [] }: { outputFd?: number; paths?: string[] } = {},
 ): Promise<GitOutput> {
-  const args = ["diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-color", "--indent-heuristic", ...EVERY_PATH];
-  return runGit({ top: repo.commonDir, gitDir: repo.commonDir }, [...args, ...format, from, to, "--"], {
+  const args = [
+    "--literal-pathspecs",
+    "diff-tree",
+    "-r",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--indent-heuristic",
+    ...EVERY_PATH,
+  ];
+  return runGit({ top: repo.commonDir, gitDir: repo.commonDir }, [...args, ...format, from, to, "--", ...paths], {
     outputFd,
     index: NO_INDEX,
     env: { GIT_ATTR_NOSYSTEM: "1" },
@@ -61,5 +71,15 @@ export async function diffTrees(repo: Repo, from: Treeish, to: Treeish): Promise
 
 /** Streams a patch that `git apply --binary` takes into an open file. */
 export async function writePatch(repo: Repo, from: Treeish, to: Treeish, outputFd: number): Promise<void> {
-  await diffTree(repo, from, to, ["--patch", "--binary", "--full-index"], outputFd);
+  await diffTree(repo, from, to, ["--patch", "--binary", "--full-index"], { outputFd });
+}
+
+export async function countLines(repo: Repo, from: Treeish, to: Treeish, paths: string[]): Promise<FileChange[]> {
+  if (paths.length === 0) return [];
+  const { stdout } = await diffTree(repo, from, to, ["--numstat", "-z"], { paths });
+  return nulFields(stdout).map((line) => {
+    const [added, removed, ...path] = line.split("\t");
+    const count = (field: string): number | null => (field === "-" ? null : Number(field));
+    return { path: toText(path.join("\t")), added: count(added), removed: count(removed) };
+  });
 }

@@ -1,9 +1,8 @@
 import { listPaths, type Paths } from "../contract/paths.ts";
 import type { Captured } from "../contract/worktrees.ts";
 import { listCommits } from "../git/commits.ts";
-import { diffTrees } from "../git/diff.ts";
+import { countLines, diffTrees } from "../git/diff.ts";
 import { toText } from "../git/git-path.ts";
-import { LineCounter } from "../git/line-counts.ts";
 import type { Change, CommitId, TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import { allEnded } from "../system/effort.ts";
@@ -66,9 +65,9 @@ async function capture(place: Place, attached: Attached, facts: RunFacts, onScan
   reached("capture:committed");
 
   const changed = pathsOf(found.changes);
-  const lines = new LineCounter();
-  const [patchDigest, commits, ignored] = await allEnded([
-    savePatch(worktree, patchPath(place, run), base, commit, (chunk) => lines.add(chunk)),
+  const [patchDigest, files, commits, ignored] = await allEnded([
+    savePatch(worktree, patchPath(place, run), base, commit),
+    countLines(worktree, base, commit, changed.paths),
     listCommits(worktree, ownHead, [base, ...record.results.map((result) => result.base)]),
     ignoredWork(found.reading, record.included),
   ]);
@@ -94,7 +93,7 @@ async function capture(place: Place, attached: Attached, facts: RunFacts, onScan
     ref: resultRef(place, run),
     patchPath: patchPath(place, run),
     changed,
-    files: lines.countsOf(found.changes).filter(({ path }) => changed.paths.includes(path)),
+    files: files.filter(({ path }) => changed.paths.includes(path)),
     commits,
     notInPatch: await describePaths(worktree.top, notInPatch),
   };

@@ -1,36 +1,27 @@
 // The files that hold a result once its ref is gone: the patch, and a bundle of the child's own commits.
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
+import { pipeline } from "node:stream/promises";
 import { writePatch } from "../git/diff.ts";
 import type { CommitId } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { asLines, runGit } from "../git/run.ts";
 import { unlessGone, writeWhole } from "../system/files.ts";
 
-type OnChunk = (chunk: Buffer) => void;
-
-async function readDigest(file: string | Buffer, onChunk?: OnChunk): Promise<string> {
+/** `undefined` for a file that is not there. */
+export async function digestOf(file: string | Buffer): Promise<string | undefined> {
   const digest = createHash("sha256");
-  for await (const chunk of createReadStream(file)) {
-    digest.update(chunk);
-    onChunk?.(chunk);
-  }
-  return digest.digest("hex");
+  return unlessGone(pipeline(createReadStream(file), digest).then(() => digest.digest("hex")));
 }
 
-/** `undefined` for a file that is not there. */
-export const digestOf = (file: string | Buffer): Promise<string | undefined> => unlessGone(readDigest(file));
-
-/** Gives the digest of the saved file. `onChunk` sees its bytes too. */
 export async function savePatch(
   repo: Repo,
   file: string,
   base: CommitId,
   commit: CommitId,
-  onChunk?: OnChunk,
-): Promise<string> {
+): Promise<string | undefined> {
   await writeWhole(file, ({ fd }) => writePatch(repo, base, commit, fd));
-  return readDigest(file, onChunk);
+  return digestOf(file);
 }
 
 /** It needs only the user's own commit `origin`, so it still opens when the snapshot is gone. `git bundle` would want a ref. */
