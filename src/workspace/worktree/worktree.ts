@@ -43,6 +43,8 @@ const BEFORE_THE_INDEX_MS = 2000;
 export async function createWorktree(place: Place, base: Base, effort: Effort = {}): Promise<ReadyWorktree> {
   const { repo: checkout, layout } = base.snapshot.reading;
   try {
+    // The threads are idle while git registers the worktree. Filling it reports any failure.
+    base.blueprint.cacheTree().catch(() => {});
     const gitDir = await register(checkout, place, base.commit, effort.signal);
     reached("worktree:registered");
     const worktree = await worktreeRepo(checkout, place, gitDir);
