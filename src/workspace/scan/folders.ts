@@ -65,8 +65,8 @@ export class Folders {
     const known = this.#known;
     const lookedAt = Date.now();
     const [seen, watched] = await allEnded([
-      checkSheet(walk.root, this.#sheet, walk.signal),
-      known && checkSheet(walk.root, known.watch, walk.signal),
+      checkSheet(walk.root, this.#sheet, walk),
+      known && checkSheet(walk.root, known.watch, walk),
     ]);
     if (known && watched?.unlike.some((row) => row >= known.untracked.length)) return undefined;
     // The top is listed even when it is gone, which must fail and not read as an empty tree.
@@ -113,18 +113,13 @@ export class Folders {
     const levels: Untracked[][] = [];
     for (let above = tracked; above.length > 0; above = levels[levels.length - 1]) {
       const folders = above.flatMap(({ folders }) => folders);
+      const unlisted = packPaths(folders.filter((folder) => !remembered.has(folder)));
       const lookedAt = Date.now();
-      const seen = await checkSheet(
-        walk.root,
-        unread(packPaths(folders.filter((folder) => !remembered.has(folder)))),
-        walk.signal,
-      );
-      for (const listing of await judgeNames(
-        walk.root,
-        await this.#list(walk, seen, [...seen.unlike]),
-        walk.areIgnored,
-      )) {
-        remembered.set(listing.folder, { ...listing, stat: toRemember(seenAt(seen, listing.row), lookedAt) });
+      const seen = await checkSheet(walk.root, unread(unlisted), walk);
+      const contents = await this.#list(walk, seen, [...seen.unlike]);
+      for (const listing of await judgeNames(walk.root, contents, walk.areIgnored)) {
+        const stat = listing.goneFolders.length > 0 ? UNTRUSTED : toRemember(seenAt(seen, listing.row), lookedAt);
+        remembered.set(listing.folder, { ...listing, stat });
       }
       levels.push(folders.map((folder) => remembered.get(folder) as Untracked));
     }

@@ -32,7 +32,7 @@ export type FolderContent = {
   row: number;
   /** Ranges of table rows that are not there under exactly their name. */
   gone: [number, number][];
-  /** The subfolders among those. */
+  /** The subfolders among those, or the folder itself if it went before it could be listed. */
   goneFolders: GitPath[];
   unknown: { path: GitPath; kind: "file" | "folder" | "refused" }[];
   /** Its ignore and attributes files. */
@@ -68,7 +68,7 @@ function listFolder(
   try {
     found = readFolder(onDisk(root, folder), composeNames);
   } catch (error) {
-    if (isGone(error) && folder !== TOP) return { ...content, gone: [[first, end]] };
+    if (isGone(error) && folder !== TOP) return { ...content, goneFolders: [folder] };
     if (untracked) return { ...content, foreign: true };
     throw error;
   }

@@ -9,7 +9,7 @@ import type { WrittenIndex } from "../../git/index-writer.ts";
 import type { CommitId, Entry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded } from "../../system/effort.ts";
-import { type FileStat, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
+import { type FileStat, isCurrentFolder, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
 import { Folders, type Layout } from "./folders.ts";
 import { absentRulesOf, type Indexed, readIndexed } from "./indexed.ts";
 import type { SeenSheet } from "./seen.ts";
@@ -155,9 +155,10 @@ async function lookWith(
     (listed) => listed?.layout.gone ?? [],
     () => [],
   );
+  const fromHere = !target.repo.sparse && isCurrentFolder(root);
   const [listed, tracked] = await allEnded([
     listing,
-    checkSheet(root, { list: table, stats: table.stats }, signal, gone),
+    checkSheet(root, { list: table, stats: table.stats }, { signal, gone, fromHere }),
   ]);
   return listed && { ...target, ...listed, memory, tracked };
 }

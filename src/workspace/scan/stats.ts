@@ -1,5 +1,5 @@
 import { type PathList, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
-import { isCurrentFolder, newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
+import { newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
 import { spread } from "../../system/threads.ts";
 import { NOTHING_SLOT, type SeenSheet, type Sheet } from "./seen.ts";
 import { statJob, unlikeJob } from "./stat-jobs.ts";
@@ -12,19 +12,22 @@ export async function statAll(root: string, list: PathList, signal?: AbortSignal
   return rows;
 }
 
-/** `statAll` for files that are expected to be as the sheet has them. The ranges of `gone` count as absent. */
+type CheckOptions = {
+  signal?: AbortSignal;
+  /** Ranges of rows that count as absent, whatever `lstat` says. */
+  gone?: Promise<[number, number][]>;
+  /** The process is in `root`. A file that is as expected then costs less, and any other twice as much. */
+  fromHere?: boolean;
+};
+
+/** `statAll` for files that are expected to be as the sheet has them. */
 export async function checkSheet(
   root: string,
   sheet: Sheet,
-  signal?: AbortSignal,
-  gone?: Promise<[number, number][]>,
+  { signal, gone, fromHere = false }: CheckOptions,
 ): Promise<SeenSheet> {
   const { count } = sheet.list;
-  const parts = await spread(
-    unlikeJob,
-    { root, fromHere: isCurrentFolder(root), ...sheet },
-    { count, microseconds: LSTAT_US, signal },
-  );
+  const parts = await spread(unlikeJob, { root, fromHere, ...sheet }, { count, microseconds: LSTAT_US, signal });
   const slots = sharedWords(count);
   let slot = NOTHING_SLOT + 1;
   const others = newStatRows(parts.reduce((sum, { rows }) => sum + rows.length, slot));
