@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { renameSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import test from "ava";
-import { attributeStamps } from "../src/git/attribute-stamp.ts";
+import { attributeStamps, NO_RULES } from "../src/git/attribute-stamp.ts";
 import { toGitPath } from "../src/git/git-path.ts";
 import { readIndex } from "../src/git/index-file.ts";
 import { packPaths } from "../src/git/path-list.ts";
@@ -63,6 +63,19 @@ for (const folder of ["b", "new"]) {
   });
 }
 
+test.serial(
+  "with no attributes file on disk, a setting or a file outside a sparse checkout still converts",
+  async (t) => {
+    const bySetting = aRepo(t, START, { config: { "core.autocrlf": "input" } }).write({ dos: "one\r\n" });
+    t.is(bySetting.git("cat-file", "-s", `${await snapshotOf(bySetting)}:dos`), "4");
+
+    const sparse = aRepo(t, { ...START, ".gitattributes": "key filter=rot\n" }, { config: FILTER });
+    sparse.git("sparse-checkout", "set", "--no-cone", "/b/");
+    t.false(sparse.has(".gitattributes"));
+    t.is(sparse.git("show", `${await snapshotOf(sparse.write({ "b/key": "SECRET\n" }))}:b/key`), "FRPERG");
+  },
+);
+
 test.serial("a rule that is written after the scan still filters the file that is stored", async (t) => {
   const repo = aRepo(t, START, { config: FILTER }).write({ key: "OPEN\n" });
   for (let again = 0; again < 3; again++) await snapshotOf(repo);
@@ -77,6 +90,7 @@ test.serial("a path's stamp follows every attributes file that has a say, and no
   const opened = { ...(await openRepo(repo.path)), systemAttributes: outside.at("system") };
   const stamp = (changes) => attributeStamps({ ...opened, ...changes })("b/c/a");
   const first = stamp();
+  t.is(first, NO_RULES);
   repo.write({ "d/.gitattributes": "* text\n" });
   t.is(stamp(), first);
   const inRepo = [".git/info/attributes", ".gitattributes", "b/.gitattributes", "b/c/.gitattributes"];

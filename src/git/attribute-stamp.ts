@@ -1,12 +1,21 @@
 // Tells, by a few `stat` calls, that git would give a path the same attributes as before.
+import type { PathLike } from "node:fs";
 import { join } from "node:path";
-import { stampOf } from "../system/file-stats.ts";
+import { NO_FILE, stampOf } from "../system/file-stats.ts";
 import { userRuleFiles } from "./config.ts";
 import { type GitPath, onDisk, parentOf, TOP, within } from "./git-path.ts";
 import type { Repo } from "./repo.ts";
 
 /** Git expands these, where we would watch a file of that very name. */
 const EXPANDED = /^(~[^/]|%\(|:\()/;
+
+/** The stamp of a path for which there is no attributes file at all. */
+export const NO_RULES = "";
+
+function stampIfPresent(file: PathLike): string {
+  const stamp = stampOf(file);
+  return stamp === NO_FILE ? NO_RULES : `${file} ${stamp},`;
+}
 
 /** Each stamp covers every file that has a say for the path. It is `undefined` where not all of those are known. */
 export function attributeStamps(repo: Repo): (path: GitPath) => string | undefined {
@@ -17,8 +26,8 @@ export function attributeStamps(repo: Repo): (path: GitPath) => string | undefin
   const stamps = new Map<GitPath, string>();
   const stampOfFolder = (folder: GitPath): string => {
     if (!stamps.has(folder)) {
-      const above = folder === TOP ? outside.map(stampOf).join() : stampOfFolder(parentOf(folder));
-      stamps.set(folder, `${above},${stampOf(onDisk(top, within(folder, ".gitattributes")))}`);
+      const above = folder === TOP ? outside.map(stampIfPresent).join("") : stampOfFolder(parentOf(folder));
+      stamps.set(folder, above + stampIfPresent(onDisk(top, within(folder, ".gitattributes"))));
     }
     return stamps.get(folder) as string;
   };

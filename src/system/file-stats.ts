@@ -109,10 +109,14 @@ export function toRemember({ mode, size, mtimeMs, ctimeMs, ino }: FileStat, read
   return settlesAt(ctimeMs) > readAt ? UNTRUSTED : { mode, size, mtimeMs, ctimeMs, ino };
 }
 
+export const NO_FILE = "absent";
+
 /** Changes whenever the file behind a path does. One written too recently to tell never gives the same stamp twice. */
 export function stampOf(path: PathLike): string {
   try {
-    const { ctimeMs, ino, size } = statSync(path, QUIETLY) ?? { ...ABSENT, ctimeMs: -COARSE_TICK_MS };
+    const stat = statSync(path, QUIETLY);
+    if (!stat) return NO_FILE;
+    const { ctimeMs, ino, size } = stat;
     return settlesAt(ctimeMs) > Date.now() ? `unsettled ${performance.now()}` : `${ctimeMs} ${ino} ${size}`;
   } catch (error) {
     return String((error as NodeJS.ErrnoException).code);

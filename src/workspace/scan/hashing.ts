@@ -1,4 +1,5 @@
-import { attributeStamps } from "../../git/attribute-stamp.ts";
+import { attributeStamps, NO_RULES } from "../../git/attribute-stamp.ts";
+import { isOn } from "../../git/config.ts";
 import { findConverted, hashAsGitAdd } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
@@ -42,13 +43,16 @@ export async function entriesOf(
   return entries;
 }
 
-/** Those of the files whose blob is their bytes. Git is asked once about each, while the rules stay the same. */
+/** Those of the files whose blob is their bytes. Git is asked at most once about each, while the rules stay the same. */
 async function findPlain({ repo, memory }: Reading, files: Suspect[], signal?: AbortSignal): Promise<Set<GitPath>> {
   const stampOf = attributeStamps(repo);
   const stamps = new Map<GitPath, string | undefined>();
   // Taken before git is asked, so that a change in between shows the next time.
   await paced(files, ({ path, stat }) => isFile(stat.mode) && stamps.set(path, stampOf(path)));
-  const unasked = [...stamps].flatMap(([path, stamp]) => (stamp && stamp === memory.plain.get(path) ? [] : path));
+  const onlyFilesConvert = memory.absentRules.size === 0 && !isOn(repo.config, "core.autocrlf");
+  const isKnown = (path: GitPath, stamp: string | undefined): boolean =>
+    stamp === NO_RULES ? onlyFilesConvert : stamp !== undefined && stamp === memory.plain.get(path);
+  const unasked = [...stamps].flatMap(([path, stamp]) => (isKnown(path, stamp) ? [] : path));
   const converted = await findConverted(repo, unasked, { absentRules: memory.absentRules, signal });
   for (const [path, stamp] of stamps) if (stamp && !converted.has(path)) memory.plain.set(path, stamp);
   return new Set(stamps.keys().filter((path) => !converted.has(path)));
