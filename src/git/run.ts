@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { devNull } from "node:os";
+import { setImmediate } from "node:timers/promises";
 import { CrewError } from "../contract/errors.ts";
 import { AUTHOR } from "./objects.ts";
 
@@ -117,8 +118,13 @@ async function waitForExit(git: ChildProcess, place: GitPlace, args: string[], o
   throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "git-failed", message });
 }
 
+let lastTurn: Promise<unknown> = Promise.resolve();
+
 /** Runs git with no hooks, no optional locks, and no inherited variable that could point it elsewhere. */
 export async function runGit(place: GitPlace, args: string[], options: GitOptions = {}): Promise<GitOutput> {
+  // Starting a process blocks for milliseconds, so several workers' processes in a row would freeze the screen.
+  lastTurn = lastTurn.then(() => setImmediate());
+  await lastTurn;
   const { git, ended } = startGit(place, args, options);
   const chunks: Buffer[] = [];
   git.stdout?.on("data", (chunk: Buffer) => chunks.push(chunk));
