@@ -1,7 +1,7 @@
 // Delegations through a real Pi that has just started. The model is scripted.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { globSync, mkdirSync, writeFileSync } from "node:fs";
+import { globSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { PiHome } from "../scripts/scripted/home.ts";
@@ -23,11 +23,9 @@ export async function cycleThroughPi(
   checkout: Checkout,
   workers: number,
 ): Promise<{ first: Cycle; second: Cycle; plain: Delegation }> {
-  const home = await PiHome.create({ cwd: checkout.path });
+  const home = await PiHome.create({ cwd: checkout.path, files: { "agents/plain.md": PLAIN_AGENT } });
   try {
     await spreadSubfolders(home.agentDir);
-    mkdirSync(join(home.agentDir, "agents"));
-    writeFileSync(join(home.agentDir, "agents", "plain.md"), PLAIN_AGENT);
     const pi = home.rpc();
     await pi.state();
     const idleMb = peakMbOf(pi.process.pid);

@@ -17,16 +17,22 @@ function stampIfPresent(file: PathLike): string {
   return stamp === NO_FILE ? NO_RULES : `${file} ${stamp},`;
 }
 
+/** The attributes files that apply from outside the working tree. */
+export function outerAttributeFiles({ config, top, commonDir, systemAttributes }: Repo): string[] {
+  const files = [userRuleFiles(config, top).attributes, join(commonDir, "info", "attributes")];
+  return systemAttributes ? [systemAttributes, ...files] : files;
+}
+
 /** Each stamp covers every file that has a say for the path. It is `undefined` where not all of those are known. */
 export function attributeStamps(repo: Repo): (path: GitPath) => string | undefined {
-  const { config, top, commonDir, systemAttributes } = repo;
+  const { config, top, systemAttributes } = repo;
   if (!systemAttributes || config.has("attr.tree") || EXPANDED.test(config.get("core.attributesfile") ?? ""))
     return () => undefined;
-  const outside = [systemAttributes, userRuleFiles(config, top).attributes, join(commonDir, "info", "attributes")];
   const stamps = new Map<GitPath, string>();
   const stampOfFolder = (folder: GitPath): string => {
     if (!stamps.has(folder)) {
-      const above = folder === TOP ? outside.map(stampIfPresent).join("") : stampOfFolder(parentOf(folder));
+      const above =
+        folder === TOP ? outerAttributeFiles(repo).map(stampIfPresent).join("") : stampOfFolder(parentOf(folder));
       stamps.set(folder, above + stampIfPresent(onDisk(top, within(folder, ".gitattributes"))));
     }
     return stamps.get(folder) as string;

@@ -41,7 +41,7 @@ export class PathReader {
   }
 
   /**
-   * Visits the rows from `from` up to `to` with their `onDisk` paths. All jobs share this loop, so V8 compiles each
+   * Visits the rows from `from` up to `to` with their `onDisk` paths. Several jobs share this loop, so V8 compiles each
    * job's body once, where a loop of its own would be compiled twice on every thread.
    */
   eachOnDisk(root: string, from: number, to: number, visit: (path: string | Buffer, row: number) => void): void {

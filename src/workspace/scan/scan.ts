@@ -1,6 +1,7 @@
 // One scan serves the snapshot, the watch on the checkout, the capture and the proof. It reads no file's content.
 import { join } from "node:path";
 import PQueue from "p-queue";
+import { outerAttributeFiles } from "../../git/attribute-stamp.ts";
 import { type IgnoreRules, withIgnoreRules } from "../../git/check-ignore.ts";
 import { isOn, userRuleFiles } from "../../git/config.ts";
 import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
@@ -46,11 +47,8 @@ export type Reading = Target & {
 
 /** All that a memory rests on, apart from what lies in the working tree. */
 function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
-  const ruleFiles = [
-    ...["exclude", "attributes"].map((name) => join(repo.commonDir, "info", name)),
-    ...Object.values(userRuleFiles(repo.config, repo.top)),
-    ...(repo.systemAttributes ? [repo.systemAttributes] : []),
-  ];
+  const ignoreFiles = [join(repo.commonDir, "info", "exclude"), userRuleFiles(repo.config, repo.top).ignore];
+  const ruleFiles = [...ignoreFiles, ...outerAttributeFiles(repo)];
   const { ctimeMs, ino, size } = statOf(indexPath(repo));
   return JSON.stringify([reference, [...repo.config], [...alsoIgnored], ctimeMs, ino, size, ruleFiles.map(stampOf)]);
 }
@@ -58,7 +56,7 @@ function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): strin
 /** `since` is a `performance.now()`. Any reading that began then or later will do, so callers can share one. */
 export type ReadOptions = { signal?: AbortSignal; since?: number };
 
-export class Scan {
+class Scan {
   readonly #turns = new PQueue({ concurrency: 1 });
   #known: { premises: string; memory: Memory; last?: { began: number; reading: Reading } } | undefined;
   #written: WrittenIndex | undefined;

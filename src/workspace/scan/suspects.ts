@@ -50,15 +50,15 @@ export async function findSuspects(reading: Reading, exact: boolean, effort: Eff
 
   const { differing, doubtful } = sortUnlike(reading, exact);
   const rows = exact ? withLikeRows(seen, doubtful) : sharedWordsOf(doubtful);
-  const unlike = new Set(await findDiffering({ root: repo.top, table, seen, rows }, effort));
-  const unchanged = doubtful.filter((row) => !unlike.has(row));
+  const withOtherBytes = new Set(await findDiffering({ root: repo.top, table, seen, rows }, effort));
+  const unchanged = doubtful.filter((row) => !withOtherBytes.has(row));
 
   const suspects: Suspect[] = [];
   const suspect = (path: GitPath, stat: FileStat, previous: Entry | undefined): void => {
     suspects.push({ path, stat, previous, mode: gitMode(repo, stat.mode, previous?.mode) });
   };
   await paced(
-    [...differing, ...unlike],
+    [...differing, ...withOtherBytes],
     (row) => suspect(tracked.at(row), seenAt(seen, row), entryAt(table, row)),
     effort.signal,
   );
