@@ -1,10 +1,10 @@
 // Lists folders, and compares their names with a table's. Runs on worker threads, or directly when they are few.
-import { type Dirent, readdirSync } from "node:fs";
 import type { EntryTable } from "../../git/entry-table.ts";
 import { type GitPath, gitRefuses, onDisk, TOP, toGitPath, toText, within } from "../../git/git-path.ts";
 import { MODE } from "../../git/objects.ts";
 import { type PathList, PathReader, packPaths } from "../../git/path-list.ts";
-import { exists, isFile, isGone, statOf } from "../../system/file-stats.ts";
+import { exists, isFile, statOf } from "../../system/file-stats.ts";
+import { entriesIn, type FolderEntry } from "../../system/folder-entries.ts";
 
 const SLASH = 0x2f;
 
@@ -64,14 +64,17 @@ function listFolder(
   const content: FolderContent = { folder, row, gone: [], goneFolders: [], unknown: [], rules: [], foreign: false };
   const [first, end] = tracked.below(folder);
   const untracked = first === end && folder !== TOP;
-  let found: Map<string, Dirent>;
+  let found: Map<string, FolderEntry> | undefined;
   try {
     found = readFolder(onDisk(root, folder), composeNames);
+    // In a folder that may be listed but not entered, this fails as the `lstat` of each file would.
+    if (untracked && found?.size) statOf(onDisk(root, within(folder, ".")));
   } catch (error) {
-    if (isGone(error) && folder !== TOP) return { ...content, goneFolders: [folder] };
     if (untracked) return { ...content, foreign: true };
     throw error;
   }
+  if (!found && folder === TOP) throw new Error(`${root} is gone.`);
+  if (!found) return { ...content, goneFolders: [folder] };
   if (untracked && found.has(".git") && isRepository(root, folder)) return { ...content, foreign: true };
   if (folder === TOP) found.delete(".git");
   for (const name of found.keys()) if (name[0] === "." && isRuleFile(name)) content.rules.push(within(folder, name));
@@ -98,9 +101,11 @@ function listFolder(
   return untracked || content.gone.length + content.unknown.length + content.rules.length > 0 ? content : undefined;
 }
 
-function readFolder(path: string | Buffer, composeNames: boolean): Map<string, Dirent> {
-  const entries = new Map<string, Dirent>();
-  for (const entry of readdirSync(path, { withFileTypes: true, encoding: "latin1" })) {
+function readFolder(path: string | Buffer, composeNames: boolean): Map<string, FolderEntry> | undefined {
+  const listed = entriesIn(path);
+  if (!listed) return undefined;
+  const entries = new Map<string, FolderEntry>();
+  for (const entry of listed) {
     entries.set(composeNames ? toGitPath(toText(entry.name).normalize("NFC")) : entry.name, entry);
   }
   return entries;

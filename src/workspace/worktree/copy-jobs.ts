@@ -11,7 +11,6 @@ import {
   mkdirSync,
   openSync,
   type PathLike,
-  readdirSync,
   readlinkSync,
   readSync,
   rmdirSync,
@@ -34,6 +33,7 @@ import {
   statAt,
   statOf,
 } from "../../system/file-stats.ts";
+import { entriesIn } from "../../system/folder-entries.ts";
 
 export type CopyInput = {
   source: string;
@@ -113,11 +113,9 @@ export function readFolders({ root, list }: { root: string; list: PathList }, fr
   const found: Found = { folders: [], others: [] };
   for (let row = from; row < to; row++) {
     const folder = paths.at(row);
-    ifPresent(() => {
-      for (const entry of readdirSync(onDisk(root, folder), { withFileTypes: true, encoding: "latin1" })) {
-        (entry.isDirectory() ? found.folders : found.others).push(within(folder, entry.name));
-      }
-    });
+    for (const entry of entriesIn(onDisk(root, folder)) ?? []) {
+      (entry.isDirectory() ? found.folders : found.others).push(within(folder, entry.name));
+    }
   }
   return found;
 }
