@@ -27,6 +27,10 @@ export function isOn(config: Config, key: string, whenUnset = false): boolean {
   return value === undefined ? whenUnset : !/^(false|no|off|0|)$/i.test(value);
 }
 
+/** Whether git gives new objects permissions of its own, in place of those that the umask leaves. */
+export const isShared = (config: Config): boolean =>
+  isOn(config, "core.sharedrepository") && config.get("core.sharedrepository") !== "umask";
+
 /** The user's own ignore and attributes files, which apply to every repository. */
 export function userRuleFiles(config: Config, top: string): { ignore: string; attributes: string } {
   const file = (key: string, name: string): string =>

@@ -1,6 +1,6 @@
 import { CrewError, messageOf } from "../contract/errors.ts";
 import type { StoreChoice } from "../contract/worktrees.ts";
-import { isOn } from "./config.ts";
+import { isOn, isShared } from "./config.ts";
 import { callLibgit2, libgit2Store } from "./libgit2-store.ts";
 import type { ObjectStore } from "./object-store.ts";
 import { plumbingStore } from "./plumbing-store.ts";
@@ -13,9 +13,7 @@ async function obstacleToLibgit2(repo: Repo | undefined): Promise<string | undef
   if (repo) {
     // libgit2 opens these two kinds without complaint, and then gets them wrong.
     const { config } = repo;
-    if (isOn(config, "core.sharedrepository") && config.get("core.sharedrepository") !== "umask") {
-      return "libgit2 ignores the permissions of a shared repository";
-    }
+    if (isShared(config)) return "libgit2 ignores the permissions of a shared repository";
     if (config.keys().some((key) => /^remote\..*\.promisor$/.test(key) && isOn(config, key))) {
       return "libgit2 cannot fetch what a partial clone lacks";
     }

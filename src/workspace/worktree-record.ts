@@ -37,6 +37,9 @@ export type WorktreeRecord = {
   included: Included;
   skippedEnvironments: string[];
   missingDependencies: string[];
+  /** The checkout's untracked files that were copied without being stored, and those that could not be read. */
+  secrets?: string[];
+  leftOut?: string[];
   results: SavedResult[];
   /** During a removal: the paths that go to the leftovers. */
   leftovers?: GitPath[];
@@ -61,6 +64,7 @@ function isValid(stored: object): boolean {
     record.included.paths.every((path) => isPath(path) && !gitRefuses(path, false)) &&
     [record.included.from, record.included.until].every(Number.isFinite) &&
     [...record.skippedEnvironments, ...record.missingDependencies].every(isPath) &&
+    [...(record.secrets ?? []), ...(record.leftOut ?? [])].every(isPath) &&
     record.results.every(
       ({ run, commit, tree, base }) => Number.isInteger(run) && run > 0 && [commit, tree, base].every(isId),
     ) &&

@@ -27,9 +27,9 @@ function restrict(t, root, modes) {
   t.teardown(() => spawnSync("chmod", ["-R", "u+rwX", root.place?.folder ?? root.path]));
 }
 
-for (const path of ["a.txt", "src", "untracked.txt"]) {
+for (const path of ["a.txt", "src"]) {
   check(`when ${path} in the checkout cannot be read, the error names it and nothing is left`, async (t) => {
-    const repo = aRepo(t, PROJECT).write({ "untracked.txt": "x\n" });
+    const repo = aRepo(t, PROJECT);
     const place = aPlace(t, repo.path);
     restrict(t, repo, { [path]: 0 });
     const error = await t.throwsAsync(startWorker(place), { code: "WORKSPACE_UNAVAILABLE" });
@@ -37,6 +37,14 @@ for (const path of ["a.txt", "src", "untracked.txt"]) {
     t.deepEqual(tracesOf(repo, place), NO_TRACES);
   });
 }
+
+check("untracked files that cannot be read are left out and named, and the others come along", async (t) => {
+  const repo = aRepo(t, PROJECT).write({ locked: "x\n", "others-only": "x\n", "shut/a": "x\n", "new.txt": "x\n" });
+  restrict(t, repo, { locked: 0, "others-only": 0o044, shut: 0o644 });
+  const worker = await aWorker(t, repo);
+  t.deepEqual(Object.keys(worker.files()).sort(), [...Object.keys(PROJECT), "new.txt"].sort());
+  t.deepEqual([worker.ready.leftOut, worker.ready.secrets], [["locked", "others-only"], []]);
+});
 
 check(
   "an untracked folder that cannot be read, such as a container's data, is left out as git leaves it",

@@ -1,5 +1,14 @@
-// Copies the ignored paths that an agent lists under `worktreeIncludes` into a new worktree.
-import { existsSync, lutimesSync, readlinkSync, realpathSync, symlinkSync, unlinkSync } from "node:fs";
+// Copies the ignored paths that an agent lists under `worktreeIncludes`, and the checkout's secrets, into a new worktree.
+import {
+  chmodSync,
+  existsSync,
+  lutimesSync,
+  mkdirSync,
+  readlinkSync,
+  realpathSync,
+  symlinkSync,
+  unlinkSync,
+} from "node:fs";
 import { matchesGlob, relative, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import {
@@ -57,13 +66,13 @@ async function findIncluded({ source: root, target, ignored, patterns }: Include
   return [...matched].filter((path) => !isUnder(parentOf(path), matched)).sort();
 }
 
-type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patterns: string[] };
+type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patterns: string[]; secrets?: GitPath[] };
 
 export async function copyIncludes(
   request: IncludeRequest,
   effort: Effort,
 ): Promise<{ included: Included; skippedEnvironments: string[] }> {
-  const { source, target } = request;
+  const { source, target, secrets = [] } = request;
   const skippedEnvironments: string[] = [];
   // A copied environment would import, and install into, the checkout's.
   const copyable = (path: GitPath): boolean => {
@@ -71,7 +80,7 @@ export async function copyIncludes(
     if (environment) skippedEnvironments.push(toText(path));
     return !environment;
   };
-  const paths = (await findIncluded(request)).filter(copyable);
+  const paths = (await findIncluded(request)).filter(copyable).concat(secrets);
   if (paths.length === 0) return { included: NOTHING_INCLUDED, skippedEnvironments };
 
   let all = paths;
@@ -84,6 +93,11 @@ export async function copyIncludes(
 
   const list = packPaths(all);
   const stats = await statAll(source, list, effort.signal);
+  // A file may be private only by the folder that it lies in.
+  for (const folder of new Set(secrets.flatMap((path) => [...upwardsFrom(parentOf(path))]))) {
+    mkdirSync(onDisk(target, folder), { recursive: true });
+    chmodSync(onDisk(target, folder), statOf(onDisk(source, folder)).mode | 0o700);
+  }
   const from = Date.now() - TICK_MS;
   await copyAll({ source, target, list, stats, latestMs: from - 1 }, effort);
   await paced(all.entries(), ([row, path]) => isLink(modeAt(stats, row)) && aimLink(source, target, path, from - 1));

@@ -3,7 +3,7 @@ import { mkdir, symlink } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { entryAt } from "../../git/entry-table.ts";
 import { checkOutEntries } from "../../git/filters.ts";
-import { type GitPath, onDisk } from "../../git/git-path.ts";
+import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
 import { indexPath, writeIndex } from "../../git/index-file.ts";
 import { newIndexStats, type WrittenIndex } from "../../git/index-writer.ts";
 import type { Entry } from "../../git/objects.ts";
@@ -34,6 +34,10 @@ export type ReadyWorktree = {
   skippedEnvironments: string[];
   /** Dependency folders that the checkout has and the worktree lacks. */
   missingDependencies: string[];
+  /** Untracked files that are private or named like a secret. They were copied, and are in no commit or patch. */
+  secrets: string[];
+  /** Untracked files that the worktree lacks, since they could not be read or kept changing. */
+  leftOut: string[];
 };
 
 /** Git reads a file again if it is from the same second as the index. */
@@ -42,6 +46,7 @@ const BEFORE_THE_INDEX_MS = 2000;
 /** Makes a reserved worktree. After a failure or a cancel nothing is left, not even the reservation. */
 export async function createWorktree(place: Place, base: Base, effort: Effort = {}): Promise<ReadyWorktree> {
   const { repo: checkout, layout } = base.snapshot.reading;
+  const { secrets, leftOut } = base.snapshot;
   try {
     // The threads are idle while git registers the worktree. Filling it reports any failure.
     base.blueprint.cacheTree().catch(() => {});
@@ -55,7 +60,7 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
 
     const patterns = base.requests.find((request) => request.place.folder === place.folder)?.includes ?? [];
     const copies = await copyIncludes(
-      { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns },
+      { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns, secrets },
       effort,
     );
     await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
@@ -65,6 +70,8 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
     const record = await updateRecord(place, {
       ...copies,
       missingDependencies: missing,
+      secrets: secrets.map(toText),
+      leftOut: leftOut.map(toText),
       state: "ready",
       registration: basename(gitDir),
     });
@@ -113,6 +120,8 @@ function describe({ checkout, worktree, record }: Attached): ReadyWorktree {
     baseCommit: record.base,
     skippedEnvironments: record.skippedEnvironments,
     missingDependencies: record.missingDependencies.filter((folder) => !exists(join(worktree.top, folder))),
+    secrets: record.secrets ?? [],
+    leftOut: record.leftOut ?? [],
   };
 }
 
