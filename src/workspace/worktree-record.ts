@@ -19,7 +19,13 @@ export type SavedResult = {
 };
 
 /** The ignored paths that were copied in, and the span of the copies' change times. */
-export type Included = { paths: GitPath[]; from: number; until: number };
+export type Included = {
+  paths: GitPath[];
+  from: number;
+  until: number;
+  /** When `setup` ended. What `node_modules` held by then counts as installed, whichever tool put it there. */
+  setUpAt?: number;
+};
 
 /** What the engine knows of one child's worktree. It outlives the worktree. */
 export type WorktreeRecord = {
@@ -62,7 +68,7 @@ function isValid(stored: object): boolean {
     optional(record.origin, isId) &&
     optional(record.registration, isName) &&
     record.included.paths.every((path) => isPath(path) && !gitRefuses(path, false)) &&
-    [record.included.from, record.included.until].every(Number.isFinite) &&
+    [record.included.from, record.included.until, record.included.setUpAt ?? 0].every(Number.isFinite) &&
     [...record.skippedEnvironments, ...record.missingDependencies].every(isPath) &&
     [...(record.secrets ?? []), ...(record.leftOut ?? [])].every(isPath) &&
     record.results.every(

@@ -137,6 +137,7 @@ const NOT_IN_PATCH = {
     act: (worker) =>
       worker.write({
         "node_modules/a/index.js": "x\n",
+        "node_modules/.package-lock.json": "{}\n",
         "lib/__pycache__/a.pyc": "x\n",
         "out/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n",
         "out/a.o": "x\n",

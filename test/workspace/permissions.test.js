@@ -85,6 +85,7 @@ check("a file of the child's that cannot be read is never deleted", async (t) =>
 check("read-only folders, as Go leaves them, are set aside or deleted like any other", async (t) => {
   const worker = await aWorker(t, aRepo(t, PROJECT));
   worker.write({ "cache/mod/a.go": "x\n", "src/cache/a": "x\n", "node_modules/a/index.js": "x\n" });
+  worker.write({ "node_modules/.package-lock.json": "{}\n" });
   restrict(t, worker, { "cache/mod": 0o555, cache: 0o555, src: 0o555, "node_modules/a": 0o555 });
   t.like(await worker.remove(), { outcome: "removed", leftovers: { paths: listed("cache/", "src/cache/") } });
   await finishDeleting();

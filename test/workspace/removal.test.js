@@ -57,6 +57,7 @@ test("ignored files move to the leftovers, and only folders that can be rebuilt 
     "out/report.md": "the only output\n",
     "src/é.log": "log\n",
     "src/node_modules/a/index.js": "x\n",
+    "src/node_modules/.package-lock.json": "{}\n",
     ".venv/pyvenv.cfg": "home = /usr/bin\n",
     "target/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n",
   });

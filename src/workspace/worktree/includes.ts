@@ -11,28 +11,17 @@ import {
 } from "node:fs";
 import { matchesGlob, relative, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import {
-  type GitPath,
-  isUnder,
-  nameOf,
-  onDisk,
-  parentOf,
-  toGitPath,
-  toText,
-  upwardsFrom,
-  within,
-} from "../../git/git-path.ts";
+import { type GitPath, isUnder, nameOf, onDisk, parentOf, toGitPath, toText, upwardsFrom } from "../../git/git-path.ts";
 import { packPaths } from "../../git/path-list.ts";
 import { type Effort, paced } from "../../system/effort.ts";
 import { exists, isFolder, isLink, modeAt, statOf, TICK_MS } from "../../system/file-stats.ts";
 import { statAll } from "../scan/stats.ts";
 import { type Included, NOTHING_INCLUDED } from "../worktree-record.ts";
 import { copyAll, walk } from "./copier.ts";
+import { isEnvironment } from "./installed.ts";
 
 const DEPENDENCY_FOLDERS = new Set(["node_modules", ".venv", "venv", "vendor", "Pods"]);
 const GLOB = /[*?[{]/;
-
-const isEnvironment = (root: string, folder: GitPath): boolean => exists(onDisk(root, within(folder, "pyvenv.cfg")));
 
 /** The paths that the patterns name, among the ignored ones and inside them. */
 async function findIncluded({ source: root, target, ignored, patterns }: IncludeRequest): Promise<GitPath[]> {

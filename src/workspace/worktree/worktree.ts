@@ -10,17 +10,18 @@ import type { Entry } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded, type Effort, paced } from "../../system/effort.ts";
-import { exists } from "../../system/file-stats.ts";
+import { exists, settle } from "../../system/file-stats.ts";
 import { reached } from "../../system/steps.ts";
 import { recoverRefresh } from "../apply/refresh-journal.ts";
 import { asWorkspaceError } from "../failure.ts";
 import type { Place } from "../places.ts";
 import { scanOf } from "../scan/scan.ts";
-import { updateRecord } from "../worktree-record.ts";
+import { requireRecord, updateRecord } from "../worktree-record.ts";
 import { copyAll } from "./copier.ts";
 import { copyIncludes, missingDependencies } from "./includes.ts";
 import { type Attached, attach, register, worktreeRepo } from "./registration.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
+import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
 import { targetOf } from "./worktree-reading.ts";
 
 export type ReadyWorktree = {
@@ -38,6 +39,8 @@ export type ReadyWorktree = {
   secrets: string[];
   /** Untracked files that the worktree lacks, since they could not be read or kept changing. */
   leftOut: string[];
+  /** For the child's shell, if there are secrets: it has git ignore them. */
+  gitSetting?: GitSetting;
 };
 
 /** Git reads a file again if it is from the same second as the index. */
@@ -63,6 +66,7 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
       { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns, secrets },
       effort,
     );
+    if (secrets.length > 0) await writeSecretRules(worktree, secrets);
     await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
     reached("worktree:filled");
     effort.signal?.throwIfAborted();
@@ -122,7 +126,16 @@ function describe({ checkout, worktree, record }: Attached): ReadyWorktree {
     missingDependencies: record.missingDependencies.filter((folder) => !exists(join(worktree.top, folder))),
     secrets: record.secrets ?? [],
     leftOut: record.leftOut ?? [],
+    gitSetting: record.secrets?.length ? secretRulesSetting(worktree) : undefined,
   };
+}
+
+/** Records that `setup` has just ended, so that what it put into `node_modules` is not taken for the child's work. */
+export async function recordSetup(place: Place): Promise<void> {
+  const { included } = await requireRecord(place);
+  const setUpAt = Date.now() + 1;
+  await updateRecord(place, { included: { ...included, setUpAt } });
+  await settle(setUpAt);
 }
 
 /** For a later run, or for a child with a target. */

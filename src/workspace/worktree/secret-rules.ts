@@ -1,0 +1,27 @@
+// Has a child's own git ignore the secrets that were copied in, so that its `git add --all` does not store them.
+// Every ignore file that git reads by itself is either the project's or shared with the checkout.
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { userRuleFiles } from "../../git/config.ts";
+import { bytesOf, type GitPath } from "../../git/git-path.ts";
+import type { Repo } from "../../git/repo.ts";
+
+export type GitSetting = { key: string; value: string };
+
+const configFile = ({ gitDir }: Repo): string => join(gitDir, "secrets.config");
+
+/** A line break cannot be spelt in a pattern, so a wildcard stands for it. */
+const asPattern = (path: string): string => path.replace(/[\\*?[ ]/g, "\\$&").replace(/[\r\n]/g, "?");
+
+export async function writeSecretRules(worktree: Repo, secrets: GitPath[]): Promise<void> {
+  const rules = join(worktree.gitDir, "secrets.ignore");
+  // The new file takes the place of the user's own, which git too passes over if it cannot be read.
+  const own = await readFile(userRuleFiles(worktree.config, worktree.top).ignore, "latin1").catch(() => "");
+  await writeFile(rules, bytesOf([own, ...secrets.map((path) => `/${asPattern(path)}`), ""].join("\n")));
+  await writeFile(configFile(worktree), `[core]\n\texcludesFile = "${rules.replace(/["\\]/g, "\\$&")}"\n`);
+}
+
+/** The setting that turns those rules on, in this worktree and in no other repository. */
+export function secretRulesSetting(worktree: Repo): GitSetting {
+  return { key: `includeIf.gitdir:${asPattern(worktree.gitDir)}.path`, value: configFile(worktree) };
+}
