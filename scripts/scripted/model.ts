@@ -143,6 +143,7 @@ function describe(incoming: IncomingMessage, bytes: Buffer): Request {
 async function streamReply(reply: Reply, request: Request, response: ServerResponse, closed: Promise<unknown>) {
   let counts: Required<TokenCounts> = DEFAULT_TOKENS;
   let calls = 0;
+  let finishReason: string | undefined;
   const send = (delta: object, finish: string | null = null, usage?: object) => {
     if (!response.headersSent) response.writeHead(200, { "content-type": "text/event-stream" });
     const choices = [{ index: 0, delta, finish_reason: finish }];
@@ -159,6 +160,7 @@ async function streamReply(reply: Reply, request: Request, response: ServerRespo
       parts.unshift(part.rest);
     } else if ("thinking" in part) send({ reasoning_content: part.thinking });
     else if ("tokens" in part) counts = { ...counts, ...part.tokens };
+    else if ("finish" in part) finishReason = part.finish;
     else if ("call" in part) {
       const { id, name, args } = part.call;
       const invoked = { name, arguments: JSON.stringify(args) };
@@ -170,7 +172,7 @@ async function streamReply(reply: Reply, request: Request, response: ServerRespo
       return;
     }
   }
-  send({}, calls > 0 ? "tool_calls" : "stop", {
+  send({}, finishReason ?? (calls > 0 ? "tool_calls" : "stop"), {
     prompt_tokens: counts.input + counts.cacheRead,
     completion_tokens: counts.output,
     prompt_tokens_details: { cached_tokens: counts.cacheRead },

@@ -25,6 +25,7 @@ type Part =
   | { call: ToolCall }
   | { thinking: string }
   | { tokens: TokenCounts }
+  | { finish: string }
   | { failure: { status: number; message: string } }
   | Hold;
 
@@ -39,6 +40,8 @@ export const bash = (command: string): Reply => call("bash", { command });
 export const write = (path: string, content: string): Reply => call("write", { path, content });
 export const thinking = (text: string): Reply => ({ thinking: text });
 export const tokens = (counts: TokenCounts): Reply => ({ tokens: counts });
+/** An answer that the model's output limit ends. */
+export const cut = (text: string): Reply => [text, { finish: "length" }];
 
 /** Pi retries a status of 500 or more, and gives up on 400 at once. */
 export const failure = (message: string, status = 400): Reply => ({ failure: { status, message } });

@@ -18,6 +18,10 @@ export async function applyAgent(
   const { text, details } = await applyLatest(crew, addressee, { reader: "model", dryRun, signal });
   if (!remove) return { text, details };
   if (dryRun || details.state === "conflict") return { text: `${text}\nThe worktree was not removed.`, details };
-  const removal = removalText(addressee.address, await removeOne(crew, addressee.address, {}, { signal }));
+  const { address } = addressee;
+  const removal = removalText(
+    address,
+    await crew.removeForParent(address, () => removeOne(crew, address, {}, { signal })),
+  );
   return { text: `${text}\n${shortened(removal, LIMITS.resultBytes)}`, details: { ...details, removal } };
 }

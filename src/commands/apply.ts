@@ -1,6 +1,7 @@
 import type { Applied } from "../contract/results.ts";
 import type { Crew } from "../crew/crew.ts";
 import { type ApplyContext, landingText, undoneText } from "../text/applying.ts";
+import { userApplied, userUndid } from "../text/user-actions.ts";
 import { applyResult } from "../workspace/apply/apply.ts";
 import { undoApply } from "../workspace/apply/undo.ts";
 import { patchPath } from "../workspace/places.ts";
@@ -18,6 +19,7 @@ export async function applyLatest(
   const landing = await withResult(crew, addressee, () => applyResult(place, { address, dryRun }, { signal }));
   const { commit, state, changed, conflicts, merged } = landing;
   if (!own && state === "applied") crew.refreshForecasts();
+  if (reader === "user" && state === "applied") crew.userDid(place.name, userApplied(address, landing.run, changed));
   const evidence = own ? crew.evidence(place.name, landing.tree) : { reviewedBy: [], checkPassed: null };
   const canRefresh = own && crew.children().some((child) => child.name === place.name && child.worktreePath);
   return {
@@ -34,7 +36,10 @@ export async function applyForUser(crew: Crew, address: string): Promise<Answer>
 export async function undoForUser(crew: Crew, address: string): Promise<Answer> {
   const addressee = await resolveAddress(crew, address);
   const undone = await withResult(crew, addressee, () => undoApply(addressee.place));
-  if (undone.state === "undone") crew.refreshForecasts();
+  if (undone.state === "undone") {
+    crew.refreshForecasts();
+    crew.userDid(addressee.place.name, userUndid(addressee.address, undone.run, undone.restored));
+  }
   return { text: undoneText(addressee.address, undone), ok: undone.state === "undone" };
 }
 

@@ -1,5 +1,6 @@
 // Everything that one parent session needs in order to delegate. Loaded and put together on first use.
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import PQueue from "p-queue";
 import { loadCrewSettings } from "../agents/crew-settings.ts";
 import type { AgentFolders } from "../agents/folders.ts";
 import { Crew } from "../crew/crew.ts";
@@ -20,6 +21,8 @@ export { runTool } from "./tools.ts";
 export type Runtime = {
   pi: ExtensionAPI;
   crew: Crew;
+  /** Pi runs the calls of one message side by side. Each takes effect here, in their order, and waits elsewhere. */
+  calls: PQueue;
   isSteered: IsSteered;
   agentFolders(): Promise<AgentFolders>;
   close(): Promise<void>;
@@ -31,16 +34,21 @@ export async function openRuntime({ pi, ctx, trust, isSteered }: Parent): Promis
   const agentDir = getAgentDir();
   const project = projectFolder(agentDir, projectFolderName(ctx.cwd));
   const host = createChildHost(pi, () => ctx, { projectTrusted: trust.byPi });
-  const crew = new Crew({
+  const journal = journalIn(pi, ctx);
+  const crew: Crew = new Crew({
     session: sessionPlace(ctx.cwd, project, ctx.sessionManager.getSessionId()),
     host,
     settings: () => loadCrewSettings(agentDir),
-    journal: journalIn(pi, ctx),
+    journal(record) {
+      journal(record);
+      if (record.kind === "acted") delivery.tellOf(record);
+    },
   });
   const delivery = new NewsDelivery(pi, ctx, crew);
 
   const history = readHistory(ctx);
   const warnings = [...history.warnings, ...(await crew.restore(history))];
+  for (const action of history.untold) delivery.tellOf(action);
   const notice = [reopenedNotice(crew.children()) ?? [], warnings].flat().join("\n");
   if (notice) tell(ctx, notice, warnings.length > 0 ? "warning" : "info");
 
@@ -50,5 +58,12 @@ export async function openRuntime({ pi, ctx, trust, isSteered }: Parent): Promis
     const children = crew.children();
     if (endsWithTheTurn(ctx) && children.length > 0) tell(ctx, exitLines(children, crew.totalCost));
   }
-  return { pi, crew, isSteered, agentFolders: () => trust.agentFolders(), close };
+  return {
+    pi,
+    crew,
+    calls: new PQueue({ concurrency: 1 }),
+    isSteered,
+    agentFolders: () => trust.agentFolders(),
+    close,
+  };
 }

@@ -29,13 +29,13 @@ type Actions = {
 const ACTIONS: Actions = {
   async spawn_agent({ tasks, background }, call) {
     const { runtime, ctx, signal } = call;
-    const catalog = loadCatalog(await runtime.agentFolders());
     let progress: Progress | undefined;
-    const admission = runtime.crew.spawn(tasks, (task) => hire(runtime.pi, ctx, catalog, task), {
-      signal,
-      onProgress: (latest) => {
-        progress = latest;
-      },
+    const onProgress = (latest: Progress): void => {
+      progress = latest;
+    };
+    const admission = runtime.calls.add(async () => {
+      const catalog = loadCatalog(await runtime.agentFolders());
+      return runtime.crew.spawn(tasks, (task) => hire(runtime.pi, ctx, catalog, task), { signal, onProgress });
     });
     const names = await withUpdates(admission, call, () => ({ pending: [], progress }));
     if (!background) return wait({ names }, call);
@@ -43,19 +43,26 @@ const ACTIONS: Actions = {
     return answerWith({ ended: "background", started: names, results: [], questions: [], messages: [], pending });
   },
 
-  wait_agent: wait,
+  async wait_agent(request, call) {
+    // The promise is wrapped, so that later calls wait only until this one has begun.
+    const [answer] = await call.runtime.calls.add(() => [wait(request, call)]);
+    return answer;
+  },
 
-  async send_agent(instruction, { runtime }) {
-    const details = runtime.crew.send(instruction);
+  async send_agent(instruction, { runtime: { crew, calls } }) {
+    const sent = calls.add(() => crew.send(instruction));
+    // The answer comes at once, but later calls must not change the checkout before a refresh has read it.
+    void calls.add(() => crew.untilBased(instruction.name));
+    const details = await sent;
     return { text: sentText(details), details };
   },
 
-  async cancel_agent({ name }, { runtime }) {
-    const details = await runtime.crew.cancel(name, "parent");
+  async cancel_agent({ name }, { runtime: { crew, calls } }) {
+    const details = await calls.add(() => crew.cancel(name, "parent"));
     return { text: cancelledText(details), details };
   },
 
-  apply_agent: (params, { runtime, signal }) => applyAgent(runtime.crew, params, signal),
+  apply_agent: (params, { runtime: { crew, calls }, signal }) => calls.add(() => applyAgent(crew, params, signal)),
 };
 
 export async function runTool(name: ToolName, params: unknown, call: Call): Promise<AgentToolResult<unknown>> {

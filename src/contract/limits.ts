@@ -12,6 +12,7 @@ export const LIMITS = {
   responseBytes: 32 * KIB,
   notificationsPerRun: 32,
   questionsPerRun: 8,
+  requestsToGoOn: 2,
   waitSeconds: 600,
   cancelWaitMs: 5000,
   defaultBudgetMinutes: 30,

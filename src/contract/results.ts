@@ -50,6 +50,8 @@ export type Result = {
   /** Set when the repository's stash changed during the run: its newest commit, or "" if it is now empty. */
   stash?: string;
   cancelledBy?: Canceller;
+  /** The run came near the end of its budget, and was told to wrap up. */
+  wrappedUp?: boolean;
   /** How many of the parent's messages the child never received, because the run was stopped or failed. */
   droppedMessages?: number;
   /** How many it had not received when Pi closed. The child gets them when it is continued. */
@@ -109,5 +111,7 @@ export type Applied = {
 };
 
 export const NEWS_MESSAGE = "crews-news";
+/** Tells the parent what the user did to the crew. Its details are `{ id }`. */
+export const USER_ACTION_MESSAGE = "crews-user-action";
 
 export const NO_USAGE: Usage = { tokens: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 }, cost: 0 };

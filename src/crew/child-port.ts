@@ -48,9 +48,14 @@ export type ChildHooks = {
   onEvent(event: ChildEvent): void;
 };
 
-/** `text` is the last that the child wrote during this prompt, or empty. */
-export type PromptEnd = { text: string } & (
+/**
+ * `text` holds the answers that the child gave during this prompt. Without any, it is the last that the child wrote
+ * along the way, and `isRemark` is set.
+ */
+export type PromptEnd = { text: string; isRemark?: true } & (
   | { kind: "settled" }
+  /** The last answer was cut by the model's output limit, or had no text. */
+  | { kind: "cut" | "empty" }
   | { kind: "stopped" }
   | { kind: "failed"; failure: Failure }
 );

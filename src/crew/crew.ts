@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
@@ -7,6 +8,7 @@ import { type Clock, systemClock } from "../system/clock.ts";
 import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
+import { userActionText, userRemoved } from "../text/user-actions.ts";
 import type { Place, SessionPlace } from "../workspace/places.ts";
 import { coolDown } from "../workspace/warm-up.ts";
 import { type Hire, requireOwner } from "./admission.ts";
@@ -50,10 +52,14 @@ export class Crew {
   readonly #chores = new Set<Promise<unknown>>();
   readonly #parts: Parts;
   readonly #recruiter: Recruiter;
+  readonly #journal: CrewOptions["journal"];
+  /** The children whose worktree the parent is removing. Any other removal is the user's. */
+  readonly #removalsByParent = new Set<string>();
   #forecasting = Promise.resolve();
 
   constructor({ session, host, clock = processWide("clock", () => systemClock), settings, journal }: CrewOptions) {
     this.session = session;
+    this.#journal = journal;
     this.#roster = new Roster(journal);
     this.#changes = new Changes(clock);
     this.#waits = new Waits(this.#roster, this.#news, this.#changes);
@@ -154,6 +160,11 @@ export class Crew {
     return { name, run: run.number + (stage === "over" ? 1 : 0), delivery: "queued" };
   }
 
+  /** Resolves once a child's run has its base, or has failed to get it. */
+  async untilBased(name: string): Promise<void> {
+    await Promise.allSettled([this.#roster.find(name)?.run?.based]);
+  }
+
   async cancel(name: string, cancelledBy: Canceller): Promise<Cancelled> {
     const child = this.#roster.get(name);
     const { run } = child;
@@ -182,9 +193,23 @@ export class Crew {
       await readWorktreeState(child);
       this.#runs.claims.release(claims);
       const moved = before.worktree !== child.worktree;
+      if (moved && child.worktree === "removed" && !this.#removalsByParent.has(name)) {
+        this.userDid(name, userRemoved(name, child.work));
+      }
       if (before.work !== child.work || (moved && awaitsApply(child))) this.refreshForecasts();
       else if (moved) this.#dropFromForecasts(child);
     }
+  }
+
+  /** Runs a removal that the parent asked for, and so need not be told of. */
+  async removeForParent<T>(name: string, remove: () => Promise<T>): Promise<T> {
+    this.#removalsByParent.add(name);
+    return remove().finally(() => this.#removalsByParent.delete(name));
+  }
+
+  /** Tells the parent what the user did to a child of any session. `deed` completes "The user ...". */
+  userDid(name: string, deed: string): void {
+    this.#journal({ kind: "acted", name, id: randomUUID(), text: userActionText(deed) });
   }
 
   /** For when the checkout has changed. The views follow in the background. */

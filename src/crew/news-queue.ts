@@ -25,6 +25,11 @@ export class NewsQueue {
     this.#items.push({ kind: "message", name: news.name, news, wakes });
   }
 
+  /** Nobody can answer the question of a run that has ended. */
+  dropQuestions(name: string): void {
+    this.#items = this.#items.filter((item) => item.kind !== "question" || item.name !== name);
+  }
+
   get state(): "none" | "quiet" | "waking" {
     if (this.#items.length === 0) return "none";
     return this.#items.some((item) => item.wakes) ? "waking" : "quiet";

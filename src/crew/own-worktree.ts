@@ -3,10 +3,8 @@ import type { Paths } from "../contract/paths.ts";
 import type { Check } from "../contract/results.ts";
 import type { Captured } from "../contract/worktrees.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
-import { refreshNotice } from "../text/applying.ts";
 import { lastBytes } from "../text/cut.ts";
 import { checkLost, setupFailed } from "../text/refusals.ts";
-import { refreshWorktree } from "../workspace/apply/refresh.ts";
 import { worktreeChanges } from "../workspace/capture.ts";
 import { restoreWorktree } from "../workspace/rewrite/restore.ts";
 import { takeBackChanges } from "../workspace/rewrite/take-back.ts";
@@ -15,6 +13,7 @@ import { type Base, releaseReservation, reserveWorktrees } from "../workspace/wo
 import { createWorktree, openWorktree, type ReadyWorktree } from "../workspace/worktree/worktree.ts";
 import type { Child } from "./child.ts";
 import type { OwnWorktreeRules } from "./records.ts";
+import { markRefreshRead, refreshChild, refreshNotes } from "./refresh.ts";
 import type { Roster } from "./roster.ts";
 import { capture, captureFailed, updateForecast } from "./work-state.ts";
 import { NOT_WATCHED, type Saved, type Shell, type Site, type Workplace } from "./workplace.ts";
@@ -46,21 +45,26 @@ export class OwnWorktree implements Workplace {
     this.#refresh = refresh;
   }
 
+  async takeBase(effort: Effort): Promise<void> {
+    const { place, worktree } = this.#child;
+    if (worktree === "none") this.#base ??= await reserveWorktrees([{ place, includes: this.#rules.includes }], effort);
+    else if (this.#refresh) await refreshChild(this.#child, this.#roster, effort);
+  }
+
   async prepare(effort: Effort, waited: boolean): Promise<Site> {
     const { place } = this.#child;
     // A run that starts at once is watched from the scan that its snapshot just made.
     this.#watching = watchCheckout(place, waited ? undefined : this.#base?.since);
-    const isNew = this.#child.worktree === "none";
-    const worktree = isNew ? await this.#create(effort) : await openWorktree(place);
-    if (isNew || !this.#refresh) return { cwd: worktree.cwd, worktree, notes: [] };
-    const refreshed = await refreshWorktree(place, effort);
-    const { baseCommit } = refreshed;
-    return { cwd: worktree.cwd, worktree: { ...worktree, baseCommit }, notes: [refreshNotice(refreshed)] };
+    const worktree = this.#base ? await this.#create(this.#base, effort) : await openWorktree(place);
+    return { cwd: worktree.cwd, worktree, notes: await refreshNotes(this.#child, worktree.baseCommit) };
   }
 
-  async #create(effort: Effort): Promise<ReadyWorktree> {
+  notesRead(): void {
+    markRefreshRead(this.#child, this.#roster);
+  }
+
+  async #create(base: Base, effort: Effort): Promise<ReadyWorktree> {
     const { place } = this.#child;
-    const base = this.#base ?? (await reserveWorktrees([{ place, includes: this.#rules.includes }], effort));
     this.#base = undefined;
     const worktree = await createWorktree(place, base, effort);
     this.#child.worktree = "ready";

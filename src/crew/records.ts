@@ -1,4 +1,5 @@
 // What the crew keeps in the parent session. Each record holds only what is new, so their size grows with the work done.
+import type { Refreshed } from "../contract/applying.ts";
 import type { Message, Result } from "../contract/results.ts";
 import type { ChildProfile } from "./child-port.ts";
 
@@ -23,6 +24,10 @@ export type Facts = {
   question: string | null;
   /** The result that `check` was started on, until the run has ended. */
   checkedCommit?: string;
+  /** The base that a refresh began on, until its outcome is on record. */
+  refreshingFrom?: string | null;
+  /** What came of the refreshes that the child has not read about. */
+  unreadRefresh?: Refreshed | null;
 };
 
 export type Ending = {
@@ -34,6 +39,9 @@ export type Ending = {
   examinedTree?: string;
 };
 
+/** What the user did to a child, in the words for the parent. */
+export type UserAction = { id: string; text: string };
+
 export type CrewRecord = { name: string } & (
   | { kind: "admitted"; project: string; charter: Charter; budgetMinutes: number }
   | { kind: "changed"; facts: Partial<Facts> }
@@ -44,6 +52,7 @@ export type CrewRecord = { name: string } & (
   | ({ kind: "ended" } & Ending)
   /** A `target` child's changes became this child's next result. */
   | { kind: "amended"; result: Result }
+  | ({ kind: "acted" } & UserAction)
 );
 
 /** A reopened session's records in order, and the news among them that the parent never received. */

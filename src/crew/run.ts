@@ -4,9 +4,9 @@ import { NO_USAGE, type Usage } from "../contract/results.ts";
 import type { Activity, RunningTool } from "../contract/views.ts";
 import type { Progress } from "../contract/worktrees.ts";
 import type { Clock } from "../system/clock.ts";
-import { wrapUpNotice } from "../text/child-notices.ts";
+import { GO_ON, wrapUpNotice } from "../text/child-notices.ts";
 import { childInstructions } from "../text/child-rules.ts";
-import { outOfTime } from "../text/refusals.ts";
+import { noWholeReport, outOfTime } from "../text/refusals.ts";
 import { Budget, wrapUpMinutes } from "./budget.ts";
 import type { Changes } from "./changes.ts";
 import type { Child } from "./child.ts";
@@ -16,6 +16,7 @@ import type { NewsQueue } from "./news-queue.ts";
 import type { Ending } from "./records.ts";
 import { endingOf, type Outcome } from "./result.ts";
 import type { Roster } from "./roster.ts";
+import { RunText } from "./run-text.ts";
 import { SessionActivity } from "./session-activity.ts";
 import type { TurnKeeper } from "./turn-keeper.ts";
 import type { Shell, Site, Workplace } from "./workplace.ts";
@@ -36,6 +37,8 @@ type Phase = "unstarted" | "preparing" | "working" | "command" | "finishing";
 export class Run {
   readonly number: number;
   usage: Usage = NO_USAGE;
+  /** Settles once the run has read what it needs of the checkout. */
+  based?: Promise<void>;
   readonly #child: Child;
   readonly #workplace: Workplace;
   readonly #services: RunServices;
@@ -53,7 +56,9 @@ export class Run {
   #notes: string[] = [];
   /** A question whose step has not ended yet. */
   #question?: string;
-  #text = "";
+  readonly #written = new RunText();
+  #requestsToGoOn = 0;
+  #wrappedUp?: true;
   #dropped = 0;
   readonly #said = { messages: 0, questions: 0 };
 
@@ -116,27 +121,39 @@ export class Run {
       if (!this.#outcome) this.stop({ status: "failed", error: failureOf(error) });
     }
     this.#services.turns.record({ kind: "leave", child: this.#child.name });
+    this.#services.news.dropQuestions(this.#child.name);
     this.#enter("finishing");
     await this.#session?.close();
     this.usage = this.#session?.usage() ?? this.usage;
     const saved = await this.#workplace.save();
     const outcome = this.#outcome ?? { status: "completed" };
     const droppedMessages = this.#dropped || undefined;
-    const finished = { ...outcome, text: this.#text, usage: this.usage, workedMs: this.workedMs, droppedMessages };
+    const { usage, workedMs } = this;
+    const finished = {
+      ...outcome,
+      text: this.#written.text,
+      usage,
+      workedMs,
+      droppedMessages,
+      wrappedUp: this.#wrappedUp,
+    };
     return endingOf(this.#child, finished, saved);
   }
 
   async #work(): Promise<void> {
     this.#services.turns.record({ kind: "join", child: this.#child.name, line: "unstarted" });
     const waited = !this.#services.turns.holds(this.#child.name);
-    await this.#awaitTurn();
-    this.#startBudget();
-    this.#enter("preparing");
     const onProgress = (progress: Progress): void => {
       this.#progress = progress;
       this.#changed();
     };
-    const site = await this.#workplace.prepare({ signal: this.#stop.signal, onProgress }, waited);
+    const effort = { signal: this.#stop.signal, onProgress };
+    this.based = this.#workplace.takeBase?.(effort);
+    if (this.based) await this.based;
+    await this.#awaitTurn();
+    this.#startBudget();
+    this.#enter("preparing");
+    const site = await this.#workplace.prepare(effort, waited);
     this.#stop.signal.throwIfAborted();
     this.#enter("working");
     const session = await this.#open(site);
@@ -155,6 +172,7 @@ export class Run {
     this.#budget = new Budget(minutes, this.#services.clock, {
       onWrapUp: () => {
         this.#notes.push(wrapUpNotice(wrapUpMinutes(minutes)));
+        this.#wrappedUp = true;
         this.#step.abort();
       },
       onSpent: () =>
@@ -182,15 +200,24 @@ export class Run {
       this.#step = new AbortController();
       const text = [...this.#notes.splice(0), ...this.#takeMail()].join("\n\n");
       const end = await session.prompt(text, AbortSignal.any([this.#stop.signal, this.#step.signal]));
-      this.#text = end.text || this.#text;
+      this.#written.add(end);
       this.#stop.signal.throwIfAborted();
       if (end.kind === "failed") throw new CrewError({ ...end.failure, reason: "prompt-failed" });
+      if (end.kind === "cut" || end.kind === "empty") this.#askToGoOn(end.kind);
 
       if (this.#question !== undefined) await this.#awaitAnswer(this.#question);
-      else if (end.kind === "stopped" || this.#child.mailbox.length > 0) await this.#offerTurn();
+      else if (end.kind !== "settled" || this.#child.mailbox.length > 0) await this.#offerTurn();
       else this.#outcome = { status: "completed" };
       this.#stop.signal.throwIfAborted();
     }
+  }
+
+  #askToGoOn(why: "cut" | "empty"): void {
+    if (++this.#requestsToGoOn > LIMITS.requestsToGoOn) {
+      const message = noWholeReport(why, LIMITS.requestsToGoOn);
+      throw new CrewError({ code: "EXECUTION_FAILED", reason: "no-whole-report", message });
+    }
+    this.#notes.push(GO_ON[why]);
   }
 
   async #awaitAnswer(text: string): Promise<void> {
@@ -222,6 +249,7 @@ export class Run {
     const { name } = this.#child;
     return {
       atBoundary: async (goesOn) => {
+        this.#workplace.notesRead?.();
         // A message handed over here would keep the child from pausing for its question.
         if (this.#outcome || this.#question !== undefined) return [];
         if (goesOn || this.#child.mailbox.length > 0) await this.#offerTurn().catch(() => {});

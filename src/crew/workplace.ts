@@ -20,9 +20,13 @@ export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash"> &
 
 /** Where one run works. Its steps are called in this order; `save` always is, after the session has closed. */
 export type Workplace = {
+  /** Gives the run the base that its call asked for, before it waits for its turn. */
+  takeBase?(effort: Effort): Promise<void>;
   /** `waited`: the run had to wait in line since it was admitted. */
   prepare(effort: Effort, waited: boolean): Promise<Site>;
   beforeWork?(shell: Shell): Promise<void>;
+  /** The child's model has read the notes of its `Site`. */
+  notesRead?(): void;
   /** Only after a completed run. Never rejects. */
   afterWork?(shell: Shell): Promise<void>;
   /** Never rejects. */

@@ -1,10 +1,21 @@
 // One prompt of a child, from its text to its end: the messages it receives between steps, and how it came out.
+import { setImmediate } from "node:timers/promises";
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
-import type { AgentSession, BoundaryResult, BoundaryState } from "@earendil-works/pi-coding-agent";
+import type { AgentSession, AgentSessionEvent, BoundaryResult, BoundaryState } from "@earendil-works/pi-coding-agent";
 import { messageOf } from "../contract/errors.ts";
 import type { ChildHooks, PromptEnd } from "../crew/child-port.ts";
 import { untilAborted } from "../system/waiting.ts";
+import { AFTER_COMPACTION } from "../text/child-notices.ts";
+import { LATER_ANSWER } from "../text/evidence.ts";
 import { PARENT_MESSAGE } from "./conversation.ts";
+
+/** Bounds the prompts in a row that an extension may cut short with a compaction before the model has replied. */
+const FRUITLESS_PROMPTS = 3;
+
+const textOf = (reply: AssistantMessage): string => {
+  const text = contentText(reply.content);
+  return text.trim() ? text : "";
+};
 
 export class ChildPrompt {
   readonly #hooks: ChildHooks;
@@ -12,7 +23,13 @@ export class ChildPrompt {
   #asked = false;
   #lastReply: AssistantMessage | undefined;
   /** Pi's own `getLastAssistantText` can give the answer of an earlier run. */
-  #text = "";
+  readonly #answers: string[] = [];
+  #remark = "";
+  /** Whether the child has answered all that it was told. */
+  #answered = false;
+  /** Whether an extension has started a compaction since the last reply. Pi stops the run for that. */
+  #compacted = false;
+  #fruitlessPrompts = 0;
 
   constructor(hooks: ChildHooks, signal: AbortSignal) {
     this.#hooks = hooks;
@@ -24,7 +41,7 @@ export class ChildPrompt {
   }
 
   get stopped(): PromptEnd {
-    return { kind: "stopped", text: this.#text };
+    return { kind: "stopped", ...this.#written };
   }
 
   ask(question: string): void {
@@ -34,16 +51,12 @@ export class ChildPrompt {
 
   async run(session: AgentSession, text: string): Promise<PromptEnd> {
     // A step that ignored an earlier stop may still be running.
-    await untilAborted(session.waitForIdle(), this.#signal);
+    await this.#untilIdle(session);
     if (this.#signal.aborted) return this.stopped;
-    const unsubscribe = session.subscribe((event) => {
-      if (event.type !== "message_end" || event.message.role !== "assistant") return;
-      this.#lastReply = event.message;
-      const written = contentText(event.message.content);
-      if (written.trim()) this.#text = written;
-    });
+    const unsubscribe = session.subscribe((event) => this.#follow(event));
     try {
-      await session.prompt(text, { expandPromptTemplates: false, source: "extension" });
+      await send(session, text);
+      await this.#outlastCompactions(session);
       return this.#end(this.#problem());
     } catch (error) {
       return this.#end(`Pi could not run the child: ${messageOf(error)}`);
@@ -52,12 +65,58 @@ export class ChildPrompt {
     }
   }
 
+  /** After its compaction, an extension either resumes the run or leaves that to the user, whom a child lacks. */
+  async #outlastCompactions(session: AgentSession): Promise<void> {
+    await this.#untilIdle(session);
+    while (this.#compacted && !this.#answered && this.mayRequest && this.#fruitlessPrompts++ < FRUITLESS_PROMPTS) {
+      await send(session, AFTER_COMPACTION).catch((error) => {
+        // A busy session means that the extension's own prompt came first.
+        if (session.isIdle) throw error;
+      });
+      await this.#untilIdle(session);
+    }
+  }
+
+  /** Pi is idle for a moment between a run, the compaction that stopped it, and the run that resumes it. */
+  async #untilIdle(session: AgentSession): Promise<void> {
+    do {
+      await untilAborted(session.waitForIdle(), this.#signal);
+      await setImmediate();
+    } while (!session.isIdle && !this.#signal.aborted);
+  }
+
+  #follow(event: AgentSessionEvent): void {
+    if (event.type === "compaction_start" && event.reason === "manual") this.#compacted = true;
+    if (event.type !== "message_end" || event.message.role !== "assistant") return;
+    const reply = event.message;
+    const text = textOf(reply);
+    this.#lastReply = reply;
+    this.#compacted = false;
+    this.#answered = reply.stopReason === "stop" && text !== "" && !callsTools(reply);
+    if (this.#answered) this.#answers.push(text);
+    else this.#remark = text || this.#remark;
+    if (reply.stopReason !== "aborted" && reply.stopReason !== "error") this.#fruitlessPrompts = 0;
+  }
+
+  /** A cut answer counts only while it is the last reply, since Pi may drop it and ask again after a compaction. */
+  get #cutAnswer(): string {
+    const reply = this.#lastReply;
+    return reply?.stopReason === "length" && !callsTools(reply) ? textOf(reply) : "";
+  }
+
+  get #written(): Pick<PromptEnd, "text" | "isRemark"> {
+    const text = [...this.#answers, this.#cutAnswer].filter(Boolean).join(LATER_ANSWER);
+    return text ? { text } : { text: this.#remark, isRemark: true };
+  }
+
   async atBoundary(event: BoundaryState, goesOn: boolean): Promise<BoundaryResult | undefined> {
     // A step that is stopped during a tool call still ends as "completed".
     if (!this.mayRequest) return { continue: false };
-    if (event.outcome !== "completed") return undefined;
+    // Messages wait for the prompt that asks for the rest of a cut answer.
+    if (event.outcome !== "completed" || this.#cutAnswer) return undefined;
     const messages = await untilAborted(this.#hooks.atBoundary(goesOn || event.continue), this.#signal);
     if (!messages?.length) return undefined;
+    this.#answered = false;
     const entries = messages.map(
       (content) => ({ type: "custom_message", customType: PARENT_MESSAGE, content, display: true }) as const,
     );
@@ -74,8 +133,15 @@ export class ChildPrompt {
 
   #end(problem: string | undefined): PromptEnd {
     if (this.#signal.aborted) return this.stopped;
-    if (!problem) return { kind: "settled", text: this.#text };
+    if (!problem && (this.#answered || this.#asked)) return { kind: "settled", ...this.#written };
+    if (!problem) return { kind: this.#cutAnswer ? "cut" : "empty", ...this.#written };
     const message = `${problem}\nUse send_agent to try again from where it stopped.`;
-    return { kind: "failed", text: this.#text, failure: { code: "EXECUTION_FAILED", message } };
+    return { kind: "failed", ...this.#written, failure: { code: "EXECUTION_FAILED", message } };
   }
+}
+
+const callsTools = ({ content }: AssistantMessage): boolean => content.some(({ type }) => type === "toolCall");
+
+function send(session: AgentSession, text: string): Promise<void> {
+  return session.prompt(text, { expandPromptTemplates: false, source: "extension" });
 }

@@ -6,8 +6,9 @@ import type {
   ExtensionContext,
   InputEventResult,
 } from "@earendil-works/pi-coding-agent";
-import { NEWS_MESSAGE, type News } from "../contract/results.ts";
+import { NEWS_MESSAGE, type News, USER_ACTION_MESSAGE } from "../contract/results.ts";
 import type { Crew } from "../crew/crew.ts";
+import type { UserAction } from "../crew/records.ts";
 import { newsText } from "../text/report.ts";
 import { watchPrompts } from "./facts.ts";
 
@@ -72,6 +73,15 @@ export class NewsDelivery {
     this.#stopped = true;
     this.#stopWatching();
     clearTimeout(this.#retry);
+  }
+
+  /** Starts no turn. Pi adds the message at once, or for a working parent at the end of its step. */
+  tellOf({ id, text }: UserAction): void {
+    if (this.#stopped) return;
+    const plainly = { triggerTurn: false };
+    // A result that came afterwards would call the work unapplied.
+    while (this.#ctx.isIdle() && this.#crew.news === "quiet") this.#pi.sendMessage(this.#take(), plainly);
+    this.#pi.sendMessage({ customType: USER_ACTION_MESSAGE, content: text, display: false, details: { id } }, plainly);
   }
 
   #take(): NewsMessage {

@@ -1,5 +1,5 @@
 // A session file can be edited or damaged, and names from it become paths, so a record is checked before it is used.
-import { type TProperties, Type } from "typebox";
+import { type TProperties, type TSchema, Type } from "typebox";
 import { Compile } from "typebox/compile";
 import { NAME_PATTERN } from "../contract/limits.ts";
 import type { CrewRecord } from "../crew/records.ts";
@@ -11,6 +11,8 @@ const count = Type.Integer({ minimum: 1 });
 const amount = Type.Number({ minimum: 0 });
 const flag = Type.Boolean();
 const paths = Type.Object({ paths: texts, omitted: amount });
+const objectId = Type.String({ pattern: "^[0-9a-f]{40,64}$" });
+const orNull = (schema: TSchema) => Type.Union([schema, Type.Null()]);
 const some = (properties: TProperties) => Type.Partial(Type.Object(properties));
 const both = (required: TProperties, optional: TProperties) => Type.Intersect([Type.Object(required), some(optional)]);
 const variant = (kind: string, required: TProperties, optional: TProperties = {}) =>
@@ -71,6 +73,7 @@ const result = both(
     reviewed: both({ name, commit: text, changed: paths }, { saved: Type.Object({ run: count, commit: text }) }),
     stash: text,
     keptMessages: count,
+    wrappedUp: flag,
   },
 );
 
@@ -78,8 +81,10 @@ const facts = some({
   run: count,
   budgetMinutes: count,
   setUp: flag,
-  question: Type.Union([text, Type.Null()]),
-  checkedCommit: Type.String({ pattern: "^[0-9a-f]{40,64}$" }),
+  question: orNull(text),
+  checkedCommit: objectId,
+  refreshingFrom: orNull(objectId),
+  unreadRefresh: orNull(Type.Object({ unmarked: paths, takenBack: paths })),
 });
 
 const record = Compile(
@@ -91,6 +96,7 @@ const record = Compile(
     variant("said", { name, message: Type.Object({ name, run: count, text, important: flag }) }),
     variant("ended", { name, result, workedMs: amount }, { checkedTree: text, examinedTree: text }),
     variant("amended", { name, result }),
+    variant("acted", { name, id: text, text }),
   ]),
 );
 

@@ -1,13 +1,15 @@
 // The crew's records in the parent's session file.
 import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { messageOf } from "../contract/errors.ts";
-import { type Message, NEWS_MESSAGE, type News, type Result } from "../contract/results.ts";
-import type { CrewRecord, History } from "../crew/records.ts";
+import { type Message, NEWS_MESSAGE, type News, type Result, USER_ACTION_MESSAGE } from "../contract/results.ts";
+import type { CrewRecord, History, UserAction } from "../crew/records.ts";
 import { isOwnRecord, RECORD_ENTRY } from "./record-entries.ts";
 import { isRecord } from "./record-shape.ts";
 import { tell } from "./tell.ts";
 
-const VERSION = 1;
+const VERSION = 2;
+/** Version 2 only adds to version 1, so one reader serves both. */
+const READABLE: unknown[] = [1, VERSION];
 
 export function journalIn(pi: ExtensionAPI, ctx: ExtensionContext): (record: CrewRecord) => void {
   const session = ctx.sessionManager.getSessionId();
@@ -25,10 +27,11 @@ export function journalIn(pi: ExtensionAPI, ctx: ExtensionContext): (record: Cre
 }
 
 /** Reads every branch, since children outlast a move with `/tree`. A child with a bad record is left out as a whole. */
-export function readHistory(ctx: ExtensionContext): History & { warnings: string[] } {
+export function readHistory(ctx: ExtensionContext): History & { untold: UserAction[]; warnings: string[] } {
   const records: CrewRecord[] = [];
   const results = new Map<string, Result>();
   const messages: Message[] = [];
+  const untold = new Map<unknown, UserAction>();
   const unreadable = new Map<string, string>();
 
   for (const entry of ctx.sessionManager.getEntries()) {
@@ -39,10 +42,13 @@ export function readHistory(ctx: ExtensionContext): History & { warnings: string
       const index = messages.findIndex((said) => keyOf(said) === keyOf(message) && said.text === message.text);
       if (index >= 0) messages.splice(index, 1);
     }
+    if (entry.type === "custom_message" && entry.customType === USER_ACTION_MESSAGE) {
+      untold.delete((entry.details as Partial<UserAction> | undefined)?.id);
+    }
     if (!isOwnRecord(entry, ctx)) continue;
 
     const { version, name } = (entry.data ?? {}) as { version?: unknown; name?: unknown };
-    if (version !== VERSION || !isRecord(entry.data)) {
+    if (!READABLE.includes(version) || !isRecord(entry.data)) {
       const who = typeof name === "string" ? name : "a child";
       unreadable.set(who, unreadableWarning(who, version));
       continue;
@@ -50,12 +56,14 @@ export function readHistory(ctx: ExtensionContext): History & { warnings: string
     records.push(entry.data);
     if (entry.data.kind === "ended") results.set(keyOf(entry.data.result), entry.data.result);
     if (entry.data.kind === "said") messages.push(entry.data.message);
+    if (entry.data.kind === "acted") untold.set(entry.data.id, entry.data);
   }
 
   const readable = <T extends { name: string }>(items: T[]) => items.filter(({ name }) => !unreadable.has(name));
   return {
     records: readable(records),
     undelivered: { results: readable([...results.values()]), messages: readable(messages) },
+    untold: [...untold.values()],
     warnings: [...unreadable.values()],
   };
 }
@@ -74,8 +82,8 @@ const listOf = <T>(items: T[] | undefined): T[] => (Array.isArray(items) ? items
 
 function unreadableWarning(who: string, version: unknown): string {
   const why =
-    typeof version === "number" && version !== VERSION
-      ? `has version ${version}, and this pi-crews reads version ${VERSION}. Update pi-crews`
+    typeof version === "number" && !READABLE.includes(version)
+      ? `has version ${version}, and this pi-crews reads versions up to ${VERSION}. Update pi-crews`
       : "is damaged. Restore the session file from a copy";
   return `A record of ${who} in this session ${why} to get that child back. Its files are untouched.`;
 }

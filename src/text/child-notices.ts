@@ -1,5 +1,7 @@
 // What the crew itself tells a child in the course of a run.
+import type { Paths } from "../contract/paths.ts";
 import type { Captured } from "../contract/worktrees.ts";
+import { joinPaths } from "./lists.ts";
 
 export function wrapUpNotice(minutesLeft: number): string {
   const left = minutesLeft > 1 ? `${Number(minutesLeft.toFixed(1))} minutes` : `${minutesLeft * 60} seconds`;
@@ -8,4 +10,18 @@ export function wrapUpNotice(minutesLeft: number): string {
 
 export function reviewNotice(owner: string, { commit, baseCommit, patchPath }: Captured): string {
   return `The latest result of ${owner} is commit ${commit}, on the base ${baseCommit}. Its patch is ${patchPath}`;
+}
+
+export const AFTER_COMPACTION = "Your conversation was compacted, which interrupted you. Go on from where you were.";
+
+export const GO_ON = {
+  cut: "Your last message was cut off by the output limit. Go on from exactly where it stopped, repeat nothing, and be brief.",
+  empty: "You stopped without a report. If the task is unfinished, go on with it. Then write your final report.",
+};
+
+export const REFRESH_INTERRUPTED =
+  "Your worktree was moved onto a newer state of the checkout (HEAD), and the list of conflicts was lost in an interruption. Compare with git diff HEAD, and read files again before you edit them.";
+
+export function markersNotice(marked: Paths): string {
+  return `These files still have conflicts from a refresh: ${joinPaths(marked)}. Between conflict markers, the first side is yours and the second is the checkout's. Keep the intent of both, and remove every marker.`;
 }

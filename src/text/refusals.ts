@@ -41,3 +41,11 @@ export function checkLost(undonePatch: string | undefined): string {
   const undone = undonePatch ? ` What changed after it began was undone, and is kept in ${undonePatch}` : "";
   return `Pi ended during the check.${undone}`;
 }
+
+export function noWholeReport(why: "cut" | "empty", requests: number): string {
+  const cause =
+    why === "cut"
+      ? "The child's report is not whole: the model's output limit cut it"
+      : "The child gave no report: its last answer was empty";
+  return `${cause}, even after ${requests} requests to go on. Ask it for a short report with send_agent, or spawn a new child on another model.`;
+}

@@ -2,6 +2,7 @@
 import type { Cancelled, Message, News, Pending, Question, Report, RosterEntry, Sent } from "../contract/results.ts";
 import { formatDuration } from "./amounts.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
+import { endingLines } from "./evidence.ts";
 import { resultText } from "./result.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
@@ -39,7 +40,7 @@ function newsPieces({ results, questions, messages, pending }: News): string[] {
   const waits = (name: string) => pending.some((child) => child.name === name && child.state === "asking");
   return [
     ...messages.map(messageText),
-    ...results.map(resultText),
+    ...results.map((result) => [resultText(result), ...endingLines(result)].join("\n")),
     ...questions.map((question) => questionText(question, waits(question.name))),
   ];
 }
@@ -49,9 +50,7 @@ function messageText({ name, run, text, important }: Message): string {
 }
 
 function questionText({ name, run, text }: Question, stillWaits: boolean): string {
-  const next = stillWaits
-    ? "It is paused until you answer with send_agent."
-    : "It has been resumed or stopped since it asked.";
+  const next = stillWaits ? "It is paused until you answer with send_agent." : "It has been resumed since it asked.";
   return `## Question from ${name} (run ${run})\n${fenced(text)}\n${next}`;
 }
 

@@ -41,6 +41,7 @@ function addResult(card: Card, result: Result): void {
   ]);
   if (error) card.prose(`${error.code}: ${error.message}`, PROSE_LINES, "error");
   card.markdown(result.text, PROSE_LINES);
+  if (result.wrappedUp) card.note(card.theme.fg("warning", "Was told to wrap up, as its time ran short"));
   if (artifacts) addArtifacts(card, artifacts);
   if (reviewed) card.paths(`Changed in the worktree of ${printableLine(reviewed.name)}`, reviewed.changed, "warning");
   if (result.stash !== undefined) card.note(card.theme.fg("warning", "The stash changed during this run"));

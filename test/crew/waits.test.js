@@ -131,7 +131,7 @@ test("a question that was overtaken by a message says that it needs no answer", 
   await spawn("a");
   await session("a").ask("Which?");
   await send("a", "Unrelated.");
-  t.regex(newsText(crew.takeNews()), /Which\?\n```\nIt has been resumed or stopped since it asked/);
+  t.regex(newsText(crew.takeNews()), /Which\?\n```\nIt has been resumed since it asked/);
 });
 
 test("messages that do not fit in one response come in the next, in order and whole", async (t) => {

@@ -1,5 +1,6 @@
 import test from "ava";
 import { PARENT_MESSAGE } from "../../src/pi/conversation.ts";
+import { LATER_ANSWER } from "../../src/text/evidence.ts";
 import { aParent, extension, hurriedClock, NEVER } from "../support/children.js";
 import { bash, call, failure, held, tokens } from "../support/pi.js";
 
@@ -50,7 +51,10 @@ test.serial("a message after the last step continues the run, at either of Pi's 
   const goesOn = [];
   const atBoundary = async (more) => goesOn.push(more) && (answers.shift() ?? []);
   const child = await open({ hooks: { atBoundary } });
-  t.like(await child.does(bash("true"), "First.", "Second.", "Third."), { kind: "settled", text: "Third." });
+  t.like(await child.does(bash("true"), "First.", "Second.", "Third."), {
+    kind: "settled",
+    text: ["First.", "Second.", "Third."].join(LATER_ANSWER),
+  });
   t.deepEqual(
     child.requests.slice(2).map(({ latest }) => latest),
     [["at the end of the turn"], ["before settling"]],

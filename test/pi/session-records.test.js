@@ -205,13 +205,13 @@ test("a damaged record, or one of another version, costs only its own child and 
     .map((line) => JSON.parse(line));
   const recordOf = (name, kind) => entries.find(({ data }) => data?.name === name && data.kind === kind).data;
   recordOf("damaged", "ended").result.usage = null;
-  recordOf("newer", "admitted").version = 2;
+  recordOf("newer", "admitted").version = 3;
   recordOf("escaped", "admitted").project = "../..";
   writeFileSync(sessionFile, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
 
   const pi = home.rpc({ args: ["--session", sessionFile] });
   const notice = await pi.nextNotice();
-  for (const expected of [/of damaged .* is damaged/, /of newer .* has version 2/, /of escaped .* is damaged/])
+  for (const expected of [/of damaged .* is damaged/, /of newer .* has version 3/, /of escaped .* is damaged/])
     t.regex(notice, expected);
   t.deepEqual(
     (await roster(pi)).map(({ name }) => name),

@@ -11,7 +11,7 @@
 //   child(cue, ...replies)   for the child whose task holds the cue      parent(...replies)   summary(...replies)
 //   requests, parentRequests, childRequests(cue), await requested(test)  each has system, messages, latest, tools
 // A reply (replies.ts) is text, call(tool, args), bash(command), write(path, text), thinking(text), tokens({ input }),
-//   failure(message, status), a list of these for one message, or a function of the request.
+//   cut(text), failure(message, status), a list of these for one message, or a function of the request.
 //   const step = held("Done."); ... await step.reached; step.release();  or  await step.dropped;
 // pi (rpc.ts): call(tool, args) -> { text, details, isError }; prompt(text, ...replies) -> { results, notices, events };
 //   command("/crew") -> text; send("steer", { message }); nextNews(), nextNotice(), nextDialog() -> { title, answer() };
@@ -22,7 +22,7 @@
 import PQueue from "p-queue";
 import { PiHome } from "../../scripts/scripted/home.ts";
 
-export { bash, call, failure, held, thinking, tokens, write } from "../../scripts/scripted/replies.ts";
+export { bash, call, cut, failure, held, thinking, tokens, write } from "../../scripts/scripted/replies.ts";
 export { toolResults } from "../../scripts/scripted/rpc.ts";
 
 // ava starts all tests of a file together. A turn belongs to a test, so one that needs two homes cannot deadlock.

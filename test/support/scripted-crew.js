@@ -27,6 +27,7 @@ class ScriptedSession {
   #usage = NO_USAGE;
   #endPrompt;
   #text = "";
+  #isRemark = true;
 
   constructor(spec, hooks) {
     this.spec = spec;
@@ -45,7 +46,7 @@ class ScriptedSession {
         signal.removeEventListener("abort", stop);
         this.#setApproval(false);
         this.state = "idle";
-        resolve({ ...end, text: this.#text });
+        resolve({ ...end, text: this.#text, isRemark: this.#isRemark });
       };
     });
   }
@@ -72,6 +73,7 @@ class ScriptedSession {
   async #boundary(goesOn, text) {
     const endPrompt = this.#endPrompt;
     this.#text = text || this.#text;
+    if (text) this.#isRemark = goesOn;
     this.state = "at-boundary";
     this.hooks.atBoundary(goesOn).then((messages) => {
       this.received.push(...messages);

@@ -1,0 +1,44 @@
+// A worker's refresh, and what the worker must hear of it. That stays on record until its model has read it.
+import { listPaths, type Paths } from "../contract/paths.ts";
+import type { Effort } from "../system/effort.ts";
+import { refreshNotice } from "../text/applying.ts";
+import { markersNotice, REFRESH_INTERRUPTED } from "../text/child-notices.ts";
+import { countOf } from "../text/lists.ts";
+import { refreshWorktree } from "../workspace/apply/refresh.ts";
+import { markersInWorktree } from "../workspace/markers.ts";
+import { openWorktree } from "../workspace/worktree/worktree.ts";
+import type { Child } from "./child.ts";
+import type { Roster } from "./roster.ts";
+
+function union(...lists: (Paths | undefined)[]): Paths {
+  const { paths, omitted } = listPaths(lists.flatMap((list) => list?.paths ?? []));
+  return { paths, omitted: Math.max(omitted, ...lists.map((list) => list?.omitted ?? 0)) };
+}
+
+export async function refreshChild(child: Child, roster: Roster, effort: Effort): Promise<void> {
+  const { baseCommit } = await openWorktree(child.place);
+  const { unreadRefresh: earlier, refreshingFrom } = child.facts;
+  const followsInterrupted = Boolean(refreshingFrom) && refreshingFrom !== baseCommit;
+  if (!followsInterrupted) roster.change(child, { refreshingFrom: baseCommit });
+  const refreshed = await refreshWorktree(child.place, effort);
+  const unmarked = union(earlier?.unmarked, refreshed.unmarked);
+  roster.change(child, {
+    refreshingFrom: followsInterrupted ? refreshingFrom : null,
+    unreadRefresh: { ...refreshed, unmarked, takenBack: union(earlier?.takenBack, refreshed.takenBack) },
+  });
+}
+
+/** Markers are looked for in the files, so that the child hears of them for as long as any is left. */
+export async function refreshNotes({ place, facts }: Child, baseCommit: string): Promise<string[]> {
+  const { unreadRefresh, refreshingFrom } = facts;
+  const marked = await markersInWorktree(place);
+  const notes = refreshingFrom && refreshingFrom !== baseCommit ? [REFRESH_INTERRUPTED] : [];
+  if (unreadRefresh) notes.push(refreshNotice({ ...unreadRefresh, conflicts: union(marked, unreadRefresh.unmarked) }));
+  else if (countOf(marked) > 0) notes.push(markersNotice(marked));
+  return notes;
+}
+
+export function markRefreshRead(child: Child, roster: Roster): void {
+  const { unreadRefresh, refreshingFrom } = child.facts;
+  if (unreadRefresh || refreshingFrom) roster.change(child, { unreadRefresh: null, refreshingFrom: null });
+}
