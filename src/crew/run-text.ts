@@ -12,12 +12,12 @@ export class RunText {
   }
 
   add({ kind, text, isRemark }: PromptEnd): void {
-    if (isRemark) {
-      // A remark that is followed by silence would pass for the report.
-      this.#remark = kind === "empty" ? "" : text || this.#remark;
-    } else if (text) {
+    if (isRemark) this.#remark = text || this.#remark;
+    else if (text) {
       this.#answers += (this.#answers && !this.#isCut ? LATER_ANSWER : "") + text;
       this.#isCut = kind === "cut";
     }
+    // A remark that is followed by silence would pass for the report.
+    if (kind === "empty") this.#remark = "";
   }
 }

@@ -106,7 +106,7 @@ export class ChildPrompt {
 
   get #written(): Pick<PromptEnd, "text" | "isRemark"> {
     const text = [...this.#answers, this.#cutAnswer].filter(Boolean).join(LATER_ANSWER);
-    return text ? { text } : { text: this.#remark, isRemark: true };
+    return text || !this.#remark ? { text } : { text: this.#remark, isRemark: true };
   }
 
   async atBoundary(event: BoundaryState, goesOn: boolean): Promise<BoundaryResult | undefined> {

@@ -12,6 +12,7 @@ class History {
   #nextId = 0;
   #waits = [];
   #closings = [];
+  #askers = new Map();
   sent = new Map();
   said = [];
   delivered = [];
@@ -69,7 +70,7 @@ class History {
         return session?.finish();
       },
       finishClosing: () => this.#closings.shift()?.(),
-      ask: () => session && this.#say("question", (text) => session.ask(text)),
+      ask: () => session && this.#say("question", (text) => this.#askers.set(text, session.spec) && session.ask(text)),
       notify: () => session && this.#say("message", (text) => session.notify(text, flag)),
       approval: () => (flag ? session?.approval(true) : approving?.approval(false)),
       answer: () => asking && this.#send(asking),
@@ -95,6 +96,17 @@ class History {
     await moves[move]();
     await settle();
     this.#checkTurns();
+    this.#withdrawQuestions();
+  }
+
+  /** A question that the parent has not had by the end of its run must never arrive. */
+  #withdrawQuestions() {
+    for (const [text, { name, run }] of this.#askers) {
+      const child = this.view(name);
+      if (child.run === run && !["finishing", "ended"].includes(child.activity.state)) continue;
+      this.#askers.delete(text);
+      if (!this.delivered.includes(text)) this.said.splice(this.said.indexOf(text), 1);
+    }
   }
 
   #countWork(ms) {
