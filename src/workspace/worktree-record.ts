@@ -56,6 +56,8 @@ export const NOTHING_INCLUDED: Included = { paths: [], from: 0, until: 0 };
 const isId = (value: unknown): boolean => typeof value === "string" && isObjectId(value);
 const isName = (name: unknown): boolean => typeof name === "string" && !/^\.{0,2}$|[/\0]/.test(name);
 const isPath = (path: unknown): boolean => typeof path === "string" && path.split("/").every(isName);
+/** A character beyond one byte would lose its upper half on the way to the disk, and could become a dot or a slash. */
+const isGitPath = (path: string): boolean => isPath(path) && !/[\u0100-\uffff]/.test(path);
 const optional = (value: unknown, holds: (value: unknown) => boolean): boolean => value === undefined || holds(value);
 
 function isValid(stored: object): boolean {
@@ -67,14 +69,14 @@ function isValid(stored: object): boolean {
     isId(record.base) &&
     optional(record.origin, isId) &&
     optional(record.registration, isName) &&
-    record.included.paths.every((path) => isPath(path) && !gitRefuses(path, false)) &&
+    record.included.paths.every((path) => isGitPath(path) && !gitRefuses(path, false)) &&
     [record.included.from, record.included.until, record.included.setUpAt ?? 0].every(Number.isFinite) &&
     [...record.skippedEnvironments, ...record.missingDependencies].every(isPath) &&
     [...(record.secrets ?? []), ...(record.leftOut ?? [])].every(isPath) &&
     record.results.every(
       ({ run, commit, tree, base }) => Number.isInteger(run) && run > 0 && [commit, tree, base].every(isId),
     ) &&
-    (record.leftovers === undefined || record.leftovers.every(isPath))
+    (record.leftovers === undefined || record.leftovers.every(isGitPath))
   );
 }
 
