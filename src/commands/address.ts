@@ -3,6 +3,7 @@ import { CrewError } from "../contract/errors.ts";
 import { NAME_PATTERN } from "../contract/limits.ts";
 import type { Crew } from "../crew/crew.ts";
 import { quoted } from "../text/cut.ts";
+import { type EvidenceByRun, readEvidence } from "../workspace/evidence.ts";
 import type { Place } from "../workspace/places.ts";
 import { findOtherChild } from "../workspace/sessions/other-sessions.ts";
 
@@ -32,4 +33,8 @@ export async function resolveAddress(crew: Crew, address: string): Promise<Addre
 /** Keeps this session's child from running while its result is in use. Its reviewers may go on. */
 export function withResult<T>(crew: Crew, { own, place }: Addressee, work: () => Promise<T>): Promise<T> {
   return own ? crew.withWorktree(place.name, "shared", work) : work();
+}
+
+export async function evidenceOf(crew: Crew, { own, place }: Addressee): Promise<EvidenceByRun> {
+  return own ? crew.evidenceOf(place.name) : readEvidence(place);
 }

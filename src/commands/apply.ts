@@ -1,11 +1,13 @@
 import type { Applied } from "../contract/results.ts";
 import type { Crew } from "../crew/crew.ts";
 import { type ApplyContext, landingText, undoneText } from "../text/applying.ts";
+import { evidenceLines } from "../text/evidence.ts";
 import { userApplied, userUndid } from "../text/user-actions.ts";
 import { applyResult } from "../workspace/apply/apply.ts";
 import { undoApply } from "../workspace/apply/undo.ts";
+import { evidenceOn } from "../workspace/evidence.ts";
 import { patchPath } from "../workspace/places.ts";
-import { type Addressee, type Answer, resolveAddress, withResult } from "./address.ts";
+import { type Addressee, type Answer, evidenceOf, resolveAddress, withResult } from "./address.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 type Request = { reader: ApplyContext["reader"]; dryRun?: boolean; signal?: AbortSignal };
@@ -20,10 +22,12 @@ export async function applyLatest(
   const { commit, state, changed, conflicts, merged } = landing;
   if (!own && state === "applied") crew.refreshForecasts();
   if (reader === "user" && state === "applied") crew.userDid(place.name, userApplied(address, landing.run, changed));
-  const evidence = own ? crew.evidence(place.name, landing.tree) : { reviewedBy: [], checkPassed: null };
+  const found = evidenceOn(await evidenceOf(crew, addressee), place.name, landing);
+  const evidence = { ...found, reviewedBy: found.reviews.map(({ name }) => name) };
   const canRefresh = own && crew.children().some((child) => child.name === place.name && child.worktreePath);
+  const context = { ...evidence, address, reader, canRefresh, patchPath: patchPath(place, landing.run) };
   return {
-    text: landingText(landing, { ...evidence, address, reader, canRefresh, patchPath: patchPath(place, landing.run) }),
+    text: [landingText(landing, context), ...evidenceLines(evidence)].join("\n"),
     details: { name: address, commit, state, changed, conflicts, ...evidence, merged },
   };
 }

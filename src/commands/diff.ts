@@ -1,14 +1,19 @@
 import type { Crew } from "../crew/crew.ts";
+import { unfinishedLines } from "../text/evidence.ts";
 import { resultDiff } from "../workspace/apply/diff.ts";
-import { resolveAddress } from "./address.ts";
+import { unfinishedIn } from "../workspace/evidence.ts";
+import { evidenceOf, resolveAddress } from "./address.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 /** `text` is raw: escape it for a terminal. */
 export async function readDiff(crew: Crew, typed: string): Promise<{ title: string; text: string }> {
-  const { address, place } = await resolveAddress(crew, typed);
+  const addressee = await resolveAddress(crew, typed);
+  const { address, place } = addressee;
   const { run, text, truncated, patchPath } = await resultDiff(place);
   const rest = truncated ? `\n[Cut here. The whole patch is ${patchPath}]` : "";
-  return { title: `${address}, result ${run}`, text: (text || "This result changes nothing.") + rest };
+  const caveats = unfinishedLines(unfinishedIn(await evidenceOf(crew, addressee), place.name, run));
+  const body = (text || "This result changes nothing.") + rest;
+  return { title: `${address}, result ${run}`, text: [...caveats, body].join("\n") };
 }
 
 export const diffCommand: Subcommand = async ({ crew, name = "", showDiff }) => {

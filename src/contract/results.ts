@@ -13,6 +13,19 @@ export type Usage = {
 
 export type Check = { command: string; exitCode: number | null; commit: string; tail: string };
 
+/** `wrapped_up` is a run that completed after it was told to wrap up. An `unknown` one goes on, or its Pi crashed. */
+export const ENDINGS = ["completed", "wrapped_up", "failed", "cancelled", "timed_out", "unknown"] as const;
+
+/** How a run that wrote to a worktree ended. `by` is its child: the worktree's owner, or a `target` child. */
+export type RunEnding = { by: string; how: (typeof ENDINGS)[number] };
+export type Unfinished = { by: string; how: Exclude<RunEnding["how"], "completed"> };
+
+/** `firstLines` has the first line of the report, and of each answer to a later message. */
+export type Review = { name: string; firstLines: string[]; wrappedUp?: boolean };
+
+/** What is known of one result. `checkPassed` is null unless a check ran to its end on exactly that tree. */
+export type Evidence = { unfinished: Unfinished[]; reviews: Review[]; checkPassed: boolean | null };
+
 export type Artifacts = Captured & {
   sourceChanges: Paths | { error: string };
   merge?: Forecast;
@@ -29,8 +42,10 @@ export type Reviewed = {
   name: string;
   /** The owner's latest result when the run began. */
   commit: string;
-  /** Where the worktree differed from that commit when the run ended. */
+  /** Where the worktree differed from that commit when the run ended, apart from `left`. */
   changed: Paths;
+  /** What changed during the run of a child that may not write. The last such child to end moves it to `patchPath`. */
+  left?: { paths: Paths; patchPath?: string };
   /** The owner's next result, which holds the changes of a child that may write. */
   saved?: { run: number; commit: string; patchPath: string };
 };
@@ -84,6 +99,7 @@ export type RosterEntry = {
   state: string;
   outputPath?: string;
   work?: "unapplied" | "applied" | "empty";
+  unfinished?: Unfinished[];
 };
 
 export type News = { results: Result[]; questions: Question[]; messages: Message[]; pending: Pending[] };
@@ -98,14 +114,13 @@ export type Report = News & {
 export type Sent = { name: string; run: number; delivery: "queued" | "answered" | "started" };
 export type Cancelled = { name: string; run: number; status: Status | "stopping" };
 
-export type Applied = {
+export type Applied = Evidence & {
   name: string;
   commit: string;
   state: "applied" | "already_applied" | "would_apply" | "conflict";
   changed: Paths;
   conflicts: Paths;
   reviewedBy: string[];
-  checkPassed: boolean | null;
   merged: boolean;
   removal?: string;
 };

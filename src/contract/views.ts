@@ -1,4 +1,4 @@
-import type { Pending, Result, Status } from "./results.ts";
+import type { Pending, Result, Status, Unfinished } from "./results.ts";
 import type { Forecast, Progress } from "./worktrees.ts";
 
 export type RunningTool = { name: string; summary: string; ms: number };
@@ -29,6 +29,8 @@ export type ChildView = {
   /** Set while the child has a worktree of its own. */
   worktreePath?: string;
   work?: "unapplied" | "applied" | "empty";
+  /** The runs that left that work unfinished, if any did. */
+  unfinished?: Unfinished[];
   forecast?: Forecast;
   latest?: Result;
 };

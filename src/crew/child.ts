@@ -1,10 +1,13 @@
-import type { Artifacts, Result } from "../contract/results.ts";
+import PQueue from "p-queue";
+import type { Artifacts, Result, Unfinished } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
 import type { Forecast } from "../contract/worktrees.ts";
+import { unfinishedIn } from "../workspace/evidence.ts";
 import { type Place, worktreePath } from "../workspace/places.ts";
 import { MINUTE_MS } from "./budget.ts";
 import { type Conversation, hasTool } from "./child-port.ts";
 import type { Claim } from "./claims.ts";
+import { EvidenceLog, runEnding } from "./evidence-log.ts";
 import type { Charter, CrewRecord, Facts } from "./records.ts";
 import type { Run } from "./run.ts";
 
@@ -17,12 +20,12 @@ export class Child {
   #mailbox: string[] = [];
   #latest?: Result;
   #saved?: Artifacts;
+  #savedRun = 0;
   #workedMs = 0;
   #costOfEndedRuns = 0;
-  /** For each tree that `check` ran on, whether it last passed. */
-  readonly checks = new Map<string, boolean>();
-  /** The trees that a completed run of this child examined in its target's worktree. */
-  readonly examined = new Set<string>();
+  readonly evidence: EvidenceLog;
+  /** The `target` children without `write` or `edit` that are at work in its worktree. They come and go in `line`. */
+  readonly reviewers = { atWork: new Set<string>(), line: new PQueue({ concurrency: 1 }) };
 
   /** The run that has not ended yet. */
   run?: Run;
@@ -33,6 +36,7 @@ export class Child {
   constructor(place: Place, charter: Charter, conversation: Conversation, budgetMinutes: number) {
     this.place = place;
     this.charter = charter;
+    this.evidence = new EvidenceLog(place);
     this.conversation = conversation;
     this.#facts = { run: 1, budgetMinutes, setUp: false, question: null };
   }
@@ -72,11 +76,22 @@ export class Child {
     this.#facts = { ...this.#facts, run: result.run, checkedCommit: undefined };
     this.#latest = result;
     this.#saved = result.artifacts ?? this.#saved;
+    if (result.artifacts) this.#savedRun = result.run;
     this.#costOfEndedRuns += result.usage.cost;
-    if (record.kind === "amended") return;
+    if (record.kind === "amended") {
+      this.evidence.setEnding(result.run, record.ending);
+      return;
+    }
     this.#workedMs = record.workedMs;
-    if (record.checkedTree) this.checks.set(record.checkedTree, result.artifacts?.check?.exitCode === 0);
-    if (record.examinedTree && result.status === "completed") this.examined.add(record.examinedTree);
+    if (this.charter.workplace.kind !== "own") return;
+    this.evidence.setEnding(result.run, runEnding(this.name, result));
+    this.evidence.addCheck(record);
+  }
+
+  /** The runs that left its latest result unfinished, if any did. */
+  get unfinished(): Unfinished[] | undefined {
+    const runs = this.#saved ? unfinishedIn(this.evidence.byRun, this.name, this.#savedRun) : [];
+    return runs.length > 0 ? runs : undefined;
   }
 
   view(): ChildView {
@@ -92,6 +107,7 @@ export class Child {
       folder: this.place.folder,
       worktreePath: this.worktree === "ready" ? worktreePath(this.place) : undefined,
       work: this.work,
+      unfinished: this.unfinished,
       forecast: this.forecast,
       latest: this.#latest,
     };

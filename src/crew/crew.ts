@@ -2,13 +2,14 @@ import { randomUUID } from "node:crypto";
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
-import type { Applied, Cancelled, Canceller, News, Pending, Report, Sent, Task } from "../contract/results.ts";
+import type { Cancelled, Canceller, News, Pending, Report, Sent, Task } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
 import { type Clock, systemClock } from "../system/clock.ts";
 import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
 import { userActionText, userRemoved } from "../text/user-actions.ts";
+import type { EvidenceByRun } from "../workspace/evidence.ts";
 import type { Place, SessionPlace } from "../workspace/places.ts";
 import { coolDown } from "../workspace/warm-up.ts";
 import { type Hire, requireOwner } from "./admission.ts";
@@ -246,16 +247,9 @@ export class Crew {
     }
   }
 
-  /** Which reviews and checks ran on exactly this tree of a worker. */
-  evidence(name: string, tree: string): Pick<Applied, "reviewedBy" | "checkPassed"> {
-    const reviewers = this.#roster.all.filter(
-      ({ charter: { workplace }, examined }) =>
-        workplace.kind === "target" && workplace.owner === name && examined.has(tree),
-    );
-    return {
-      reviewedBy: reviewers.map((reviewer) => reviewer.name),
-      checkPassed: this.#roster.get(name).checks.get(tree) ?? null,
-    };
+  /** What this session knows of a worker's runs, checks and reviews. */
+  evidenceOf(name: string): EvidenceByRun {
+    return this.#roster.get(name).evidence.byRun;
   }
 
   /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */

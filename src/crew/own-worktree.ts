@@ -15,7 +15,7 @@ import type { Child } from "./child.ts";
 import type { OwnWorktreeRules } from "./records.ts";
 import { markRefreshRead, refreshChild, refreshNotes } from "./refresh.ts";
 import type { Roster } from "./roster.ts";
-import { capture, captureFailed, updateForecast } from "./work-state.ts";
+import { capture, captureFailed, noteBegun, updateForecast } from "./work-state.ts";
 import { NOT_WATCHED, type Saved, type Shell, type Site, type Workplace } from "./workplace.ts";
 
 const OUTPUT_TAIL_BYTES = 1536;
@@ -55,6 +55,7 @@ export class OwnWorktree implements Workplace {
     const { place } = this.#child;
     // A run that starts at once is watched from the scan that its snapshot just made.
     this.#watching = watchCheckout(place, waited ? undefined : this.#base?.since);
+    noteBegun(this.#child, this.#child.facts.run, this.#child);
     const worktree = this.#base ? await this.#create(this.#base, effort) : await openWorktree(place);
     return { cwd: worktree.cwd, worktree, notes: await refreshNotes(this.#child, worktree.baseCommit) };
   }

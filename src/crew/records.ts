@@ -1,6 +1,6 @@
 // What the crew keeps in the parent session. Each record holds only what is new, so their size grows with the work done.
 import type { Refreshed } from "../contract/applying.ts";
-import type { Message, Result } from "../contract/results.ts";
+import type { Message, Result, RunEnding } from "../contract/results.ts";
 import type { ChildProfile } from "./child-port.ts";
 
 export type OwnWorktreeRules = { includes: string[]; setup?: string; check?: string };
@@ -24,6 +24,8 @@ export type Facts = {
   question: string | null;
   /** The result that `check` was started on, until the run has ended. */
   checkedCommit?: string;
+  /** The worktree's tree from before the `target` children that may not write, while any of them is at work. */
+  treeBeforeReview?: string | null;
   /** The base that a refresh began on, until its outcome is on record. */
   refreshingFrom?: string | null;
   /** What came of the refreshes that the child has not read about. */
@@ -37,6 +39,8 @@ export type Ending = {
   checkedTree?: string;
   /** The tree that a `target` child found in the worktree. */
   examinedTree?: string;
+  /** Those of its whole report, of which the result may hold only the start. */
+  firstLines?: string[];
 };
 
 /** What the user did to a child, in the words for the parent. */
@@ -51,7 +55,7 @@ export type CrewRecord = { name: string } & (
   | { kind: "said"; message: Message }
   | ({ kind: "ended" } & Ending)
   /** A `target` child's changes became this child's next result. */
-  | { kind: "amended"; result: Result }
+  | { kind: "amended"; result: Result; ending?: RunEnding }
   | ({ kind: "acted" } & UserAction)
 );
 

@@ -27,6 +27,7 @@ export async function restore({ records, undelivered }: History, parts: Parts, n
   const warnings = [
     ...(await Promise.all(sessions.map((session) => folders.own(session).then(() => undefined, messageOf)))),
     ...(await Promise.all(workers.map(readWorktreeState))),
+    ...(await Promise.all(workers.map(({ evidence }) => evidence.repair().then(() => undefined, messageOf)))),
   ];
   for (const message of undelivered.messages) news.postMessage(message, false);
   for (const result of undelivered.results) news.postResult(result, false);
@@ -39,7 +40,7 @@ function replay(records: CrewRecord[], { session: current, host, roster }: Parts
   const sessions = new Map<string, SessionPlace>();
   for (const record of records) {
     if (record.kind !== "admitted") {
-      roster.find(record.name)?.absorb(record);
+      roster.absorb(record);
       continue;
     }
     const { name, project, charter, budgetMinutes } = record;

@@ -3,6 +3,7 @@ import { type Failure, messageOf } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import type { Result } from "../contract/results.ts";
 import { firstBytes } from "../text/cut.ts";
+import { firstLinesOf } from "../text/evidence.ts";
 import { resultPath, runFolder } from "../workspace/places.ts";
 import type { Child } from "./child.ts";
 import type { Ending } from "./records.ts";
@@ -45,5 +46,5 @@ type Finished = Fields & { text: string; workedMs: number };
 export function endingOf(child: Child, { text, workedMs, ...fields }: Finished, saved: Saved): Ending {
   const { failure, checkedTree, examinedTree, ...left } = saved;
   const result = writeResult(child, child.facts.run, text, withFailure({ ...fields, ...left }, failure));
-  return { result, workedMs, checkedTree, examinedTree };
+  return { result, workedMs, checkedTree, examinedTree, firstLines: examinedTree ? firstLinesOf(text) : undefined };
 }

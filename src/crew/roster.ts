@@ -2,7 +2,7 @@ import { CrewError, type ErrorCode } from "../contract/errors.ts";
 import type { Pending, RosterEntry } from "../contract/results.ts";
 import { firstLine } from "../text/cut.ts";
 import { noSuchChild } from "../text/refusals.ts";
-import type { Child } from "./child.ts";
+import { type Child, mayWrite } from "./child.ts";
 import type { CrewRecord, Facts } from "./records.ts";
 
 const TASK_SUMMARY_BYTES = 120;
@@ -45,8 +45,24 @@ export class Roster {
   }
 
   record(record: CrewRecord): void {
-    this.get(record.name).absorb(record);
+    this.absorb(record);
     this.#journal(record);
+    if (record.kind === "ended" || record.kind === "amended") this.#ownerOf(this.get(record.name))?.evidence.write();
+  }
+
+  /** Takes in a record, new or restored. A review is evidence on the work of the child that was reviewed. */
+  absorb(record: CrewRecord): void {
+    const child = this.find(record.name);
+    child?.absorb(record);
+    if (record.kind !== "ended" || !child || mayWrite(child.charter)) return;
+    const owner = this.#ownerOf(child);
+    owner?.evidence.addReview(owner.facts.run, record);
+  }
+
+  /** The child in whose worktree this one works. */
+  #ownerOf(child: Child): Child | undefined {
+    const { workplace } = child.charter;
+    return workplace.kind === "target" ? this.find(workplace.owner) : child;
   }
 
   change(child: Child, facts: Partial<Facts>): void {
@@ -76,12 +92,13 @@ export class Roster {
     const states = new Map(this.pending().map(({ name, state }) => [name, state]));
     return this.all
       .sort((a, b) => rank(a) - rank(b))
-      .map(({ name, charter, latest, work }) => ({
+      .map(({ name, charter, latest, work, unfinished }) => ({
         name,
         task: firstLine(charter.task, TASK_SUMMARY_BYTES),
         state: states.get(name) ?? latest?.status ?? "failed",
         outputPath: latest?.outputPath,
         work,
+        unfinished,
       }));
   }
 }

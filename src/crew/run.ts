@@ -125,18 +125,11 @@ export class Run {
     this.#enter("finishing");
     await this.#session?.close();
     this.usage = this.#session?.usage() ?? this.usage;
-    const saved = await this.#workplace.save();
-    const outcome = this.#outcome ?? { status: "completed" };
+    const outcome = { ...(this.#outcome ?? { status: "completed" }), wrappedUp: this.#wrappedUp };
+    const saved = await this.#workplace.save(outcome);
     const droppedMessages = this.#dropped || undefined;
     const { usage, workedMs } = this;
-    const finished = {
-      ...outcome,
-      text: this.#written.text,
-      usage,
-      workedMs,
-      droppedMessages,
-      wrappedUp: this.#wrappedUp,
-    };
+    const finished = { ...outcome, text: this.#written.text, usage, workedMs, droppedMessages };
     return endingOf(this.#child, finished, saved);
   }
 

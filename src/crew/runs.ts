@@ -93,7 +93,7 @@ export class Runs {
 
   /** For a run that was in progress when its process ended: saves what it left, and gives it a result. */
   async concludeLost(child: Child): Promise<void> {
-    const saved = await this.#workplaceOf(child, {}).save();
+    const saved = await this.#workplaceOf(child, {}).save(lost(child));
     const recorded = this.#services.host.recordedRun(child.conversation, child.facts.run);
     const ending = endingOf(child, { ...lost(child), ...recorded, workedMs: 0 }, saved);
     this.#conclude(child, withKeptMessages(child, ending));

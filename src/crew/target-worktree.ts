@@ -1,13 +1,19 @@
-import { NO_USAGE, type Reviewed } from "../contract/results.ts";
+import { listPaths, type Paths } from "../contract/paths.ts";
+import { type Artifacts, NO_USAGE, type Reviewed, type RunEnding } from "../contract/results.ts";
+import { allEnded } from "../system/effort.ts";
 import { reviewNotice } from "../text/child-notices.ts";
 import { worktreeChanges } from "../workspace/capture.ts";
+import { takeBackChanges } from "../workspace/rewrite/take-back.ts";
 import { watchCheckout } from "../workspace/source-changes.ts";
 import { openWorktree } from "../workspace/worktree/worktree.ts";
 import { type Child, mayWrite } from "./child.ts";
+import { runEnding } from "./evidence-log.ts";
 import { writeResult } from "./result.ts";
 import type { Roster } from "./roster.ts";
-import { capture, captureFailed, updateForecast } from "./work-state.ts";
+import { capture, captureFailed, noteBegun, updateForecast } from "./work-state.ts";
 import { NOT_WATCHED, type Saved, type Site, type Workplace } from "./workplace.ts";
+
+type Watched = Pick<Artifacts, "sourceChanges">;
 
 /** One run of a child in the worktree of another. */
 export class TargetWorktree implements Workplace {
@@ -16,6 +22,7 @@ export class TargetWorktree implements Workplace {
   readonly #roster: Roster;
   #watching?: ReturnType<typeof watchCheckout>;
   #examinedTree?: string;
+  #changedBefore?: Paths;
   /** The owner's latest result. A run that was lost has no `prepare`, so this is known without it. */
   #commit?: string;
 
@@ -31,39 +38,86 @@ export class TargetWorktree implements Workplace {
     const worktree = await openWorktree(place);
     this.#commit ??= worktree.baseCommit;
     this.#watching = watchCheckout(place);
-    // What is on disk is what the child examines, and it can have moved on from the result.
-    this.#examinedTree = (await worktreeChanges(place, this.#commit)).tree;
+    const commit = this.#commit;
+    if (mayWrite(this.#child.charter)) noteBegun(this.#owner, this.#owner.facts.run + 1, this.#child);
+    else await this.#owner.reviewers.line.add(() => this.#beginReview(commit));
     await this.#watching;
     return { cwd: worktree.cwd, worktree, notes: saved ? [reviewNotice(name, saved)] : [] };
   }
 
-  async save(): Promise<Saved> {
+  /** What is on disk is what the child examines, and it can have moved on from the result. */
+  async #beginReview(commit: string): Promise<void> {
+    const owner = this.#owner;
+    const { atWork } = owner.reviewers;
+    const { tree, changed } = await worktreeChanges(owner.place, commit);
+    if (atWork.size === 0) this.#roster.change(owner, { treeBeforeReview: tree });
+    atWork.add(this.#child.name);
+    this.#examinedTree = owner.facts.treeBeforeReview ?? tree;
+    this.#changedBefore = changed;
+  }
+
+  async save(ended: Parameters<Workplace["save"]>[0]): Promise<Saved> {
     const owner = this.#owner;
     const commit = this.#commit;
     if (!commit || owner.worktree !== "ready") return {};
     try {
-      const [{ changed }, watched] = await Promise.all([
-        worktreeChanges(owner.place, commit),
-        this.#watching?.then((watch) => watch.finish()),
+      const watching = this.#watching?.then((watch) => watch.finish());
+      const [found, watched] = await allEnded([
+        mayWrite(this.#child.charter)
+          ? this.#endWriting(commit, runEnding(this.#child.name, ended), watching)
+          : owner.reviewers.line.add(() => this.#endReview(commit)),
+        watching,
       ]);
-      const reviewed: Reviewed = { name: owner.name, commit, changed };
-      if (changed.paths.length > 0 && mayWrite(this.#child.charter)) {
-        reviewed.saved = await this.#saveAsOwnersResult(watched?.sourceChanges);
-      }
-      return { reviewed, stash: watched?.stash, examinedTree: this.#examinedTree };
+      return {
+        reviewed: { name: owner.name, commit, ...found },
+        stash: watched?.stash,
+        examinedTree: this.#examinedTree,
+      };
     } catch (error) {
       return captureFailed(owner, error);
     }
   }
 
-  async #saveAsOwnersResult(sourceChanges = NOT_WATCHED): Promise<Reviewed["saved"]> {
+  /** The last reviewer to end takes back what all of them left, since until then another may be using it. */
+  async #endReview(commit: string): Promise<Pick<Reviewed, "changed" | "left">> {
+    const { place, facts, reviewers } = this.#owner;
+    const before = facts.treeBeforeReview;
+    reviewers.atWork.delete(this.#child.name);
+    const isLast = reviewers.atWork.size === 0;
+    try {
+      const { tree, changed } = await worktreeChanges(place, commit);
+      if (!before || tree === before) return { changed };
+      const { changed: paths } = await worktreeChanges(place, before);
+      if (!isLast) return { changed: this.#changedBefore ?? listPaths([]), left: { paths } };
+      const patchPath = await takeBackChanges(place, facts.run, before);
+      return { changed: (await worktreeChanges(place, commit)).changed, left: { paths, patchPath } };
+    } finally {
+      if (before && isLast) this.#roster.change(this.#owner, { treeBeforeReview: null });
+    }
+  }
+
+  async #endWriting(
+    commit: string,
+    ending: RunEnding,
+    watching?: Promise<Watched>,
+  ): Promise<Pick<Reviewed, "changed" | "saved">> {
+    const { place, facts, evidence } = this.#owner;
+    const { changed } = await worktreeChanges(place, commit);
+    if (changed.paths.length > 0) {
+      return { changed, saved: await this.#saveAsOwnersResult(ending, (await watching)?.sourceChanges) };
+    }
+    evidence.setEnding(facts.run + 1, undefined);
+    return { changed };
+  }
+
+  async #saveAsOwnersResult(ending: RunEnding, sourceChanges = NOT_WATCHED): Promise<Reviewed["saved"]> {
     const owner = this.#owner;
     const run = owner.facts.run + 1;
     const captured = await capture(owner, run, { author: this.#child });
     const artifacts = { ...captured, sourceChanges, ...(await updateForecast(owner, this.#roster)) };
     const text = `${this.#child.name} changed this worktree, and its changes were saved as this result.`;
     const result = writeResult(owner, run, text, { status: "completed", usage: NO_USAGE, artifacts });
-    this.#roster.record({ kind: "amended", name: owner.name, result });
+    this.#roster.record({ kind: "amended", name: owner.name, result, ending });
     return { run, commit: captured.commit, patchPath: captured.patchPath };
   }
 }

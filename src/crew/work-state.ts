@@ -25,6 +25,12 @@ export async function capture(
   return captured;
 }
 
+/** Comes before a child writes anything for result `run`, so that after a crash no session takes that work for finished. */
+export function noteBegun({ evidence }: Child, run: number, author: Child): void {
+  evidence.setEnding(run, { by: author.name, how: "unknown" });
+  evidence.write();
+}
+
 export function captureFailed(owner: Child, error: unknown): Saved {
   return { failure: { code: failureOf(error).code, message: notSaved(worktreePath(owner.place), messageOf(error)) } };
 }

@@ -30,7 +30,7 @@ export type Workplace = {
   /** Only after a completed run. Never rejects. */
   afterWork?(shell: Shell): Promise<void>;
   /** Never rejects. */
-  save(): Promise<Saved>;
+  save(ended: Pick<Result, "status" | "wrappedUp">): Promise<Saved>;
 };
 
 export const NOT_WATCHED: Artifacts["sourceChanges"] = {

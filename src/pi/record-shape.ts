@@ -2,6 +2,7 @@
 import { type TProperties, type TSchema, Type } from "typebox";
 import { Compile } from "typebox/compile";
 import { NAME_PATTERN } from "../contract/limits.ts";
+import { ENDINGS } from "../contract/results.ts";
 import type { CrewRecord } from "../crew/records.ts";
 
 const text = Type.String();
@@ -70,7 +71,10 @@ const result = both(
   {
     error: Type.Object({ code: text, message: text }),
     artifacts,
-    reviewed: both({ name, commit: text, changed: paths }, { saved: Type.Object({ run: count, commit: text }) }),
+    reviewed: both(
+      { name, commit: text, changed: paths },
+      { saved: Type.Object({ run: count, commit: text }), left: both({ paths }, { patchPath: text }) },
+    ),
     stash: text,
     keptMessages: count,
     wrappedUp: flag,
@@ -83,6 +87,7 @@ const facts = some({
   setUp: flag,
   question: orNull(text),
   checkedCommit: objectId,
+  treeBeforeReview: orNull(objectId),
   refreshingFrom: orNull(objectId),
   unreadRefresh: orNull(Type.Object({ unmarked: paths, takenBack: paths })),
 });
@@ -94,8 +99,8 @@ const record = Compile(
     variant("mailed", { name, text }),
     variant("emptied", { name }),
     variant("said", { name, message: Type.Object({ name, run: count, text, important: flag }) }),
-    variant("ended", { name, result, workedMs: amount }, { checkedTree: text, examinedTree: text }),
-    variant("amended", { name, result }),
+    variant("ended", { name, result, workedMs: amount }, { checkedTree: text, examinedTree: text, firstLines: texts }),
+    variant("amended", { name, result }, { ending: Type.Object({ by: name, how: Type.Enum(ENDINGS) }) }),
     variant("acted", { name, id: text, text }),
   ]),
 );

@@ -3,6 +3,7 @@ import type { Activity, ChildView } from "../contract/views.ts";
 import type { StoreChoice } from "../contract/worktrees.ts";
 import { formatCost, formatDuration } from "./amounts.ts";
 import { boundedList, firstLine } from "./cut.ts";
+import { unfinishedWords } from "./evidence.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
 const NAMES_BYTES = 400;
@@ -31,7 +32,7 @@ function childLines(child: ChildView): string[] {
     task: printableLine(firstLine(child.task, 120)),
     question: activity.state === "asking" && printableLine(activity.question),
     error: error && `${error.code}: ${printableLine(firstLine(error.message, 400))}`,
-    work: work && [work, ...forecastWords(child)].join(", "),
+    work: work && [work, ...forecastWords(child), ...caveatWords(child)].join(", "),
     records: printablePath(child.folder),
     worktree: worktreePath && printablePath(worktreePath),
   };
@@ -54,6 +55,9 @@ function forecastWords({ work, forecast }: ChildView): string[] {
   const rivals = [...(forecast.state === "conflict" ? ["the checkout"] : []), ...forecast.conflictsWith];
   return [rivals.length > 0 ? `conflicts with ${boundedList(rivals, NAMES_BYTES, ", ")}` : "applies cleanly"];
 }
+
+const caveatWords = ({ unfinished }: ChildView): string[] =>
+  unfinished ? [`may be ${unfinishedWords(unfinished)}`] : [];
 
 /** Work whose worktree the user removed has been dealt with, applied or not. */
 const isUnapplied = (child: ChildView): boolean => child.work === "unapplied" && child.worktreePath !== undefined;
@@ -81,6 +85,8 @@ export function exitLines(children: ChildView[], totalCost: number): string {
     const facts = [
       latest.status + (latest.error ? ` (${latest.error.code})` : ""),
       ...(isUnapplied(child) ? ["unapplied"] : []),
+      // Any other status says so itself.
+      ...(latest.status === "completed" ? caveatWords(child) : []),
       latest.artifacts
         ? `patch ${printablePath(latest.artifacts.patchPath)}`
         : `result ${printablePath(latest.outputPath)}`,

@@ -2,7 +2,7 @@
 import type { Cancelled, Message, News, Pending, Question, Report, RosterEntry, Sent } from "../contract/results.ts";
 import { formatDuration } from "./amounts.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
-import { endingLines } from "./evidence.ts";
+import { endingLines, unfinishedWords } from "./evidence.ts";
 import { resultText } from "./result.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
@@ -66,8 +66,9 @@ export function pendingText(pending: Pending[]): string[] {
 }
 
 function rosterText(children: RosterEntry[]): string {
-  const lines = children.map(({ name, task, state, work, outputPath }) => {
-    const facts = [state, ...(work ? [`work ${work}`] : []), `task ${quoted(task, 128)}`];
+  const lines = children.map(({ name, task, state, work, unfinished, outputPath }) => {
+    const caveat = unfinished ? ` (may be ${unfinishedWords(unfinished)})` : "";
+    const facts = [state, ...(work ? [`work ${work}${caveat}`] : []), `task ${quoted(task, 128)}`];
     return `- ${name}: ${facts.join(", ")}${outputPath ? `, result in ${printablePath(outputPath)}` : ""}`;
   });
   return `## Children\n${boundedList(lines, ROSTER_BYTES, "\n") || "This session has none."}`;

@@ -6,7 +6,7 @@ import { printableLine, printablePath } from "../text/terminal.ts";
 import type { Card } from "./card.ts";
 import { plainOutput } from "./defuse.ts";
 import { column, widest } from "./layout.ts";
-import { checkText, dotted, ENDINGS, forecastText, type Look, UNDER_WAY } from "./states.ts";
+import { checkText, dotted, ENDINGS, forecastText, type Look, UNDER_WAY, verdictOf } from "./states.ts";
 
 const PROSE_LINES = 3;
 const FILE_LINES = 5;
@@ -44,6 +44,8 @@ function addResult(card: Card, result: Result): void {
   if (result.wrappedUp) card.note(card.theme.fg("warning", "Was told to wrap up, as its time ran short"));
   if (artifacts) addArtifacts(card, artifacts);
   if (reviewed) card.paths(`Changed in the worktree of ${printableLine(reviewed.name)}`, reviewed.changed, "warning");
+  if (reviewed?.left) card.paths("Left by the review, and in no result", reviewed.left.paths, "muted");
+  if (reviewed?.left?.patchPath) card.prose(`Set aside in: ${reviewed.left.patchPath}`, 0, "dim");
   if (result.stash !== undefined) card.note(card.theme.fg("warning", "The stash changed during this run"));
   if (result.truncated) card.prose(`Full text: ${result.outputPath}`, 0, "dim");
 }
@@ -57,7 +59,7 @@ function addArtifacts(card: Card, artifacts: Artifacts): void {
   if (more > 0) card.note(theme.fg("muted", `and ${more} more`));
 
   const forecast = changed.paths.length === 0 ? theme.fg("muted", "no changes") : merge && forecastText(theme, merge);
-  card.note(dotted(theme, [forecast, check && checkText(theme, check.exitCode === 0)]));
+  card.note(dotted(theme, [forecast, check && checkText(theme, verdictOf(check))]));
   if (merge) card.paths("Conflicts", merge.conflicts, "warning");
   card.paths("Not in the patch", artifacts.notInPatch, "warning");
   if (setupChanged) card.paths("Changed by setup", setupChanged, "muted");

@@ -5,6 +5,7 @@ import { Box } from "@earendil-works/pi-tui";
 import type { Applied, Cancelled, News, Pending, Report, Sent } from "../contract/results.ts";
 import type { Waiting } from "../contract/views.ts";
 import { formatDuration } from "../text/amounts.ts";
+import { reviewText, unfinishedLines } from "../text/evidence.ts";
 import { printableLine } from "../text/terminal.ts";
 import { Card } from "./card.ts";
 import { column, widest } from "./layout.ts";
@@ -86,8 +87,13 @@ function addPending(card: Card, lead: string, pending: Pending[]): void {
 
 function addReport(card: Card, report: Report): void {
   addNews(card, report);
-  for (const { name, state, work, task } of report.children ?? []) {
-    addHeading(card, name, { mark: "·", label: state, color: "muted" }, work ? [work, task] : [task]);
+  for (const { name, state, work, unfinished, task } of report.children ?? []) {
+    addHeading(
+      card,
+      name,
+      { mark: "·", label: state, color: "muted" },
+      work ? [unfinished ? `${work}, may be unfinished` : work, task] : [task],
+    );
   }
   addPending(card, LEFT_PENDING[report.ended], report.pending);
   const { results, questions, messages, pending, children = [] } = report;
@@ -99,6 +105,9 @@ function addApplied(card: Card, applied: Applied): void {
   const { theme } = card;
   const { name, state, changed, conflicts, reviewedBy, checkPassed, merged, removal } = applied;
   addHeading(card, name, APPLY_ENDINGS[state]);
+  // A session of an earlier version has neither list.
+  const { unfinished = [], reviews = [] } = applied;
+  for (const line of unfinishedLines(unfinished)) card.prose(line, 2, "warning");
   if (state === "conflict") {
     card.paths("Conflicts", conflicts, "warning");
     return;
@@ -106,6 +115,7 @@ function addApplied(card: Card, applied: Applied): void {
   card.paths("Changed", changed, "toolOutput");
   const review = reviewedBy.length > 0 ? `reviewed by ${printableLine(reviewedBy.join(", "))}` : "not reviewed";
   card.note(dotted(theme, [theme.fg("muted", review), checkPassed !== null && checkText(theme, checkPassed)]));
+  for (const each of reviews) card.prose(reviewText(each), 2, "toolOutput");
   if (merged) card.note(theme.fg("warning", "Merged with later changes: the combination is unchecked"));
   if (removal) card.prose(removal, 2, "muted");
 }

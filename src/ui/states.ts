@@ -1,6 +1,6 @@
 // The mark, words and colour of each state, the same in the panel, the screens and the chat.
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import type { Status } from "../contract/results.ts";
+import type { Check, Status } from "../contract/results.ts";
 import type { Activity, ChildView, RunningTool } from "../contract/views.ts";
 import type { Forecast, Progress } from "../contract/worktrees.ts";
 import { formatDuration } from "../text/amounts.ts";
@@ -56,7 +56,11 @@ export function workText(theme: Theme, { work, forecast }: ChildView): string {
   return "";
 }
 
-export function checkText(theme: Theme, passed: boolean): string {
+/** A check with no exit code was blocked or stopped, which is no verdict. */
+export const verdictOf = ({ exitCode }: Check): boolean | null => (exitCode === null ? null : exitCode === 0);
+
+export function checkText(theme: Theme, passed: boolean | null): string {
+  if (passed === null) return theme.fg("warning", "check did not finish");
   return passed ? theme.fg("success", "check passed") : theme.fg("error", "check failed");
 }
 
@@ -80,7 +84,8 @@ export function statusText(theme: Theme, child: ChildView): string {
     case "ended": {
       const check = latest?.artifacts?.check;
       const cause = activity.status === "failed" && aside(latest?.error?.message);
-      return dotted(theme, [title, workText(theme, child), check && checkText(theme, check.exitCode === 0), cause]);
+      const caveat = activity.status === "completed" && child.unfinished && theme.fg("warning", "may be unfinished");
+      return dotted(theme, [title, caveat, workText(theme, child), check && checkText(theme, verdictOf(check)), cause]);
     }
     default:
       return title;

@@ -4,7 +4,9 @@ import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { open, readFile } from "node:fs/promises";
 import test from "ava";
+import { applyAgent } from "../../src/commands/apply-agent.ts";
 import { runCrewCommand } from "../../src/commands/crew-command.ts";
+import { evidenceOn } from "../../src/workspace/evidence.ts";
 import { aRepo, tempFolder, WorkTree } from "../support/repos.js";
 import { aCrew } from "../support/scripted-crew.js";
 
@@ -101,18 +103,21 @@ test("a review counts for the tree that it examined, and a second one is told of
   await spawn({ name: "r", target: "w" }, { name: "cancelled", target: "w" });
   t.deepEqual((await work("r")).reviewed, { name: "w", commit: first.commit, changed: { paths: [], omitted: 0 } });
   await crew.cancel("cancelled", "parent");
-  t.deepEqual(crew.evidence("w", first.tree), { reviewedBy: ["r"], checkPassed: null });
+  const evidence = async () => (await applyAgent(crew, { name: "w", dryRun: true })).details;
+  const { reviewedBy, checkPassed } = await evidence();
+  t.deepEqual([reviewedBy, checkPassed], [["r"], null]);
 
   await send("w", "Fix it.");
   const second = (await work("w", { "b.txt": "two\n" })).artifacts;
-  t.deepEqual([second.changed.paths, crew.evidence("w", second.tree).reviewedBy], [["a.txt", "b.txt"], []]);
+  t.deepEqual([second.changed.paths, (await evidence()).reviewedBy], [["a.txt", "b.txt"], []]);
 
   new WorkTree(second.worktreePath).write({ "stray.txt": "by hand\n" });
   await send("r", "Again.");
   await folderOf("r");
   t.true(session("r").received[0].includes(second.patchPath));
   t.like((await work("r")).reviewed, { commit: second.commit, changed: { paths: ["stray.txt"] }, saved: undefined });
-  t.deepEqual(crew.evidence("w", second.tree).reviewedBy, [], "the reviewer saw other files than the result holds");
+  const { reviews } = evidenceOn(crew.evidenceOf("w"), "w", { run: 2, tree: second.tree });
+  t.deepEqual(reviews, [], "the reviewer saw other files than the result holds");
 });
 
 test("the changes of a target child that may write become the owner's next result", async (t) => {
@@ -122,7 +127,7 @@ test("the changes of a target child that may write become the owner's next resul
   await spawn({ agent: "fixer", name: "f", target: "w" });
   const { reviewed } = await work("f", { "b.txt": "fixed\n" });
   t.like(reviewed, { changed: { paths: ["b.txt"] }, saved: { run: 2, commit: view("w").latest.artifacts.commit } });
-  t.deepEqual(crew.evidence("w", view("w").latest.artifacts.tree).reviewedBy, []);
+  t.deepEqual((await applyAgent(crew, { name: "w", dryRun: true })).details.reviewedBy, []);
   await command("apply w");
   t.deepEqual([repo.read("a.txt"), repo.read("b.txt")], ["two\n", "fixed\n"]);
   t.like(await send("w", "More."), { run: 3 });

@@ -1,0 +1,66 @@
+import type { Result, RunEnding } from "../contract/results.ts";
+import { firstLinesOf } from "../text/evidence.ts";
+import { type EvidenceByRun, type RunEvidence, readEvidence, writeEvidence } from "../workspace/evidence.ts";
+import type { Place } from "../workspace/places.ts";
+import type { Ending } from "./records.ts";
+
+export function runEnding(by: string, { status, wrappedUp }: Pick<Result, "status" | "wrappedUp">): RunEnding {
+  return { by, how: status === "completed" && wrappedUp ? "wrapped_up" : status };
+}
+
+/** The evidence on one worker's results. It follows from the session's records, and is copied to disk for other sessions. */
+export class EvidenceLog {
+  readonly #place: Place;
+  readonly #runs = new Map<number, RunEvidence>();
+  readonly #unwritten = new Set<number>();
+
+  constructor(place: Place) {
+    this.#place = place;
+  }
+
+  get byRun(): EvidenceByRun {
+    return this.#runs;
+  }
+
+  setEnding(run: number, ending: RunEnding | undefined): void {
+    this.#of(run).ending = ending;
+  }
+
+  /** A check with no exit code was blocked or stopped, or never began. */
+  addCheck({ result: { run, artifacts }, checkedTree: tree }: Ending): void {
+    const exitCode = artifacts?.check?.exitCode ?? null;
+    if (tree && exitCode !== null) this.#of(run).check = { tree, passed: exitCode === 0 };
+  }
+
+  /** Takes the end of a `target` child that may not write. `run` is the worker's latest. */
+  addReview(run: number, { result: { name, status, text, wrappedUp }, examinedTree: tree, firstLines }: Ending): void {
+    if (!tree || status !== "completed" || !text.trim()) return;
+    this.#of(run).reviews.push({ tree, name, firstLines: firstLines ?? firstLinesOf(text), wrappedUp });
+  }
+
+  #of(run: number): RunEvidence {
+    const evidence = this.#runs.get(run) ?? { ending: undefined, check: undefined, reviews: [] };
+    this.#runs.set(run, evidence);
+    this.#unwritten.add(run);
+    return evidence;
+  }
+
+  write(): void {
+    try {
+      for (const run of this.#unwritten) {
+        writeEvidence(this.#place, run, this.#runs.get(run) as RunEvidence);
+        this.#unwritten.delete(run);
+      }
+    } catch {
+      // The session's records hold all of it, and the next write tries again.
+    }
+  }
+
+  /** For a reopened session: writes what a crash, damage or an earlier version left out. */
+  async repair(): Promise<void> {
+    for (const [run, stored] of await readEvidence(this.#place)) {
+      if (JSON.stringify(stored) === JSON.stringify(this.#runs.get(run))) this.#unwritten.delete(run);
+    }
+    this.write();
+  }
+}
