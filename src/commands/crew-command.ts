@@ -48,6 +48,7 @@ const SUBCOMMANDS: Record<string, Entry> = {
     does: "Bring that result into the checkout",
     name: "<name>",
     offers: (child) => child.work === "unapplied",
+    flags: { "--here": "Even on another branch, or during a rebase or merge" },
     takesOtherSessions: true,
   },
   undo: {

@@ -3,17 +3,19 @@ import { unfinishedLines } from "../text/evidence.ts";
 import { resultDiff } from "../workspace/apply/diff.ts";
 import { unfinishedIn } from "../workspace/evidence.ts";
 import { evidenceOf, resolveAddress } from "./address.ts";
+import { saveLatest } from "./latest.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 /** `text` is raw: escape it for a terminal. */
 export async function readDiff(crew: Crew, typed: string): Promise<{ title: string; text: string }> {
   const addressee = await resolveAddress(crew, typed);
   const { address, place } = addressee;
+  const saved = await saveLatest(crew, addressee);
   const { run, text, truncated, patchPath } = await resultDiff(place);
   const rest = truncated ? `\n[Cut here. The whole patch is ${patchPath}]` : "";
   const caveats = unfinishedLines(unfinishedIn(await evidenceOf(crew, addressee), place.name, run));
   const body = (text || "This result changes nothing.") + rest;
-  return { title: `${address}, result ${run}`, text: [...caveats, body].join("\n") };
+  return { title: `${address}, result ${run}`, text: [...saved, ...caveats, body].join("\n") };
 }
 
 export const diffCommand: Subcommand = async ({ crew, name = "", showDiff }) => {

@@ -13,6 +13,28 @@ export type CommitSummary = { id: string; subject: string };
 /** One changed file. The counts are null for a binary one. */
 export type FileChange = { path: string; added: number | null; removed: number | null };
 
+/** The first few files of each kind of change, and how many more there are. */
+export type ChangeSummary = Record<"added" | "changed" | "deleted", { files: FileChange[]; omitted: number }>;
+
+export type Operation = "merge" | "rebase" | "am" | "cherry-pick" | "revert" | "bisect";
+
+/** Why a worktree's files are no finished work. Such a result is saved, and cannot be applied. */
+export type Unsettled =
+  | { kind: "worktree-operation"; operation: Operation }
+  | { kind: "worktree-unmerged"; paths: Paths }
+  /** The child's changes to another commit do not merge onto its base. */
+  | { kind: "off-base"; paths: Paths };
+
+type Stand = { branch?: string; head?: string };
+
+/** Why a result cannot be applied now, even if it merges. */
+export type Barrier =
+  | Unsettled
+  | { kind: "unmerged-paths"; paths: Paths }
+  | { kind: "markers-left"; paths: Paths }
+  | { kind: "other-branch"; began: Stand; now: Stand }
+  | { kind: "checkout-operation"; operation: Operation; began: Stand; now: Stand };
+
 /** A worktree's state, saved as a result. */
 export type Captured = {
   worktreePath: string;
@@ -24,11 +46,22 @@ export type Captured = {
   changed: Paths;
   /** Line counts for `changed.paths`. */
   files: FileChange[];
+  summary?: ChangeSummary;
   commits: CommitSummary[];
   notInPatch: Paths;
+  /** The paths in which the result takes back the user's uncommitted work. */
+  takesBack?: Paths;
+  /** Set if the child moved to another commit: the commit of its files as they lie, and where they differ from the result. */
+  leftBase?: { filesCommit: string; differing: Paths };
+  unsettled?: Unsettled;
 };
 
-export type Forecast = { state: "clean" | "conflict" | "empty"; conflicts: Paths; conflictsWith: string[] };
+export type Forecast = {
+  state: "clean" | "conflict" | "empty";
+  conflicts: Paths;
+  conflictsWith: string[];
+  barrier?: Barrier;
+};
 
 /** One thing that removing a worktree would lose, or that makes it impossible to tell. */
 export type KeepReason =
@@ -39,7 +72,7 @@ export type KeepReason =
   | { kind: "outside-git"; paths: Paths }
   | { kind: "unsaved-commits"; commits: CommitSummary[]; omitted: number }
   | { kind: "own-refs"; refs: Paths }
-  | { kind: "operation-under-way"; operation: "merge" | "rebase" | "am" | "cherry-pick" | "revert" | "bisect" }
+  | { kind: "operation-under-way"; operation: Operation }
   | { kind: "locked" }
   | { kind: "history-unknown"; why: string }
   | { kind: "base-unknown" }

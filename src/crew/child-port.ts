@@ -1,5 +1,8 @@
 import type { Failure } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
+import type { GitSetting } from "../workspace/worktree/secret-rules.ts";
+
+export type { GitSetting };
 
 /** What a child keeps from its admission on. Plain data, stored in the parent session. */
 export type ChildProfile = {
@@ -16,7 +19,7 @@ export type ChildSpec = ChildProfile & {
   run: number;
   cwd: string;
   /** Confines `write` and `edit`, and has the shell's environment cleaned and its processes tracked. */
-  worktree?: { path: string; checkout: string };
+  worktree?: { path: string; checkout: string; gitSetting?: GitSetting };
   /** Appended to the system prompt. */
   instructions: string;
   conversation: Conversation;

@@ -32,6 +32,8 @@ export class Child {
   worktree: "none" | "ready" | "removed" = "none";
   work?: ChildView["work"];
   forecast?: Forecast;
+  /** The highest run on disk. Another session may have saved a result while this one was closed. */
+  lastRunOnDisk = 0;
 
   constructor(place: Place, charter: Charter, conversation: Conversation, budgetMinutes: number) {
     this.place = place;
@@ -43,6 +45,10 @@ export class Child {
 
   get name(): string {
     return this.place.name;
+  }
+
+  get nextRun(): number {
+    return Math.max(this.#facts.run, this.lastRunOnDisk) + 1;
   }
 
   get facts(): Readonly<Facts> {

@@ -18,6 +18,10 @@ export class Claims {
     for (const claim of claims) this.#held.add(claim);
   }
 
+  isHeld(owner: string): boolean {
+    return this.#held.values().some((claim) => claim.owner === owner);
+  }
+
   release(claims: Claim[]): void {
     for (const claim of claims) this.#held.delete(claim);
   }

@@ -2,13 +2,16 @@ import { randomUUID } from "node:crypto";
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
+import { listPaths } from "../contract/paths.ts";
 import type { Cancelled, Canceller, News, Pending, Report, Sent, Task } from "../contract/results.ts";
+import { NO_USAGE } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
 import { type Clock, systemClock } from "../system/clock.ts";
 import type { Effort } from "../system/effort.ts";
 import { processWide } from "../system/process-wide.ts";
 import { newsText } from "../text/report.ts";
 import { userActionText, userRemoved } from "../text/user-actions.ts";
+import { captureChanges } from "../workspace/capture.ts";
 import type { EvidenceByRun } from "../workspace/evidence.ts";
 import type { Place, SessionPlace } from "../workspace/places.ts";
 import { coolDown } from "../workspace/warm-up.ts";
@@ -22,6 +25,7 @@ import { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";
 import { type Parts, Recruiter } from "./recruiter.ts";
 import { readWorktreeState, restore } from "./restore.ts";
+import { writeResult } from "./result.ts";
 import { Roster } from "./roster.ts";
 import { Runs } from "./runs.ts";
 import { SessionFolders } from "./session-folders.ts";
@@ -57,6 +61,8 @@ export class Crew {
   /** The children whose worktree the parent is removing. Any other removal is the user's. */
   readonly #removalsByParent = new Set<string>();
   #forecasting = Promise.resolve();
+  /** Applied workers whose changes may have gone from the checkout. */
+  readonly #inDoubt = new Set<Child>();
 
   constructor({ session, host, clock = processWide("clock", () => systemClock), settings, journal }: CrewOptions) {
     this.session = session;
@@ -213,8 +219,28 @@ export class Crew {
     this.#journal({ kind: "acted", name, id: randomUUID(), text: userActionText(deed) });
   }
 
-  /** For when the checkout has changed. The views follow in the background. */
-  refreshForecasts(): void {
+  /** Saves what has changed in a worker's worktree as its next result, unless a child is at work in it. */
+  async saveChanges(name: string): Promise<{ run: number } | undefined> {
+    const child = this.#roster.get(name);
+    if (child.worktree !== "ready" || this.#runs.otherProcess !== undefined || this.#runs.claims.isHeld(name))
+      return undefined;
+    return this.withWorktree(name, "alone", async (place) => {
+      const captured = await captureChanges(place, child.facts.run);
+      if (!captured) return undefined;
+      const { run, ...rest } = captured;
+      const artifacts = { ...rest, sourceChanges: listPaths([]) };
+      const text = "The worktree changed after the last run, and was saved as this result.";
+      const { status = "completed", error, cancelledBy } = child.latest ?? {};
+      const result = writeResult(child, run, text, { status, error, cancelledBy, usage: NO_USAGE, artifacts });
+      this.#roster.record({ kind: "amended", name, result });
+      this.refreshForecasts();
+      return { run };
+    });
+  }
+
+  /** For when the checkout has changed. The views follow in the background. `appliedToo`: it may have lost changes. */
+  refreshForecasts({ appliedToo = false } = {}): void {
+    if (appliedToo) for (const child of this.#roster.all) if (child.work === "applied") this.#inDoubt.add(child);
     this.#roster.checkoutChangedAt = performance.now();
     for (const child of this.#roster.all) child.forecast = undefined;
     this.#changes.announce();
@@ -241,7 +267,8 @@ export class Crew {
     const since = performance.now();
     for (const child of this.#roster.all) {
       if (this.#closing.signal.aborted || !isLatest()) return;
-      if (child.run || !awaitsApply(child)) continue;
+      const inDoubt = this.#inDoubt.delete(child) && child.worktree === "ready";
+      if (child.run || !(inDoubt || awaitsApply(child))) continue;
       await updateForecast(child, this.#roster, since);
       this.#changes.announce();
     }

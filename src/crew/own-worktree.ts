@@ -10,7 +10,7 @@ import { restoreWorktree } from "../workspace/rewrite/restore.ts";
 import { takeBackChanges } from "../workspace/rewrite/take-back.ts";
 import { watchCheckout } from "../workspace/source-changes.ts";
 import { type Base, releaseReservation, reserveWorktrees } from "../workspace/worktree/reservation.ts";
-import { createWorktree, openWorktree, type ReadyWorktree } from "../workspace/worktree/worktree.ts";
+import { createWorktree, openWorktree, type ReadyWorktree, recordSetup } from "../workspace/worktree/worktree.ts";
 import type { Child } from "./child.ts";
 import type { OwnWorktreeRules } from "./records.ts";
 import { markRefreshRead, refreshChild, refreshNotes } from "./refresh.ts";
@@ -82,6 +82,7 @@ export class OwnWorktree implements Workplace {
       const message = setupFailed(setup, { ...end, output: lastBytes(end.output, OUTPUT_TAIL_BYTES) });
       throw new CrewError({ code: "EXECUTION_FAILED", reason: "setup-failed", message });
     }
+    await recordSetup(this.#child.place);
     this.#roster.change(this.#child, { setUp: true });
     const { changed } = await worktreeChanges(this.#child.place);
     if (changed.paths.length > 0) this.#setupChanged = changed;

@@ -3,6 +3,7 @@ import { messageOf } from "../contract/errors.ts";
 import { runningOwner } from "../system/owner.ts";
 import { openElsewhere } from "../text/refusals.ts";
 import { workState } from "../workspace/apply/work-state.ts";
+import { lastRunOf } from "../workspace/capture.ts";
 import { childPlace, projectOf, type SessionPlace, sessionPlace, sessionsFolder } from "../workspace/places.ts";
 import { recoverWorktree } from "../workspace/removal/recovery.ts";
 import { Child } from "./child.ts";
@@ -60,6 +61,7 @@ export async function readWorktreeState(child: Child): Promise<string | undefine
   try {
     child.worktree = await recoverWorktree(child.place);
     child.work = await workState(child.place);
+    child.lastRunOnDisk = await lastRunOf(child.place);
     return undefined;
   } catch (error) {
     // Assumed to be there, so that it is opened and reports its own error, and is never made a second time.

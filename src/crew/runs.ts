@@ -87,7 +87,7 @@ export class Runs {
   }
 
   startNext(child: Child, claims: Claim[], start: Start): void {
-    this.#services.roster.change(child, { run: child.facts.run + 1, question: null });
+    this.#services.roster.change(child, { run: child.nextRun, question: null });
     this.start(child, claims, start);
   }
 

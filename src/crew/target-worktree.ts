@@ -112,7 +112,7 @@ export class TargetWorktree implements Workplace {
 
   async #saveAsOwnersResult(ending: RunEnding, sourceChanges = NOT_WATCHED): Promise<Reviewed["saved"]> {
     const owner = this.#owner;
-    const run = owner.facts.run + 1;
+    const run = owner.nextRun;
     const captured = await capture(owner, run, { author: this.#child });
     const artifacts = { ...captured, sourceChanges, ...(await updateForecast(owner, this.#roster)) };
     const text = `${this.#child.name} changed this worktree, and its changes were saved as this result.`;

@@ -57,6 +57,8 @@ export async function updateForecast(
     );
     if (roster.checkoutChangedAt > since) return await updateForecast(child, roster);
     child.forecast = merge;
+    if (merge.state !== "empty") child.work = "unapplied";
+    else if (child.work === "unapplied") child.work = "applied";
     // A conflict between two results is mutual, so the other side learns of it without a merge of its own.
     for (const other of others) noteConflict(other, child.name, merge.conflictsWith.includes(other.name));
     return { merge };

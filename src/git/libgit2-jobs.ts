@@ -1,7 +1,7 @@
 // Runs on the libgit2 thread alone: on the main thread nodegit stalls Pi while it loads, and can crash it at exit.
 import { setTimeout } from "node:timers/promises";
-import { loadNodegit, type Oid, REMOVE, type Repository, type Tree, type TreeUpdate, UPSERT } from "./nodegit.ts";
-import type { NewCommit } from "./object-store.ts";
+import { loadNodegit, REMOVE, type Repository, type Tree, type TreeUpdate, UPSERT } from "./nodegit.ts";
+import type { NewCommit, TreeStart } from "./object-store.ts";
 import { AUTHOR, type CommitId, EMPTY_TREE, type Entry, isSubmodule, type ObjectId, type TreeId } from "./objects.ts";
 
 type TextChange = { path: string; before: Entry | undefined; after: Entry | undefined };
@@ -69,7 +69,7 @@ export function treesOf(gitDir: string, ids: ObjectId[]): Promise<(TreeId | unde
   });
 }
 
-export function editTree(gitDir: string, commit: CommitId | undefined, changes: TextChange[]): Promise<ObjectId> {
+export function editTree(gitDir: string, start: TreeStart, changes: TextChange[]): Promise<ObjectId> {
   // One call cannot put a file, a folder or a submodule in the place of another of those, so removals go first.
   const removals = changes
     .filter(({ before, after }) => before && (!after || isSubmodule(before) !== isSubmodule(after)))
@@ -78,18 +78,20 @@ export function editTree(gitDir: string, commit: CommitId | undefined, changes: 
     after ? [{ action: UPSERT, path, id: after.id, filemode: after.mode }] : [],
   );
   return inRepository(gitDir, async (repo) => {
-    let id: Oid = commit ? (await Git.Commit.lookup(repo, commit)).treeId() : await writeEmptyTree(repo);
+    let id = await treeOfStart(repo, start);
     for (const updates of [removals, writes]) {
       if (updates.length === 0) continue;
       const tree: Tree = await Git.Tree.lookup(repo, id);
-      id = await despiteGc(() => tree.createUpdated(repo, updates.length, updates));
+      id = (await despiteGc(() => tree.createUpdated(repo, updates.length, updates))).tostrS();
     }
-    return id.tostrS();
+    return id;
   });
 }
 
-async function writeEmptyTree(repo: Repository): Promise<Oid> {
-  return (await Git.Treebuilder.create(repo, await Git.Tree.lookup(repo, EMPTY_TREE.sha1))).write();
+async function treeOfStart(repo: Repository, start: TreeStart): Promise<ObjectId> {
+  if (typeof start === "object") return start.tree;
+  if (start) return (await Git.Commit.lookup(repo, start)).treeId().tostrS();
+  return (await (await Git.Treebuilder.create(repo, await Git.Tree.lookup(repo, EMPTY_TREE.sha1))).write()).tostrS();
 }
 
 /** `undefined` if it could not be written. libgit2 reports no error then, not even for a full disk. */

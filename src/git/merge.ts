@@ -1,5 +1,5 @@
 import { devNull } from "node:os";
-import { diffTree, parseRawDiff, type Treeish } from "./diff.ts";
+import { diffTree, diffTrees, parseRawDiff, type Treeish } from "./diff.ts";
 import { type GitPath, nulFields, toText } from "./git-path.ts";
 import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
 import { openStore } from "./open-store.ts";
@@ -21,10 +21,14 @@ export type Merge = {
   unmarked: Conflict[];
   /** What git calls each side in markers, messages and the names of files that it moved aside. */
   labels: { ours: CommitId; theirs: CommitId };
+  sides: Sides;
 };
 
-/** The merge that `git merge` would make, with no index and no working tree. */
-export async function mergeTrees(repo: Repo, sides: Sides): Promise<Merge> {
+export const hasMergeDrivers = ({ config }: Repo): boolean =>
+  config.keys().some((key) => /^merge\..+\.driver$/.test(key));
+
+/** The merge that `git merge` would make, with no index and no working tree. Without `drivers`, it goes line by line. */
+export async function mergeTrees(repo: Repo, sides: Sides, { drivers = true } = {}): Promise<Merge> {
   await requireGit(38, "Merging a result into a checkout that has changed the same files");
   const store = await openStore(repo);
   // Naming the base directly needs git 2.40, so both sides get a commit on top of it.
@@ -34,13 +38,18 @@ export async function mergeTrees(repo: Repo, sides: Sides): Promise<Merge> {
       store.writeCommit({ tree: sides[side], parents: [base], message: `${side}\n` }),
     ),
   );
-  const { stdout, exitCode } = await runGit(repo, ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs], {
+  // Drivers are chosen by attributes files, and the git directory has none.
+  const place = drivers ? repo : { top: repo.commonDir, gitDir: repo.commonDir };
+  const { stdout, exitCode } = await runGit(place, ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs], {
     index: NO_INDEX,
     expectedExits: [0, 1],
-    config: { "merge.conflictStyle": "merge" },
+    config: {
+      "merge.conflictStyle": "merge",
+      ...(!drivers && { "core.attributesFile": devNull, "merge.default": "text" }),
+    },
   });
   const [tree, ...fields] = nulFields(stdout);
-  const merge = { tree: tree as TreeId, ...readConflicts(fields), labels: { ours, theirs } };
+  const merge = { tree: tree as TreeId, ...readConflicts(fields), labels: { ours, theirs }, sides };
   if (!tree || (exitCode === 1) !== merge.conflicted.length > 0)
     throw new Error("Cannot read git merge-tree's answer.");
   return merge;
@@ -75,6 +84,25 @@ export async function mergeFiles(
   const expectedExits = Array.from({ length: 256 }, (_, code) => code);
   const { stdout, exitCode } = await runGit({ top: folder, gitDir: devNull }, args, { expectedExits });
   return exitCode === 0 ? stdout : undefined;
+}
+
+export async function editTree(repo: Repo, tree: TreeId, changes: Change[]): Promise<TreeId> {
+  return changes.length === 0 ? tree : (await openStore(repo)).editTree({ tree }, changes);
+}
+
+/** `tree`, with these paths as `source` has them. */
+export async function withPathsFrom(
+  repo: Repo,
+  tree: TreeId,
+  source: TreeId,
+  paths: ReadonlySet<GitPath>,
+): Promise<TreeId> {
+  const changes = paths.size === 0 ? [] : await diffTrees(repo, tree, source);
+  return editTree(
+    repo,
+    tree,
+    changes.filter(({ path }) => paths.has(path)),
+  );
 }
 
 /** The changed files, and the changed folders that hold them. */

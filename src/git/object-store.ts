@@ -4,6 +4,9 @@ import type { Change, CommitId, ObjectId, TreeId } from "./objects.ts";
 
 export type NewCommit = { tree: TreeId; parents: CommitId[]; message: string };
 
+/** A commit, a tree, or nothing for the empty tree. */
+export type TreeStart = CommitId | { tree: TreeId } | undefined;
+
 /** All that the engine asks of a repository's objects. Nothing here knows about filters, ignore rules or an index. */
 export type ObjectStore = {
   kind: StoreKind;
@@ -14,10 +17,10 @@ export type ObjectStore = {
   /** The tree that each commit or tree stands for, or `undefined` where the repository lacks it. */
   treesOf(ids: ObjectId[]): Promise<(TreeId | undefined)[]>;
   /**
-   * The tree of `commit`, or the empty one, with these changes made. Each `before` must be what that tree holds.
+   * The tree that `start` stands for, with these changes made. Each `before` must be what that tree holds.
    * Fails if the blob of an `after` is missing.
    */
-  editTree(commit: CommitId | undefined, changes: Change[]): Promise<TreeId>;
+  editTree(start: TreeStart, changes: Change[]): Promise<TreeId>;
   writeCommit(commit: NewCommit): Promise<CommitId>;
   /** Fails if the ref exists, unless `replace` is set. */
   createRef(name: string, id: ObjectId, options?: { replace?: boolean }): Promise<void>;

@@ -1,6 +1,6 @@
 import { inBatches } from "../system/batches.ts";
 import { bytesOf, type GitPath } from "./git-path.ts";
-import type { ObjectStore } from "./object-store.ts";
+import type { ObjectStore, TreeStart } from "./object-store.ts";
 import { AUTHOR, type Change, type CommitId, isSubmodule, type ObjectId, type TreeId } from "./objects.ts";
 import { resolveNames } from "./refs.ts";
 import type { Repo } from "./repo.ts";
@@ -14,8 +14,8 @@ const quoted = (path: GitPath): string =>
 const SCRATCH_BRANCH = "refs/pi-crews-scratch";
 
 /** `fast-import` rewrites only the trees along the changed paths, where an index would have to hold every file. */
-async function editTree(repo: Repo, commit: CommitId | undefined, changes: Change[]): Promise<TreeId> {
-  if (commit && changes.length === 0) return (await treesOf(repo, [commit]))[0] as TreeId;
+async function editTree(repo: Repo, start: TreeStart, changes: Change[]): Promise<TreeId> {
+  if (typeof start === "string" && changes.length === 0) return (await treesOf(repo, [start]))[0] as TreeId;
   // It would die of a missing blob too, but leave a crash report in the repository.
   const [absent] = await missing(
     repo,
@@ -26,7 +26,7 @@ async function editTree(repo: Repo, commit: CommitId | undefined, changes: Chang
     `commit ${SCRATCH_BRANCH}`,
     `committer ${AUTHOR.name} <${AUTHOR.email}> 0 +0000`,
     "data 0",
-    ...(commit ? [`from ${commit}`] : []),
+    ...(start ? [typeof start === "string" ? `from ${start}` : `M 040000 ${start.tree} ""`] : []),
     // Removals come first, so that a file can take the place of a folder.
     ...changes.flatMap(({ path, before, after }) => (before && !after ? `D ${quoted(path)}` : [])),
     ...changes.flatMap(({ path, after }) => (after ? `M ${after.mode.toString(8)} ${after.id} ${quoted(path)}` : [])),
@@ -62,7 +62,7 @@ export function plumbingStore(repo: Repo): ObjectStore {
     },
     missing: (ids) => missing(repo, ids),
     treesOf: (ids) => treesOf(repo, ids),
-    editTree: (commit, changes) => editTree(repo, commit, changes),
+    editTree: (start, changes) => editTree(repo, start, changes),
     async writeCommit({ tree, parents, message }) {
       const args = ["commit-tree", "--no-gpg-sign", ...parents.flatMap((parent) => ["-p", parent]), tree];
       return (

@@ -49,3 +49,16 @@ function readFromReftable({ gitDir, commonDir, format }: Repo): Promise<Reflog> 
     };
   });
 }
+
+/** One reflog entry. `action` is git's message, such as "checkout: moving from a to b", which is never translated. */
+export type HeadMove = { commit: CommitId; atMs: number; action: string };
+
+/** How `HEAD` came to be where it is, oldest first. */
+export async function readHeadMoves({ gitDir }: Repo): Promise<HeadMove[]> {
+  const args = ["log", "--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs", "HEAD", "--"];
+  const lines = await gitLines({ top: gitDir, gitDir }, args);
+  return lines.reverse().flatMap((line) => {
+    const [, commit, seconds, action] = /^(\w+) \S*\{(\d+)\} ?(.*)$/s.exec(line) ?? [];
+    return commit ? { commit: commit as CommitId, atMs: Number(seconds) * 1000, action } : [];
+  });
+}

@@ -110,7 +110,7 @@ export class PiChildSession implements ChildSession {
       ask: (question) => this.#prompt?.ask(question),
     });
     if (this.#spec.worktree) guardWrites(pi, this.#spec.worktree);
-    prepareCommands(pi, this.#descendants?.marker);
+    prepareCommands(pi, this.#descendants?.marker, this.#spec.worktree?.gitSetting);
     pi.on("turn_start", (_event, ctx) => {
       this.#open?.link.restore();
       // Pi loses a stop that comes just after a prompt, and an extension can start a run that nobody asked for.

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { runToolCall } from "@earendil-works/pi-agent-core";
 import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works/pi-ai";
 import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
-import type { CommandEnd } from "../crew/child-port.ts";
+import type { CommandEnd, GitSetting } from "../crew/child-port.ts";
 
 /** Inherited, these would point git at a repository or an index other than the one in its working folder. */
 const REPOSITORY_VARIABLES = [
@@ -31,12 +31,21 @@ const LEAVE_THE_CHECKOUT = [
 const UNATTENDED = ["export CI=1", "exec </dev/null"];
 const UNATTENDED_CALL = "crews-command-";
 
+/** It comes after the settings that the user has put into the same variables. */
+function addGitSetting({ key, value }: GitSetting): string {
+  const next = `\${GIT_CONFIG_COUNT:-0}`;
+  const assign = (name: string, text: string): string =>
+    `"GIT_CONFIG_${name}_${next}"='${text.replaceAll("'", "'\\''")}'`;
+  return `export ${assign("KEY", key)} ${assign("VALUE", value)} GIT_CONFIG_COUNT=$((${next} + 1))`;
+}
+
 /** Our handler runs last, so policy extensions judge the command as it was written. `marker` is for a worktree. */
-export function prepareCommands(pi: ExtensionAPI, marker: string | undefined): void {
+export function prepareCommands(pi: ExtensionAPI, marker: string | undefined, gitSetting?: GitSetting): void {
   pi.on("tool_call", (event) => {
     if (!isToolCallEventType("bash", event)) return;
     const prelude = [
       ...(marker ? [...LEAVE_THE_CHECKOUT, `export ${marker}`] : []),
+      ...(gitSetting ? [addGitSetting(gitSetting)] : []),
       ...(event.toolCallId.startsWith(UNATTENDED_CALL) ? UNATTENDED : []),
     ];
     // On a line of its own, or the shell would quote it with a syntax error in the command.

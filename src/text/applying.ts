@@ -1,8 +1,11 @@
 // What apply, undo and refresh tell the parent, the user and the worker.
+
 import type { ChildAddress, Landing, Obstacle, Refreshed, Undone } from "../contract/applying.ts";
 import type { Applied } from "../contract/results.ts";
+import { changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, shortened } from "./cut.ts";
-import { countOf, joinPaths, plural } from "./lists.ts";
+import { verdictText } from "./evidence.ts";
+import { countOf, joinPaths, listLine, plural, shellWord } from "./lists.ts";
 import { printable, printableLine, printablePath } from "./terminal.ts";
 
 export type ApplyContext = Pick<Applied, "reviewedBy" | "checkPassed"> & {
@@ -29,22 +32,37 @@ const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
 
 export function landingText(landing: Landing, context: ApplyContext): string {
   const result = `result ${landing.run} of ${context.address}`;
-  const files = `${plural(countOf(landing.changed), "file")}: ${joinPaths(landing.changed)}`;
+  const files = plural(countOf(landing.changed), "file");
+  const changes = [...changeLines(landing.changed, landing.summary), ...listLine(TAKES_BACK, landing.takesBack)];
+  const lacking = lackingLines(landing, context);
   switch (landing.state) {
     case "conflict":
       return conflictText(result, landing, context);
     case "already_applied":
-      if (countOf(landing.takenBack) > 0) return `Nothing new in ${result}.${lackingText(landing, context)}`;
-      return countOf(landing.editedSince) === 0
-        ? `Nothing to apply: ${result} holds no change that the checkout lacks.`
-        : `Nothing written: ${result} was applied before. These files have changed since: ${joinPaths(landing.editedSince)}. To write all of it again, ${context.reader === "model" ? "the user runs" : "run"} /crew undo ${context.address} first.`;
-    case "would_apply":
-      return `Dry run, nothing written: ${result} would change ${files}.\n${evidenceText(landing, context)}`;
+      if (lacking.length > 0) return [`Nothing written: ${result} holds nothing new.`, ...lacking].join("\n");
+      return `Nothing to apply: ${result} holds no change that the checkout lacks.`;
+    case "would_apply": {
+      const again = listLine("Applied before and gone since, so it would be written again", landing.again);
+      const headline = `Dry run, nothing written: ${result} would change ${files}.`;
+      return [headline, ...changes, ...again, ...lacking, evidenceText(landing, context)].join("\n");
+    }
     case "applied": {
+      const again = listLine("Applied before and gone since, so written again", landing.again);
       const undo = `${context.reader === "model" ? "The user can take" : "Take"} it back with /crew undo ${context.address}`;
-      return `Applied ${result} to ${files}.\n${evidenceText(landing, context)}\nNothing was staged or committed. ${undo}`;
+      const closing = [evidenceText(landing, context), `Nothing was staged or committed. ${undo}`];
+      return [`Applied ${result} to ${files}.`, ...changes, ...again, ...lacking, ...closing].join("\n");
     }
   }
+}
+
+/** The result's changes that the checkout does not get. */
+function lackingLines({ editedSince, rejected, dropped }: Landing, { patchPath }: ApplyContext): string[] {
+  const lines = [
+    ...listLine("Not written again, since the applied lines have been edited", editedSince),
+    ...listLine("Not written again, since the applied change was taken back by hand", rejected),
+    ...listLine("Not written in full, since a merge driver kept the checkout's side", dropped),
+  ];
+  return lines.length === 0 ? [] : [...lines, `The child's version of those is in ${printablePath(patchPath)}`];
 }
 
 function evidenceText(landing: Landing, context: ApplyContext): string {
@@ -53,21 +71,7 @@ function evidenceText(landing: Landing, context: ApplyContext): string {
   const combined = landing.merged
     ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
     : "";
-  return `${verdictText(context)}${combined}${lackingText(landing, context)}`;
-}
-
-function verdictText({ reviewedBy, checkPassed }: ApplyContext): string {
-  const review = reviewedBy.length > 0 && `was reviewed by ${reviewedBy.join(", ")}`;
-  const check = checkPassed !== null && (checkPassed ? "passed its check" : "FAILED its check");
-  if (check && review) return `This exact result ${check} and ${review}.`;
-  if (check) return `This exact result ${check}. No review of it is on record.`;
-  if (review) return `This exact result ${review}. No check of it is on record.`;
-  return "No check or review of this exact result is on record.";
-}
-
-function lackingText({ takenBack }: Landing, { address, reader }: ApplyContext): string {
-  if (countOf(takenBack) === 0) return "";
-  return `\nAn apply brings only what is new. What an earlier result changed in ${joinPaths(takenBack)} has been put back since: for all of it, ${reader === "model" ? "the user runs" : "run"} /crew undo ${address} until nothing is applied, then apply again.`;
+  return `${verdictText(context)}${combined}`;
 }
 
 function conflictText(result: string, landing: Landing, context: ApplyContext): string {
@@ -95,7 +99,29 @@ function wayOutOfConflict({ address, reader, canRefresh, patchPath }: ApplyConte
     : `ask the main agent to refresh ${address}, which then resolves this in its worktree, and apply again.`;
 }
 
-export function undoneText(address: string, undone: Undone): string {
+function missingText(
+  address: string,
+  { run, paths, why, branch, earlierRun }: Extract<Undone, { state: "missing" }>,
+): string {
+  const lacks = `Nothing undone: the checkout does not hold what result ${run} of ${address} wrote to ${joinPaths(paths)}.`;
+  if (why === "stash") return `${lacks} It is in the stash. To undo it, run git stash pop first.`;
+  if (why === "switch") {
+    const back = branch ? `run git switch ${printableLine(shellWord(branch))}` : "check out that commit";
+    return `${lacks} It was applied on ${branch ? "another branch" : "a detached HEAD"}. To undo it, ${back} first.`;
+  }
+  const earlier = earlierRun
+    ? ` To undo result ${earlierRun} too, run /crew apply ${address}, and then undo twice.`
+    : "";
+  return `${lacks} It has been taken back already.${earlier}`;
+}
+
+export function undoneText(address: string, undone: Undone, ownSessionId: string): string {
+  if (undone.state === "missing") return missingText(address, undone);
+  if (undone.state === "blocked") {
+    const later = undone.by.map((child) => addressText(child, ownSessionId));
+    const commands = later.map((name) => `/crew undo ${name}`).join(", then ");
+    return `Nothing undone: a later apply changed ${joinPaths(undone.paths)} too. Undo ${later.join(", then ")} first: ${commands}`;
+  }
   if (undone.state === "nothing") return `Nothing to undo: no result of ${address} is applied.`;
   if (undone.state === "conflict") {
     return [
@@ -113,11 +139,11 @@ export function undoneText(address: string, undone: Undone): string {
       `${address} was refreshed after that apply, so its later results do not bring these changes again. To get them back, use git apply on ${undone.onlyIn}`,
     );
   }
-  if (undone.earlierRun) lines.push(`Result ${undone.earlierRun} is still applied. Undo again to take it back too.`);
+  if (undone.earlierRun) lines.push(`Result ${undone.earlierRun} was applied earlier. Undo again to take it back too.`);
   return lines.join("\n");
 }
 
-export function refreshNotice({ conflicts, unmarked, takenBack }: Refreshed): string {
+export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): string {
   const lines = [
     "Your worktree now starts from the checkout as it is today (HEAD), with your changes merged in and uncommitted. Read files again before you edit them.",
   ];
@@ -126,9 +152,9 @@ export function refreshNotice({ conflicts, unmarked, takenBack }: Refreshed): st
       `These files have conflicts: ${joinPaths(conflicts)}. Between conflict markers, the first side is yours and the second is the checkout's. Keep the intent of both, and remove every marker: a result that still holds one is refused.`,
     );
   }
-  if (countOf(takenBack) > 0) {
+  if (countOf(rejected) > 0) {
     lines.push(
-      `Your earlier changes to ${joinPaths(takenBack)} were applied and then taken back, so they are gone here too.`,
+      `Your earlier changes to ${joinPaths(rejected)} were applied and then taken back, so they are gone here too.`,
     );
   }
   if (countOf(unmarked) > 0) {
@@ -139,9 +165,16 @@ export function refreshNotice({ conflicts, unmarked, takenBack }: Refreshed): st
   return lines.join("\n");
 }
 
+const addressText = ({ sessionId, name }: ChildAddress, ownSessionId: string): string =>
+  sessionId === ownSessionId ? name : `${sessionId}/${name}`;
+
+export function savedFirstText(address: string, run: number): string {
+  return `The worktree of ${address} had changed since its last result, so it was first saved as result ${run}.`;
+}
+
 export function interruptedNotice(children: ChildAddress[], ownSessionId: string): string {
   return children
-    .map(({ sessionId, name }) => (sessionId === ownSessionId ? name : `${sessionId}/${name}`))
+    .map((child) => addressText(child, ownSessionId))
     .map(
       (address) =>
         `Applying or undoing ${address} was interrupted, so the checkout may hold only part of its result. Restore the checkout with /crew undo ${address}`,

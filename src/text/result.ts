@@ -1,28 +1,18 @@
 // One result, as the parent model reads it. A child's words and a command's output appear only inside a fence.
 import type { Failure } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
-import type { Paths } from "../contract/paths.ts";
 import type { Artifacts, Check, Result, Reviewed } from "../contract/results.ts";
 import type { Forecast } from "../contract/worktrees.ts";
 import { formatCost } from "./amounts.ts";
+import { barrierText, changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
+import { listLine, pathList, SHORT_LIST_BYTES } from "./lists.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
-const LIST_BYTES = 600;
 const LINE_BYTES = 1024;
 
 const line = (text: string): string => shortened(printableLine(text), LINE_BYTES);
 const short = (commit: string): string => commit.slice(0, 12);
-
-/** A child chooses its file names, so one that could pass for a sentence is quoted. */
-function pathList({ paths, omitted }: Paths): string {
-  const shown = paths.map((path) => (/[\s",]/.test(path) ? quoted(path, LIST_BYTES) : printablePath(path)));
-  return boundedList(shown, LIST_BYTES, ", ", omitted);
-}
-
-function listLine(label: string, list: Paths | undefined): string[] {
-  return list && list.paths.length > 0 ? [`${label}: ${pathList(list)}`] : [];
-}
 
 export function resultText(result: Result): string {
   const { name, agent, run, status, text, usage, artifacts, reviewed } = result;
@@ -53,13 +43,19 @@ function errorLines({ code, message }: Failure): string[] {
   return [`${code}: ${line(first)}`, ...more];
 }
 
-function artifactLines({ run }: Result, artifacts: Artifacts): string[] {
-  const { changed, commits, sourceChanges, check, skippedEnvironments = [] } = artifacts;
+function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
+  const { changed, commits, sourceChanges, check, merge, mergeError, leftBase, skippedEnvironments = [] } = artifacts;
   const subjects = commits.map(({ id, subject }) => `${short(id)} ${quoted(subject)}`);
   return [
     `Worktree: ${printablePath(artifacts.worktreePath)}`,
     ...(changed.paths.length > 0 ? patchLines(run, artifacts) : ["Changed: nothing, so the patch is empty."]),
-    ...(commits.length > 0 ? [`Its own commits: ${boundedList(subjects, LIST_BYTES, ", ")}`] : []),
+    ...(merge && (merge.state !== "empty" || changed.paths.length > 0) ? [mergeLine(name, merge)] : []),
+    ...(mergeError ? [`Merge: no forecast. ${line(mergeError)}`] : []),
+    ...listLine(
+      `It moved to another commit, so the result is its changes there, merged onto its base. Its files (commit ${short(leftBase?.filesCommit ?? "")}) differ from the result in`,
+      leftBase?.differing,
+    ),
+    ...(commits.length > 0 ? [`Its own commits: ${boundedList(subjects, SHORT_LIST_BYTES, ", ")}`] : []),
     ...listLine("Left in the worktree but NOT in the patch, so applying does not bring them", artifacts.notInPatch),
     ...listLine("Changed by the setup command, and part of the patch", artifacts.setupChanged),
     ...listLine(
@@ -73,23 +69,24 @@ function artifactLines({ run }: Result, artifacts: Artifacts): string[] {
   ];
 }
 
-function patchLines(run: number, { changed, commit, baseCommit, patchPath, merge, mergeError }: Artifacts): string[] {
+function patchLines(run: number, { changed, commit, baseCommit, patchPath, summary, takesBack }: Artifacts): string[] {
   const cumulative = run > 1 ? " (all its changes so far: it replaces its earlier patches)" : "";
   return [
-    `Changed: ${pathList(changed)}`,
+    ...changeLines(changed, summary),
+    ...listLine(TAKES_BACK, takesBack),
     `Commit ${short(commit)} on base ${short(baseCommit)}. Patch${cumulative}: ${printablePath(patchPath)}`,
-    ...(merge ? [mergeLine(merge)] : []),
-    ...(mergeError ? [`Merge: no forecast. ${line(mergeError)}`] : []),
   ];
 }
 
-function mergeLine({ state, conflicts, conflictsWith }: Forecast): string {
+function mergeLine(address: string, { state, conflicts, conflictsWith, barrier }: Forecast): string {
+  if (barrier)
+    return `Merge: an apply would be refused: ${barrierText(barrier, { address, reader: "model", canRefresh: true })}`;
   const outlook = {
     clean: "not applied yet; it would merge cleanly into the checkout now.",
     empty: "the checkout has all of this already.",
     conflict: `it conflicts with the checkout in ${pathList(conflicts)}. To have the child resolve that, use send_agent with refresh: true.`,
   }[state];
-  const rivals = boundedList(conflictsWith, LIST_BYTES, ", ");
+  const rivals = boundedList(conflictsWith, SHORT_LIST_BYTES, ", ");
   return `Merge: ${outlook}${rivals && ` It conflicts with the unapplied work of ${rivals}: apply one, then refresh the other.`}`;
 }
 

@@ -1,19 +1,34 @@
+import { readdir } from "node:fs/promises";
+import { dirname } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { LIMITS } from "../contract/limits.ts";
 import { listPaths, type Paths } from "../contract/paths.ts";
-import type { Captured } from "../contract/worktrees.ts";
+import type { Captured, Unsettled } from "../contract/worktrees.ts";
 import { listCommits } from "../git/commits.ts";
-import { countLines, diffTrees } from "../git/diff.ts";
-import { toText } from "../git/git-path.ts";
-import type { Change, CommitId, TreeId } from "../git/objects.ts";
+import { diffTrees } from "../git/diff.ts";
+import { type GitPath, toText } from "../git/git-path.ts";
+import type { ObjectStore } from "../git/object-store.ts";
+import { type Change, type CommitId, EMPTY_TREE, isSubmodule, type TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
+import { operationsUnderWay } from "../git/operations.ts";
+import { deleteRefs } from "../git/refs.ts";
 import { allEnded } from "../system/effort.ts";
+import { exists } from "../system/file-stats.ts";
+import { unlessGone } from "../system/files.ts";
 import { reached } from "../system/steps.ts";
+import { presenceOf } from "./apply/presence.ts";
+import { recoverRefresh } from "./apply/refresh-journal.ts";
 import { asWorkspaceError } from "./failure.ts";
-import { bundlePath, type Place, patchPath, resultRef } from "./places.ts";
+import { type OwnWork, ownWork } from "./own-work.ts";
+import { bundlePath, type Place, patchPath, resultRef, runFolder, worktreePath } from "./places.ts";
+import { unmergedPaths } from "./removal/proof.ts";
 import { saveBundle, savePatch } from "./result-files.ts";
+import { listGitPaths } from "./rewrite/path-lists.ts";
+import { summarize } from "./summary.ts";
 import { describePaths, ignoredWork } from "./worktree/ignored.ts";
 import { type Attached, attach } from "./worktree/registration.ts";
-import { saveWorktree } from "./worktree/worktree-reading.ts";
-import { writeRecord } from "./worktree-record.ts";
+import { saveWorktree, type WorktreeReading } from "./worktree/worktree-reading.ts";
+import { readRecord, writeRecord } from "./worktree-record.ts";
 
 type RunFacts = { run: number; agent: string; task: string };
 
@@ -45,56 +60,163 @@ export async function worktreeChanges(place: Place, since?: string): Promise<{ t
 
 /** Saves a worktree as a commit on its base, a patch and a ref. The same run again replaces its result. */
 export async function captureResult(place: Place, facts: RunFacts, onScanned?: () => void): Promise<Captured> {
-  try {
-    return await capture(place, await attach(place), facts, onScanned);
-  } catch (error) {
-    throw asWorkspaceError(error, `Could not save the work of ${place.name}, which is still in its worktree`);
+  return (await captureUnless(place, facts, () => false, onScanned)) as Captured;
+}
+
+/** Saves a worktree that nobody is working in as its next result, unless the latest one is still true. */
+export async function captureChanges(place: Place, after: number): Promise<(Captured & { run: number }) | undefined> {
+  const record = await readRecord(place);
+  if (record?.state !== "ready" || !exists(worktreePath(place))) return undefined;
+  await recoverRefresh(place);
+  const run = Math.max(after, record.results.at(-1)?.run ?? 0, await lastRunOf(place)) + 1;
+  const facts = { run, agent: "none", task: "Changes made in the worktree after its last run" };
+  const captured = await captureUnless(place, facts, isSaved);
+  return captured && { ...captured, run };
+}
+
+export async function hasUnsavedChanges(place: Place): Promise<boolean> {
+  if ((await readRecord(place))?.state !== "ready" || !exists(worktreePath(place))) return false;
+  return !(await isSaved(await readWork(await attach(place))));
+}
+
+/** The highest number that a run or a result of this child has. */
+export async function lastRunOf(place: Place): Promise<number> {
+  const folders = (await unlessGone(readdir(dirname(runFolder(place, 1))))) ?? [];
+  return Math.max(0, ...folders.map(Number).filter(Number.isInteger));
+}
+
+type Work = OwnWork & {
+  attached: Attached;
+  store: ObjectStore;
+  found: WorktreeReading & { tree: TreeId };
+  unsettled?: Unsettled;
+};
+
+async function isSaved({ attached: { record }, store, tree, unsettled }: Work): Promise<boolean> {
+  const latest = record.results.at(-1);
+  if (latest?.tree !== tree || latest.base !== record.base || !isDeepStrictEqual(latest.unsettled, unsettled))
+    return false;
+  return (await store.missing([latest.commit])).length === 0;
+}
+
+const ATTEMPTS = 3;
+
+async function captureUnless(
+  place: Place,
+  facts: RunFacts,
+  isNeedless: (work: Work) => boolean | Promise<boolean>,
+  onScanned?: () => void,
+): Promise<Captured | undefined> {
+  for (let attempt = 1; ; attempt++) {
+    let work: Work | undefined;
+    try {
+      work = await readWork(await attach(place), onScanned);
+      return (await isNeedless(work)) ? undefined : await save(place, work, facts, attempt > 1);
+    } catch (error) {
+      // Until the ref is made, `git gc --prune=now` may take any of the new objects.
+      if (work && attempt < ATTEMPTS) {
+        work.found.reading.memory.hashed.clear();
+        continue;
+      }
+      throw asWorkspaceError(error, `Could not save the work of ${place.name}, which is still in its worktree`);
+    }
   }
 }
 
-async function capture(place: Place, attached: Attached, facts: RunFacts, onScanned?: () => void): Promise<Captured> {
+async function readWork(attached: Attached, onScanned?: () => void): Promise<Work> {
+  const store = await openStore(attached.worktree);
+  const [found, [operation]] = await allEnded([
+    saveWorktree(attached, store, { onScanned }),
+    operationsUnderWay(attached.worktree),
+  ]);
+  const work = { ...(await ownWork(attached, found.tree)), attached, store, found };
+  const [unmerged, offBase = []] = [unmergedPaths(found.reading.memory), work.leftBase?.conflicts];
+  if (operation) return { ...work, unsettled: { kind: "worktree-operation", operation } };
+  if (unmerged.length > 0) return { ...work, unsettled: { kind: "worktree-unmerged", paths: listGitPaths(unmerged) } };
+  return offBase.length > 0 ? { ...work, unsettled: { kind: "off-base", paths: listGitPaths(offBase) } } : work;
+}
+
+async function save(place: Place, work: Work, facts: RunFacts, again: boolean): Promise<Captured> {
+  const { attached, store, found, tree, unsettled } = work;
   const { worktree, record } = attached;
-  const { base, origin } = record;
+  const { base, origin, position } = record;
   const { run } = facts;
   const ownHead = worktree.head && worktree.head !== base ? [worktree.head] : [];
-  const store = await openStore(worktree);
-  const found = await saveWorktree(attached, store, { onScanned });
-  const { tree } = found;
   reached("capture:hashed");
-  const commit = await store.writeCommit({ tree, parents: [base, ...ownHead], message: commitMessage(place, facts) });
+  const lying = {
+    tree: found.tree,
+    parents: [worktree.head ?? base],
+    message: "The files of the worktree as they lay\n",
+  };
+  const filesCommit = tree === found.tree ? undefined : await store.writeCommit(lying);
+  const parents = [base, ...ownHead, ...(filesCommit ? [filesCommit] : [])];
+  const commit = await store.writeCommit({ tree, parents, message: commitMessage(place, facts) });
   reached("capture:committed");
 
-  const changed = pathsOf(found.changes);
-  const [patchDigest, files, commits, ignored] = await allEnded([
+  const changes = filesCommit ? await diffTrees(worktree, base, tree) : found.changes;
+  const notItsOwn = [base, ...record.results.map((result) => result.base), work.leftBase?.commit ?? []].flat();
+  const [patchDigest, summary, commits, ignored, takesBack, differing] = await allEnded([
     savePatch(worktree, patchPath(place, run), base, commit),
-    countLines(worktree, base, commit, changed.paths),
-    listCommits(worktree, ownHead, [base, ...record.results.map((result) => result.base)]),
+    summarize(worktree, base, commit, changes),
+    listCommits(worktree, ownHead, notItsOwn),
     ignoredWork(found.reading, record.included),
+    takenBack(work, changes),
+    diffTrees(worktree, found.tree, tree),
   ]);
   const bundleDigest =
-    commits.length > 0 ? await saveBundle(worktree, bundlePath(place, run), origin, ownHead[0]) : undefined;
+    commits.length > 0 || filesCommit
+      ? await saveBundle(worktree, bundlePath(place, run), origin, worktree.head ?? base, filesCommit)
+      : undefined;
   reached("capture:written");
 
   const earlier = record.results.filter((result) => result.run !== run);
-  await writeRecord(place, {
-    ...record,
-    results: [...earlier, { run, commit, tree, base, patchDigest, bundleDigest }],
-  });
+  const result = { run, commit, tree, base, patchDigest, bundleDigest, position, filesCommit, unsettled, takesBack };
+  await writeRecord(place, { ...record, results: [...earlier, result] });
   reached("capture:recorded");
-  await store.createRef(resultRef(place, run), commit, { replace: earlier.length < record.results.length });
+  const ref = resultRef(place, run);
+  await store.createRef(ref, commit, { replace: again || earlier.length < record.results.length });
   reached("capture:held");
+  const blobs = changes.flatMap(({ after }) => (after && !isSubmodule(after) ? after.id : []));
+  if ((await store.missing([commit, tree, ...blobs.slice(0, LIMITS.listedPaths)])).length > 0) {
+    // A ref to a missing object would fail every `git gc` and `git fetch`.
+    await deleteRefs(worktree, [{ name: ref, id: commit }]);
+    throw new Error("git gc deleted the result while it was being saved");
+  }
 
+  const changed = pathsOf(changes);
+  const counts = new Map(Object.values(summary).flatMap(({ files }) => files.map((file) => [file.path, file])));
   const notInPatch = [...ignored, ...found.heldBack, ...found.foreign, ...found.submodules];
   return {
     worktreePath: worktree.top,
     baseCommit: base,
     commit,
     tree,
-    ref: resultRef(place, run),
+    ref,
     patchPath: patchPath(place, run),
     changed,
-    files: files.filter(({ path }) => changed.paths.includes(path)),
+    files: changed.paths.flatMap((path) => counts.get(path) ?? []),
+    summary,
     commits,
     notInPatch: await describePaths(worktree.top, notInPatch),
+    ...(takesBack.length > 0 && { takesBack: listGitPaths(takesBack) }),
+    ...(filesCommit && { leftBase: { filesCommit, differing: pathsOf(differing) } }),
+    ...(unsettled && { unsettled }),
   };
+}
+
+/** The paths in which the result undoes what the user had not committed, or deletes a file that held some of that. */
+async function takenBack({ attached: { worktree, record }, store, tree }: Work, changes: Change[]): Promise<GitPath[]> {
+  const head = record.position ? record.position.head : record.origin;
+  if (head === record.base || changes.length === 0) return [];
+  const from = head ?? EMPTY_TREE[worktree.format];
+  const uncommitted = new Set((await diffTrees(worktree, from, record.base)).map(({ path }) => path));
+  const touched = changes.filter(({ path }) => uncommitted.has(path));
+  if (touched.length === 0) return [];
+  const trees = (await store.treesOf([from, record.base])) as TreeId[];
+  // A git that cannot merge cannot tell, so every such path is named.
+  const gone = await presenceOf(worktree, { from: trees[0] ?? from, to: trees[1] }, tree).then(
+    (presence) => presence.gone,
+    () => uncommitted,
+  );
+  return touched.flatMap(({ path, after }) => (!after || gone.has(path) ? path : []));
 }

@@ -39,6 +39,8 @@ export const trashFolder = (place: Place): string => join(place.folder, "worktre
 export const recordsFolder = (session: SessionPlace): string => join(session.folder, "..", "..");
 export const applyRecordPath = (place: Place): string => join(place.folder, "applied.json");
 export const appliedFolder = (place: Place, n: number): string => join(place.folder, "applied", String(n));
+export const absorbedPatchPath = (place: Place, base: string): string =>
+  join(place.folder, "applied", `in-base-${base.slice(0, 12)}.patch`);
 /** Where a refresh keeps what it takes to undo it, while it runs. */
 export const refreshingFolder = (place: Place): string => join(place.folder, "refreshing");
 export const projectOf = (session: SessionPlace): string => dirname(session.folder);

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { writePatch } from "../git/diff.ts";
+import { type Treeish, writePatch } from "../git/diff.ts";
 import type { CommitId } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { asLines, runGit } from "../git/run.ts";
@@ -14,12 +14,7 @@ export async function digestOf(file: string | Buffer): Promise<string | undefine
   return unlessGone(pipeline(createReadStream(file), digest).then(() => digest.digest("hex")));
 }
 
-export async function savePatch(
-  repo: Repo,
-  file: string,
-  base: CommitId,
-  commit: CommitId,
-): Promise<string | undefined> {
+export async function savePatch(repo: Repo, file: string, base: Treeish, commit: Treeish): Promise<string | undefined> {
   await writeWhole(file, ({ fd }) => writePatch(repo, base, commit, fd));
   return digestOf(file);
 }
@@ -30,11 +25,20 @@ export async function saveBundle(
   file: string,
   origin: CommitId | undefined,
   head: CommitId,
+  filesCommit?: CommitId,
 ): Promise<string | undefined> {
   const signature = repo.format === "sha1" ? ["# v2 git bundle"] : ["# v3 git bundle", `@object-format=${repo.format}`];
   await writeWhole(file, async (draft) => {
-    await draft.writeFile(asLines([...signature, ...(origin ? [`-${origin} `] : []), `${head} HEAD`, ""]));
-    const input = asLines([head, ...(origin ? [`^${origin}`] : [])]);
+    await draft.writeFile(
+      asLines([
+        ...signature,
+        ...(origin ? [`-${origin} `] : []),
+        `${head} HEAD`,
+        ...(filesCommit ? [`${filesCommit} refs/files`] : []),
+        "",
+      ]),
+    );
+    const input = asLines([filesCommit ?? head, ...(origin ? [`^${origin}`] : [])]);
     await runGit(repo, ["pack-objects", "--revs", "--stdout", "--quiet"], { input, outputFd: draft.fd });
   });
   return digestOf(file);

@@ -1,9 +1,13 @@
 import { CrewError } from "../contract/errors.ts";
+import type { Unsettled } from "../contract/worktrees.ts";
 import { type GitPath, gitRefuses } from "../git/git-path.ts";
 import { type CommitId, isObjectId, type TreeId } from "../git/objects.ts";
+import type { Position } from "../git/position.ts";
 import { writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 import { type Place, worktreeRecordPath } from "./places.ts";
+
+const VERSION = 2;
 
 /** `removing` can still be undone. From `proven` on, a removal is finished rather than undone once git has begun. */
 const STATES = ["reserved", "ready", "removing", "proven", "removed"] as const;
@@ -16,6 +20,13 @@ export type SavedResult = {
   /** SHA-256 of the patch, and of the bundle if the child committed. */
   patchDigest?: string;
   bundleDigest?: string;
+  /** Where the user stood when the base was taken. */
+  position?: Position;
+  /** The commit of the worktree's files as they lay, where the result differs from them. */
+  filesCommit?: CommitId;
+  unsettled?: Unsettled;
+  /** The paths in which it takes back the user's uncommitted work. */
+  takesBack?: GitPath[];
 };
 
 /** The ignored paths that were copied in, and the span of the copies' change times. */
@@ -29,7 +40,6 @@ export type Included = {
 
 /** What the engine knows of one child's worktree. It outlives the worktree. */
 export type WorktreeRecord = {
-  version: 1;
   state: (typeof STATES)[number];
   /** The top of the checkout when the worktree was reserved. Projects can share a folder of records. */
   checkout: string;
@@ -38,6 +48,10 @@ export type WorktreeRecord = {
   base: CommitId;
   /** The user's `HEAD` at the first snapshot. */
   origin?: CommitId;
+  /** Where the user stood when `base` was taken. */
+  position?: Position;
+  /** The time by which the files of `base` were in place. */
+  filledAt?: number;
   /** The worktree's folder name under `.git/worktrees`. */
   registration?: string;
   included: Included;
@@ -81,11 +95,11 @@ function isValid(stored: object): boolean {
 }
 
 export function readRecord(place: Place): Promise<WorktreeRecord | undefined> {
-  return readJsonRecord(worktreeRecordPath(place), { version: 1, isValid });
+  return readJsonRecord(worktreeRecordPath(place), { version: VERSION, isValid });
 }
 
 export function writeRecord(place: Place, record: WorktreeRecord): Promise<void> {
-  return writeWhole(worktreeRecordPath(place), `${JSON.stringify(record, null, 2)}\n`);
+  return writeWhole(worktreeRecordPath(place), `${JSON.stringify({ ...record, version: VERSION }, null, 2)}\n`);
 }
 
 export async function requireRecord(place: Place): Promise<WorktreeRecord> {

@@ -85,3 +85,11 @@ test("what pip installed is deleted, and whatever else lies in a virtual environ
   const fixed = Object.keys(w.tree.files()).find((path) => path.endsWith("/site-packages/pip/__init__.py"));
   await keepsOnly(t, pi, w, ".venv/bin/mine.sh", fixed, ".venv/notes/");
 });
+
+test("what setup put into node_modules counts as installed, whichever tool did it", async (t) => {
+  const setup = "mkdir -p node_modules/dep && touch node_modules/dep/a.js node_modules/dep/b.js";
+  const files = { "agents/builder.md": `---\nisolation: worktree\nsetup: ${setup}\n---\nWork.` };
+  const { pi } = await startPi(t, { cwd: aNodeProject(t).path, files });
+  const { w } = await runWorkers(pi, { w: "echo fix > node_modules/dep/a.js" }, "builder");
+  await keepsOnly(t, pi, w, "node_modules/dep/a.js");
+});

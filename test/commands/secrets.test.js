@@ -3,7 +3,7 @@ import { join } from "node:path";
 import test from "ava";
 import { listed } from "../support/engine.js";
 import { startPi } from "../support/pi.js";
-import { aRepo, lines, WorkTree } from "../support/repos.js";
+import { aRepo, initRepo, lines, tempFolder, WorkTree } from "../support/repos.js";
 import { runWorkers } from "../support/workers.js";
 
 const objectsOf = (repo) => repo.gitBytes(["cat-file", "--batch-all-objects", "--batch"]).toString("latin1");
@@ -78,4 +78,19 @@ test("an untracked file that changes whenever it is read is left out, and blocks
   t.deepEqual(Object.keys(w.tree.files()).sort(), [".gitattributes", "new.txt"]);
   await pi.command("/crew apply w");
   t.is(repo.read("new.txt"), "y\n");
+});
+
+test("a child's own git ignores the secrets, in its worktree only, and keeps the user's settings", async (t) => {
+  const repo = initRepo(join(tempFolder(t), 'it\'s [a] "project"'), { a: "1\n" });
+  repo.write({ ".env": "hunter2\n", "[é] *.key": "hunter2\n" });
+  const userRules = new WorkTree(tempFolder(t)).write({ ignore: "*.swp" }).at("ignore");
+  const env = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "user.name", GIT_CONFIG_VALUE_0: "Inherited" };
+  const { pi } = await startPi(t, { cwd: repo.config({ "core.excludesFile": userRules }).path, env });
+  const other = aRepo(t).write({ ".env": "x\n" });
+  const { w } = await runWorkers(pi, {
+    w: `git -C ${other.path} status --short > a; touch a.swp; git add --all; git commit -m All`,
+  });
+  t.deepEqual([filesOf(w.tree, "HEAD"), w.tree.read("a")], [["a"], "?? .env\n"]);
+  t.is(w.tree.git("log", "-1", "--format=%an %s"), "Inherited All");
+  t.notRegex(objectsOf(repo), /hunter2/);
 });

@@ -1,28 +1,36 @@
 // Merges a child's latest result into the checkout's files, all or nothing. HEAD and the index are never written.
-import { rm } from "node:fs/promises";
-import type { Landing } from "../../contract/applying.ts";
+import { rename, rm } from "node:fs/promises";
+import { Barred, type Landing } from "../../contract/applying.ts";
 import { CrewError } from "../../contract/errors.ts";
-import { listPaths } from "../../contract/paths.ts";
+import type { GitPath } from "../../git/git-path.ts";
 import type { Repo } from "../../git/repo.ts";
-import type { Effort } from "../../system/effort.ts";
+import { allEnded, type Effort } from "../../system/effort.ts";
+import { unlessGone } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { appliedFolder, type Place } from "../places.ts";
-import { unmergedPaths } from "../removal/proof.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
-import { copiesAfter, flushOriginals, rewriteOrTakeBack, traceOf } from "../rewrite/reversal.ts";
+import { copiesAfter, copiesAreWhole, flushCopies, rewriteOrTakeBack, traceOf } from "../rewrite/reversal.ts";
 import { stage } from "../rewrite/staging.ts";
-import { takeSnapshot } from "../snapshot.ts";
-import { type Application, writeApplyRecord } from "./apply-record.ts";
+import { summarize } from "../summary.ts";
+import {
+  type Application,
+  appliedOn,
+  readApplyRecord,
+  requireSameCheckout,
+  requireWhole,
+  writeApplyRecord,
+} from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
+import { momentOf } from "./history.ts";
 import { describeConflicts } from "./hunks.ts";
 import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
 import { putUpSign, takeDownSign } from "./interrupted.ts";
-import { markersLeft, type Plan, planLanding } from "./landing.ts";
-import { requireSameCheckout, requireWhole, standingOf } from "./last-apply.ts";
+import { droppedByDrivers, findBarrier, type Plan, planLanding } from "./landing.ts";
+import { snapshotFor } from "./standing.ts";
 
-/** `address` is what the user calls the child. */
-type ApplyOptions = { address: string; dryRun?: boolean };
+/** `address` is what the user calls the child. `here` applies on another branch, or in the middle of a git operation. */
+type ApplyOptions = { address: string; dryRun?: boolean; here?: boolean };
 
 export async function applyResult(place: Place, options: ApplyOptions, effort: Effort = {}): Promise<Landing> {
   try {
@@ -36,79 +44,96 @@ export async function applyResult(place: Place, options: ApplyOptions, effort: E
 }
 
 async function applyLocked(repo: Repo, place: Place, options: ApplyOptions, effort: Effort): Promise<Landing> {
+  await giveUpBrokenUndo(repo, place);
   const incoming = await readIncoming(repo, place);
-  const { record, applied, result } = incoming;
+  const { record, result } = incoming;
   requireWhole(record, options.address);
   requireSameCheckout(repo, place, record);
-  const { edited, takenBack, without } = await standingOf(repo, place, record, result.base);
-  if (applied?.tree !== result.tree) {
-    return { ...(await land(repo, incoming, options, effort)), takenBack: listGitPaths(takenBack) };
-  }
-  if (!without) return { ...nothingToDo(incoming), editedSince: listGitPaths(edited) };
-  // The user took it back with git, as by a stash, and now asks for it again.
-  if (!options.dryRun) await writeApplyRecord(place, without);
-  const rest = await standingOf(repo, place, without, result.base);
-  const landing = await land(repo, await readIncoming(repo, place, without), options, effort);
-  return { ...landing, takenBack: listGitPaths(rest.takenBack) };
-}
-
-function nothingToDo({ result: { run, commit, tree, unverified = false } }: Incoming): Landing {
-  const none = listPaths([]);
-  const details = { hunks: [], notes: [], obstacles: [], editedSince: none, takenBack: none, unverified };
-  return { run, commit, tree, state: "already_applied", changed: none, conflicts: none, merged: false, ...details };
-}
-
-async function land(repo: Repo, incoming: Incoming, options: ApplyOptions, effort: Effort): Promise<Landing> {
-  const plan = await planLanding(repo, incoming, () => takeSnapshot(repo, effort));
-  const { snapshot, trees, merge, changes, surveyed, conflicts } = plan;
-  const unmerged = unmergedPaths(snapshot.reading.memory);
-  if (unmerged.length > 0) {
-    const next = "Resolve them and git add them, or abort the merge, then apply again.";
-    throw refusal("unmerged-paths", "the checkout has unmerged paths", unmerged, next);
-  }
-  const markers = await markersLeft(repo, incoming, trees);
-  if (markers.length > 0) {
-    const next = `Have ${options.address} resolve them (send_agent), then apply again.`;
-    throw refusal("markers-left", "the result still holds conflict markers from a refresh", markers, next);
-  }
+  const plan = await planLanding(repo, incoming, () => snapshotFor(repo, incoming, effort));
+  const { snapshot, standing, trees, merge, changes, surveyed, conflicts } = plan;
+  const barrier = await findBarrier(repo, incoming, plan, options);
+  if (barrier) throw new Barred(barrier);
   if (surveyed.room.links.length > 0) {
     const next = "Replace the link with a folder, or have the child put those files elsewhere.";
     throw refusal("through-link", "the result would write through a symbolic link", surveyed.room.links, next);
   }
+
+  const written = new Set(conflicts.length > 0 ? [] : changes.map(({ path }) => path));
   const combined = merge?.tree ?? (snapshot.tree === trees.from ? trees.to : undefined);
-  const landing = { ...nothingToDo(incoming), merged: combined !== incoming.result.tree };
+  const { run, commit, tree, unverified = false } = result;
+  const landing = {
+    ...{ run, commit, tree, unverified, hunks: [], notes: [], obstacles: [] },
+    merged: changes.length + conflicts.length > 0 && combined !== tree,
+    changed: listGitPaths([...written]),
+    conflicts: listGitPaths(conflicts),
+    again: listGitPaths([...standing.again.intersection(written)]),
+    editedSince: listGitPaths([...standing.edited]),
+    rejected: listGitPaths([...standing.rejected]),
+    dropped: listGitPaths(conflicts.length > 0 ? [] : await droppedByDrivers(repo, plan)),
+    takesBack: listGitPaths((result.takesBack ?? []).filter((path) => written.has(path))),
+  };
   if (conflicts.length > 0) {
     const obstacles = [...surveyed.obstacles].map(([kind, paths]) => ({ kind, paths: listGitPaths(paths) }));
-    const described = merge && (await describeConflicts(repo, merge, changes));
-    return { ...landing, ...described, state: "conflict", conflicts: listGitPaths(conflicts), obstacles };
+    return { ...landing, ...(merge && (await describeConflicts(repo, merge, changes))), state: "conflict", obstacles };
   }
-  if (!options.dryRun && plan.theirs.files.length > 0) await write(repo, incoming, plan, options, effort);
-  if (changes.length === 0) return landing;
-  const changed = listGitPaths(changes.map(({ path }) => path));
-  return { ...landing, state: options.dryRun ? "would_apply" : "applied", changed };
+  // A new result is recorded even if the checkout has all of it, so that the next one brings only what is new.
+  const isNews = changes.length > 0 || (incoming.trees !== undefined && incoming.trees.from !== incoming.trees.to);
+  const [from, to] = merge ? [snapshot.tree, merge.tree] : [trees.from, trees.to];
+  const [summary] = await allEnded([
+    // The files matter more than their line counts, and are being written by now.
+    summarize(repo, from, to, changes).catch(() => undefined),
+    isNews && !options.dryRun && write(repo, incoming, plan, options, effort),
+  ]);
+  if (changes.length === 0) return { ...landing, state: "already_applied" };
+  return { ...landing, summary, state: options.dryRun ? "would_apply" : "applied" };
+}
+
+/** An interrupted apply whose copies are damaged cannot be undone, so it is finished instead. The copies are kept. */
+async function giveUpBrokenUndo(repo: Repo, place: Place): Promise<void> {
+  const record = await readApplyRecord(place);
+  const [last, copies] = [record.applications.at(-1), appliedFolder(place, record.applications.length)];
+  if (!last || last.whole || (await copiesAreWhole(repo.top, last, copies))) return;
+  await unlessGone(rename(copies, `${copies}.damaged-${Date.now()}`));
+  await writeApplyRecord(place, { ...record, applications: record.applications.slice(0, -1) });
+  await takeDownSign(place);
+}
+
+/** The applications that stay on record. The newest go if nothing is left of them, since this one takes their place. */
+function stillApplied({ record, result }: Incoming, { standing }: Plan): Application[] {
+  const isGone = (path: GitPath): boolean => standing.again.has(path) && !standing.held.has(path);
+  const current = appliedOn(record, result.base);
+  const kept = current.findLastIndex(({ files }) => files.length === 0 || !files.every(({ path }) => isGone(path))) + 1;
+  return record.applications.slice(0, record.applications.length - current.length + kept);
 }
 
 /** The copies and the record are on disk before the first file changes, so that undo works after any crash. */
 async function write(repo: Repo, incoming: Incoming, plan: Plan, { address }: ApplyOptions, { signal }: Effort) {
   const { place, record, result } = incoming;
-  const copies = appliedFolder(place, record.applications.length + 1);
+  const earlier = stillApplied(incoming, plan);
+  const copies = appliedFolder(place, earlier.length + 1);
   const save = (...added: Application[]) =>
-    writeApplyRecord(place, { ...record, applications: [...record.applications, ...added] });
+    writeApplyRecord(place, { ...record, applications: [...earlier, ...added] });
   const dropCopies = () => rm(copies, { recursive: true, force: true });
   const prepare = async () => {
     await dropCopies();
     const { absentRules } = plan.snapshot.reading.memory;
-    const rewrite = await stage(repo, plan.surveyed, copiesAfter(copies), { absentRules, signal });
+    const [rewrite, moment] = await allEnded([
+      stage(repo, plan.surveyed, copiesAfter(copies), { absentRules, signal }),
+      momentOf(repo),
+    ]);
     const trace = await traceOf(repo.top, rewrite, copies);
-    await flushOriginals(trace, copies);
+    await flushCopies(trace, copies);
     signal?.throwIfAborted();
     const { run, tree, base } = result;
-    const application: Application = { run, tree, base, checkout: repo.top, whole: false, ...trace };
+    const application: Application = { run, tree, base, checkout: repo.top, whole: false, moment, ...trace };
     await putUpSign(place);
     await save(application);
     return { rewrite, application };
   };
+  if (earlier.length < record.applications.length) await save();
   const { rewrite, application } = await prepare().catch(async (error) => {
+    // A record whose flush failed is in place all the same. Without its copies, the next apply passes over it.
+    if ((await readApplyRecord(place)).applications.length > earlier.length) await save().catch(() => {});
     await dropCopies();
     await takeDownSign(place);
     throw error;

@@ -4,7 +4,7 @@ import type { Repo } from "../../git/repo.ts";
 import { withFileLock } from "../../system/lock.ts";
 import { locksFolder, type Place } from "../places.ts";
 
-/** Applies and undos run one after the other, and a refresh never sees half of one. */
+/** Applies and undos run one after the other, and a snapshot never sees half of one. */
 export function withCheckoutLock<T>(
   checkout: Repo,
   place: Place,

@@ -1,18 +1,17 @@
 import { listPaths } from "../../contract/paths.ts";
 import type { Forecast } from "../../contract/worktrees.ts";
+import { toText } from "../../git/git-path.ts";
 import { mergeTrees, overlap } from "../../git/merge.ts";
 import type { Repo } from "../../git/repo.ts";
-import { allEnded } from "../../system/effort.ts";
 import { stampOf } from "../../system/file-stats.ts";
 import { applyRecordPath, type Place, worktreeRecordPath } from "../places.ts";
-import { listGitPaths } from "../rewrite/path-lists.ts";
-import { takeSnapshot } from "../snapshot.ts";
+import { withCheckoutLock } from "./checkout-lock.ts";
 import { type Incoming, openCheckoutOf, readIncoming } from "./incoming.ts";
-import { markersLeft, type Plan, planLanding } from "./landing.ts";
-import { workState } from "./work-state.ts";
+import { findBarrier, type Plan, planLanding } from "./landing.ts";
+import { snapshotFor } from "./standing.ts";
 
 /** What each child would bring, by its folder. Every forecast asks this of every other child. */
-const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming | undefined> }>();
+const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming> }>();
 
 export const forgetForecasts = (): void => remembered.clear();
 
@@ -25,29 +24,32 @@ export async function forecast(place: Place, others: Place[], since?: number): P
   for (const folder of remembered.keys()) if (!asked.has(folder)) remembered.delete(folder);
 
   const empty: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
-  if ((await workState(place)) !== "unapplied") return empty;
   const repo = await openCheckoutOf(place);
+  const incoming = await incomingOf(repo, place);
+  if (incoming.applied.length === 0 && incoming.difference?.files.length === 0 && !incoming.result.unsettled)
+    return empty;
   // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
-  const [incoming, snapshot] = await allEnded([unapplied(repo, place), takeSnapshot(repo, { since })]);
-  if (!incoming) return empty;
+  const snapshot = await withCheckoutLock(repo, place, undefined, () => snapshotFor(repo, incoming, { since }));
   const plan = await planLanding(repo, incoming, async () => snapshot);
-  const conflicts = [...plan.conflicts, ...(await markersLeft(repo, incoming, plan.trees))];
-  if (conflicts.length + plan.changes.length === 0) return empty;
+  const barrier = await findBarrier(repo, incoming, plan);
+  const conflicts = [...plan.conflicts.map(toText), ...(barrier && "paths" in barrier ? barrier.paths.paths : [])];
+  if (!barrier && conflicts.length + plan.changes.length === 0) return empty;
 
   const conflictsWith: string[] = [];
   for (const other of others) {
     // A result that cannot be read cannot be applied either.
-    const theirs = await unapplied(repo, other).catch(() => undefined);
+    const theirs = await incomingOf(repo, other).catch(() => undefined);
     if (theirs && (await clashes(repo, plan, theirs))) conflictsWith.push(other.name);
   }
-  return { state: conflicts.length > 0 ? "conflict" : "clean", conflicts: listGitPaths(conflicts), conflictsWith };
+  const state = barrier || conflicts.length > 0 ? "conflict" : "clean";
+  return { state, conflicts: listPaths(conflicts), conflictsWith, ...(barrier && { barrier }) };
 }
 
-function unapplied(repo: Repo, place: Place): Promise<Incoming | undefined> {
+function incomingOf(repo: Repo, place: Place): Promise<Incoming> {
   const stamp = [worktreeRecordPath(place), applyRecordPath(place)].map(stampOf).join();
   const known = remembered.get(place.folder);
   if (known?.stamp === stamp) return known.incoming;
-  const incoming = workState(place).then((state) => (state === "unapplied" ? readIncoming(repo, place) : undefined));
+  const incoming = readIncoming(repo, place);
   remembered.set(place.folder, { stamp, incoming });
   incoming.catch(() => remembered.delete(place.folder));
   return incoming;

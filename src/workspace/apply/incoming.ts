@@ -1,4 +1,4 @@
-// What a child's latest result brings to the checkout: the change from its base, or from the result last applied.
+// What a child's latest result brings to the checkout, and which of its changes were brought before.
 import { CrewError } from "../../contract/errors.ts";
 import { patchedTree } from "../../git/apply-patch.ts";
 import type { Treeish } from "../../git/diff.ts";
@@ -8,20 +8,22 @@ import type { TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { openRepo, type Repo } from "../../git/repo.ts";
 import { exists } from "../../system/file-stats.ts";
-import { type Place, patchPath } from "../places.ts";
+import { absorbedPatchPath, type Place, patchPath } from "../places.ts";
 import { digestOf } from "../result-files.ts";
 import { readRecord } from "../worktree-record.ts";
-import { type Application, type ApplyRecord, appliedOn, readApplyRecord } from "./apply-record.ts";
+import { type ApplyRecord, appliedOn, type Moment, readApplyRecord } from "./apply-record.ts";
 import { type LatestResult, latestResult } from "./latest-result.ts";
-
-export type Trees = { from: TreeId; to: TreeId };
+import type { Trees } from "./presence.ts";
 
 export type Incoming = {
   place: Place;
   result: LatestResult;
   record: ApplyRecord;
-  applied: Application | undefined;
-  /** Unset once `git gc` has taken the base, so that only the patch is left. */
+  /** The changes that have reached the checkout, oldest first. Each starts where the one before it ends. */
+  applied: Trees[];
+  /** When an apply or a refresh last looked at the checkout. */
+  lastSeen: Moment | undefined;
+  /** What the result adds to those. Unset once `git gc` has taken the base, so that only the patch is left. */
   trees?: Trees;
   /** Between those trees. */
   difference?: Difference;
@@ -38,25 +40,36 @@ export async function openCheckoutOf(place: Place): Promise<Repo> {
   throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "other-repository", message });
 }
 
-/** `given` stands in for the stored record of applies. */
-export async function readIncoming(repo: Repo, place: Place, given?: ApplyRecord): Promise<Incoming> {
-  const [result, record] = await Promise.all([latestResult(place), given ?? readApplyRecord(place)]);
-  const applied = appliedOn(record, result.base);
-  const start = (applied?.tree ?? result.base) as Treeish;
-  const resolving = openStore(repo).then((store) => store.treesOf([result.base, start, result.tree]));
+/** `given` stands in for the latest result. Trees that `git gc` has taken are rebuilt from their patches. */
+export async function readIncoming(repo: Repo, place: Place, given?: LatestResult): Promise<Incoming> {
+  const [result, record] = await Promise.all([given ?? latestResult(place), readApplyRecord(place)]);
+  const applications = appliedOn(record, result.base);
+  const absorbed = record.absorbed.find(({ base }) => base === result.base);
+  const lastSeen = applications.at(-1)?.moment ?? absorbed?.moment;
+  const results = [...applications, result];
+  const names = [result.base, absorbed?.from ?? result.base, ...results.map(({ tree }) => tree)];
+  const resolving = openStore(repo).then((store) => store.treesOf(names));
   // The trees are nearly always there, so the comparison does not wait to learn that.
-  const compared = differenceOf(repo, start, result.tree);
-  const [[base, from, to]] = await Promise.all([resolving, compared.catch(() => {})]);
-  const incoming = { place, result, record, applied };
-  if (from && to) return { ...incoming, trees: { from, to }, difference: await compared };
+  const compared = differenceOf(repo, (applications.at(-1)?.tree ?? result.base) as Treeish, result.tree);
+  const [[base, beforeBase, ...found]] = await Promise.all([resolving, compared.catch(() => {})]);
+  const incoming = { place, result, record, lastSeen, applied: [] };
   if (!base) return incoming;
-  const rebuild = async (run: number): Promise<TreeId> => {
-    const { tree } = await patchedTree(repo, base, [{ file: await wholePatch(place, run) }]);
-    if (tree) return tree;
-    throw patchDamaged(place, run);
-  };
-  const trees = { from: applied ? await rebuild(applied.run) : base, to: await rebuild(result.run) };
-  return { ...incoming, trees, difference: await differenceOf(repo, trees.from, trees.to) };
+
+  const chain = [base];
+  if (absorbed) {
+    const patch = { file: absorbedPatchPath(place, result.base), reverse: true };
+    const start = beforeBase ?? (exists(patch.file) ? (await patchedTree(repo, base, [patch])).tree : undefined);
+    if (start) chain.unshift(start);
+  }
+  for (const [n, { run }] of results.entries()) {
+    const tree = found[n] ?? (await patchedTree(repo, base, [{ file: await wholePatch(place, run) }])).tree;
+    if (!tree) throw patchDamaged(place, run);
+    chain.push(tree);
+  }
+  const applied = chain.slice(1).map((to, n) => ({ from: chain[n], to }));
+  const trees = applied.pop() as Trees;
+  const difference = await (found.every(Boolean) ? compared : differenceOf(repo, trees.from, trees.to));
+  return { ...incoming, applied, trees, difference };
 }
 
 /** A patch that is cut between two files still applies, so only its digest can tell. */
@@ -72,14 +85,19 @@ function patchDamaged(place: Place, run: number): CrewError {
   return new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "patch-damaged", message });
 }
 
-/** Without its base, a result can only be laid on the checkout as it is. If a file does not fit, nothing changes. */
-export async function laidOn(
+/**
+ * Without its base, a result can only be applied as a patch: in place of the one applied before, or else to a checkout
+ * that has lost that one. If a file does not fit, nothing changes.
+ */
+export async function applyWithoutBase(
   repo: Repo,
-  { place, result, applied }: Incoming,
+  { place, result, record }: Incoming,
   checkout: TreeId,
 ): Promise<{ trees: Trees; misfits: GitPath[] }> {
-  const file = await wholePatch(place, result.run);
-  const takeBack = applied ? [{ file: await wholePatch(place, applied.run), reverse: true }] : [];
-  const { tree = checkout, misfits = [] } = await patchedTree(repo, checkout, [...takeBack, { file }]);
+  const patch = { file: await wholePatch(place, result.run) };
+  const earlier = appliedOn(record, result.base).at(-1);
+  const takeBack = earlier && { file: await wholePatch(place, earlier.run), reverse: true };
+  const replaced = takeBack && (await patchedTree(repo, checkout, [takeBack, patch]));
+  const { tree = checkout, misfits = [] } = replaced?.tree ? replaced : await patchedTree(repo, checkout, [patch]);
   return { trees: { from: checkout, to: tree }, misfits };
 }

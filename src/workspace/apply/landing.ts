@@ -1,17 +1,34 @@
 // Works out what applying a result would do to the checkout as it is now. Writes objects, and no file.
+import type { Barrier } from "../../contract/worktrees.ts";
+import { isAncestor } from "../../git/commits.ts";
 import { diffTrees } from "../../git/diff.ts";
 import type { GitPath } from "../../git/git-path.ts";
-import { type Difference, differenceOf, findMarkers, type Merge, mergeTrees, overlap } from "../../git/merge.ts";
+import {
+  type Difference,
+  differenceOf,
+  findMarkers,
+  hasMergeDrivers,
+  type Merge,
+  mergeTrees,
+  overlap,
+} from "../../git/merge.ts";
 import type { Change } from "../../git/objects.ts";
+import { positionOf } from "../../git/position.ts";
 import type { Repo } from "../../git/repo.ts";
+import { unmergedPaths } from "../removal/proof.ts";
+import { listGitPaths } from "../rewrite/path-lists.ts";
 import { type Survey, surveyAround } from "../rewrite/staging.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { type Incoming, laidOn, type Trees } from "./incoming.ts";
+import { applyWithoutBase, type Incoming } from "./incoming.ts";
+import { presenceOf, type Trees } from "./presence.ts";
+import { type Standing, standingOf } from "./standing.ts";
 
 export type Plan = {
   snapshot: Snapshot;
+  standing: Standing;
+  /** From the ancestor of the merge to the result. */
   trees: Trees;
-  /** What the result changes. */
+  /** What differs between those. */
   theirs: Difference;
   /** Unset where no path changed on both sides. */
   merge: Merge | undefined;
@@ -26,15 +43,18 @@ export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Pr
   const known = incoming.difference;
   const planned = await surveyAround(repo, known?.files ?? [], async () => {
     const snapshot = await scan();
-    const { trees, misfits } = incoming.trees
+    const { trees: fresh, misfits } = incoming.trees
       ? { trees: incoming.trees, misfits: [] }
-      : await laidOn(repo, incoming, snapshot.tree);
-    const theirs = known ?? (await differenceOf(repo, trees.from, trees.to));
-    const ours = await differenceOf(repo, trees.from, snapshot.tree);
-    const sides = { base: trees.from, ours: snapshot.tree, theirs: trees.to };
-    const merge = overlap(ours, theirs) ? await mergeTrees(repo, sides) : undefined;
+      : await applyWithoutBase(repo, incoming, snapshot.tree);
+    const standing = await standingOf(repo, incoming, fresh.from, snapshot);
+    const { from, onto } = standing;
+    const trees = { from, to: fresh.to };
+    const theirs = known && from === fresh.from ? known : await differenceOf(repo, from, trees.to);
+    const needsMerge =
+      onto !== snapshot.tree || (theirs.files.length > 0 && overlap(await differenceOf(repo, from, onto), theirs));
+    const merge = needsMerge ? await mergeTrees(repo, { base: from, ours: onto, theirs: trees.to }) : undefined;
     const changes = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
-    return { snapshot, trees, theirs, merge, changes, misfits };
+    return { snapshot, standing, trees, theirs, merge, changes, misfits };
   });
   const { merge, surveyed, misfits } = planned;
   if (misfits.length > 0) surveyed.obstacles.set("base-gone", misfits);
@@ -44,7 +64,35 @@ export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Pr
   return { ...planned, conflicts: [...unmerged, ...[...surveyed.obstacles.values()].flat()] };
 }
 
-/** The files in which the result still holds conflict markers from a refresh. */
-export function markersLeft(repo: Repo, { record }: Incoming, { from, to }: Trees): Promise<GitPath[]> {
-  return findMarkers(repo, from, to, record.markerLabels);
+/** The paths in which a merge driver left out some of the result's change without a conflict. */
+export async function droppedByDrivers(repo: Repo, { merge, trees }: Plan): Promise<GitPath[]> {
+  if (!merge || !hasMergeDrivers(repo)) return [];
+  const plain = await mergeTrees(repo, merge.sides, { drivers: false });
+  const decided = new Set((await diffTrees(repo, plain.tree, merge.tree)).map(({ path }) => path));
+  const { gone, edited } = await presenceOf(repo, trees, merge.tree);
+  return [...gone.union(edited).intersection(decided)];
+}
+
+/** Why this plan must not be carried out, whether or not it merges. With `here`, the user accepts where they stand. */
+export async function findBarrier(
+  repo: Repo,
+  { result, record }: Incoming,
+  { snapshot, trees, changes, conflicts }: Plan,
+  { here = false } = {},
+): Promise<Barrier | undefined> {
+  if (result.unsettled) return result.unsettled;
+  if (changes.length + conflicts.length === 0) return undefined;
+  const unmerged = unmergedPaths(snapshot.reading.memory);
+  if (unmerged.length > 0) return { kind: "unmerged-paths", paths: listGitPaths(unmerged) };
+  const markers = await findMarkers(repo, trees.from, trees.to, record.markerLabels);
+  if (markers.length > 0) return { kind: "markers-left", paths: listGitPaths(markers) };
+  if (here) return undefined;
+
+  const [then, now] = [result.position, await positionOf(repo)];
+  const places = { began: { branch: then?.branch, head: then?.head }, now: { branch: now.branch, head: now.head } };
+  const started = now.operations.find(({ startedAt }) => !then?.operations.some((old) => old.startedAt === startedAt));
+  if (started) return { kind: "checkout-operation", operation: started.operation, ...places };
+  const sameBranch = now.branch !== undefined && now.branch === then?.branch;
+  if (!then?.head || sameBranch || (await isAncestor(repo, then.head, now.head))) return undefined;
+  return { kind: "other-branch", ...places };
 }

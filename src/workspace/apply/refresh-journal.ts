@@ -11,8 +11,9 @@ import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder, unlessGone, writeWhole } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
 import { reached } from "../../system/steps.ts";
+import { REFRESH_ENTRY } from "../own-work.ts";
 import { baseRef, type Place, refreshingFolder } from "../places.ts";
-import { copiesBefore, flushOriginals, reverse, type Trace } from "../rewrite/reversal.ts";
+import { copiesBefore, flushCopies, reverse, type Trace } from "../rewrite/reversal.ts";
 import { type Attached, attach } from "../worktree/registration.ts";
 import { isId, isTrace } from "./apply-record.ts";
 
@@ -29,7 +30,7 @@ const indexOf = ({ worktree }: Attached): string => join(worktree.gitDir, "index
 export async function writeJournal(place: Place, attached: Attached, trace: Trace): Promise<void> {
   await makePrivateFolder(refreshingFolder(place));
   await unlessGone(cp(indexOf(attached), indexCopy(place), SAME_TIMES));
-  await flushOriginals(trace, refreshingFolder(place));
+  await flushCopies(trace, refreshingFolder(place));
   await writeWhole(journalPath(place), JSON.stringify({ version: VERSION, oldBase: attached.record.base, ...trace }));
   reached("refresh:begun");
 }
@@ -37,7 +38,7 @@ export async function writeJournal(place: Place, attached: Attached, trace: Trac
 /** The last steps of a refresh, which can be repeated. */
 export async function finishRefresh(place: Place, { checkout, worktree }: Attached, base: CommitId): Promise<void> {
   await (await openStore(checkout)).createRef(baseRef(place), base, { replace: true });
-  await runGit(worktree, ["update-ref", "--no-deref", "-m", "pi-crews: refresh", "HEAD", base]);
+  await runGit(worktree, ["update-ref", "--no-deref", "-m", REFRESH_ENTRY, "HEAD", base]);
   reached("refresh:moved");
   await dropJournal(place);
 }

@@ -1,29 +1,36 @@
 // Gives a worker a new base, the checkout as it is now, and merges its work in. Conflicts end up in the worktree only.
 import type { Refreshed } from "../../contract/applying.ts";
+import { CrewError } from "../../contract/errors.ts";
 import { diffTrees } from "../../git/diff.ts";
 import { type GitPath, nulTerminated } from "../../git/git-path.ts";
-import { type Merge, mergeTrees, type Sides } from "../../git/merge.ts";
+import { hasMergeDrivers, type Merge, mergeTrees } from "../../git/merge.ts";
 import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
+import { operationsUnderWay } from "../../git/operations.ts";
 import { PathReader } from "../../git/path-list.ts";
-import { resolveNames } from "../../git/refs.ts";
+import { positionOf } from "../../git/position.ts";
 import type { Repo } from "../../git/repo.ts";
 import { runGit } from "../../git/run.ts";
-import type { Effort } from "../../system/effort.ts";
+import { allEnded, type Effort } from "../../system/effort.ts";
 import { reached } from "../../system/steps.ts";
 import { asWorkspaceError } from "../failure.ts";
-import { type Place, refreshingFolder } from "../places.ts";
+import { ownWork } from "../own-work.ts";
+import { absorbedPatchPath, type Place, refreshingFolder } from "../places.ts";
 import { unmergedPaths } from "../removal/proof.ts";
+import { savePatch } from "../result-files.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
 import { makeMove, planMove } from "../rewrite/worktree-move.ts";
 import { stagedChanges } from "../scan/indexed.ts";
-import { takeSnapshot } from "../snapshot.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { type Attached, attach } from "../worktree/registration.ts";
 import type { WorktreeReading } from "../worktree/worktree-reading.ts";
 import { updateRecord } from "../worktree-record.ts";
-import { appliedOn, readApplyRecord, writeApplyRecord } from "./apply-record.ts";
+import { readApplyRecord, requireWhole, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
-import { requireWhole, standingOf } from "./last-apply.ts";
+import { momentOf } from "./history.ts";
+import { type Incoming, readIncoming } from "./incoming.ts";
+import type { Trees } from "./presence.ts";
 import { finishRefresh, recoverRefresh, writeJournal } from "./refresh-journal.ts";
+import { snapshotFor, standingOf } from "./standing.ts";
 
 export async function refreshWorktree(place: Place, effort: Effort = {}): Promise<Refreshed> {
   try {
@@ -39,35 +46,50 @@ export async function refreshWorktree(place: Place, effort: Effort = {}): Promis
 
 async function refresh(place: Place, attached: Attached, effort: Effort): Promise<Refreshed> {
   const { checkout, worktree, record } = attached;
-  const recorded = await readApplyRecord(place);
-  requireWhole(recorded, place.name);
-  const { takenBack, without } = await standingOf(checkout, place, recorded, record.base);
-  const applies = without ?? recorded;
-  if (without) await writeApplyRecord(place, without);
-  const snapshot = await takeSnapshot(checkout, effort);
-  // What was applied is the checkout's now, so the user's later edits to it are no conflict.
-  const applied = appliedOn(applies, record.base);
-  const starts = [...(applied ? [applied.tree] : []), record.base].map((id) => `${id}^{tree}`);
-  const base = (await resolveNames(checkout, starts)).find(Boolean) as TreeId;
+  const [operation] = await operationsUnderWay(worktree);
+  if (operation) {
+    const message = `Nothing was written: a git ${operation} is under way in the worktree of ${place.name}. Send the child a message without refresh, to finish or abort it. Then refresh.`;
+    throw new CrewError({ code: "WORKSPACE_DIRTY", reason: "worktree-operation", message });
+  }
+  const applies = await readApplyRecord(place);
+  requireWhole(applies, place.name);
+  const [snapshot, position] = await allEnded([
+    snapshotFor(checkout, { place, record: applies }, effort),
+    positionOf(checkout),
+  ]);
 
   const move = await planMove(
     attached,
     async (now, found) => {
       await refuseStagedWork(attached, found);
+      const { tree: work, leftBase } = await ownWork(attached, now);
+      const asResult = { run: 0, commit: record.base, base: record.base, tree: work, position: record.position };
+      const incoming = await readIncoming(checkout, place, asResult);
+      const fresh = incoming.trees as Trees;
+      // What is applied is the checkout's now, so the user's later edits to it are no conflict.
+      const { from, onto, rejected } = await standingOf(checkout, incoming, fresh.from, snapshot);
       // The worker's side comes first: git keeps that one where it cannot merge, and no other copy of it may exist.
-      const merge = await mergeTrees(checkout, { base, ours: now, theirs: snapshot.tree });
-      const oneSided = await decidedByOrder(checkout, merge, { base, ours: snapshot.tree, theirs: now });
-      return { ...merge, conflicted: [...merge.conflicted, ...oneSided] };
+      const merge = await mergeTrees(checkout, { base: from, ours: work, theirs: onto });
+      const offBase = leftBase?.conflicts ?? [];
+      return {
+        tree: merge.tree,
+        conflicted: [...merge.conflicted, ...offBase, ...(await decidedByOrder(checkout, merge))],
+        marked: [...merge.marked, ...offBase],
+        labels: [...Object.values(merge.labels), ...(leftBase?.labels ?? [])],
+        rejected,
+        withoutChild: await withoutChild(checkout, incoming, snapshot),
+      };
     },
     effort,
   );
   effort.signal?.throwIfAborted();
-  if (move.conflicted.length > 0) {
-    await writeApplyRecord(place, {
-      ...applies,
-      markerLabels: [...applies.markerLabels, ...Object.values(move.labels)],
-    });
+  const absorbed = applies.absorbed.filter(({ base }) => base !== snapshot.commit);
+  if (move.withoutChild !== snapshot.tree) {
+    await savePatch(checkout, absorbedPatchPath(place, snapshot.commit), move.withoutChild, snapshot.tree);
+    absorbed.push({ base: snapshot.commit, from: move.withoutChild, moment: await momentOf(checkout) });
   }
+  const markerLabels = [...applies.markerLabels, ...(move.conflicted.length > 0 ? move.labels : [])];
+  await writeApplyRecord(place, { ...applies, absorbed, markerLabels });
   await makeMove(attached, move, refreshingFolder(place), (trace) => writeJournal(place, attached, trace));
   reached("refresh:merged");
 
@@ -82,24 +104,35 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
     added.filter((path) => indexed.find(path) >= 0),
   );
   reached("refresh:indexed");
-  await updateRecord(place, { base: snapshot.commit });
+  await updateRecord(place, { base: snapshot.commit, position, filledAt: Date.now() });
   reached("refresh:recorded");
   await finishRefresh(place, attached, snapshot.commit);
   return {
     baseCommit: snapshot.commit,
-    takenBack: listGitPaths(without ? [] : takenBack),
+    rejected: listGitPaths([...move.rejected]),
     conflicts: listGitPaths(move.conflicted),
     unmarked: listGitPaths(move.conflicted.filter((path) => !move.marked.includes(path))),
   };
 }
 
 /**
+ * The checkout without those of the child's changes that it holds, however they came there. They become part of the new
+ * base, and a later apply must still be able to tell if they have gone.
+ */
+async function withoutChild(checkout: Repo, incoming: Incoming, snapshot: Snapshot): Promise<TreeId> {
+  const fresh = incoming.trees as Trees;
+  const applied = [...incoming.applied, fresh];
+  return (await standingOf(checkout, { ...incoming, applied }, fresh.to, snapshot, { keepsRejected: false })).without();
+}
+
+/**
  * A merge driver such as "ours" keeps the first side without a conflict. Here that is the worker's, so the next apply
  * would take the user's edit away unless the worker is told to look.
  */
-async function decidedByOrder(checkout: Repo, merge: Merge, swapped: Sides): Promise<GitPath[]> {
-  if (!checkout.config.keys().some((key) => /^merge\..+\.driver$/.test(key))) return [];
-  const other = await mergeTrees(checkout, swapped);
+async function decidedByOrder(checkout: Repo, merge: Merge): Promise<GitPath[]> {
+  if (!hasMergeDrivers(checkout)) return [];
+  const { base, ours, theirs } = merge.sides;
+  const other = await mergeTrees(checkout, { base, ours: theirs, theirs: ours });
   const conflicted = new Set([...merge.conflicted, ...other.conflicted]);
   return (await diffTrees(checkout, merge.tree, other.tree)).flatMap(({ path }) => (conflicted.has(path) ? [] : path));
 }

@@ -1,16 +1,16 @@
 // Takes a child's last apply back out of the checkout. It needs neither the worktree nor any git object.
 import { rm } from "node:fs/promises";
 import type { Undone } from "../../contract/applying.ts";
-import { openRepo } from "../../git/repo.ts";
+import { openRepo, type Repo } from "../../git/repo.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { appliedFolder, type Place, patchPath } from "../places.ts";
 import { listGitPaths } from "../rewrite/path-lists.ts";
-import { copiesBefore, reverse } from "../rewrite/reversal.ts";
+import { copiesBefore, type Reversed, reverse } from "../rewrite/reversal.ts";
 import { readRecord } from "../worktree-record.ts";
-import { type Application, readApplyRecord, writeApplyRecord } from "./apply-record.ts";
+import { type ApplyRecord, readApplyRecord, requireSameCheckout, writeApplyRecord } from "./apply-record.ts";
 import { withCheckoutLock } from "./checkout-lock.ts";
+import { historySince } from "./history.ts";
 import { putUpSign, takeDownSign } from "./interrupted.ts";
-import { requireSameCheckout } from "./last-apply.ts";
 
 export async function undoApply(place: Place): Promise<Undone> {
   const repo = await openRepo(place.checkout);
@@ -22,16 +22,24 @@ export async function undoApply(place: Place): Promise<Undone> {
     requireSameCheckout(repo, place, record);
 
     const copies = appliedFolder(place, record.applications.length);
-    const save = (applications: Application[]) => writeApplyRecord(place, { ...record, applications });
-    const { conflicts, restored, keptEdits } = await reverse(repo.top, last, copies, async () => {
+    let refusal: Undone | undefined;
+    const reversed = await reverse(repo.top, last, copies, async (planned) => {
+      refusal = await whyNot(repo, place, record, planned);
+      if (refusal) return false;
       await putUpSign(place);
-      await save([...earlier, { ...last, whole: false }]);
+      await writeApplyRecord(place, { ...record, applications: [...earlier, { ...last, whole: false }] });
+      return true;
     }).catch((cause) => {
       throw asWorkspaceError(cause, "The undo is not finished");
     });
-    if (conflicts.length > 0)
-      return { state: "conflict", conflicts: listGitPaths(conflicts), copies: copiesBefore(copies) };
-    await save(earlier).catch((cause) => {
+    const { conflicts, restored, keptEdits } = reversed;
+    if (conflicts.length > 0) {
+      const conflict = { state: "conflict", conflicts: listGitPaths(conflicts), copies: copiesBefore(copies) } as const;
+      return (await whyNot(repo, place, record, reversed)) ?? conflict;
+    }
+    if (refusal) return refusal;
+    const undos = [...record.undos, { atMs: Date.now(), paths: last.files.map(({ path }) => path) }];
+    await writeApplyRecord(place, { ...record, applications: earlier, undos }).catch((cause) => {
       throw asWorkspaceError(cause, "The files are restored, but the undo is not on record");
     });
     await takeDownSign(place);
@@ -43,7 +51,31 @@ export async function undoApply(place: Place): Promise<Undone> {
       restored: listGitPaths(restored),
       keptEdits: listGitPaths(keptEdits),
       earlierRun: earlier.at(-1)?.run,
-      onlyIn: base === last.base ? undefined : patchPath(place, last.run),
+      onlyIn:
+        base === last.base || record.absorbed.some((absorbed) => absorbed.base === base)
+          ? undefined
+          : patchPath(place, last.run),
     };
   });
+}
+
+/** Why the last apply cannot be taken back now, apart from edits that overlap it. */
+async function whyNot(repo: Repo, place: Place, record: ApplyRecord, planned: Reversed): Promise<Undone | undefined> {
+  const { applications } = record;
+  const { run, whole, files, moment } = applications[applications.length - 1];
+  // Half an apply is expected to be missing in part.
+  const absent = new Set([...(whole ? planned.missing : []), ...planned.conflicts]);
+  if (absent.size === 0) return undefined;
+  const { applies, stashed, switched } = await historySince(repo, place, moment);
+  const inTheWay = applies.filter(({ paths }) => paths.some((path) => absent.has(path)));
+  const missing = { state: "missing", run, paths: listGitPaths([...absent]), branch: moment?.branch } as const;
+  if (whole && switched) return { ...missing, why: "switch" };
+  if (whole && !stashed.isDisjointFrom(absent)) return { ...missing, why: "stash" };
+  if (inTheWay.length > 0) {
+    const by = new Map(inTheWay.map(({ place: { folder, sessionId, name } }) => [folder, { sessionId, name }]));
+    const paths = inTheWay.flatMap(({ paths }) => paths.filter((path) => absent.has(path)));
+    return { state: "blocked", by: [...by.values()], paths: listGitPaths(paths) };
+  }
+  if (!whole || planned.missing.length < files.length) return undefined;
+  return { ...missing, why: "unknown", earlierRun: applications.at(-2)?.run };
 }

@@ -10,7 +10,7 @@ export async function workState(place: Place): Promise<WorkState | undefined> {
   if (!result) return undefined;
   // A damaged record must not fail a capture. Apply and undo report it.
   const applied = await readApplyRecord(place).then(
-    (record) => appliedOn(record, result.base),
+    (record) => appliedOn(record, result.base).at(-1),
     () => undefined,
   );
   if (applied) return applied.whole && applied.tree === result.tree ? "applied" : "unapplied";

@@ -11,6 +11,7 @@ import { flaggedRows, INTENT_TO_ADD, SKIP_WORKTREE, submoduleRows, UNMERGED } fr
 import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import { type Change, type CommitId, sameEntry } from "../../git/objects.ts";
+import { operationsUnderWay, readSpecialHeads } from "../../git/operations.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { type Reflog, readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
@@ -41,25 +42,6 @@ export type Proof = {
 };
 
 type History = { reflog: Reflog; heads: Map<string, string> };
-
-type Operation = Extract<KeepReason, { kind: "operation-under-way" }>["operation"];
-
-/** With reftable these are not files, so git is asked for them. */
-const SPECIAL_HEADS: Record<string, Operation | undefined> = {
-  // After the reflog expired, this can be the last name of a commit.
-  ORIG_HEAD: undefined,
-  MERGE_HEAD: "merge",
-  MERGE_AUTOSTASH: "merge",
-  CHERRY_PICK_HEAD: "cherry-pick",
-  REVERT_HEAD: "revert",
-};
-const OPERATION_FILES: Record<string, Operation> = {
-  "rebase-merge": "rebase",
-  "rebase-apply/rebasing": "rebase",
-  "rebase-apply/applying": "am",
-  sequencer: "cherry-pick",
-  BISECT_START: "bisect",
-};
 
 export async function prove(subject: Subject, effort: Effort & { write?: boolean }): Promise<Proof> {
   const { worktree, ownRefs } = subject;
@@ -124,7 +106,9 @@ async function inNoResult(
 ): Promise<Set<Change>> {
   const unsaved = new Set(changes);
   const saved = new Set(
-    results.toReversed().flatMap(({ commit, head, base }) => [commit, ...(head ? [head] : []), base]),
+    results
+      .toReversed()
+      .flatMap(({ commit, filesCommit, head, base }) => [commit, filesCommit ?? [], head ?? [], base].flat()),
   );
   for (const commit of saved) {
     if (unsaved.size === 0) break;
@@ -168,14 +152,6 @@ function missingSubmodules({ memory: { table }, tracked }: Reading): GitPath[] {
   return submoduleRows(table)
     .filter((row) => !(table.flags[row] & SKIP_WORKTREE) && seenMode(tracked, row) === 0)
     .map((row) => paths.at(row));
-}
-
-async function readSpecialHeads({ gitDir }: Repo): Promise<Map<string, string>> {
-  const names = Object.keys(SPECIAL_HEADS).filter(
-    (name) => exists(join(gitDir, name)) || exists(join(gitDir, "reftable")),
-  );
-  const ids = await resolveNames({ top: gitDir, gitDir }, names);
-  return new Map(ids.flatMap((id, n) => (id ? [[names[n], id]] : [])));
 }
 
 async function readHistory(worktree: Repo): Promise<History> {
@@ -227,10 +203,7 @@ async function checkHistory({
     reasons.push({ kind: "unsaved-commits", commits: commits.slice(0, LIMITS.listedPaths), omitted });
   }
 
-  const underWay = new Set([
-    ...[...heads.keys()].map((name) => SPECIAL_HEADS[name]),
-    ...Object.entries(OPERATION_FILES).map(([file, operation]) => (exists(join(gitDir, file)) ? operation : undefined)),
-  ]);
-  for (const operation of underWay) if (operation) reasons.push({ kind: "operation-under-way", operation });
+  for (const operation of await operationsUnderWay(worktree, heads))
+    reasons.push({ kind: "operation-under-way", operation });
   return { reasons, strays, history };
 }

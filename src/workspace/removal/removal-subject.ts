@@ -92,7 +92,6 @@ export async function findRemains(place: Place): Promise<Remains> {
     throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-worktree", message });
   }
   const record = stored ?? {
-    version: 1,
     state: "ready",
     checkout: checkout.top,
     subfolder: "",

@@ -65,10 +65,10 @@ export async function rewriteResultFiles(
   origin: CommitId | undefined,
   result: Held,
 ): Promise<void> {
-  const { run, base, commit, head } = result;
+  const { run, base, commit, head, filesCommit } = result;
   await savePatch(repo, patchPath(place, run), base, commit);
-  if (head && (await listCommits(repo, [head], [base])).length > 0)
-    await saveBundle(repo, bundlePath(place, run), origin, head);
+  if (filesCommit || (head && (await listCommits(repo, [head], [base])).length > 0))
+    await saveBundle(repo, bundlePath(place, run), origin, head ?? base, filesCommit);
 }
 
 export function flushResultFiles(place: Place, results: Held[]): Promise<void> {

@@ -1,7 +1,7 @@
 // Takes a rewrite back. It works from raw copies of the files before and after, since objects are neither byte-exact
 // nor safe from `git gc`, and it needs no record of how far the rewrite came.
 import { mkdirSync } from "node:fs";
-import { copyFile, writeFile } from "node:fs/promises";
+import { copyFile, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { CrewError } from "../../contract/errors.ts";
 import { type GitPath, onDisk, parentOf, toText } from "../../git/git-path.ts";
@@ -35,13 +35,12 @@ export async function traceOf(top: string, plan: Rewrite, copies: string): Promi
 
 const FLUSHED_AT_ONCE = 64;
 
-/** After this, a power cut cannot take both a file and its copy. */
-export async function flushOriginals({ files }: Trace, copies: string): Promise<void> {
-  const originals = files
-    .map(({ path }) => onDisk(copiesBefore(copies), path))
+/** After this, a power cut cannot take both a file and its copy, or leave a copy short. */
+export async function flushCopies({ files }: Trace, copies: string): Promise<void> {
+  const all = [copiesBefore(copies), copiesAfter(copies)]
+    .flatMap((root) => files.map(({ path }) => onDisk(root, path)))
     .filter((copy) => isFile(statOf(copy).mode));
-  for (let at = 0; at < originals.length; at += FLUSHED_AT_ONCE)
-    await flushToDisk(originals.slice(at, at + FLUSHED_AT_ONCE));
+  for (let at = 0; at < all.length; at += FLUSHED_AT_ONCE) await flushToDisk(all.slice(at, at + FLUSHED_AT_ONCE));
 }
 
 type Versions = { path: GitPath; seen: FileStat; now: Version; before: Version; after: Version };
@@ -52,7 +51,7 @@ async function versionsOf(top: string, files: TracedFile[], copies: string): Pro
     const file = onDisk(root, path);
     const stat = statOf(file);
     if (isFileOrLink(stat.mode) && stat.size === size) return { file, stat };
-    const message = `Nothing was written: the copy of ${toText(path)} in ${root} is missing or damaged. Put it back, or take the change back with git apply --reverse on the patch.`;
+    const message = `Nothing was written: the copy of ${toText(path)} in ${root} is missing or damaged. Put it back, or apply again so that the checkout has the whole result, and take that back with git apply --reverse on the patch.`;
     throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "copy-damaged", message });
   };
   const onDiskNow = await lookAtAll(
@@ -71,20 +70,15 @@ async function versionsOf(top: string, files: TracedFile[], copies: string): Pro
   });
 }
 
-/** `edited` are no longer as the rewrite left them. `takenBack`, among those, are as they were before it. */
-export type Drift = { edited: GitPath[]; takenBack: GitPath[] };
-
-export async function driftSince(top: string, trace: Trace, copies: string): Promise<Drift> {
-  const drift: Drift = { edited: [], takenBack: [] };
-  for (const { path, now, before, after } of await versionsOf(top, trace.files, copies)) {
-    const isAs = async (then: Version) => now?.stat.mode === then?.stat.mode && (await sameContent(now, then));
-    if (await isAs(after)) continue;
-    drift.edited.push(path);
-    if (await isAs(before)) drift.takenBack.push(path);
-  }
-  return drift;
+/** Whether every copy is there in its recorded size. A power cut can leave one short. */
+export function copiesAreWhole(top: string, trace: Trace, copies: string): Promise<boolean> {
+  return versionsOf(top, trace.files, copies).then(
+    () => true,
+    (error) => (error instanceof CrewError ? false : Promise.reject(error)),
+  );
 }
 
+/** Without an `edit`, the file holds nothing of the rewrite. */
 type Step = { edit?: Edit; keepsEdit: boolean } | "conflict";
 
 /** Content and permissions are taken back apart, and each only where it is still what the rewrite made it. */
@@ -104,18 +98,20 @@ async function stepBack({ path, seen, now, before, after }: Versions, merged: st
     return mergeFiles(folder, { base: "after", ours: "now", theirs: "before" });
   });
   if (!content) return "conflict";
+  if (content.equals(await readFile(now.file)) && mode === permissionsOf(seen.mode)) return { keepsEdit: true };
   await writeFile(merged, content);
   return { edit: { path, seen, source: merged, mode }, keepsEdit: true };
 }
 
-type Reversed = { conflicts: GitPath[]; restored: GitPath[]; keptEdits: GitPath[] };
+/** `missing` are the files that hold nothing to take back. */
+export type Reversed = { conflicts: GitPath[]; missing: GitPath[]; restored: GitPath[]; keptEdits: GitPath[] };
 
-/** Writes nothing if there are conflicts. Otherwise `beforeWriting` runs first. */
+/** Writes nothing if there are conflicts, or if `confirm`, which is asked first, says no. */
 export function reverse(
   top: string,
   trace: Trace,
   copies: string,
-  beforeWriting?: () => Promise<void>,
+  confirm: (planned: Reversed) => Promise<boolean> = async () => true,
 ): Promise<Reversed> {
   return withScratch(async (scratch) => {
     await clearDrafts(
@@ -126,21 +122,23 @@ export function reverse(
     const edits: Edit[] = [];
     const conflicts: GitPath[] = [];
     const keptEdits: GitPath[] = [];
+    const missing: GitPath[] = [];
     for (const [index, version] of versions.entries()) {
       const step = await stepBack(version, join(scratch, String(index)));
       if (step === "conflict") conflicts.push(version.path);
       else if (step.edit) edits.push(step.edit);
+      else missing.push(version.path);
       if (step !== "conflict" && step.keepsEdit) keptEdits.push(version.path);
     }
     const arriving = edits.flatMap(({ path, seen, source }) => (source && !isFileOrLink(seen.mode) ? [path] : []));
     const leaving = new Set(edits.flatMap(({ path, source }) => (source ? [] : [path])));
     const room = await findRoom(top, arriving, leaving, new Map(edits.map(({ path, seen }) => [path, seen])));
     conflicts.push(...room.inTheWay);
-    if (conflicts.length > 0) return { conflicts, restored: [], keptEdits: [] };
+    const planned = { conflicts, missing, restored: edits.map(({ path }) => path), keptEdits };
+    if (conflicts.length > 0 || !(await confirm(planned))) return { ...planned, restored: [] };
 
-    await beforeWriting?.();
     await rewrite(top, { edits, oldFolders: [...trace.newFolders, ...room.displaced], newFolders: trace.oldFolders });
-    return { conflicts, restored: edits.map(({ path }) => path), keptEdits };
+    return planned;
   });
 }
 

@@ -30,7 +30,7 @@ export async function addressesInRefs(checkout: string): Promise<Set<string>> {
 }
 
 /** One git process, and one folder read for each session. Sorted by session id, and so by age. */
-export async function findOtherChildren(own: SessionPlace): Promise<Found[]> {
+export async function findChildren(own: SessionPlace): Promise<Found[]> {
   const project = projectOf(own);
   const [inRefs, here] = await Promise.all([addressesInRefs(own.checkout), foldersIn(project)]);
   const addresses = new Set(inRefs);
@@ -46,7 +46,7 @@ export async function findOtherChildren(own: SessionPlace): Promise<Found[]> {
   const found: Found[] = [];
   for (const address of [...addresses].sort()) {
     const [sessionId, name = ""] = address.split("/");
-    if (sessionId === own.sessionId || !NAME_PATTERN.test(name)) continue;
+    if (!NAME_PATTERN.test(name)) continue;
     let home = project;
     if (!here.includes(sessionId)) {
       // A Pi that started in another folder of this repository keeps its records, and its owner files, under that name.
@@ -56,6 +56,10 @@ export async function findOtherChildren(own: SessionPlace): Promise<Found[]> {
     found.push({ place: childPlace(sessionPlace(own.checkout, home, sessionId), name), hasRefs: inRefs.has(address) });
   }
   return found;
+}
+
+export async function findOtherChildren(own: SessionPlace): Promise<Found[]> {
+  return (await findChildren(own)).filter(({ place }) => place.sessionId !== own.sessionId);
 }
 
 /** The one child that `<session id or its beginning>/<name>` stands for. */

@@ -2,12 +2,14 @@ import { realpath, rm, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import { CrewError } from "../../contract/errors.ts";
 import type { CommitId } from "../../git/objects.ts";
+import { positionOf } from "../../git/position.ts";
 import { deleteRefs, listRefs } from "../../git/refs.ts";
 import { openRepo, type Repo } from "../../git/repo.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
+import { withCheckoutLock } from "../apply/checkout-lock.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "../places.ts";
 import { forgetScan, type Reading } from "../scan/scan.ts";
@@ -39,15 +41,18 @@ export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effo
   const repo = await openRepo(places[0].checkout);
   try {
     await hideRecordsFrom(repo, places[0]);
-    const snapshot = await takeSnapshot(repo, { ...effort, admit: (reading) => requireRoom(reading, places) });
+    const admit = (reading: Reading) => requireRoom(reading, places);
+    const [snapshot, position] = await withCheckoutLock(repo, places[0], effort.signal, () =>
+      allEnded([takeSnapshot(repo, { ...effort, admit }), positionOf(repo)]),
+    );
     const reserve = async (place: Place): Promise<void> => {
       await writeRecord(place, {
-        version: 1,
         state: "reserved",
         checkout: repo.top,
         subfolder: repo.subfolder,
         base: snapshot.commit,
         origin: repo.head,
+        position,
         included: NOTHING_INCLUDED,
         skippedEnvironments: [],
         missingDependencies: [],

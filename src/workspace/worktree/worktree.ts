@@ -77,6 +77,7 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
       secrets: secrets.map(toText),
       leftOut: leftOut.map(toText),
       state: "ready",
+      filledAt: Date.now(),
       registration: basename(gitDir),
     });
     reached("worktree:ready");

@@ -1,0 +1,26 @@
+import { join } from "node:path";
+import { exists } from "../system/file-stats.ts";
+import { diffTrees } from "./diff.ts";
+import type { GitPath } from "./git-path.ts";
+import { type CommitId, EMPTY_TREE } from "./objects.ts";
+import type { Repo } from "./repo.ts";
+import { gitLines } from "./run.ts";
+
+/** The parents are the `HEAD` that it was made on, its index and, if it took any, its untracked files. */
+type StashEntry = { id: CommitId; parents: CommitId[] };
+
+export async function listStash(repo: Repo): Promise<StashEntry[]> {
+  if (!["logs/refs/stash", "reftable"].some((name) => exists(join(repo.commonDir, name)))) return [];
+  const args = ["rev-list", "--walk-reflogs", "--no-commit-header", "--format=%H %P", "refs/stash", "--"];
+  // Git fails if there is no stash.
+  return (await gitLines(repo, args, { expectedExits: [0, 128] })).map((line) => {
+    const [id, ...parents] = line.split(" ") as CommitId[];
+    return { id, parents };
+  });
+}
+
+/** The paths that a stash entry took out of the working tree. */
+export async function stashedPaths(repo: Repo, { id, parents: [head, , untracked] }: StashEntry): Promise<GitPath[]> {
+  const added = untracked ? await diffTrees(repo, EMPTY_TREE[repo.format], untracked) : [];
+  return [...(await diffTrees(repo, head, id)), ...added].map(({ path }) => path);
+}
