@@ -24,7 +24,7 @@ export async function refreshChild(child: Child, roster: Roster, effort: Effort)
   const unmarked = union(earlier?.unmarked, refreshed.unmarked);
   roster.change(child, {
     refreshingFrom: followsInterrupted ? refreshingFrom : null,
-    unreadRefresh: { ...refreshed, unmarked, takenBack: union(earlier?.takenBack, refreshed.takenBack) },
+    unreadRefresh: { ...refreshed, unmarked, rejected: union(earlier?.rejected, refreshed.rejected) },
   });
 }
 

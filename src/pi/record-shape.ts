@@ -89,7 +89,7 @@ const facts = some({
   checkedCommit: objectId,
   treeBeforeReview: orNull(objectId),
   refreshingFrom: orNull(objectId),
-  unreadRefresh: orNull(Type.Object({ unmarked: paths, takenBack: paths })),
+  unreadRefresh: orNull(Type.Object({ unmarked: paths, rejected: paths })),
 });
 
 const record = Compile(

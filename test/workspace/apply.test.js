@@ -49,14 +49,14 @@ test.serial("a second result brings only what is new, even where the user took t
   const worker = await aResult(t, repo, { "a.txt": numbered({ 2: "first" }), draft: "x", unwanted: "x" });
   t.like(await apply(worker), { state: "applied", merged: false });
   repo.write({ "a.txt": numbered({ 2: "user" }), unwanted: null });
-  t.like(await apply(worker), { state: "already_applied", editedSince: listed("a.txt", "unwanted") });
+  t.like(await apply(worker), { state: "already_applied", editedSince: listed("a.txt"), rejected: listed("unwanted") });
 
   await worker.write({ "a.txt": numbered({ 2: "first", 15: "second" }), draft: null }).capture(2);
   t.like(await apply(worker), {
     state: "applied",
     run: 2,
     changed: listed("a.txt", "draft"),
-    takenBack: listed("unwanted"),
+    rejected: listed("unwanted"),
   });
   t.is(repo.read("a.txt"), numbered({ 2: "user", 15: "second" }));
   t.deepEqual(Object.keys(repo.files()), ["a.txt"]);
@@ -136,7 +136,10 @@ test.serial("apply is refused while the checkout has unmerged paths", async (t) 
   repo.write({ a: "stashed\n" }).git("stash");
   repo.commit({ a: "committed\n" });
   repo.tryGit("stash", "pop");
-  await t.throwsAsync(apply(worker), { code: "WORKSPACE_DIRTY", message: /unmerged paths \("a"\)/ });
+  t.like(await t.throwsAsync(apply(worker)), {
+    code: "WORKSPACE_DIRTY",
+    barrier: { kind: "unmerged-paths", paths: listed("a") },
+  });
   t.false(repo.has("b"));
 });
 
@@ -326,7 +329,7 @@ for (const [where, second] of Object.entries({ "the same file": { a: "3\n" }, "a
     await worker.write(second).capture(2);
     await apply(worker);
     repo.git("stash");
-    t.like(await apply(worker), { state: "applied", takenBack: listed() });
+    t.like(await apply(worker), { state: "applied", rejected: listed() });
     t.deepEqual(repo.files(), worker.files());
   });
 }

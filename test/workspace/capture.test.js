@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync, truncateSync } from "node:fs";
+import { readFileSync, rmSync, truncateSync } from "node:fs";
 import test from "ava";
 import { addSubmodule } from "../../native-checks/support/kinds.js";
 import { worktreeChanges } from "../../src/workspace/capture.ts";
@@ -229,14 +229,14 @@ for (const [name, files] of Object.entries({ "a dirty checkout": PROJECT, "a rep
   });
 }
 
-test("a child that only moves HEAD back has no commits and no bundle", async (t) => {
+test("a child that only moves HEAD back changes nothing, and its files stay reachable", async (t) => {
   const repo = aRepo(t, PROJECT);
   repo.commit({ "a.txt": "newer\n" });
   const worker = await aWorker(t, repo);
   worker.git("checkout", "--quiet", "HEAD~1");
   const result = await worker.capture();
-  t.like(result, { commits: [], tree: treeOf(repo, "HEAD~1") });
-  t.false(existsSync(bundlePath(worker.place, 1)));
+  t.like(result, { commits: [], tree: treeOf(repo, "HEAD"), leftBase: { differing: listed("a.txt") } });
+  t.is(treeOf(repo, `${result.ref}^3`), treeOf(repo, "HEAD~1"));
   t.like(await worker.remove(), { outcome: "removed" });
 });
 

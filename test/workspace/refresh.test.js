@@ -4,7 +4,7 @@ import test from "ava";
 import { forecast } from "../../src/workspace/apply/forecast.ts";
 import { refreshWorktree } from "../../src/workspace/apply/refresh.ts";
 import { undoApply } from "../../src/workspace/apply/undo.ts";
-import { patchPath, refreshingFolder, worktreeRecordPath } from "../../src/workspace/places.ts";
+import { refreshingFolder, worktreeRecordPath } from "../../src/workspace/places.ts";
 import { recoverWorktree } from "../../src/workspace/removal/recovery.ts";
 import { restoreWorktree } from "../../src/workspace/rewrite/restore.ts";
 import { apply, aResult, killedAt, numbered, prune } from "../support/applying.js";
@@ -54,9 +54,9 @@ test.serial("conflicts are marked in the worktree, and apply refuses until the m
   t.is(worker.read("b.bin"), "\0worker");
 
   await worker.write({ moved: worker.read("a").replace(/^<.*\n/, ""), a: null }).capture(2);
-  await t.throwsAsync(apply(worker), {
+  t.like(await t.throwsAsync(apply(worker)), {
     code: "WORKSPACE_DIRTY",
-    message: /conflict markers from a refresh \("moved"\)/,
+    barrier: { kind: "markers-left", paths: listed("moved") },
   });
   await worker.write({ moved: null, a: "both\n" }).capture(3);
   t.like(await apply(worker), { state: "applied", changed: listed("a", "b.bin", "manual") });
@@ -221,16 +221,22 @@ test.serial("half an apply is not refreshed onto", async (t) => {
   await t.throwsAsync(refreshWorktree(worker.place), { message: /interrupted. Run \/crew undo worker/ });
 });
 
-test.serial("undoing an apply from before a refresh names the one patch that still holds it", async (t) => {
-  const repo = aRepo(t, { a: "1\n" });
-  const worker = await aResult(t, repo, { a: "2\n" });
-  await apply(worker);
-  await refreshWorktree(worker.place);
-  await worker.write({ b: "new\n" }).capture(2);
-  await apply(worker);
-  t.like(await undoApply(worker.place), { run: 2, onlyIn: undefined });
-  t.like(await undoApply(worker.place), { run: 1, onlyIn: patchPath(worker.place, 1) });
-});
+test.serial(
+  "an apply from before a refresh that was undone comes again with the next, even after git gc",
+  async (t) => {
+    const repo = aRepo(t, { a: "1\n" });
+    const worker = await aResult(t, repo, { a: "2\n" });
+    await apply(worker);
+    await refreshWorktree(worker.place);
+    await worker.write({ b: "new\n" }).capture(2);
+    await apply(worker);
+    t.like(await undoApply(worker.place), { run: 2, onlyIn: undefined });
+    t.like(await undoApply(worker.place), { run: 1, onlyIn: undefined });
+    prune(repo);
+    t.like(await apply(worker), { changed: listed("a", "b"), again: listed("a") });
+    t.is(repo.read("a"), "2\n");
+  },
+);
 
 test.serial(
   "other results cost a forecast no git process until they change, and a damaged one is passed over",
