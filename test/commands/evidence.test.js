@@ -85,16 +85,23 @@ test("a review is quoted in every session, and a writer's report or a stopped ch
   await pi.call("spawn_agent", { tasks: [task("reviewer", "strict", "fix"), task("reviewer", "mute", "fix")] });
   await pi.call("spawn_agent", { tasks: [task("fixer", "fixer", "fix")] });
 
-  await startUntil(pi, task("worker", "slow"), [write("slow", "")]).then((step) => step.release());
-  await pi.event(({ entry }) => entry?.data?.name === "slow" && entry.data.facts?.checkedCommit);
+  const untilCheck = async (name) => {
+    (await startUntil(pi, task("worker", name), [write("slow", "")])).release();
+    await pi.event(({ entry }) => entry?.data?.name === name && entry.data.facts?.checkedCommit);
+  };
+  await untilCheck("slow");
   await pi.call("cancel_agent", { name: "slow" });
   const stopped = await dryRun(pi, "slow");
   t.is(stopped.details.checkPassed, null);
   t.notRegex(stopped.text, /FAILED/);
 
   const own = await dryRun(pi, "fix");
-  await pi.quit();
-  for (const { text, details } of [own, await dryRun(home.rpc(), `${sessionId}/fix`)]) {
+  await untilCheck("lost");
+  await pi.kill();
+  const other = home.rpc();
+  const lost = (await dryRun(other, `${sessionId}/lost`)).details;
+  t.deepEqual([lost.checkPassed, lost.unfinished], [null, [{ by: "lost", how: "unknown" }]]);
+  for (const { text, details } of [own, await dryRun(other, `${sessionId}/fix`)]) {
     t.deepEqual([details.reviewedBy, details.checkPassed, details.unfinished], [["strict"], true, []]);
     t.regex(text, /The report of strict begins: "Do not merge: it loses \\u001b data\."/);
   }

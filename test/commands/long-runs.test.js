@@ -2,6 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import { bash, call, held, startPi } from "../support/pi.js";
+import { aRepo } from "../support/repos.js";
 
 const FILES = {
   "crews.yml": "concurrency: 1",
@@ -72,4 +73,17 @@ test("a fork that waits in line starts from the conversation at its call, and no
   t.true(forked.includes("swordfish") && !forked.includes("has changed"));
   t.is(heard(await first.reached), "Go first");
   t.deepEqual(readdirSync(home.cwd), []);
+});
+
+test("a run that completes after it was told to wrap up says so, and so does the apply of its work", async (t) => {
+  const { pi, model } = await startPi(t, { cwd: aRepo(t).path, files: FILES });
+  const slow = held();
+  model.child("Build it", bash("touch half"), slow, "Half is done.");
+  await pi.call("spawn_agent", { tasks: [{ agent: "worker", task: "Build it" }], background: true });
+  await slow.reached;
+  await pi.command("/pass 25");
+  const { details, content } = await pi.nextNews();
+  t.like(details.results, [{ status: "completed", text: "Half is done.", wrappedUp: true }]);
+  t.regex(content, /told to wrap up, so the task may be unfinished/);
+  t.regex(await pi.command("/crew apply worker"), /^Applied.*unfinished: the run of worker .* told to wrap up/s);
 });
