@@ -36,6 +36,10 @@ export type Artifacts = Captured & {
   setupChanged?: Paths;
   /** Python environments that `worktreeIncludes` named and that were not copied. */
   skippedEnvironments?: string[];
+  /** The checkout's untracked files that were copied without being stored, since they are private or secret. */
+  secrets?: Paths;
+  /** Those that the worktree lacks, since they could not be read or kept changing. */
+  leftOut?: Paths;
 };
 
 export type Reviewed = {

@@ -1,6 +1,6 @@
 import { CrewError, messageOf } from "../contract/errors.ts";
-import type { Paths } from "../contract/paths.ts";
-import type { Check } from "../contract/results.ts";
+import { listPaths, type Paths } from "../contract/paths.ts";
+import type { Artifacts, Check } from "../contract/results.ts";
 import type { Captured } from "../contract/worktrees.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
 import { lastBytes } from "../text/cut.ts";
@@ -31,7 +31,8 @@ export class OwnWorktree implements Workplace {
   readonly #refresh: boolean;
   #base?: Base;
   #watching?: ReturnType<typeof watchCheckout>;
-  #skippedEnvironments?: string[];
+  /** What a new worktree has or lacks apart from its base. Only its first result says so. */
+  #start: Pick<Artifacts, "skippedEnvironments" | "secrets" | "leftOut"> = {};
   #setupChanged?: Paths;
   #checked?: { check: Check; tree: string; ran: boolean };
   /** Set when the worktree still holds what `check` changed, which must not become the result. */
@@ -69,7 +70,12 @@ export class OwnWorktree implements Workplace {
     this.#base = undefined;
     const worktree = await createWorktree(place, base, effort);
     this.#child.worktree = "ready";
-    if (worktree.skippedEnvironments.length > 0) this.#skippedEnvironments = worktree.skippedEnvironments;
+    const { skippedEnvironments, secrets, leftOut } = worktree;
+    this.#start = {
+      ...(skippedEnvironments.length > 0 && { skippedEnvironments }),
+      ...(secrets.length > 0 && { secrets: listPaths(secrets) }),
+      ...(leftOut.length > 0 && { leftOut: listPaths(leftOut) }),
+    };
     return worktree;
   }
 
@@ -129,7 +135,7 @@ export class OwnWorktree implements Workplace {
         sourceChanges: watched?.sourceChanges ?? NOT_WATCHED,
         check: checked?.check ?? (lostCheck && { ...lostCheck, commit: captured.commit }),
         setupChanged: this.#setupChanged,
-        skippedEnvironments: this.#skippedEnvironments,
+        ...this.#start,
       };
       return { artifacts, stash: watched?.stash, checkedTree: checked?.ran ? checked.tree : undefined };
     } catch (error) {

@@ -21,7 +21,7 @@ const NOTES_BYTES = 2 * 1024;
 
 const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
   "in-the-way": (paths) =>
-    `Files that git ignores or cannot track are in the way: ${paths}. Move them, then apply again.`,
+    `Files that are ignored, secret or unreadable are in the way: ${paths}. Move them, then apply again.`,
   submodule: (paths) =>
     `The result changes a submodule's commit, which only the index can hold: ${paths}. Use git apply --index on the patch.`,
   "outside-sparse-checkout": (paths) =>

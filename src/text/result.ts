@@ -57,6 +57,11 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
     ),
     ...(commits.length > 0 ? [`Its own commits: ${boundedList(subjects, SHORT_LIST_BYTES, ", ")}`] : []),
     ...listLine("Left in the worktree but NOT in the patch, so applying does not bring them", artifacts.notInPatch),
+    ...listLine(
+      "Private or secret, so copied into the worktree and kept out of git and every patch",
+      artifacts.secrets,
+    ),
+    ...listLine("Not in the worktree, since they could not be read or kept changing", artifacts.leftOut),
     ...listLine("Changed by the setup command, and part of the patch", artifacts.setupChanged),
     ...listLine(
       "Python environments not copied, since they would run the checkout's code (make one with the agent's setup field)",

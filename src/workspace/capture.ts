@@ -28,7 +28,7 @@ import { summarize } from "./summary.ts";
 import { describePaths, ignoredWork } from "./worktree/ignored.ts";
 import { type Attached, attach } from "./worktree/registration.ts";
 import { saveWorktree, type WorktreeReading } from "./worktree/worktree-reading.ts";
-import { readRecord, writeRecord } from "./worktree-record.ts";
+import { readRecord, usersHead, writeRecord } from "./worktree-record.ts";
 
 type RunFacts = { run: number; agent: string; task: string };
 
@@ -206,7 +206,7 @@ async function save(place: Place, work: Work, facts: RunFacts, again: boolean): 
 
 /** The paths in which the result undoes what the user had not committed, or deletes a file that held some of that. */
 async function takenBack({ attached: { worktree, record }, store, tree }: Work, changes: Change[]): Promise<GitPath[]> {
-  const head = record.position ? record.position.head : record.origin;
+  const head = usersHead(record);
   if (head === record.base || changes.length === 0) return [];
   const from = head ?? EMPTY_TREE[worktree.format];
   const uncommitted = new Set((await diffTrees(worktree, from, record.base)).map(({ path }) => path));

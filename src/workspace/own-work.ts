@@ -1,5 +1,6 @@
 // Tells a child's own work from what it merely checked out. The user's uncommitted work is a commit in the worktree, so
 // the files of a child that left that commit would seem to revert it.
+
 import { lstatSync } from "node:fs";
 import { CrewError } from "../contract/errors.ts";
 import { mergeBase } from "../git/commits.ts";
@@ -11,6 +12,7 @@ import { openStore } from "../git/open-store.ts";
 import { readHeadMoves, readHeadReflog } from "../git/reflog.ts";
 import { exists } from "../system/file-stats.ts";
 import type { Attached } from "./worktree/registration.ts";
+import { usersHead } from "./worktree-record.ts";
 
 /** The message of the reflog entry with which a worktree gets a new base. */
 export const REFRESH_ENTRY = "pi-crews: refresh";
@@ -39,7 +41,7 @@ export type OwnWork = {
 
 /** What the child made of its base, given the tree of the worktree's files. */
 export async function ownWork(attached: Attached, files: TreeId): Promise<OwnWork> {
-  const departure = await findDeparture(attached);
+  const departure = await findDeparture(attached, files);
   if (!departure) return { tree: files };
   const { worktree, record } = attached;
   const { commit, from, certain } = departure;
@@ -67,7 +69,7 @@ export async function ownWork(attached: Attached, files: TreeId): Promise<OwnWor
 }
 
 /** Replays the reflog. A checkout or a hard reset brings another commit's files, and any other move keeps the work. */
-async function findDeparture(attached: Attached): Promise<Departure | undefined> {
+async function findDeparture(attached: Attached, files: TreeId): Promise<Departure | undefined> {
   const { worktree, record } = attached;
   const { base } = record;
   if (!worktree.head) return { commit: undefined, from: base, certain: false };
@@ -82,13 +84,12 @@ async function findDeparture(attached: Attached): Promise<Departure | undefined>
   let from = base;
   for (const { commit, action, atMs } of moves) {
     const isReset = action.startsWith("reset:");
-    if (commit === from) {
-      // The reflog does not say whether a reset was hard, and a hard one completes an earlier soft one.
-      if (isReset && !own.has(commit)) departure ??= { commit, from, certain: false };
-    } else if (own.has(commit)) {
+    if (commit === from) continue;
+    if (own.has(commit)) {
       departure = own.get(commit) ?? (isReset ? departure && { ...departure, certain: false } : undefined);
     } else if (isReset || action.startsWith("checkout:")) {
       if (!isReset || !(await keptFiles(attached, from, commit, atMs))) departure = { commit, from, certain: true };
+      else if (await lostUsersEdit(attached, commit, files)) departure ??= { commit, from, certain: false };
     } else if (!/^[^:]*\(start\):/.test(action)) {
       if (action.startsWith("commit (initial)")) departure = { commit: undefined, from, certain: false };
       own.set(commit, departure);
@@ -113,4 +114,12 @@ async function keptFiles({ worktree, record }: Attached, from: Treeish, to: Tree
     before && !isSubmodule(before) ? [onDisk(worktree.top, path)] : [],
   );
   return changes.length === 0 || files.some((file) => exists(file) && !lstatSync(file).isDirectory() && isOlder(file));
+}
+
+/** Whether a file that the user had edited is as `commit` has it. A hard reset after a soft one leaves no other trace. */
+async function lostUsersEdit({ worktree, record }: Attached, commit: CommitId, files: TreeId): Promise<boolean> {
+  const head = usersHead(record);
+  const unlikeCommit = new Set((await diffTrees(worktree, commit, files)).map(({ path }) => path));
+  const uncommitted = head ? await diffTrees(worktree, head, record.base) : [];
+  return uncommitted.some(({ path, before, after }) => before && after && !unlikeCommit.has(path));
 }

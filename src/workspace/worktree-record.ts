@@ -115,3 +115,7 @@ export async function updateRecord(place: Place, change: Partial<WorktreeRecord>
   await writeRecord(place, record);
   return record;
 }
+
+/** The user's `HEAD` when the base was taken. What the base adds to it is their uncommitted work. */
+export const usersHead = ({ position, origin }: WorktreeRecord): CommitId | undefined =>
+  position ? position.head : origin;

@@ -191,13 +191,14 @@ test("what the user fixes in a finished worker's worktree is saved as its next r
   t.notRegex(await pi.command("/crew diff w"), /first saved/);
 
   w.tree.write({ c: "later\n" });
-  const address = `${(await pi.state()).sessionId}/w`;
+  const { sessionId, sessionFile } = await pi.state();
+  const address = `${sessionId}/w`;
   const other = home.rpc();
-  t.regex(await other.command(`/crew apply ${address}`), /^WORKSPACE_BUSY|first saved as result 4/);
+  t.regex(await other.command(`/crew apply ${address}`), /^WORKSPACE_BUSY: .* has changed since its last result/);
   await pi.quit();
-  await other.command(`/crew apply ${address}`);
+  t.regex(await other.command(`/crew apply ${address}`), /first saved as result 4/);
   t.is(repo.read("c"), "later\n");
-  t.is((await runAgain(await home.reopen(pi), w, "true")).run, 5);
+  t.is((await runAgain(home.rpc({ args: ["--session", sessionFile] }), w, "true")).run, 5);
 });
 
 test("a worktree that is made during another Pi's apply has all of it", async (t) => {

@@ -4,7 +4,7 @@ import test from "ava";
 import { listed } from "../support/engine.js";
 import { startPi } from "../support/pi.js";
 import { aRepo, initRepo, lines, tempFolder, WorkTree } from "../support/repos.js";
-import { runWorkers } from "../support/workers.js";
+import { runAgain, runWorkers } from "../support/workers.js";
 
 const objectsOf = (repo) => repo.gitBytes(["cat-file", "--batch-all-objects", "--batch"]).toString("latin1");
 const filesOf = (repo, commit) => lines(repo.git("ls-tree", "-r", "--name-only", commit));
@@ -92,5 +92,22 @@ test("a child's own git ignores the secrets, in its worktree only, and keeps the
   });
   t.deepEqual([filesOf(w.tree, "HEAD"), w.tree.read("a")], [["a"], "?? .env\n"]);
   t.is(w.tree.git("log", "-1", "--format=%an %s"), "Inherited All");
+  t.notRegex(objectsOf(repo), /hunter2/);
+});
+
+test("a secret that an apply wrote takes the child's next change, until the user fills it in", async (t) => {
+  const repo = aRepo(t).write({ id_rsa: "hunter2\n" });
+  const { pi, model } = await startPi(t, { cwd: repo.path });
+  const { w } = await runWorkers(pi, { w: "echo KEY= > .env" });
+  t.regex(JSON.stringify(model.parentRequests.at(-1).messages), /kept out of git and every patch: id_rsa/);
+  await pi.command("/crew apply w");
+  await runAgain(pi, w, "echo PORT=1 >> .env");
+  t.regex(await pi.command("/crew apply w"), /^Changed: \.env \(\+1\)$/m);
+
+  repo.write({ ".env": "KEY=hunter2\nPORT=1\n" });
+  await runAgain(pi, w, "echo > other");
+  t.regex(await pi.command("/crew apply w"), /^Added: other.*\n.*have been edited: \.env$/m);
+  await runAgain(pi, w, "rm .env");
+  t.regex(await pi.command("/crew apply w"), /conflicts with the checkout in \.env\.\nFiles that are ignored, secret/);
   t.notRegex(objectsOf(repo), /hunter2/);
 });

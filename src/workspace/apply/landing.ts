@@ -56,7 +56,12 @@ export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Pr
     const changes = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
     return { snapshot, standing, trees, theirs, merge, changes, misfits };
   });
-  const { merge, surveyed, misfits } = planned;
+  const { snapshot, theirs, merge, surveyed, misfits } = planned;
+  // To the merge, a file that the snapshot leaves out looks deleted.
+  const unstored = new Set([...snapshot.secrets, ...snapshot.leftOut]);
+  const hidden = theirs.files.flatMap(({ path, before }) => (before && unstored.has(path) ? path : []));
+  if (hidden.length > 0)
+    surveyed.obstacles.set("in-the-way", [...(surveyed.obstacles.get("in-the-way") ?? []), ...hidden]);
   if (misfits.length > 0) surveyed.obstacles.set("base-gone", misfits);
   // Git names a file that it would move aside after one of the two sides.
   const aside = merge ? new RegExp(`~(${merge.labels.ours}|${merge.labels.theirs})(_\\d+)?$`) : "";
