@@ -1,9 +1,13 @@
 import nodeModule from "node:module";
+import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { processWide } from "./process-wide.ts";
 
 export type JobRequest = { id: number; module: string; name: string; args: unknown[] };
 export type JobReply = { id: number; value?: unknown; error?: { message: string; code?: string } };
+
+/** The address of the package's folder, whether this module is the source or the compiled copy. */
+const PACKAGE = import.meta.url.replace(/^(.*\/)(src|dist)\/.*$/, "$1");
 
 /** Node strips no types under node_modules, so an installed package runs the compiled copy that it ships. */
 function loadableByThreads(module: string): string {
@@ -15,7 +19,7 @@ export function keptThreads<T>(name: string, make: () => T): T {
   return processWide(`${name}@${VERSION}`, make);
 }
 
-const VERSION: string = nodeModule.createRequire(import.meta.url)("../../package.json").version;
+const VERSION: string = nodeModule.createRequire(import.meta.url)(fileURLToPath(`${PACKAGE}package.json`)).version;
 
 /** A worker thread that calls exported functions. It starts on first use, and never keeps the process alive idly. */
 export class JobThread {
@@ -56,9 +60,11 @@ export class JobThread {
 
   #start(): Worker {
     const entry = loadableByThreads(import.meta.url).replace(/job-thread(\.\w+)$/, "job-thread-entry$1");
+    // Threads do not go through Pi's loader, and some distributions build Node without type stripping.
+    const needsStripper = entry.endsWith(".ts") && !process.features.typescript && !process.versions.bun;
     const worker = new Worker(new URL(entry), {
       // A warning would be printed over Pi's screen.
-      execArgv: ["--no-warnings"],
+      execArgv: ["--no-warnings", ...(needsStripper ? ["--import", `${PACKAGE}entries/strip-types.js`] : [])],
       // With Pi's compile cache a thread need not load the type stripper, which would triple its start.
       env: { ...process.env, NODE_COMPILE_CACHE: nodeModule.getCompileCacheDir?.() ?? "" },
       // Jobs make only short-lived objects, and the default young generation would cost 50 MB a thread.

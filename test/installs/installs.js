@@ -3,10 +3,11 @@
 //   npm run test:installs                 nodegit gets the checkout's build
 //   npm run test:installs -- --compile    only the install from a git URL, and nodegit is compiled
 import { execFile } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import test from "ava";
+import { ROOT } from "../../scripts/scripted/home.ts";
 import { aHome, bash } from "../support/pi.js";
 import { aRepo, tempFolder } from "../support/repos.js";
 import { clone, GIT_SOURCE, installEnvironment, installPi, lendBuild, pack, publish, run, scratch } from "./sources.js";
@@ -40,7 +41,10 @@ const SOURCES = {
   },
   async "a folder"(home, env) {
     const folder = clone(join(home.folder, "pi-crews"));
-    await promisify(execFile)("npm", ["ci", "--omit=dev"], { cwd: folder, env: home.launch({ env }).env });
+    await promisify(execFile)("npm", ["ci", "--omit=dev", "--legacy-peer-deps"], {
+      cwd: folder,
+      env: home.launch({ env }).env,
+    });
     await piInstall(home, folder, env);
     return folder;
   },
@@ -55,11 +59,11 @@ const NODEGIT = {
 /** Enough files for the work to go to the threads, which load other modules than Pi does. */
 const manyFiles = () => Object.fromEntries(Array.from({ length: 6000 }, (_, n) => [`d${n % 60}/${n}.txt`, `${n}\n`]));
 
-async function runWorkerToRemoval(t, home, piFolder, store) {
+async function runWorkerToRemoval(t, home, piFolder, store, env) {
   const repo = aRepo(t, manyFiles());
   repo.write({ "d0/0.txt": "edited\n" });
-  const pi = home.rpc({ pi: piFolder, cwd: repo.path });
-  const task = `Copy a file for Pi ${versionAt(piFolder)}`;
+  const pi = home.rpc({ pi: piFolder, cwd: repo.path, env });
+  const task = `Copy a file in ${repo.path}`;
   home.model.child(task, bash("cp d0/0.txt copy.txt"));
 
   const { text, details } = await pi.call("spawn_agent", { tasks: [{ agent: "worker", task }] });
@@ -81,6 +85,39 @@ async function runWorkerToRemoval(t, home, piFolder, store) {
   t.is(pi.stderr, "");
 }
 
+const NO_STRIPPING = { NODE_OPTIONS: "--no-experimental-strip-types" };
+const A_PROGRAM = `import { Repository } from "pi-crews/engine";
+// @ts-expect-error The types are real ones, and not \`any\`.
+Repository.noSuchMember;
+console.log(typeof Repository.open);
+`;
+
+/** Uses the command and the library of an installed package, where none of Pi's packages can be found. */
+async function useWithoutPi(t, home, installed) {
+  const repo = aRepo(t, manyFiles());
+  repo.write({ "d0/0.txt": "edited\n" });
+  const { env } = home.launch({ env: NO_STRIPPING });
+  const { bin } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
+  const piCrews = (...args) => run(join(installed, bin["pi-crews"]), args, { cwd: repo.path, env });
+  t.is(readFileSync(join(piCrews("new", "try"), "d0/0.txt"), "utf8"), "edited\n");
+  t.like(JSON.parse(piCrews("list", "--json")), [{ name: "try" }]);
+
+  const cwd = tempFolder(t);
+  mkdirSync(join(cwd, "node_modules"));
+  symlinkSync(installed, join(cwd, "node_modules", "pi-crews"));
+  for (const name of ["program.mts", "program.mjs"]) writeFileSync(join(cwd, name), A_PROGRAM);
+  t.is(run(process.execPath, ["program.mjs"], { cwd, env }), "function");
+  const options = ["--noEmit", "--strict", "--module", "nodenext", "--lib", "esnext", "--types", "node"];
+  const [tsc, types] = [".bin/tsc", "@types"].map((path) => join(ROOT, "node_modules", path));
+  t.is(run(tsc, [...options, "--typeRoots", types, "program.mts"], { cwd, env }), "");
+}
+
+const developmentPackages = (installed) =>
+  [join(installed, "node_modules"), dirname(installed)]
+    .filter(existsSync)
+    .flatMap((folder) => readdirSync(folder))
+    .filter((name) => ["ava", "typescript", "typebox", "node"].includes(name));
+
 const installs = COMPILE
   ? [["a git URL", "compiled"]]
   : [
@@ -98,28 +135,42 @@ for (const [from, nodegit] of installs) {
     const home = await aHome(t, { settings: { packages: [] }, env: { PI_CREWS_STORE: undefined } });
     const installed = await SOURCES[from](home, { ...installEnvironment(), ...env });
     after?.(installed);
-    const modules = [join(installed, "node_modules"), dirname(installed)]
-      .filter(existsSync)
-      .flatMap((folder) => readdirSync(folder));
-    t.deepEqual(
-      modules.filter((name) => ["ava", "typescript", "typebox", "node"].includes(name)),
-      [],
-    );
+    t.deepEqual(developmentPackages(installed), []);
     for (const piFolder of PIS) await runWorkerToRemoval(t, home, piFolder, store);
+    if (!installed.includes("node_modules")) {
+      await runWorkerToRemoval(t, home, PIS[1], store, NO_STRIPPING);
+      // An install that runs no scripts leaves the build to the user.
+      const options = { cwd: installed, env: home.launch({ env: installEnvironment() }).env };
+      if (env.npm_config_ignore_scripts) run("npm", ["run", "build"], options);
+    }
+    await useWithoutPi(t, home, installed);
   });
 }
 
+test("npm installs the library and the command from a git URL, and none of Pi", async (t) => {
+  const home = await aHome(t, { env: { PI_CREWS_STORE: undefined } });
+  const cwd = tempFolder(t);
+  writeFileSync(join(cwd, "package.json"), "{}");
+  const { env } = home.launch({ env: { ...installEnvironment(), ...NODEGIT["failing to build"].env } });
+  await promisify(execFile)("npm", ["install", `git+file://${ROOT}`], { cwd, env });
+  const installed = join(cwd, "node_modules", "pi-crews");
+  t.deepEqual(developmentPackages(installed), []);
+  t.false(existsSync(join(cwd, "node_modules", "@earendil-works")));
+  t.true(existsSync(join(cwd, "node_modules", ".bin", "pi-crews")));
+  await useWithoutPi(t, home, installed);
+});
+
 const packed = (path) => run("tar", ["-xzOf", tarball, `package/${path}`]);
 
-test("the tarball holds only what runs, under the MIT licence, and packing leaves nothing behind", (t) => {
+test("the tarball holds only what runs, under the MIT licence, and packing leaves only the build behind", (t) => {
   const paths = run("tar", ["-tzf", tarball]).replaceAll("package/", "").split("\n");
   const runs =
-    /^((agents|prompts)\/[\w-]+\.md|(extensions|src)\/.+\.ts|dist\/(contract|git|system|workspace)\/.+\.js)$/;
+    /^((agents|prompts)\/[\w-]+\.md|(extensions|src)\/.+\.ts|entries\/.+\.js|dist\/(.+\.(js|d\.ts)|source-digest))$/;
   const others = ["CHANGELOG.md", "LICENSE", "README.md", "npm-shrinkwrap.json", "package.json"];
   t.deepEqual(paths.filter((path) => !runs.test(path)).sort(), others);
   t.regex(packed("LICENSE"), /^MIT License/);
   t.is(JSON.parse(packed("package.json")).license, "MIT");
-  t.is(leftBehind, "");
+  t.is(leftBehind, "!! dist/");
 });
 
 test("the shrinkwrap carries the registry's nan, no development package and no download address", (t) => {
