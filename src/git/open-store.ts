@@ -6,6 +6,9 @@ import type { ObjectStore } from "./object-store.ts";
 import { plumbingStore } from "./plumbing-store.ts";
 import type { Repo } from "./repo.ts";
 
+/** What Node and the linker say of such an addon. */
+const BUILT_FOR_ANOTHER_NODE = /NODE_MODULE_VERSION|did not self-register|symbol.*_ZNK?(2v8|4node)/;
+
 const firstLine = (error: unknown): string => messageOf(error).split("\n")[0];
 
 async function obstacleToLibgit2(repo: Repo | undefined): Promise<string | undefined> {
@@ -21,6 +24,9 @@ async function obstacleToLibgit2(repo: Repo | undefined): Promise<string | undef
   try {
     await callLibgit2("load");
   } catch (error) {
+    if (BUILT_FOR_ANOTHER_NODE.test(messageOf(error))) {
+      return `nodegit was built for another version of Node than this one, ${process.versions.node}`;
+    }
     return `nodegit is not installed or was not built (${firstLine(error)})`;
   }
   try {
