@@ -187,7 +187,7 @@ test("what the user fixes in a finished worker's worktree is saved as its next r
   t.regex((await apply(pi, "w")).text, /first saved as result 2\.\nApplied result 2 of w/);
   t.is(repo.read("a"), numbered({ 5: "typo" }));
   w.tree.write({ b: "by hand\n" });
-  t.regex(await pi.command("/crew diff w"), /^w, result 3\n.*first saved as result 3[^]*\+by hand/);
+  t.regex(await pi.command("/crew diff w"), /^w, result 3\n.*first saved as result 3\.\n(.*\n)*\+by hand/);
   t.notRegex(await pi.command("/crew diff w"), /first saved/);
 
   w.tree.write({ c: "later\n" });
