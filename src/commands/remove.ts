@@ -5,6 +5,7 @@ import { removalText } from "../text/removal.ts";
 import { formatBytes } from "../text/terminal.ts";
 import { type Place, sessionOf } from "../workspace/places.ts";
 import { removeWorktree } from "../workspace/removal/removal.ts";
+import { unappliedWork } from "../workspace/removal/unapplied.ts";
 import { discardLeftovers } from "../workspace/sessions/holdings.ts";
 import { whileClosed } from "../workspace/sessions/sessions.ts";
 import { type Addressee, type Answer, resolveAddress } from "./address.ts";
@@ -37,7 +38,8 @@ function removeEach(
       const turn = line;
       const removal = withSoleUse(crew, addressee, effort.signal, async (place) => {
         await turn;
-        return removeWorktree(place, { own: addressee.own, salvage }, effort);
+        const removal = await removeWorktree(place, { own: addressee.own, salvage }, effort);
+        return removal.outcome === "removed" ? { ...removal, ...(await unappliedWork(place)) } : removal;
       }).catch((error): Removal => ({ outcome: "refused", failure: failureOf(error, "WORKSPACE_UNAVAILABLE") }));
       line = Promise.all([turn, removal]);
       return removal;

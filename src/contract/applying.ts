@@ -1,12 +1,12 @@
 import { CrewError } from "./errors.ts";
 import type { Paths } from "./paths.ts";
 import type { Applied } from "./results.ts";
-import type { Barrier, ChangeSummary } from "./worktrees.ts";
+import type { Barrier, ChangeSummary, KeptBytes } from "./worktrees.ts";
 
 export type WorkState = "unapplied" | "applied" | "empty";
 
 /** Why a path cannot be written, other than a conflict of the merge. */
-export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout" | "base-gone";
+export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout" | "base-gone" | "hidden-content" | "hidden-content";
 
 /** The conflicting parts of one file, with markers. */
 export type Hunks = { path: string; text: string };
@@ -30,6 +30,8 @@ export type Landing = Pick<Applied, "commit" | "state" | "changed" | "conflicts"
   dropped: Paths;
   /** Files in which the result takes back the user's uncommitted work. */
   takesBack: Paths;
+  /** Files that lack some of the bytes which the result keeps for them. */
+  bytesLeft?: KeptBytes;
   /** Only the patch was left, with no record to check it against. */
   unverified: boolean;
 };

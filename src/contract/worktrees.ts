@@ -35,6 +35,9 @@ export type Barrier =
   | { kind: "other-branch"; began: Stand; now: Stand }
   | { kind: "checkout-operation"; operation: Operation; began: Stand; now: Stand };
 
+/** `folder` holds these files as the child wrote them. */
+export type KeptBytes = { folder: string; paths: Paths };
+
 /** A worktree's state, saved as a result. */
 export type Captured = {
   worktreePath: string;
@@ -49,6 +52,8 @@ export type Captured = {
   summary?: ChangeSummary;
   commits: CommitSummary[];
   notInPatch: Paths;
+  /** Files that the commit does not give back byte for byte. */
+  keptBytes?: KeptBytes;
   /** The paths in which the result takes back the user's uncommitted work. */
   takesBack?: Paths;
   /** Set if the child moved to another commit: the commit of its files as they lie, and where they differ from the result. */
@@ -66,6 +71,8 @@ export type Forecast = {
 /** One thing that removing a worktree would lose, or that makes it impossible to tell. */
 export type KeepReason =
   | { kind: "changed-files"; paths: Paths }
+  /** Bytes that a filter or a line-ending rule keeps out of git, and that no result has kept. */
+  | { kind: "hidden-content"; paths: Paths }
   | { kind: "staged-content"; paths: Paths }
   | { kind: "submodule-files"; paths: Paths }
   /** Nested repositories, unreadable folders and names that git refuses. */
@@ -91,6 +98,8 @@ export type Removed = {
   leftovers?: { folder: string; paths: Paths; bytes: number };
   /** The refs that hold what the proof found. */
   salvaged: string[];
+  /** Where the latest result is stored, if it is not applied. */
+  unapplied?: { patchPath: string; keptFolder?: string };
 };
 
 export type Removal = Removed | Kept;

@@ -1,7 +1,8 @@
 // Between a file and its blob stand filters and line-ending rules. Only git applies them as git does.
+import { attributeStamps, NO_RULES } from "./attribute-stamp.ts";
 import { isOn, requireFilters } from "./config.ts";
 import { entryAt } from "./entry-table.ts";
-import { type GitPath, nulFields, nulTerminated, toText } from "./git-path.ts";
+import { bytesOf, type GitPath, nulFields, nulTerminated, toText } from "./git-path.ts";
 import { type AbsentRules, PLAIN_INDEX, readIndex, withRulesIndex, withScratchIndex } from "./index-file.ts";
 import type { Entry, ObjectId } from "./objects.ts";
 import { PathReader } from "./path-list.ts";
@@ -36,6 +37,58 @@ export async function findConverted(repo: Repo, paths: GitPath[], options: Filte
   const { absentRules, signal } = options;
   const attributes = await withRulesIndex(repo, absentRules, (index) => readAttributes(repo, paths, { index, signal }));
   return new Set(paths.filter((path) => Object.values(attributes.get(path) ?? {}).some((value) => value !== "unset")));
+}
+
+/**
+ * How a file and its blob can differ. With `lossy` the blob may lack content, with `pointer` it only names the content,
+ * with `ident` git fills in `$Id$`, and with `endings` it converts line endings or the encoding.
+ */
+export type Conversion = { lossy: boolean; pointer: boolean; ident: boolean; endings: boolean };
+
+/** These give back every byte, so no plain text of theirs need be copied to compare it. */
+const LOSSLESS_FILTERS = /^(lfs|git-crypt(-.+)?)$/;
+
+/**
+ * For those of the paths that git converts. `plain` has the attribute stamps of paths that are known to be none of them.
+ * Git is not asked about those, nor about a path that no attributes file covers.
+ */
+export async function readConversions(
+  repo: Repo,
+  paths: GitPath[],
+  { absentRules, plain, signal }: FilterOptions & { plain: ReadonlyMap<GitPath, string> },
+): Promise<Map<GitPath, Conversion>> {
+  // Git before 2.42 does not tell where its own attributes file is. That must not cost every repository a process.
+  const stampOf = attributeStamps({ ...repo, systemAttributes: repo.systemAttributes ?? "/etc/gitattributes" });
+  const asked = paths.filter((path) => {
+    const stamp = stampOf(path);
+    return stamp === NO_RULES ? absentRules.size > 0 : stamp === undefined || stamp !== plain.get(path);
+  });
+  const attributes =
+    asked.length > 0
+      ? await withRulesIndex(repo, absentRules, (index) => readAttributes(repo, asked, { index, signal }))
+      : undefined;
+  const autocrlf = isOn(repo.config, "core.autocrlf");
+  const conversions = new Map<GitPath, Conversion>();
+  for (const path of autocrlf ? paths : (attributes?.keys() ?? [])) {
+    const { filter, ident: id, ...rules } = attributes?.get(path) ?? {};
+    const filtered = ["clean", "smudge", "process"].some((step) => repo.config.get(`filter.${filter}.${step}`));
+    const ident = id === "set";
+    const endings = Object.values(rules).some((value) => value !== "unset") || (autocrlf && rules.text !== "unset");
+    const lossy = ident || (filtered && !LOSSLESS_FILTERS.test(filter));
+    if (filtered || ident || endings)
+      conversions.set(path, { lossy, pointer: filtered && filter === "lfs", ident, endings });
+  }
+  return conversions;
+}
+
+/** The id that a file with this text, of one character per byte, would get at `path`. `undefined` if its filter refuses it. */
+export async function hashText(repo: Repo, path: GitPath, text: string): Promise<ObjectId | undefined> {
+  const { stdout, exitCode } = await runGit(filterPlace(repo), ["hash-object", "--stdin", `--path=${toText(path)}`], {
+    input: bytesOf(text),
+    expectedExits: [0, 128],
+    config: { ...requireFilters(repo.config, "clean"), "core.safecrlf": "false" },
+  });
+  return exitCode === 0 ? stdout.toString().trim() : undefined;
 }
 
 /**

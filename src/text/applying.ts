@@ -26,6 +26,10 @@ const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
     `The result changes a submodule's commit, which only the index can hold: ${paths}. Use git apply --index on the patch.`,
   "outside-sparse-checkout": (paths) =>
     `The result deletes files outside the sparse checkout: ${paths}. Add them with git sparse-checkout add, then apply again.`,
+  "hidden-content": (paths) =>
+    `A filter hides content of these files from git, such as a notebook's output, and the result would overwrite it: ${paths}. Copy it elsewhere if it matters, take it out of the files, then apply again.`,
+  "hidden-content": (paths) =>
+    `A filter hides content of these files from git, such as a notebook's output, and the result would overwrite it: ${paths}. Copy it elsewhere if it matters, take it out of the files, then apply again.`,
   "base-gone": (paths) =>
     `Git no longer has the result's base, and these files have changed too much for its patch: ${paths}. At the top of the repository, git apply --reject on the patch brings in what fits.`,
 };
@@ -56,13 +60,16 @@ export function landingText(landing: Landing, context: ApplyContext): string {
 }
 
 /** The result's changes that the checkout does not get. */
-function lackingLines({ editedSince, rejected, dropped }: Landing, { patchPath }: ApplyContext): string[] {
+function lackingLines({ editedSince, rejected, dropped, bytesLeft }: Landing, { patchPath }: ApplyContext): string[] {
   const lines = [
     ...listLine("Not written again, since the applied lines have been edited", editedSince),
     ...listLine("Not written again, since the applied change was taken back by hand", rejected),
     ...listLine("Not written in full, since a merge driver kept the checkout's side", dropped),
   ];
-  return lines.length === 0 ? [] : [...lines, `The child's version of those is in ${printablePath(patchPath)}`];
+  if (lines.length > 0) lines.push(`The child's version of those is in ${printablePath(patchPath)}`);
+  if (!bytesLeft) return lines;
+  const label = `Not written with the child's line endings or filtered content, which is in ${printablePath(bytesLeft.folder)}`;
+  return [...lines, ...listLine(label, bytesLeft.paths)];
 }
 
 function evidenceText(landing: Landing, context: ApplyContext): string {

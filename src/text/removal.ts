@@ -16,6 +16,12 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
         reason.paths,
         `See them: ${git} status\nSave them: ${salvage}`,
       );
+    case "hidden-content":
+      return about(
+        "files hold bytes that git does not store and no result has kept",
+        reason.paths,
+        `Set them aside: ${salvage}`,
+      );
     case "staged-content":
       return about(
         "staged content is in no file and no result",
@@ -70,8 +76,16 @@ export function removalText(address: string, removal: Removal): string {
   return [`kept ${address}: WORKSPACE_DIRTY: removing ${removal.worktreePath} could lose work.`, ...reasons].join("\n");
 }
 
-function removedText(address: string, { salvaged, leftovers }: Removed): string {
+function removedText(address: string, { salvaged, leftovers, unapplied }: Removed): string {
   const lines = [`removed ${address}`];
+  if (unapplied) {
+    const { patchPath, keptFolder } = unapplied;
+    lines.push(`  Its work is not applied. Apply it: /crew apply ${address}`);
+    // The patch alone would lack the kept bytes.
+    if (keptFolder) lines.push(`  It is stored in ${patchPath} and ${keptFolder}`);
+    else
+      lines.push(`  Or at the top of the repository: git apply --binary --whitespace=nowarn ${shellWord(patchPath)}`);
+  }
   if (salvaged.length > 0) lines.push("  Saved as:", ...salvaged.map((ref) => `    ${ref}`));
   if (leftovers) {
     // A removal that had finished before no longer knows the paths.

@@ -9,6 +9,7 @@ import { boundedList, fenced, quoted, shortened } from "./cut.ts";
 import { listLine, pathList, SHORT_LIST_BYTES } from "./lists.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
+const ONLY_BYTES = "Changed: only bytes that git does not store, so the patch is empty.";
 const LINE_BYTES = 1024;
 
 const line = (text: string): string => shortened(printableLine(text), LINE_BYTES);
@@ -48,7 +49,8 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
   const subjects = commits.map(({ id, subject }) => `${short(id)} ${quoted(subject)}`);
   return [
     `Worktree: ${printablePath(artifacts.worktreePath)}`,
-    ...(changed.paths.length > 0 ? patchLines(run, artifacts) : ["Changed: nothing, so the patch is empty."]),
+    ...(changed.paths.length > 0 ? patchLines(run, artifacts) : [artifacts.keptBytes ? ONLY_BYTES : "Changed: nothing, so the patch is empty."]),
+    ...keptLines(artifacts),
     ...(merge && (merge.state !== "empty" || changed.paths.length > 0) ? [mergeLine(name, merge)] : []),
     ...(mergeError ? [`Merge: no forecast. ${line(mergeError)}`] : []),
     ...listLine(
@@ -81,6 +83,12 @@ function patchLines(run: number, { changed, commit, baseCommit, patchPath, summa
     ...listLine(TAKES_BACK, takesBack),
     `Commit ${short(commit)} on base ${short(baseCommit)}. Patch${cumulative}: ${printablePath(patchPath)}`,
   ];
+}
+
+function keptLines({ keptBytes }: Artifacts): string[] {
+  if (!keptBytes) return [];
+  const label = `Git filters or converts these, so applying takes their exact bytes from ${printablePath(keptBytes.folder)}`;
+  return listLine(label, keptBytes.paths);
 }
 
 function mergeLine(address: string, { state, conflicts, conflictsWith, barrier }: Forecast): string {

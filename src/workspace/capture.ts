@@ -18,6 +18,7 @@ import { unlessGone } from "../system/files.ts";
 import { reached } from "../system/steps.ts";
 import { presenceOf } from "./apply/presence.ts";
 import { recoverRefresh } from "./apply/refresh-journal.ts";
+import { isKept, saveKept } from "./bytes/kept-files.ts";
 import { asWorkspaceError } from "./failure.ts";
 import { type OwnWork, ownWork } from "./own-work.ts";
 import { bundlePath, type Place, patchPath, resultRef, runFolder, worktreePath } from "./places.ts";
@@ -70,13 +71,13 @@ export async function captureChanges(place: Place, after: number): Promise<(Capt
   await recoverRefresh(place);
   const run = Math.max(after, record.results.at(-1)?.run ?? 0, await lastRunOf(place)) + 1;
   const facts = { run, agent: "none", task: "Changes made in the worktree after its last run" };
-  const captured = await captureUnless(place, facts, isSaved);
+  const captured = await captureUnless(place, facts, (work) => isSaved(place, work));
   return captured && { ...captured, run };
 }
 
 export async function hasUnsavedChanges(place: Place): Promise<boolean> {
   if ((await readRecord(place))?.state !== "ready" || !exists(worktreePath(place))) return false;
-  return !(await isSaved(await readWork(await attach(place))));
+  return !(await isSaved(place, await readWork(await attach(place))));
 }
 
 /** The highest number that a run or a result of this child has. */
@@ -92,11 +93,12 @@ type Work = OwnWork & {
   unsettled?: Unsettled;
 };
 
-async function isSaved({ attached: { record }, store, tree, unsettled }: Work): Promise<boolean> {
+async function isSaved(place: Place, { attached, store, found, tree, unsettled }: Work): Promise<boolean> {
+  const { record } = attached;
   const latest = record.results.at(-1);
   if (latest?.tree !== tree || latest.base !== record.base || !isDeepStrictEqual(latest.unsettled, unsettled))
     return false;
-  return (await store.missing([latest.commit])).length === 0;
+  return (await store.missing([latest.commit])).length === 0 && isKept(place, attached, found);
 }
 
 const ATTEMPTS = 3;
@@ -155,13 +157,14 @@ async function save(place: Place, work: Work, facts: RunFacts, again: boolean): 
 
   const changes = filesCommit ? await diffTrees(worktree, base, tree) : found.changes;
   const notItsOwn = [base, ...record.results.map((result) => result.base), work.leftBase?.commit ?? []].flat();
-  const [patchDigest, summary, commits, ignored, takesBack, differing] = await allEnded([
+  const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes] = await allEnded([
     savePatch(worktree, patchPath(place, run), base, commit),
     summarize(worktree, base, commit, changes),
     listCommits(worktree, ownHead, notItsOwn),
     ignoredWork(found.reading, record.included),
     takenBack(work, changes),
     diffTrees(worktree, found.tree, tree),
+    saveKept(place, attached, found, run),
   ]);
   const bundleDigest =
     commits.length > 0 || filesCommit
@@ -201,6 +204,7 @@ async function save(place: Place, work: Work, facts: RunFacts, again: boolean): 
     ...(takesBack.length > 0 && { takesBack: listGitPaths(takesBack) }),
     ...(filesCommit && { leftBase: { filesCommit, differing: pathsOf(differing) } }),
     ...(unsettled && { unsettled }),
+    ...(keptBytes && { keptBytes }),
   };
 }
 

@@ -25,6 +25,9 @@ export const runFolder = (place: Place, run: number): string => join(place.folde
 export const resultPath = (place: Place, run: number): string => join(runFolder(place, run), "result.md");
 export const patchPath = (place: Place, run: number): string => join(runFolder(place, run), "changes.patch");
 export const bundlePath = (place: Place, run: number): string => join(runFolder(place, run), "commits.bundle");
+/** The files of a result that its commit does not give back byte for byte, and the list of them. */
+export const keptFolder = (place: Place, run: number): string => join(runFolder(place, run), "files");
+export const keptListPath = (place: Place, run: number): string => join(runFolder(place, run), "files.json");
 export const undonePatchPath = (place: Place, run: number, tree: string): string =>
   join(runFolder(place, run), `undone-${tree.slice(0, 12)}.patch`);
 export const sessionsFolder = (place: Place): string => join(place.folder, "sessions");

@@ -41,7 +41,10 @@ test("after a restart nothing is swept, each kept worktree gives every reason, a
   };
   t.is(await salvageAll(false), "Nothing was removed.");
   t.is(repo.worktrees().length, 2);
-  t.regex(await salvageAll(true), /^removed added\n {2}Saved as:\n +refs\/pi-crews-salvage\/.*^removed reset$/ms);
+  t.regex(
+    await salvageAll(true),
+    /^removed added\n {2}Its work is not applied.*?\n {2}Saved as:\n +refs\/pi-crews-salvage\/.*^removed reset$/ms,
+  );
   repo.git("gc", "--quiet", "--prune=now");
   const saved = repo.git("log", "--glob=refs/pi-crews-salvage", "--patch");
   t.true(saved.includes("+by hand") && saved.includes("+draft"));
@@ -130,8 +133,8 @@ test("another session's worktrees are listed, kept while it is open, and removed
     await pi.command(`/crew remove ${prefix}/dirty`),
     new RegExp(`extra\\n.*\\n.*remove ${sessionId}/dirty --salvage`),
   );
-  t.is(await pi.command(`/crew remove ${prefix}/gone`), `removed ${sessionId}/gone`);
-  t.is(await pi.command(`/crew remove ${prefix}/done`), `removed ${sessionId}/done`);
+  t.regex(await pi.command(`/crew remove ${prefix}/gone`), new RegExp(`^removed ${sessionId}/gone\n.*not applied`));
+  t.regex(await pi.command(`/crew remove ${prefix}/done`), new RegExp(`^removed ${sessionId}/done\n.*not applied`));
   t.false(fs.existsSync(done.tree.path));
   t.deepEqual(
     repo.refs("refs/pi-crews").map((ref) => ref.split("/")[3]),

@@ -7,6 +7,7 @@ import type { Repo } from "../../git/repo.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { unlessGone } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
+import { bytesLeft } from "../bytes/incoming-bytes.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { appliedFolder, type Place } from "../places.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
@@ -71,13 +72,14 @@ async function applyLocked(repo: Repo, place: Place, options: ApplyOptions, effo
     rejected: listGitPaths([...standing.rejected]),
     dropped: listGitPaths(conflicts.length > 0 ? [] : await droppedByDrivers(repo, plan)),
     takesBack: listGitPaths((result.takesBack ?? []).filter((path) => written.has(path))),
+    ...bytesLeft(incoming.bytes, surveyed),
   };
   if (conflicts.length > 0) {
     const obstacles = [...surveyed.obstacles].map(([kind, paths]) => ({ kind, paths: listGitPaths(paths) }));
     return { ...landing, ...(merge && (await describeConflicts(repo, merge, changes))), state: "conflict", obstacles };
   }
   // A new result is recorded even if the checkout has all of it, so that the next one brings only what is new.
-  const isNews = changes.length > 0 || (incoming.trees !== undefined && incoming.trees.from !== incoming.trees.to);
+  const isNews = changes.length + incoming.bytes.unapplied.size > 0 || (incoming.trees !== undefined && incoming.trees.from !== incoming.trees.to);
   const [from, to] = merge ? [snapshot.tree, merge.tree] : [trees.from, trees.to];
   const [summary] = await allEnded([
     // The files matter more than their line counts, and are being written by now.

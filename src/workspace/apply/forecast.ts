@@ -26,8 +26,8 @@ export async function forecast(place: Place, others: Place[], since?: number): P
   const empty: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
   const repo = await openCheckoutOf(place);
   const incoming = await incomingOf(repo, place);
-  if (incoming.applied.length === 0 && incoming.difference?.files.length === 0 && !incoming.result.unsettled)
-    return empty;
+  const { applied, difference, bytes, result } = incoming;
+  if (applied.length + bytes.paths.length === 0 && difference?.files.length === 0 && !result.unsettled) return empty;
   // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
   const snapshot = await withCheckoutLock(repo, place, undefined, () => snapshotFor(repo, incoming, { since }));
   const plan = await planLanding(repo, incoming, async () => snapshot);

@@ -8,6 +8,7 @@ import type { TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { openRepo, type Repo } from "../../git/repo.ts";
 import { exists } from "../../system/file-stats.ts";
+import { type IncomingBytes, readIncomingBytes } from "../bytes/incoming-bytes.ts";
 import { absorbedPatchPath, type Place, patchPath } from "../places.ts";
 import { digestOf } from "../result-files.ts";
 import { readRecord } from "../worktree-record.ts";
@@ -23,6 +24,7 @@ export type Incoming = {
   applied: Trees[];
   /** When an apply or a refresh last looked at the checkout. */
   lastSeen: Moment | undefined;
+  bytes: IncomingBytes;
   /** What the result adds to those. Unset once `git gc` has taken the base, so that only the patch is left. */
   trees?: Trees;
   /** Between those trees. */
@@ -52,7 +54,8 @@ export async function readIncoming(repo: Repo, place: Place, given?: LatestResul
   // The trees are nearly always there, so the comparison does not wait to learn that.
   const compared = differenceOf(repo, (applications.at(-1)?.tree ?? result.base) as Treeish, result.tree);
   const [[base, beforeBase, ...found]] = await Promise.all([resolving, compared.catch(() => {})]);
-  const incoming = { place, result, record, lastSeen, applied: [] };
+  const bytes = await readIncomingBytes(place, result.run, applications.at(-1)?.run);
+  const incoming = { place, result, record, lastSeen, bytes, applied: [] };
   if (!base) return incoming;
 
   const chain = [base];

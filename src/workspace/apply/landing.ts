@@ -15,6 +15,8 @@ import {
 import type { Change } from "../../git/objects.ts";
 import { positionOf } from "../../git/position.ts";
 import type { Repo } from "../../git/repo.ts";
+import { withUnchanged } from "../bytes/contents.ts";
+import { landBytes } from "../bytes/incoming-bytes.ts";
 import { unmergedPaths } from "../removal/proof.ts";
 import { listGitPaths } from "../rewrite/path-lists.ts";
 import { type Survey, surveyAround } from "../rewrite/staging.ts";
@@ -54,9 +56,21 @@ export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Pr
       onto !== snapshot.tree || (theirs.files.length > 0 && overlap(await differenceOf(repo, from, onto), theirs));
     const merge = needsMerge ? await mergeTrees(repo, { base: from, ours: onto, theirs: trees.to }) : undefined;
     const changes = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
-    return { snapshot, standing, trees, theirs, merge, changes, misfits };
+    return {
+      snapshot,
+      standing,
+      trees,
+      theirs,
+      merge,
+      changes: withUnchanged(changes, incoming.bytes.paths, snapshot),
+      misfits,
+    };
   });
-  const { snapshot, theirs, merge, surveyed, misfits } = planned;
+  const { snapshot, theirs, merge, misfits } = planned;
+  // A filter may refuse a file with conflict markers, and none of these files will be written.
+  const surveyed = merge?.conflicted.length
+    ? planned.surveyed
+    : await landBytes(repo, planned.surveyed, snapshot, incoming.bytes);
   // To the merge, a file that the snapshot leaves out looks deleted.
   const unstored = new Set([...snapshot.secrets, ...snapshot.leftOut]);
   const hidden = theirs.files.flatMap(({ path, before }) => (before && unstored.has(path) ? path : []));
@@ -66,7 +80,12 @@ export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Pr
   // Git names a file that it would move aside after one of the two sides.
   const aside = merge ? new RegExp(`~(${merge.labels.ours}|${merge.labels.theirs})(_\\d+)?$`) : "";
   const unmerged = (merge?.conflicted ?? []).map((path) => path.replace(aside, "") as GitPath);
-  return { ...planned, conflicts: [...unmerged, ...[...surveyed.obstacles.values()].flat()] };
+  return {
+    ...planned,
+    surveyed,
+    changes: surveyed.changes,
+    conflicts: [...unmerged, ...[...surveyed.obstacles.values()].flat()],
+  };
 }
 
 /** The paths in which a merge driver left out some of the result's change without a conflict. */

@@ -18,7 +18,7 @@ import { absorbedPatchPath, type Place, refreshingFolder } from "../places.ts";
 import { unmergedPaths } from "../removal/proof.ts";
 import { savePatch } from "../result-files.ts";
 import { listGitPaths, refusal } from "../rewrite/path-lists.ts";
-import { makeMove, planMove } from "../rewrite/worktree-move.ts";
+import { keepingHidden, makeMove, planMove } from "../rewrite/worktree-move.ts";
 import { stagedChanges } from "../scan/indexed.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { type Attached, attach } from "../worktree/registration.ts";
@@ -80,7 +80,7 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
         withoutChild: await withoutChild(checkout, incoming, snapshot),
       };
     },
-    effort,
+    { ...effort, withBytes: keepingHidden(place, attached) },
   );
   effort.signal?.throwIfAborted();
   const absorbed = applies.absorbed.filter(({ base }) => base !== snapshot.commit);

@@ -1,5 +1,6 @@
 import type { WorkState } from "../../contract/applying.ts";
 import { statOf } from "../../system/file-stats.ts";
+import { readIncomingBytes } from "../bytes/incoming-bytes.ts";
 import { type Place, patchPath } from "../places.ts";
 import { readRecord } from "../worktree-record.ts";
 import { appliedOn, readApplyRecord } from "./apply-record.ts";
@@ -13,6 +14,8 @@ export async function workState(place: Place): Promise<WorkState | undefined> {
     (record) => appliedOn(record, result.base).at(-1),
     () => undefined,
   );
+  const bytes = await readIncomingBytes(place, result.run, applied?.run).catch(() => undefined);
+  if (bytes?.unapplied.size !== 0) return "unapplied";
   if (applied) return applied.whole && applied.tree === result.tree ? "applied" : "unapplied";
   const patch = statOf(patchPath(place, result.run));
   return patch.mode !== 0 && patch.size === 0 ? "empty" : "unapplied";

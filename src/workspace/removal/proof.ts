@@ -10,7 +10,7 @@ import { diffTrees } from "../../git/diff.ts";
 import { flaggedRows, INTENT_TO_ADD, SKIP_WORKTREE, submoduleRows, UNMERGED } from "../../git/entry-table.ts";
 import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
-import { type Change, type CommitId, sameEntry } from "../../git/objects.ts";
+import { type Change, type CommitId, EMPTY_TREE, sameEntry } from "../../git/objects.ts";
 import { operationsUnderWay, readSpecialHeads } from "../../git/operations.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { type Reflog, readHeadReflog } from "../../git/reflog.ts";
@@ -18,6 +18,8 @@ import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { exists, isFile, sameStat, statAt, statOf } from "../../system/file-stats.ts";
+import { isWhole, type Kept } from "../bytes/kept-files.ts";
+import { findUnstored } from "../bytes/unstored.ts";
 import { digestOf } from "../result-files.ts";
 import { type Indexed, readIndexed, stagedChanges } from "../scan/indexed.ts";
 import type { Reading } from "../scan/scan.ts";
@@ -29,13 +31,20 @@ import type { Held } from "./saved-results.ts";
 
 export const OWN_REFS = ["refs/worktree", "refs/bisect", "refs/rewritten"];
 
-export type Subject = Attached & { store: ObjectStore; results: Held[]; ownRefs: Ref[] };
+export type Subject = Attached & {
+  store: ObjectStore;
+  results: Held[];
+  kept: Pick<Kept, "files" | "copies">;
+  ownRefs: Ref[];
+};
 
 export type Proof = {
   reasons: KeepReason[];
   indexed: Indexed;
   /** `undefined` if the folder is gone. */
   files: WorktreeReading | undefined;
+  /** Files with bytes that git does not store, and that no result keeps. */
+  unkept: GitPath[];
   /** Commits that only this worktree names. */
   strays: CommitId[];
   history: History;
@@ -54,10 +63,35 @@ export async function prove(subject: Subject, effort: Effort & { write?: boolean
     saved,
   ]);
   const indexed = files?.reading.memory ?? (await readIndexed(worktree, subject.record.base));
-  const reasons = [...(await checkContent(subject, indexed, files, inLatest)), ...past.reasons];
+  const content = await checkContent(subject, indexed, files, inLatest);
+  // A proof that writes nothing has no blob to compare an unsaved file with. That file keeps the worktree anyway.
+  const unkept = files ? await findUnkept(subject, files, effort.write ? [] : content.unsaved, effort) : [];
+  const reasons = [...content.reasons, ...past.reasons];
+  if (unkept.length > 0) reasons.push({ kind: "hidden-content", paths: listPaths(unkept.map(toText)) });
   if (ownRefs.length > 0) reasons.push({ kind: "own-refs", refs: listPaths(ownRefs.map(({ name }) => name)) });
   if (exists(join(worktree.gitDir, "locked"))) reasons.push({ kind: "locked" });
-  return { reasons, indexed, files, strays: past.strays, history: past.history };
+  return { reasons, indexed, files, unkept, strays: past.strays, history: past.history };
+}
+
+async function findUnkept(
+  { checkout, kept }: Subject,
+  files: WorktreeReading,
+  skipped: GitPath[],
+  { signal }: Effort,
+): Promise<GitPath[]> {
+  const byDigest = new Map(kept.files.map((file) => [file.digest, file]));
+  const options = {
+    checkout: checkout.top,
+    earlier: { files: [], copies: kept.copies },
+    skipped: new Set(skipped),
+    signal,
+  };
+  const unkept: GitPath[] = [];
+  for (const { path, digest } of (await findUnstored(files, options)).files) {
+    const copy = byDigest.get(digest);
+    if (!copy || !(await isWhole(copy))) unkept.push(path);
+  }
+  return unkept;
 }
 
 async function checkContent(
@@ -65,7 +99,7 @@ async function checkContent(
   indexed: Indexed,
   files: WorktreeReading | undefined,
   inLatest: Change[],
-): Promise<KeepReason[]> {
+): Promise<{ reasons: KeepReason[]; unsaved: GitPath[] }> {
   const { worktree } = subject;
   const inFiles = new Map(files?.changes.map(({ path, after }) => [path, after]));
   // Staged content is safe if the file has it too: the file is then judged on its own.
@@ -78,11 +112,16 @@ async function checkContent(
   const unsavedOf = (changes: Change[]): GitPath[] =>
     changes.filter((change) => unsaved.has(change)).map(({ path }) => path);
 
+  const onlyStaged = await heldNowhere(
+    subject,
+    inLatest,
+    staged.filter((change) => unsaved.has(change)),
+  );
   const found = {
     "changed-files": files
       ? [...(await withoutPlainCopies(subject, files.reading, unsavedOf(files.changes))), ...files.heldBack]
       : [],
-    "staged-content": [...unsavedOf(staged).filter((path) => !files?.withheld.has(path)), ...unmergedPaths(indexed)],
+    "staged-content": [...onlyStaged.filter((path) => !files?.withheld.has(path)), ...unmergedPaths(indexed)],
     "submodule-files": [...(files?.submodules ?? []), ...(files ? missingSubmodules(files.reading) : [])],
   };
   const modules = join(worktree.gitDir, "modules");
@@ -95,7 +134,15 @@ async function checkContent(
   );
   if (files?.foreign.length)
     reasons.push({ kind: "outside-git", paths: await describePaths(worktree.top, files.foreign) });
-  return reasons;
+  return { reasons, unsaved: unsavedOf(files?.changes ?? []) };
+}
+
+/** Leaves out staged content that the base or the latest result has under another name, as after `git mv`. */
+async function heldNowhere({ worktree, record }: Subject, inLatest: Change[], staged: Change[]): Promise<GitPath[]> {
+  if (staged.length === 0) return [];
+  const inBase = await diffTrees(worktree, EMPTY_TREE[worktree.format], record.base);
+  const held = new Set([...inBase, ...inLatest].map(({ after }) => `${after?.mode} ${after?.id}`));
+  return staged.flatMap(({ path, after }) => (held.has(`${after?.mode} ${after?.id}`) ? [] : path));
 }
 
 /** Those of the changes to the base that no result, earlier base or saved commit of the child has as well. */

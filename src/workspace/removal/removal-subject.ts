@@ -9,6 +9,7 @@ import { readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref } from "../../git/refs.ts";
 import { openRepo, type Repo } from "../../git/repo.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
+import { type Kept, keptByAll } from "../bytes/kept-files.ts";
 import { baseRef, type Place, resultRef, resultRefs, worktreePath } from "../places.ts";
 import { findGitDir, notOurs, worktreeRepo } from "../worktree/registration.ts";
 import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../worktree-record.ts";
@@ -24,6 +25,7 @@ export type Remains = {
   baseKnown: boolean;
   store: ObjectStore;
   results: Held[];
+  kept: Pick<Kept, "files" | "copies">;
   /** The refs that go with the worktree. */
   refs: Ref[];
   ownRefs: Ref[];
@@ -103,7 +105,19 @@ export async function findRemains(place: Place): Promise<Remains> {
     results: [],
   };
   const results = await findResults(place, record, refs, store);
-  return { checkout, worktree, record, baseKnown: base !== undefined, store, results, refs, ownRefs, gitDirStamp };
+  const kept = await keptByAll(place, results);
+  return {
+    checkout,
+    worktree,
+    record,
+    baseKnown: base !== undefined,
+    store,
+    results,
+    kept,
+    refs,
+    ownRefs,
+    gitDirStamp,
+  };
 }
 
 async function unmovedHead(worktree: Repo | undefined): Promise<CommitId | undefined> {

@@ -125,7 +125,7 @@ async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[
     }
 
     const { heldBack = [], foreign = [], submodules = [] } = proof?.files ?? {};
-    const moving = new Set([...ignored, ...heldBack, ...foreign, ...submodules]);
+    const moving = new Set([...ignored, ...heldBack, ...foreign, ...submodules, ...(proof?.unkept ?? [])]);
     const leftovers = [...moving].filter((path) => !isUnder(parentOf(path), moving));
     await writeRecord(place, { ...record, state: "proven", leftovers });
     reached("removal:confirmed");

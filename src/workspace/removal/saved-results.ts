@@ -8,6 +8,7 @@ import type { Ref } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import { exists } from "../../system/file-stats.ts";
 import { flushToDisk, withScratch } from "../../system/files.ts";
+import { keptPaths } from "../bytes/kept-files.ts";
 import { bundlePath, type Place, patchPath, resultRefs } from "../places.ts";
 import { digestOf, saveBundle, savePatch } from "../result-files.ts";
 import type { SavedResult, WorktreeRecord } from "../worktree-record.ts";
@@ -71,7 +72,9 @@ export async function rewriteResultFiles(
     await saveBundle(repo, bundlePath(place, run), origin, head ?? base, filesCommit);
 }
 
-export function flushResultFiles(place: Place, results: Held[]): Promise<void> {
+export async function flushResultFiles(place: Place, results: Held[]): Promise<void> {
   const files = results.flatMap(({ run }) => [patchPath(place, run), bundlePath(place, run)]).filter(exists);
-  return flushToDisk(files.flatMap((file) => [file, dirname(file), dirname(dirname(file))]));
+  await flushToDisk(files.flatMap((file) => [file, dirname(file), dirname(dirname(file))]));
+  // One at a time, since there may be more of them than a process can have open.
+  for (const { run } of results) for (const path of await keptPaths(place, run)) await flushToDisk([path]);
 }

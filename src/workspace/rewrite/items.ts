@@ -3,10 +3,13 @@
 import { constants, copyFileSync, type PathLike, readFileSync, readlinkSync, symlinkSync } from "node:fs";
 import { copyFile, readFile } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
-import { type FileStat, isLink, statOf } from "../../system/file-stats.ts";
+import { type GitPath, onDisk } from "../../git/git-path.ts";
+import { type FileStat, isFile, isLink, statOf } from "../../system/file-stats.ts";
 import { digestOf } from "../result-files.ts";
 
 const SMALL_BYTES = 256 * 1024;
+/** Working on a file as text takes several copies of it in memory. */
+export const LARGEST_TEXT_BYTES = 32 * 1024 * 1024;
 const LONGEST_STRETCH_MS = 8;
 const NEW_COPY = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE;
 
@@ -32,8 +35,21 @@ export async function readBytes(file: PathLike): Promise<Buffer> {
   return statOf(file).size <= SMALL_BYTES ? readFileSync(file) : readFile(file);
 }
 
+/** One character per byte, or `undefined` for a file that is too large or is none. */
+export async function readText(file: PathLike): Promise<string | undefined> {
+  const { mode, size } = statOf(file);
+  return isFile(mode) && size <= LARGEST_TEXT_BYTES ? (await readBytes(file)).toString("latin1") : undefined;
+}
+
 /** A file or link, or `undefined` for none. */
 export type Version = { file: string | Buffer; stat: FileStat } | undefined;
+
+/** The regular file at a path, if there is one. */
+export function versionAt(root: string, path: GitPath): Version {
+  const file = onDisk(root, path);
+  const stat = statOf(file);
+  return isFile(stat.mode) ? { file, stat } : undefined;
+}
 
 export async function sameContent(one: Version, other: Version): Promise<boolean> {
   if (!one || !other) return one === other;

@@ -1,8 +1,8 @@
 // Where git converts line endings, a file on disk may have other endings than git would write. An edit to it must
 // not change every line. Texts here have one character per byte.
 
-const toLf = (text: string): string => text.replaceAll("\r\n", "\n");
-const linesOf = (text: string): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
+export const toLf = (text: string): string => text.replaceAll("\r\n", "\n");
+export const linesOf = (text: string): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 
 /**
  * `before` and `after` are two versions of a file as git writes them, and `onDisk` is `before` as the user has it.

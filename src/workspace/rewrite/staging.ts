@@ -1,29 +1,34 @@
 // Turns changes between trees into a rewrite of files. Git writes the new files into a folder of ours, so that filters
 // apply. In place, it would overwrite ignored files, change every line ending and reset permissions.
-import { chmodSync } from "node:fs";
-import { copyFile, mkdir, writeFile } from "node:fs/promises";
+import { chmodSync, createReadStream, symlinkSync, unlinkSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
 import type { Obstacle } from "../../contract/applying.ts";
 import { CrewError } from "../../contract/errors.ts";
-import { checkOutEntries, type FilterOptions } from "../../git/filters.ts";
-import { type GitPath, nameOf, onDisk, parentOf, TOP, toGitPath, toText, within } from "../../git/git-path.ts";
-import { type Change, type Entry, isSubmodule, MODE } from "../../git/objects.ts";
+import type { FilterOptions } from "../../git/filters.ts";
+import { bytesOf, type GitPath, onDisk, parentOf, toGitPath, toText } from "../../git/git-path.ts";
+import { type Change, type Entry, isSubmodule, MODE, sameEntry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
 import { isSafePath } from "../../git/safe-path.ts";
 import { paced } from "../../system/effort.ts";
-import { ABSENT, isFile, statOf } from "../../system/file-stats.ts";
+import { ABSENT, isFile, isLink, statOf } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
-import { readBytes } from "./items.ts";
+import type { Kept } from "../bytes/kept-files.ts";
+import { checkOutBefore, checkOutUnderNewRules } from "./check-out.ts";
+import { LARGEST_TEXT_BYTES, readBytes } from "./items.ts";
 import { keepLineEndings } from "./line-endings.ts";
-import { type Edit, foldersAbove, lookAt, lookAtAll, permissionsOf, type Rewrite, type Seen } from "./rewrite.ts";
+import { type Edit, foldersAbove, lookAtAll, permissionsOf, type Rewrite, type Seen } from "./rewrite.ts";
 import { findRoom, folderAt, isFileOrLink, type Room } from "./room.ts";
 
 const ATTEMPTS = 3;
-const ATTRIBUTES = ".gitattributes";
-/** A larger file gets the line endings that git gives it, since keeping its own takes several copies in memory. */
-const LARGEST_TEXT_BYTES = 32 * 1024 * 1024;
+
+/** The bytes of a file, where they are not what git writes for its blob. A text has one character per byte. */
+export type Content = { copy: string | Buffer } | { text: string };
+
+/** `notWritten` are the files that do not get the bytes which the result keeps for them. */
+type Bytes = Pick<Kept, "modes" | "links"> & { contents: Map<GitPath, Content>; notWritten: GitPath[] };
 
 /** Changes, and what they meet on disk. */
-export type Survey = { changes: Change[]; seen: Seen; room: Room; obstacles: Map<Obstacle, GitPath[]> };
+export type Survey = { changes: Change[]; seen: Seen; room: Room; obstacles: Map<Obstacle, GitPath[]>; bytes: Bytes };
 
 function refuseUnsafePaths(repo: Repo, changes: Change[]): void {
   // The git directory may lie in the working tree under another name.
@@ -88,17 +93,21 @@ async function survey(repo: Repo, changes: Change[], seen: Seen): Promise<Survey
     ["submodule", submodules],
     ["outside-sparse-checkout", notOnDisk],
   ];
-  return { changes, seen, room, obstacles: new Map(found.filter(([, paths]) => paths.length > 0)) };
+  const bytes: Bytes = { contents: new Map(), modes: [], links: [], notWritten: [] };
+  return { changes, seen, room, bytes, obstacles: new Map(found.filter(([, paths]) => paths.length > 0)) };
 }
 
 /** Writes the new files under `folder`, exactly as they will lie in the working tree. */
 export async function stage(repo: Repo, surveyed: Survey, folder: string, options: FilterOptions): Promise<Rewrite> {
-  const { changes, seen, room } = surveyed;
-  await checkOutUnderNewRules(repo, changes, folder, options);
+  const { changes, seen, room, bytes } = surveyed;
+  const fromBlobs = changes.filter(({ path }) => !bytes.contents.has(path));
+  await checkOutUnderNewRules(repo, fromBlobs, folder, options);
+  await writeBytes(repo, surveyed, folder);
   const edited = changes.filter(
     ({ path, after }) => after && isFile(seen.get(path)?.mode ?? 0) && isFile(statOf(onDisk(folder, path)).mode),
   );
-  await restoreLineEndings(repo, edited, folder, options);
+  const merged = edited.filter(({ path, before, after }) => !bytes.contents.has(path) && !sameEntry(before, after));
+  await restoreLineEndings(repo, merged, folder, options);
   await paced(edited, ({ path, before, after }) =>
     chmodSync(onDisk(folder, path), permissionsAfter(seen.get(path)?.mode ?? 0, before, after)),
   );
@@ -114,28 +123,29 @@ export async function stage(repo: Repo, surveyed: Survey, folder: string, option
   return { edits, oldFolders, newFolders: room.missing };
 }
 
-const entriesOn = (side: "before" | "after", changes: Change[]): Map<GitPath, Entry> =>
-  new Map(changes.flatMap((change) => (change[side] ? [[change.path, change[side]]] : [])));
-
-/** Git prefers an attributes file on disk to the one in the index. So where one changes, it must not see the old one. */
-async function checkOutUnderNewRules(repo: Repo, changes: Change[], prefix: string, options: FilterOptions) {
-  const entries = entriesOn("after", changes);
-  const outdated = new Set(
-    changes.flatMap(({ path, before }) => (before && nameOf(path) === ATTRIBUTES ? [path] : [])),
-  );
-  if (outdated.size === 0) return checkOutEntries(repo, entries, { ...options, prefix });
-  return withScratch(async (top) => {
-    for (const folder of new Set([TOP, ...entries.keys().flatMap(foldersAbove)])) {
-      const rules = within(folder, ATTRIBUTES);
-      if (outdated.has(rules) || !isFile(lookAt(repo.top, rules).mode)) continue;
-      await mkdir(onDisk(top, parentOf(rules)), { recursive: true });
-      await copyFile(onDisk(repo.top, rules), onDisk(top, rules));
-    }
-    const absentRules = new Map(options.absentRules.entries().filter(([path]) => !outdated.has(path)));
-    await checkOutEntries({ ...repo, top }, entries, { ...options, absentRules, prefix });
+async function writeBytes(repo: Repo, { changes, bytes }: Survey, folder: string): Promise<void> {
+  const { contents, modes, links } = bytes;
+  if (contents.size + modes.length + links.length === 0) return;
+  const changeAt = new Map(changes.map((change) => [change.path, change]));
+  for (const [path, content] of contents) {
+    const [file, mode] = [onDisk(folder, path), changeAt.get(path)?.after?.mode === MODE.executable ? 0o777 : 0o666];
+    await mkdir(onDisk(folder, parentOf(path)), { recursive: true });
+    // Not a copy, which would have the permissions of its source in place of git's.
+    await writeFile(file, "text" in content ? bytesOf(content.text) : createReadStream(content.copy), { mode });
+  }
+  await paced(modes, ({ path, mode }) => {
+    const staged = changeAt.has(path) ? statOf(onDisk(folder, path)).mode : 0;
+    if (isFile(staged)) chmodSync(onDisk(folder, path), staged & mode);
+  });
+  await paced(links, ({ path, id, target }) => {
+    const link = onDisk(folder, path);
+    if (changeAt.get(path)?.after?.id !== id || !isLink(statOf(link).mode)) return;
+    unlinkSync(link);
+    symlinkSync(bytesOf(toGitPath(repo.top) + target), link);
   });
 }
 
+/** A file too large to be read as text gets the line endings that git gives it. */
 async function restoreLineEndings(repo: Repo, edited: Change[], staged: string, options: FilterOptions): Promise<void> {
   const read = async (root: string, path: GitPath) => (await readBytes(onDisk(root, path))).toString("latin1");
   const withCrlf: Change[] = [];
@@ -146,7 +156,7 @@ async function restoreLineEndings(repo: Repo, edited: Change[], staged: string, 
   }
   if (withCrlf.length === 0) return;
   await withScratch(async (old) => {
-    await checkOutEntries(repo, entriesOn("before", withCrlf), { ...options, prefix: old });
+    await checkOutBefore(repo, withCrlf, old, options);
     for (const { path } of withCrlf) {
       const [onDiskNow, before, after] = await Promise.all([repo.top, old, staged].map((root) => read(root, path)));
       await writeFile(onDisk(staged, path), keepLineEndings(onDiskNow, before, after), "latin1");

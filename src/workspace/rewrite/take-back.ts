@@ -11,6 +11,6 @@ export async function takeBackChanges(place: Place, run: number, commit: string)
   if (changed.paths.length === 0) return undefined;
   const file = undonePatchPath(place, run, tree);
   await savePatch((await attach(place)).worktree, file, commit as CommitId, tree as string as CommitId);
-  await restoreWorktree(place, commit);
+  await restoreWorktree(place, commit, { keepHidden: true });
   return file;
 }

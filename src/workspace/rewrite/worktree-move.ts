@@ -2,6 +2,10 @@
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { type Change, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
+import { mergeBytes } from "../bytes/contents.ts";
+import { keptByAll } from "../bytes/kept-files.ts";
+import { writtenFiles } from "../bytes/unstored.ts";
+import type { Place } from "../places.ts";
 import type { Attached } from "../worktree/registration.ts";
 import { saveWorktree, type WorktreeReading } from "../worktree/worktree-reading.ts";
 import { refusal } from "./path-lists.ts";
@@ -11,11 +15,32 @@ import { type Survey, stage, surveyAround } from "./staging.ts";
 
 type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
 
-/** `destination` is given the worktree as it is. `only` picks the changes to make. */
+/** Decides the bytes of the files that git filters or converts. */
+type WithBytes = (surveyed: Survey, found: WorktreeReading) => Promise<Survey>;
+
+type MoveOptions = {
+  signal?: AbortSignal;
+  /** Picks the changes to make. */
+  only?: (changes: Change[], found: WorktreeReading) => Change[] | Promise<Change[]>;
+  withBytes: WithBytes;
+};
+
+/** Merges what a filter hides in the files. In one that is still a copy of the checkout's, that is no work of the child. */
+export function keepingHidden(place: Place, { worktree, record }: Attached): WithBytes {
+  return async (surveyed, found) => {
+    const written = new Set([...writtenFiles(found.reading), ...found.changes.map(({ path }) => path)]);
+    const copies = new Set<string | undefined>((await keptByAll(place, record.results)).copies);
+    return mergeBytes(worktree, surveyed, found, {
+      disposable: (path, digest) => !written.has(path) || copies.has(digest),
+    });
+  };
+}
+
+/** `destination` is given the worktree as it is. */
 export async function planMove<T extends { tree: Treeish }>(
   attached: Attached,
   destination: (now: TreeId, found: WorktreeReading) => Promise<T>,
-  { signal, only = (changes) => changes }: { signal?: AbortSignal; only?: (changes: Change[]) => Change[] } = {},
+  { signal, only = (changes) => changes, withBytes }: MoveOptions,
 ): Promise<Move & T> {
   const { worktree } = attached;
   const store = await openStore(worktree);
@@ -31,16 +56,19 @@ export async function planMove<T extends { tree: Treeish }>(
         return before && lookAt(worktree.top, path).mode === 0 ? "absent" : "file";
       },
     );
-    return { ...target, found, submodules: submodule, changes: only(file) };
+    return { ...target, found, submodules: submodule, changes: await only(file, found) };
   });
   const obstacles = [...move.surveyed.obstacles.values()].flat();
-  if (obstacles.length === 0) return move;
-  throw refusal(
-    "in-the-way",
-    `ignored files or submodules are in the way in ${worktree.top}`,
-    obstacles,
-    "Move them, then try again.",
-  );
+  if (obstacles.length > 0) {
+    const cause = `ignored files or submodules are in the way in ${worktree.top}`;
+    throw refusal("in-the-way", cause, obstacles, "Move them, then try again.");
+  }
+  const surveyed = await withBytes(move.surveyed, move.found);
+  const hiding = surveyed.obstacles.get("hidden-content");
+  if (!hiding) return { ...move, surveyed };
+  const cause = `content that a filter hides from git would be lost in ${worktree.top}`;
+  const next = "Take that content out of those files, or have the child do so without a refresh. Then try again.";
+  throw refusal("hidden-content", cause, hiding, next);
 }
 
 /** `beforeWriting` is given what it takes, with the files in `copies`, to take the move back after a crash. */
