@@ -6,7 +6,7 @@ import type { Barrier, ChangeSummary, KeptBytes } from "./worktrees.ts";
 export type WorkState = "unapplied" | "applied" | "empty";
 
 /** Why a path cannot be written, other than a conflict of the merge. */
-export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout" | "base-gone" | "hidden-content" | "hidden-content";
+export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout" | "base-gone" | "hidden-content";
 
 /** The conflicting parts of one file, with markers. */
 export type Hunks = { path: string; text: string };

@@ -28,8 +28,6 @@ const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
     `The result deletes files outside the sparse checkout: ${paths}. Add them with git sparse-checkout add, then apply again.`,
   "hidden-content": (paths) =>
     `A filter hides content of these files from git, such as a notebook's output, and the result would overwrite it: ${paths}. Copy it elsewhere if it matters, take it out of the files, then apply again.`,
-  "hidden-content": (paths) =>
-    `A filter hides content of these files from git, such as a notebook's output, and the result would overwrite it: ${paths}. Copy it elsewhere if it matters, take it out of the files, then apply again.`,
   "base-gone": (paths) =>
     `Git no longer has the result's base, and these files have changed too much for its patch: ${paths}. At the top of the repository, git apply --reject on the patch brings in what fits.`,
 };

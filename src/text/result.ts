@@ -49,7 +49,9 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
   const subjects = commits.map(({ id, subject }) => `${short(id)} ${quoted(subject)}`);
   return [
     `Worktree: ${printablePath(artifacts.worktreePath)}`,
-    ...(changed.paths.length > 0 ? patchLines(run, artifacts) : [artifacts.keptBytes ? ONLY_BYTES : "Changed: nothing, so the patch is empty."]),
+    ...(changed.paths.length > 0
+      ? patchLines(run, artifacts)
+      : [artifacts.keptBytes ? ONLY_BYTES : "Changed: nothing, so the patch is empty."]),
     ...keptLines(artifacts),
     ...(merge && (merge.state !== "empty" || changed.paths.length > 0) ? [mergeLine(name, merge)] : []),
     ...(mergeError ? [`Merge: no forecast. ${line(mergeError)}`] : []),

@@ -71,7 +71,7 @@ test("an apply keeps what a filter hides in the user's file, or reports a confli
 });
 
 test("work that a filter strips is named, outlives the removal, and is applied", async (t) => {
-  const repo = aRepoWithNotebooks(t, "a", "b");
+  const repo = aRepoWithNotebooks(t, "a", "b").write({ "uncommitted.txt": "draft\n" });
   const { pi } = await startPi(t, { cwd: repo.path });
   const { ran, idle } = await runWorkers(pi, {
     ran: "echo output 2 >> a.nb; git add -A; git status",
@@ -103,6 +103,14 @@ test("work that a filter strips is named, outlives the removal, and is applied",
   t.regex(readFileSync(join(removed.match(/Set aside in (\S+)/)[1], "b.nb"), "utf8"), /output by hand/);
   t.regex(await pi.command(removed.match(/not applied\. Apply it: (.*)/)[1]), /^Applied result 3/);
   t.is(repo.read("a.nb"), written);
+
+  const { late } = await runWorkers(pi, { late: "echo output 5 >> b.nb" });
+  t.regex(await pi.command("/crew remove late"), /not applied/);
+  repo.write({ "uncommitted.txt": null }).git("update-ref", "-d", removed.match(/refs\/pi-crews-salvage\S+/)[0]);
+  repo.git("gc", "--quiet", "--prune=now");
+  t.not(repo.tryGit("cat-file", "-e", late.artifacts.baseCommit).status, 0);
+  t.regex((await apply(pi, "late")).text, /^Applied/);
+  t.regex(repo.read("b.nb"), /output 5/);
 });
 
 test("a refresh and a check leave the child's hidden content as it was", async (t) => {

@@ -79,7 +79,9 @@ async function applyLocked(repo: Repo, place: Place, options: ApplyOptions, effo
     return { ...landing, ...(merge && (await describeConflicts(repo, merge, changes))), state: "conflict", obstacles };
   }
   // A new result is recorded even if the checkout has all of it, so that the next one brings only what is new.
-  const isNews = changes.length + incoming.bytes.unapplied.size > 0 || (incoming.trees !== undefined && incoming.trees.from !== incoming.trees.to);
+  const isNews =
+    changes.length + incoming.bytes.unapplied.size > 0 ||
+    (incoming.trees !== undefined && incoming.trees.from !== incoming.trees.to);
   const [from, to] = merge ? [snapshot.tree, merge.tree] : [trees.from, trees.to];
   const [summary] = await allEnded([
     // The files matter more than their line counts, and are being written by now.

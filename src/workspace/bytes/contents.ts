@@ -3,6 +3,7 @@
 import { type Conversion, type FilterOptions, hashText, readConversions } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Change, type Entry, sameEntry } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
 import type { Repo } from "../../git/repo.ts";
 import { isFile } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
@@ -65,7 +66,7 @@ export async function mergeBytes(
     if (!file && !conversion?.lossy) continue;
     const digest = isOnDisk(change) ? await digestOf(onDisk(repo.top, path)) : undefined;
     if (file && file.digest === digest && sameEntry(change.before, after)) continue;
-    if (file && !(await isWhole(file))) {
+    if (file && !(await isUsable(repo, file, change))) {
       notWritten.push(path);
       file = undefined;
     }
@@ -95,6 +96,12 @@ export async function mergeBytes(
     obstacles: conflicts.length > 0 ? new Map(surveyed.obstacles).set("hidden-content", conflicts) : surveyed.obstacles,
     bytes: { contents, modes: kept.modes, links: kept.links, notWritten },
   };
+}
+
+/** To merge kept bytes into another blob takes their own, which `git gc` may have deleted since the removal. */
+async function isUsable(repo: Repo, file: KeptFile, { after }: Change): Promise<boolean> {
+  const hasBlob = file.id === after?.id || (await (await openStore(repo)).missing([file.id])).length === 0;
+  return hasBlob && isWhole(file);
 }
 
 async function checkOutVersions(repo: Repo, files: File[], scratch: string, options: FilterOptions): Promise<Folders> {

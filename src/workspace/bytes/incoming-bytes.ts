@@ -32,12 +32,22 @@ export async function readIncomingBytes(place: Place, run: number, appliedRun?: 
 }
 
 /** Bytes that the user took out again after an apply are only named, and so are those of a file that is gone. */
-export async function landBytes(repo: Repo, surveyed: Survey, checkout: Identified, bytes: IncomingBytes): Promise<Survey> {
+export async function landBytes(
+  repo: Repo,
+  surveyed: Survey,
+  checkout: Identified,
+  bytes: IncomingBytes,
+): Promise<Survey> {
   const merged = await mergeBytes(repo, surveyed, checkout, bytes);
-  const wasRemoved = ({ path, before, after }: Change): boolean => sameEntry(before, after) && !bytes.unapplied.has(path);
+  const wasRemoved = ({ path, before, after }: Change): boolean =>
+    sameEntry(before, after) && !bytes.unapplied.has(path);
   const removed = merged.changes.filter(wasRemoved).map(({ path }) => path);
   for (const path of removed) merged.bytes.contents.delete(path);
-  const notWritten = [...merged.bytes.notWritten, ...removed, ...bytes.paths.filter((path) => !surveyed.seen.has(path))];
+  const notWritten = [
+    ...merged.bytes.notWritten,
+    ...removed,
+    ...bytes.paths.filter((path) => !surveyed.seen.has(path)),
+  ];
   const changes = merged.changes.filter((change) => !wasRemoved(change));
   return { ...merged, changes, bytes: { ...merged.bytes, notWritten: [...new Set(notWritten)] } };
 }

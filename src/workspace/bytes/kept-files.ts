@@ -3,6 +3,7 @@
 import { linkSync, mkdirSync, readlinkSync, realpathSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import type { KeptBytes } from "../../contract/worktrees.ts";
 import { type GitPath, onDisk, parentOf, toGitPath, upwardsFrom } from "../../git/git-path.ts";
 import { isObjectId, MODE, type ObjectId } from "../../git/objects.ts";
 import { isSafePath } from "../../git/safe-path.ts";
@@ -12,11 +13,10 @@ import { writeWhole } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
 import { keptFolder, keptListPath, type Place } from "../places.ts";
 import { digestOf } from "../result-files.ts";
-import type { KeptBytes } from "../../contract/worktrees.ts";
-import { listGitPaths } from "../rewrite/path-lists.ts";
-import type { Attached } from "../worktree/registration.ts";
 import { copyItem } from "../rewrite/items.ts";
+import { listGitPaths } from "../rewrite/path-lists.ts";
 import type { Identified } from "../scan/identify.ts";
+import type { Attached } from "../worktree/registration.ts";
 import { type Findings, findUnstored, statOnDisk, type Unstored } from "./unstored.ts";
 
 const VERSION = 1;
@@ -77,7 +77,12 @@ export async function isKept(place: Place, attached: Attached, found: Identified
 }
 
 /** Replaces what is kept for result `run`. */
-export async function saveKept(place: Place, attached: Attached, found: Identified, run: number): Promise<KeptBytes | undefined> {
+export async function saveKept(
+  place: Place,
+  attached: Attached,
+  found: Identified,
+  run: number,
+): Promise<KeptBytes | undefined> {
   const { last, now } = await compare(place, attached, found);
   const earlier = new Map(last.files.map((file) => [file.path, file]));
   const list: KeptList = { ...now, ...(await findModesAndLinks(found)) };
