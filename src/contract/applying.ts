@@ -58,7 +58,7 @@ export type Undone =
       state: "missing";
       run: number;
       paths: Paths;
-      why: "stash" | "switch" | "unknown";
+      why: "stash" | "switch" | Operation | "unknown";
       branch?: string;
       earlierRun?: number;
     }

@@ -114,6 +114,7 @@ function missingText(
     const back = branch ? `run git switch ${printableLine(shellWord(branch))}` : "check out that commit";
     return `${lacks} It was applied on ${branch ? "another branch" : "a detached HEAD"}. To undo it, ${back} first.`;
   }
+  if (why !== "unknown") return `${lacks} A git ${why} is under way. Finish or abort it, then undo again.`;
   const earlier = earlierRun
     ? ` To undo result ${earlierRun} too, run /crew apply ${address}, and then undo twice.`
     : "";

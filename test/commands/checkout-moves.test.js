@@ -157,6 +157,12 @@ test("an apply in a rebase, merge or bisect that began after the child is refuse
     repo.git(...end);
   }
   t.is((await apply(pi, "w")).details.state, "applied");
+
+  repo.git("add", "w");
+  repo.tryGit("rebase", "--autostash", "--exec", "false", "other");
+  t.regex(await pi.command("/crew undo w"), /^Nothing undone: .* A git rebase is under way/);
+  repo.git("rebase", "--abort");
+  t.regex(await pi.command("/crew undo w"), /^Undid/);
 });
 
 test("an undo that cannot find the apply changes nothing, and works once the user is back", async (t) => {

@@ -1,7 +1,10 @@
 // Takes a child's last apply back out of the checkout. It needs neither the worktree nor any git object.
+
 import { rm } from "node:fs/promises";
 import type { Undone } from "../../contract/applying.ts";
+import { startedOperations } from "../../git/operations.ts";
 import { openRepo, type Repo } from "../../git/repo.ts";
+import { TICK_MS } from "../../system/file-stats.ts";
 import { asWorkspaceError } from "../failure.ts";
 import { appliedFolder, type Place, patchPath } from "../places.ts";
 import { listGitPaths } from "../rewrite/path-lists.ts";
@@ -69,6 +72,8 @@ async function whyNot(repo: Repo, place: Place, record: ApplyRecord, planned: Re
   const { applies, stashed, switched } = await historySince(repo, place, moment);
   const inTheWay = applies.filter(({ paths }) => paths.some((path) => absent.has(path)));
   const missing = { state: "missing", run, paths: listGitPaths([...absent]), branch: moment?.branch } as const;
+  const [started] = startedOperations(repo).filter(({ startedAt }) => startedAt > (moment?.atMs ?? 0) - TICK_MS);
+  if (whole && started) return { ...missing, why: started.operation };
   if (whole && switched) return { ...missing, why: "switch" };
   if (whole && !stashed.isDisjointFrom(absent)) return { ...missing, why: "stash" };
   if (inTheWay.length > 0) {
