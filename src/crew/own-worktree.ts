@@ -34,7 +34,8 @@ export class OwnWorktree implements Workplace {
   /** What a new worktree has or lacks apart from its base. Only its first result says so. */
   #start: Pick<Artifacts, "skippedEnvironments" | "secrets" | "leftOut"> = {};
   #setupChanged?: Paths;
-  #checked?: { check: Check; tree: string; ran: boolean };
+  /** `tree` is the result that the check ran on, if it ran on one. */
+  #checked?: { check: Check; tree?: string };
   /** Set when the worktree still holds what `check` changed, which must not become the result. */
   #beforeCheck?: Captured;
 
@@ -104,13 +105,15 @@ export class OwnWorktree implements Workplace {
     } catch {
       return; // `save` tries again, and reports the failure.
     }
-    const { commit, tree } = this.#beforeCheck;
+    const { tree, leftBase } = this.#beforeCheck;
+    // A child that moved to another commit has other files than its result, and the check runs on those.
+    const commit = leftBase?.filesCommit ?? this.#beforeCheck.commit;
     this.#roster.change(this.#child, { checkedCommit: commit });
-    const { exitCode, output, blocked } = await shell
+    const { exitCode, output } = await shell
       .run("check", command)
-      .catch((error) => ({ exitCode: null, output: messageOf(error), blocked: false }));
+      .catch((error) => ({ exitCode: null, output: messageOf(error) }));
     const check = { command, exitCode, commit, tail: lastBytes(output, OUTPUT_TAIL_BYTES) };
-    this.#checked = { check, tree, ran: !blocked };
+    this.#checked = { check, tree: leftBase ? undefined : tree };
     try {
       await shell.endProcesses();
       await restoreWorktree(this.#child.place, commit);
@@ -137,7 +140,7 @@ export class OwnWorktree implements Workplace {
         setupChanged: this.#setupChanged,
         ...this.#start,
       };
-      return { artifacts, stash: watched?.stash, checkedTree: checked?.ran ? checked.tree : undefined };
+      return { artifacts, stash: watched?.stash, checkedTree: checked?.tree };
     } catch (error) {
       return captureFailed(child, error);
     }

@@ -39,7 +39,7 @@ export class TargetWorktree implements Workplace {
     this.#commit ??= worktree.baseCommit;
     this.#watching = watchCheckout(place);
     const commit = this.#commit;
-    if (mayWrite(this.#child.charter)) noteBegun(this.#owner, this.#owner.facts.run + 1, this.#child);
+    if (mayWrite(this.#child.charter)) noteBegun(this.#owner, this.#owner.nextRun, this.#child);
     else await this.#owner.reviewers.line.add(() => this.#beginReview(commit));
     await this.#watching;
     return { cwd: worktree.cwd, worktree, notes: saved ? [reviewNotice(name, saved)] : [] };
@@ -101,12 +101,12 @@ export class TargetWorktree implements Workplace {
     ending: RunEnding,
     watching?: Promise<Watched>,
   ): Promise<Pick<Reviewed, "changed" | "saved">> {
-    const { place, facts, evidence } = this.#owner;
+    const { place, nextRun, evidence } = this.#owner;
     const { changed } = await worktreeChanges(place, commit);
     if (changed.paths.length > 0) {
       return { changed, saved: await this.#saveAsOwnersResult(ending, (await watching)?.sourceChanges) };
     }
-    evidence.setEnding(facts.run + 1, undefined);
+    evidence.setEnding(nextRun, undefined);
     return { changed };
   }
 

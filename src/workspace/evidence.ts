@@ -1,5 +1,5 @@
 // How the runs in a worktree ended, and what checks and reviews found. It lies beside the results, for every session.
-import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } from "../contract/results.ts";
@@ -35,6 +35,12 @@ function isValid(stored: object): boolean {
 export function writeEvidence(place: Place, run: number, evidence: RunEvidence): void {
   const file = evidencePath(place, run);
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  if (!evidence.ending && !evidence.check && evidence.reviews.length === 0) {
+    // A folder of a run that made no result would use up that number.
+    rmSync(file, { force: true });
+    if (readdirSync(dirname(file)).length === 0) rmdirSync(dirname(file));
+    return;
+  }
   writeFileSync(`${file}.tmp`, `${JSON.stringify({ version: VERSION, ...evidence }, null, 2)}\n`);
   renameSync(`${file}.tmp`, file);
 }

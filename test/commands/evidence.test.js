@@ -107,6 +107,20 @@ test("a review is quoted in every session, and a writer's report or a stopped ch
   }
 });
 
+test("a check of other files than the result's is no verdict on it, and an idle writer uses up no run", async (t) => {
+  const repo = aRepo(t, { "a.txt": "1\n", "b.txt": "1\n" });
+  repo.write({ "b.txt": "the user's\n" });
+  const { pi } = await startPi(t, { cwd: repo.path, files: { ...FIXER, "agents/worker.yml": "check: touch junk\n" } });
+  const { moved } = await runWorkers(pi, { moved: "git checkout -b fix main; echo 2 > a.txt", plain: "touch new" });
+  t.deepEqual([moved.artifacts.changed, moved.artifacts.check.exitCode], [listed("a.txt"), 0]);
+  t.deepEqual([moved.tree.read("b.txt"), moved.tree.has("junk")], ["1\n", false]);
+  t.is((await dryRun(pi, "moved")).details.checkPassed, null);
+
+  await pi.call("spawn_agent", { tasks: [task("fixer", "fixer", "plain")] });
+  t.is((await dryRun(pi, "plain")).details.checkPassed, true);
+  t.is((await pi.call("send_agent", { name: "plain", message: "More." })).details.run, 2);
+});
+
 test("what reviewers leave is set aside when the last has ended or crashed, and earlier hand edits stay", async (t) => {
   const repo = aRepo(t, { "a.txt": "1\n" });
   const { pi, home } = await startPi(t, { cwd: repo.path });
