@@ -74,7 +74,7 @@ test("work that a filter strips is named, outlives the removal, and is applied",
   const repo = aRepoWithNotebooks(t, "a", "b").write({ "uncommitted.txt": "draft\n" });
   const { pi } = await startPi(t, { cwd: repo.path });
   const { ran, idle } = await runWorkers(pi, {
-    ran: "echo output 2 >> a.nb; git add -A; git status",
+    ran: "echo output 2 >> a.nb; touch -t 200101010000 a.nb; git add -A; git status",
     idle: "touch a.nb",
   });
   t.like(ran.artifacts, { changed: listed(), keptBytes: { paths: listed("a.nb") }, merge: { state: "clean" } });

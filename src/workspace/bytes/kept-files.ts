@@ -65,9 +65,9 @@ export function keptSince(files: Unstored[], earlier: Unstored[]): Unstored[] {
 }
 
 /** What the worktree's latest result keeps, and what it would keep now. */
-async function compare(place: Place, { checkout, record }: Attached, found: Identified) {
-  const last = await keptByAll(place, record.results.slice(-1));
-  return { last, now: await findUnstored(found, { checkout: checkout.top, earlier: last }) };
+async function compare(place: Place, attached: Attached, found: Identified) {
+  const last = await keptByAll(place, attached.record.results.slice(-1));
+  return { last, now: await findUnstored(attached, found, { earlier: last }) };
 }
 
 /** Whether the latest result keeps just the bytes that the worktree has. */

@@ -7,13 +7,15 @@ import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Entry, MODE, type ObjectId } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { paced } from "../../system/effort.ts";
-import { ABSENT, type FileStat, ROW, statAt, statOf } from "../../system/file-stats.ts";
+import { ABSENT, ctimeAt, type FileStat, ROW, statAt, statOf } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
 import { digestOf } from "../result-files.ts";
 import { readText, sameContent, versionAt } from "../rewrite/items.ts";
 import type { Identified } from "../scan/identify.ts";
 import type { Reading } from "../scan/scan.ts";
 import { seenAt } from "../scan/seen.ts";
+import type { Attached } from "../worktree/registration.ts";
+import type { WorktreeRecord } from "../worktree-record.ts";
 
 /** `id` is the blob that git makes of the bytes, and `digest` their SHA-256. A `pointer` blob only names them. */
 export type Unstored = { path: GitPath; id: ObjectId; digest: string; pointer: boolean };
@@ -42,17 +44,21 @@ export function statOnDisk({ tracked, layout, untrackedStats }: Reading): (path:
   };
 }
 
+const mtimeAt = (rows: Float64Array, row: number): number => rows[row * ROW + 2];
+
 /**
  * The tracked files that may no longer be the copies which the worktree began with. The index alone cannot tell, since
- * `git status` renews its stat data. But every copy has a modification time from before the worktree was registered.
+ * `git status` renews its stat data, and neither can `filledAt`, which a refresh renews. But every copy has a
+ * modification time from before the worktree was registered.
  */
-export function writtenFiles({ repo, tracked }: Reading): GitPath[] {
+export function writtenFiles({ repo, tracked }: Reading, { filledAt = Infinity }: WorktreeRecord): GitPath[] {
   const registeredAt = statOf(join(repo.gitDir, "commondir")).mtimeMs;
   const { list, slots, stats } = tracked;
   const paths = new PathReader(list);
   const written: GitPath[] = [];
   for (let row = 0; row < list.count; row++)
-    if (slots[row] !== 0 || stats[row * ROW + 2] >= registeredAt) written.push(paths.at(row));
+    if (slots[row] !== 0 || ctimeAt(stats, row) > filledAt || mtimeAt(stats, row) >= registeredAt)
+      written.push(paths.at(row));
   return written;
 }
 
@@ -63,8 +69,6 @@ export const withoutIds = (text: string): string => text.replace(/\$Id: [0-9a-f]
 export type Findings = { files: Unstored[]; copies: string[] };
 
 type Options = {
-  /** The top of the checkout. A file with no other change is no work while the checkout has the same bytes. */
-  checkout: string;
   /** What earlier results found. Their files stay work whatever the checkout has, and their copies stay none. */
   earlier?: Findings;
   /** Files whose blob may not be stored. */
@@ -72,13 +76,18 @@ type Options = {
   signal?: AbortSignal;
 };
 
-export async function findUnstored(found: Identified, options: Options): Promise<Findings> {
-  const { checkout, earlier, skipped, signal } = options;
+/** A file with no other change is no work while the checkout has the same bytes. */
+export async function findUnstored(
+  { checkout, record }: Attached,
+  found: Identified,
+  options: Options,
+): Promise<Findings> {
+  const { earlier, skipped, signal } = options;
   const [known, knownCopies] = [new Set(earlier?.files.map(({ path }) => path)), new Set(earlier?.copies)];
   const { reading, changes, withheld } = found;
   const { repo, memory } = reading;
   const changed = new Map(changes.map((change) => [change.path, change]));
-  const written = [...new Set([...changed.keys(), ...writtenFiles(reading), ...known])];
+  const written = [...new Set([...changed.keys(), ...writtenFiles(reading, record), ...known])];
   const conversions = await readConversions(repo, written, { ...memory, signal });
   const entryOf = entryOnDisk(found);
   const pointers = new Map<GitPath, Entry>();
@@ -95,7 +104,7 @@ export async function findUnstored(found: Identified, options: Options): Promise
     const digest = await digestOf(onDisk(repo.top, path));
     if (!digest) return;
     const mayBeCopy = !changed.has(path) && !known.has(path);
-    if (mayBeCopy && (knownCopies.has(digest) || (await sameIn(repo.top, checkout, path))))
+    if (mayBeCopy && (knownCopies.has(digest) || (await sameIn(repo.top, checkout.top, path))))
       findings.copies.push(digest);
     else findings.files.push({ path, id, digest, pointer: pointers.has(path) });
   };

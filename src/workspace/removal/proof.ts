@@ -74,20 +74,16 @@ export async function prove(subject: Subject, effort: Effort & { write?: boolean
 }
 
 async function findUnkept(
-  { checkout, kept }: Subject,
+  subject: Subject,
   files: WorktreeReading,
   skipped: GitPath[],
   { signal }: Effort,
 ): Promise<GitPath[]> {
+  const { kept } = subject;
   const byDigest = new Map(kept.files.map((file) => [file.digest, file]));
-  const options = {
-    checkout: checkout.top,
-    earlier: { files: [], copies: kept.copies },
-    skipped: new Set(skipped),
-    signal,
-  };
+  const options = { earlier: { files: [], copies: kept.copies }, skipped: new Set(skipped), signal };
   const unkept: GitPath[] = [];
-  for (const { path, digest } of (await findUnstored(files, options)).files) {
+  for (const { path, digest } of (await findUnstored(subject, files, options)).files) {
     const copy = byDigest.get(digest);
     if (!copy || !(await isWhole(copy))) unkept.push(path);
   }

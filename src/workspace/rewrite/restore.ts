@@ -46,10 +46,9 @@ export async function restoreWorktree(place: Place, commit: string, { keepHidden
 }
 
 /** The files whose bytes are not the result's, whether git sees that or not. */
-async function otherBytes({ checkout, worktree }: Attached, kept: Kept, found: Identified): Promise<GitPath[]> {
-  const paths = new Set(
-    (await findUnstored(found, { checkout: checkout.top, earlier: kept })).files.map(({ path }) => path),
-  );
+async function otherBytes(attached: Attached, kept: Kept, found: Identified): Promise<GitPath[]> {
+  const { worktree } = attached;
+  const paths = new Set((await findUnstored(attached, found, { earlier: kept })).files.map(({ path }) => path));
   for (const { path, digest } of kept.files) {
     if (versionAt(worktree.top, path) && digest === (await digestOf(onDisk(worktree.top, path)))) paths.delete(path);
     else paths.add(path);

@@ -28,7 +28,7 @@ type MoveOptions = {
 /** Merges what a filter hides in the files. In one that is still a copy of the checkout's, that is no work of the child. */
 export function keepingHidden(place: Place, { worktree, record }: Attached): WithBytes {
   return async (surveyed, found) => {
-    const written = new Set([...writtenFiles(found.reading), ...found.changes.map(({ path }) => path)]);
+    const written = new Set([...writtenFiles(found.reading, record), ...found.changes.map(({ path }) => path)]);
     const copies = new Set<string | undefined>((await keptByAll(place, record.results)).copies);
     return mergeBytes(worktree, surveyed, found, {
       disposable: (path, digest) => !written.has(path) || copies.has(digest),
