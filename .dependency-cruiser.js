@@ -1,18 +1,15 @@
 // Each layer under src/, and the layers it may import. docs/architecture.md gives their jobs.
 const MAY_IMPORT = {
-  ui: ["commands", "crew", "agents", "pi", "text", "contract"],
-  commands: ["crew", "workspace", "agents", "pi", "text", "contract"],
-  pi: ["crew", "agents", "text", "system", "contract"],
-  crew: ["scheduler", "workspace", "agents", "text", "system", "contract"],
-  workspace: ["git", "system", "contract"],
-  agents: ["system", "contract"],
-  git: ["system", "contract"],
-  text: ["contract"],
-  scheduler: ["contract"],
-  system: ["contract"],
-  contract: [],
+  ui: ["pi", "crew", "agents", "text", "contract", "engine"],
+  pi: ["crew", "agents", "text", "contract", "engine"],
+  cli: ["text", "contract", "engine"],
+  crew: ["agents", "text", "contract", "engine"],
+  agents: ["contract", "engine"],
+  text: ["contract", "engine"],
+  contract: ["engine"],
+  engine: ["contract"],
 };
-const KNOWS_PI = "^src/(index\\.ts|ui/|commands/|pi/|contract/schemas\\.ts)";
+const KNOWS_PI = "^src/(index\\.ts|ui/|pi/)";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
 
@@ -26,8 +23,7 @@ export default {
       ),
     ),
     forbid("pi-packages", { pathNot: KNOWS_PI }, { path: "@earendil-works/|typebox" }),
-    forbid("tool-schemas", { pathNot: KNOWS_PI }, { path: "^src/contract/schemas\\.ts" }),
-    forbid("nodegit", { pathNot: "^src/git/" }, { path: "nodegit" }),
+    forbid("nodegit", { pathNot: "^src/engine/git/" }, { path: "nodegit" }),
     forbid("no-cycles", {}, { circular: true, viaOnly: { dependencyTypesNot: ["type-only", "dynamic-import"] } }),
   ],
   options: {

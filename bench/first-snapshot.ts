@@ -1,7 +1,7 @@
 // A process of its own, so that nothing is cached and neither the threads nor libgit2 have started.
 import { enableCompileCache } from "node:module";
-import { openRepo } from "../src/git/repo.ts";
-import { takeSnapshot } from "../src/workspace/snapshot.ts";
+import { openRepo } from "../src/engine/git/repo.ts";
+import { takeSnapshot } from "../src/engine/working-copy/snapshot.ts";
 import { timed } from "./measure.ts";
 
 // As Pi does.

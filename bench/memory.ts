@@ -2,13 +2,13 @@
 import { randomUUID } from "node:crypto";
 import { enableCompileCache } from "node:module";
 import { join } from "node:path";
-import { captureResult } from "../src/workspace/capture.ts";
-import { childPlace, sessionPlace } from "../src/workspace/places.ts";
-import { removeWorktree } from "../src/workspace/removal/removal.ts";
-import { watchCheckout } from "../src/workspace/source-changes.ts";
-import { reserveWorktrees } from "../src/workspace/worktree/reservation.ts";
-import { finishDeleting } from "../src/workspace/worktree/trash.ts";
-import { createWorktree } from "../src/workspace/worktree/worktree.ts";
+import { childPlace, sessionPlace } from "../src/engine/storage.ts";
+import { finishDeleting } from "../src/engine/working-copy/copy/trash.ts";
+import { watchCheckout } from "../src/engine/working-copy/watch.ts";
+import { createWorktree } from "../src/engine/worktree/creation/create.ts";
+import { reserveWorktrees } from "../src/engine/worktree/creation/reservation.ts";
+import { removeWorktree } from "../src/engine/worktree/removal/removal.ts";
+import { captureResult } from "../src/engine/worktree/work/capture.ts";
 import { timed } from "./measure.ts";
 import { spreadSubfolders } from "./shell.ts";
 

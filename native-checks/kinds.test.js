@@ -1,7 +1,7 @@
 // One whole life of a worktree in each kind of repository, on each object store, against git's own answers.
 import test from "ava";
-import { bundlePath } from "../src/workspace/places.ts";
-import { storeInUse } from "../src/workspace/warm-up.ts";
+import { storeInUse } from "../src/engine/repository.ts";
+import { bundlePath } from "../src/engine/storage.ts";
 import { aWorker, listed, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
 import { filesGitSees, gitIsAtLeast, treeAfterPatch, treeOf, treeOnDisk } from "../test/support/gits-answers.js";
 import { executable } from "../test/support/repos.js";

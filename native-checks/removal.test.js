@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { existsSync, lstatSync, readFileSync, readlinkSync } from "node:fs";
 import test from "ava";
 import fc from "fast-check";
-import { SALVAGE_REFS } from "../src/workspace/places.ts";
+import { SALVAGE_REFS } from "../src/engine/storage.ts";
 import { anyEditOf, applyEdit, FILE_EDITS, START, seeded } from "../test/support/edits.js";
 import { aWorker, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
 import { records } from "../test/support/gits-answers.js";

@@ -1,18 +1,18 @@
 // Registers the tools, the command and the events. Every start of Pi, and every child, pays for this file's static
 // imports, so the rest is loaded on first use.
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
-import type { Runtime } from "./commands/runtime.ts";
-import { defineCrewTool, mayWriteFiles } from "./commands/tool-definitions.ts";
 import { failureOf } from "./contract/errors.ts";
 import { NEWS_MESSAGE } from "./contract/results.ts";
-import { TOOLS, type ToolName } from "./contract/schemas.ts";
+import { projectFolder } from "./engine/storage.ts";
+import type { Runtime } from "./pi/commands/runtime.ts";
+import { TOOLS, type ToolName } from "./pi/commands/schemas.ts";
+import { defineCrewTool, mayWriteFiles } from "./pi/commands/tool-definitions.ts";
 import { projectFolderName, versionProblem } from "./pi/facts.ts";
 import { isOwnRecord } from "./pi/record-entries.ts";
 import { watchSteering } from "./pi/steering.ts";
 import { tell } from "./pi/tell.ts";
 import { ProjectTrust } from "./pi/trust.ts";
-import { renderNews, toolRenderers } from "./ui/renderers.ts";
-import { projectFolder } from "./workspace/places.ts";
+import { renderNews, toolRenderers } from "./ui/chat/renderers.ts";
 
 let loading: Promise<unknown> = Promise.resolve();
 
@@ -23,7 +23,7 @@ function load<Module>(start: () => Promise<Module>): Promise<Module> {
   return loaded;
 }
 
-const commands = () => load(() => import("./commands/runtime.ts"));
+const commands = () => load(() => import("./pi/commands/runtime.ts"));
 
 export default function piCrews(pi: ExtensionAPI): void {
   const problem = versionProblem(VERSION);
@@ -45,7 +45,7 @@ export default function piCrews(pi: ExtensionAPI): void {
 
   async function open(ctx: ExtensionContext): Promise<Runtime> {
     const runtime = await (await commands()).openRuntime({ pi, isSteered, ...parentOf(ctx) });
-    if (ctx.mode === "tui") stopPanel = (await load(() => import("./ui/panel.ts"))).startPanel(runtime, ctx);
+    if (ctx.mode === "tui") stopPanel = (await load(() => import("./ui/panel/panel.ts"))).startPanel(runtime, ctx);
     return runtime;
   }
 
@@ -76,7 +76,7 @@ export default function piCrews(pi: ExtensionAPI): void {
       try {
         const runtime = await runtimeOf(ctx);
         if (inTui && !line.trim()) {
-          await (await load(() => import("./ui/settings/open.ts"))).openCrewScreen(runtime, ctx);
+          await (await load(() => import("./ui/crew-screen/open.ts"))).openCrewScreen(runtime, ctx);
           return;
         }
         const answer = await (await commands()).runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined);
@@ -91,7 +91,7 @@ export default function piCrews(pi: ExtensionAPI): void {
   pi.on("session_start", async (_event, ctx) => {
     parentOf(ctx);
     if (ctx.sessionManager.getEntries().some((entry) => isOwnRecord(entry, ctx))) await runtimeOf(ctx);
-    const { interruptedApplies } = await load(() => import("./workspace/apply/interrupted.ts"));
+    const { interruptedApplies } = await load(() => import("./engine/results/interrupted.ts"));
     const interrupted = await interruptedApplies(projectFolder(getAgentDir(), projectFolderName(ctx.cwd)));
     if (interrupted.length === 0) return;
     const { interruptedNotice } = await load(() => import("./text/applying.ts"));

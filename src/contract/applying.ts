@@ -1,7 +1,7 @@
+import type { Barrier, ChangeSummary, KeptBytes, Operation } from "../engine/outcomes.ts";
 import { CrewError } from "./errors.ts";
 import type { Paths } from "./paths.ts";
 import type { Applied } from "./results.ts";
-import type { Barrier, ChangeSummary, KeptBytes, Operation } from "./worktrees.ts";
 
 export type WorkState = "unapplied" | "applied" | "empty";
 

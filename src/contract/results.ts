@@ -1,6 +1,6 @@
+import type { Captured, Forecast } from "../engine/outcomes.ts";
 import type { Failure } from "./errors.ts";
 import type { Paths } from "./paths.ts";
-import type { Captured, Forecast } from "./worktrees.ts";
 
 export type Status = "completed" | "failed" | "cancelled" | "timed_out";
 

@@ -1,9 +1,9 @@
 import PQueue from "p-queue";
 import type { Artifacts, Result, Unfinished } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
-import type { Forecast } from "../contract/worktrees.ts";
-import { unfinishedIn } from "../workspace/evidence.ts";
-import { type Place, worktreePath } from "../workspace/places.ts";
+import type { Forecast } from "../engine/outcomes.ts";
+import { unfinishedIn } from "../engine/results/evidence.ts";
+import { type Place, worktreePath } from "../engine/storage.ts";
 import { MINUTE_MS } from "./budget.ts";
 import { type Conversation, hasTool } from "./child-port.ts";
 import type { Claim } from "./claims.ts";

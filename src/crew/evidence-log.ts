@@ -1,7 +1,7 @@
 import type { Result, RunEnding } from "../contract/results.ts";
+import { type EvidenceByRun, type RunEvidence, readEvidence, writeEvidence } from "../engine/results/evidence.ts";
+import type { Place } from "../engine/storage.ts";
 import { firstLinesOf } from "../text/evidence.ts";
-import { type EvidenceByRun, type RunEvidence, readEvidence, writeEvidence } from "../workspace/evidence.ts";
-import type { Place } from "../workspace/places.ts";
 import type { Ending } from "./records.ts";
 
 export function runEnding(by: string, { status, wrappedUp }: Pick<Result, "status" | "wrappedUp">): RunEnding {

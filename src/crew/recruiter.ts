@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import type { Task } from "../contract/results.ts";
-import type { Effort } from "../system/effort.ts";
-import { childPlace, type Place, projectOf, type SessionPlace, sessionsFolder } from "../workspace/places.ts";
-import { type Base, releaseReservation, reserveWorktrees } from "../workspace/worktree/reservation.ts";
+import { childPlace, type Place, projectOf, type SessionPlace, sessionsFolder } from "../engine/storage.ts";
+import type { Effort } from "../engine/system/effort.ts";
+import { type Base, releaseReservation, reserveWorktrees } from "../engine/worktree/creation/reservation.ts";
 import { charterOf, checkTasks, chooseNames, type Hire } from "./admission.ts";
 import { Child, claimsOf } from "./child.ts";
 import type { ChildHost } from "./child-port.ts";

@@ -1,12 +1,12 @@
 // A worker's refresh, and what the worker must hear of it. That stays on record until its model has read it.
 import { listPaths, type Paths } from "../contract/paths.ts";
-import type { Effort } from "../system/effort.ts";
+import type { Effort } from "../engine/system/effort.ts";
+import { openWorktree } from "../engine/worktree/creation/create.ts";
+import { markersInWorktree } from "../engine/worktree/work/markers.ts";
+import { refreshWorktree } from "../engine/worktree/work/refresh.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { markersNotice, REFRESH_INTERRUPTED } from "../text/child-notices.ts";
 import { countOf } from "../text/lists.ts";
-import { refreshWorktree } from "../workspace/apply/refresh.ts";
-import { markersInWorktree } from "../workspace/markers.ts";
-import { openWorktree } from "../workspace/worktree/worktree.ts";
 import type { Child } from "./child.ts";
 import type { Roster } from "./roster.ts";
 

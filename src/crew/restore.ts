@@ -1,11 +1,11 @@
 import { dirname, join } from "node:path";
 import { messageOf } from "../contract/errors.ts";
-import { runningOwner } from "../system/owner.ts";
+import { workState } from "../engine/results/work-state.ts";
+import { childPlace, projectOf, type SessionPlace, sessionPlace, sessionsFolder } from "../engine/storage.ts";
+import { runningOwner } from "../engine/system/owner.ts";
+import { recoverWorktree } from "../engine/worktree/removal/recovery.ts";
+import { lastRunOf } from "../engine/worktree/work/capture.ts";
 import { openElsewhere } from "../text/refusals.ts";
-import { workState } from "../workspace/apply/work-state.ts";
-import { lastRunOf } from "../workspace/capture.ts";
-import { childPlace, projectOf, type SessionPlace, sessionPlace, sessionsFolder } from "../workspace/places.ts";
-import { recoverWorktree } from "../workspace/removal/recovery.ts";
 import { Child } from "./child.ts";
 import type { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";

@@ -1,6 +1,6 @@
-import type { Ownership } from "../system/owner.ts";
-import type { SessionPlace } from "../workspace/places.ts";
-import { claimSession } from "../workspace/sessions/sessions.ts";
+import type { SessionPlace } from "../engine/storage.ts";
+import type { Ownership } from "../engine/system/owner.ts";
+import { claimSession } from "../engine/worktree/session.ts";
 
 /** The folders that this session has marked as open. There are several if its project has moved. */
 export class SessionFolders {

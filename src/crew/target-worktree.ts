@@ -1,11 +1,11 @@
 import { listPaths, type Paths } from "../contract/paths.ts";
 import { type Artifacts, NO_USAGE, type Reviewed, type RunEnding } from "../contract/results.ts";
-import { allEnded } from "../system/effort.ts";
+import { allEnded } from "../engine/system/effort.ts";
+import { watchCheckout } from "../engine/working-copy/watch.ts";
+import { openWorktree } from "../engine/worktree/creation/create.ts";
+import { worktreeChanges } from "../engine/worktree/work/capture.ts";
+import { takeBackChanges } from "../engine/worktree/work/take-back.ts";
 import { reviewNotice } from "../text/child-notices.ts";
-import { worktreeChanges } from "../workspace/capture.ts";
-import { takeBackChanges } from "../workspace/rewrite/take-back.ts";
-import { watchCheckout } from "../workspace/source-changes.ts";
-import { openWorktree } from "../workspace/worktree/worktree.ts";
 import { type Child, mayWrite } from "./child.ts";
 import { runEnding } from "./evidence-log.ts";
 import { writeResult } from "./result.ts";

@@ -1,4 +1,4 @@
-import { advance, noTurnsTaken, type TurnEvent, type Turns } from "../scheduler/turns.ts";
+import { advance, noTurnsTaken, type TurnEvent, type Turns } from "./turns.ts";
 
 /** Feeds events to the scheduler, and lets a run wait for the turn that it decides on. */
 export class TurnKeeper {

@@ -1,12 +1,12 @@
 // What is known about a worker's saved work: whether it has reached the checkout, and whether it would merge.
 import { failureOf, messageOf } from "../contract/errors.ts";
 import type { Artifacts } from "../contract/results.ts";
-import type { Captured } from "../contract/worktrees.ts";
+import { forecast } from "../engine/checkout/forecast.ts";
+import type { Captured } from "../engine/outcomes.ts";
+import { workState } from "../engine/results/work-state.ts";
+import { worktreePath } from "../engine/storage.ts";
+import { captureResult } from "../engine/worktree/work/capture.ts";
 import { notSaved } from "../text/refusals.ts";
-import { forecast } from "../workspace/apply/forecast.ts";
-import { workState } from "../workspace/apply/work-state.ts";
-import { captureResult } from "../workspace/capture.ts";
-import { worktreePath } from "../workspace/places.ts";
 import type { Child } from "./child.ts";
 import type { Roster } from "./roster.ts";
 import type { Saved } from "./workplace.ts";

@@ -1,7 +1,7 @@
 import type { Failure } from "../contract/errors.ts";
 import type { Artifacts, Result } from "../contract/results.ts";
-import type { Effort } from "../system/effort.ts";
-import type { ReadyWorktree } from "../workspace/worktree/worktree.ts";
+import type { Effort } from "../engine/system/effort.ts";
+import type { ReadyWorktree } from "../engine/worktree/creation/create.ts";
 import type { CommandEnd } from "./child-port.ts";
 import type { Ending } from "./records.ts";
 

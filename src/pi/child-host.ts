@@ -3,8 +3,8 @@ import type { ExtensionAPI, ExtensionContext, FileEntry } from "@earendil-works/
 import PQueue from "p-queue";
 import { CrewError, messageOf } from "../contract/errors.ts";
 import type { ChildHost, ChildSpec } from "../crew/child-port.ts";
-import { type Clock, systemClock } from "../system/clock.ts";
-import { processWide } from "../system/process-wide.ts";
+import { type Clock, systemClock } from "../engine/system/clock.ts";
+import { processWide } from "../engine/system/process-wide.ts";
 import { PiChildSession } from "./child-session.ts";
 import { PiConversation, type Shelf } from "./conversation.ts";
 import { resolveModel } from "./models.ts";

@@ -4,10 +4,10 @@ import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent, BoundaryResult, BoundaryState } from "@earendil-works/pi-coding-agent";
 import { messageOf } from "../contract/errors.ts";
 import type { ChildHooks, PromptEnd } from "../crew/child-port.ts";
-import { untilAborted } from "../system/waiting.ts";
 import { AFTER_COMPACTION } from "../text/child-notices.ts";
 import { LATER_ANSWER } from "../text/evidence.ts";
 import { PARENT_MESSAGE } from "./conversation.ts";
+import { untilAborted } from "./waiting.ts";
 
 /** Bounds the prompts in a row that an extension may cut short with a compaction before the model has replied. */
 const FRUITLESS_PROMPTS = 3;

@@ -20,9 +20,7 @@ import {
   hasTool,
   type PromptEnd,
 } from "../crew/child-port.ts";
-import type { Clock } from "../system/clock.ts";
-import { Descendants, strangersIn } from "../system/processes.ts";
-import { atMost, untilAborted } from "../system/waiting.ts";
+import type { Clock } from "../engine/system/clock.ts";
 import { childDialogs } from "./child-dialogs.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
@@ -31,8 +29,10 @@ import { prepareCommands, runUnattended } from "./child-shell.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import type { PiConversation } from "./conversation.ts";
 import { disposeQuietly, isMcpTool } from "./facts.ts";
+import { Descendants, strangersIn } from "./processes.ts";
 import { ProviderLink } from "./provider-link.ts";
 import { tell } from "./tell.ts";
+import { atMost, untilAborted } from "./waiting.ts";
 import { guardWrites, isInside } from "./write-guard.ts";
 
 const MCP_WAIT_MS = 30_000;

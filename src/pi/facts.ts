@@ -14,7 +14,7 @@ import {
   type SessionEntry,
 } from "@earendil-works/pi-coding-agent";
 import { NO_USAGE, type Usage } from "../contract/results.ts";
-import { processWide } from "../system/process-wide.ts";
+import { processWide } from "../engine/system/process-wide.ts";
 
 const OLDEST_PI = "1.6.0";
 

@@ -10,7 +10,7 @@ import {
   ProjectTrustStore,
 } from "@earendil-works/pi-coding-agent";
 import { type AgentFolders, agentFolders, filesIn } from "../agents/folders.ts";
-import { processWide } from "../system/process-wide.ts";
+import { processWide } from "../engine/system/process-wide.ts";
 
 /** A program on the other end of RPC may never answer. */
 const RPC_ANSWER_MS = 30_000;

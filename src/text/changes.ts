@@ -1,6 +1,6 @@
 // What a result changes, and why it cannot be applied. Results and applies say these in the same words.
 import type { Paths } from "../contract/paths.ts";
-import type { Barrier, ChangeSummary, FileChange } from "../contract/worktrees.ts";
+import type { Barrier, ChangeSummary, FileChange } from "../engine/outcomes.ts";
 import { boundedList } from "./cut.ts";
 import { joinPaths, listLine, SHORT_LIST_BYTES, shownPath } from "./lists.ts";
 import { printableLine } from "./terminal.ts";

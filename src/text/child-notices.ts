@@ -1,6 +1,6 @@
 // What the crew itself tells a child in the course of a run.
 import type { Paths } from "../contract/paths.ts";
-import type { Captured } from "../contract/worktrees.ts";
+import type { Captured } from "../engine/outcomes.ts";
 import { joinPaths } from "./lists.ts";
 
 export function wrapUpNotice(minutesLeft: number): string {

@@ -1,6 +1,6 @@
 // What `/crew remove` answers. `address` is a child's name, or `<session id>/<name>`.
 import type { Paths } from "../contract/paths.ts";
-import type { KeepReason, Kept, Removal, Removed } from "../contract/worktrees.ts";
+import type { KeepReason, Kept, Removal, Removed } from "../engine/outcomes.ts";
 import { countOf, joinPaths, joinSome, shellWord } from "./lists.ts";
 import { formatBytes, printableLine } from "./terminal.ts";
 

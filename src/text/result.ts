@@ -2,7 +2,7 @@
 import type { Failure } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import type { Artifacts, Check, Result, Reviewed } from "../contract/results.ts";
-import type { Forecast } from "../contract/worktrees.ts";
+import type { Forecast } from "../engine/outcomes.ts";
 import { formatCost } from "./amounts.ts";
 import { barrierText, changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
@@ -107,7 +107,7 @@ function mergeLine(address: string, { state, conflicts, conflictsWith, barrier }
 
 function checkLines({ command, exitCode, commit, tail }: Check, resultCommit: string): string[] {
   const verdict = exitCode === null ? "did not finish" : `FAILED with exit code ${exitCode}`;
-  const stale = commit === resultCommit ? "" : " The files changed after it ran.";
+  const stale = commit === resultCommit ? "" : " It ran on other files than the result holds.";
   const summary = `Check ${quoted(command)} on ${short(commit)}: ${exitCode === 0 ? "passed" : verdict}.${stale}`;
   return exitCode === 0 || !tail.trim() ? [summary] : [summary, fenced(tail.trimEnd())];
 }

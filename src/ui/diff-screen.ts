@@ -1,9 +1,9 @@
 import type { ExtensionContext, Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { printable } from "../text/terminal.ts";
+import type { Blocks } from "./conversation/viewport.ts";
 import { wrap } from "./layout.ts";
 import { Pager } from "./pager.ts";
 import { showScreen } from "./screen.ts";
-import type { Blocks } from "./viewport.ts";
 
 const HUNK_COLORS: Record<string, ThemeColor> = { "@": "accent", "+": "toolDiffAdded", "-": "toolDiffRemoved" };
 

@@ -2,7 +2,7 @@
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import type { Check, Status } from "../contract/results.ts";
 import type { Activity, ChildView, RunningTool } from "../contract/views.ts";
-import type { Forecast, Progress } from "../contract/worktrees.ts";
+import type { Forecast, Progress } from "../engine/outcomes.ts";
 import { formatDuration } from "../text/amounts.ts";
 import { printableLine } from "../text/terminal.ts";
 

@@ -4,9 +4,9 @@ import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { open, readFile } from "node:fs/promises";
 import test from "ava";
-import { applyAgent } from "../../src/commands/apply-agent.ts";
-import { runCrewCommand } from "../../src/commands/crew-command.ts";
-import { evidenceOn } from "../../src/workspace/evidence.ts";
+import { evidenceOn } from "../../src/engine/results/evidence.ts";
+import { applyAgent } from "../../src/pi/commands/apply-agent.ts";
+import { runCrewCommand } from "../../src/pi/commands/crew-command.ts";
 import { aRepo, tempFolder, WorkTree } from "../support/repos.js";
 import { aCrew } from "../support/scripted-crew.js";
 

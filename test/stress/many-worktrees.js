@@ -8,8 +8,8 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
-import { BASE_REFS, childPlace, projectFolder, RESULT_REFS, sessionPlace } from "../../src/workspace/places.ts";
-import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
+import { BASE_REFS, childPlace, projectFolder, RESULT_REFS, sessionPlace } from "../../src/engine/storage.ts";
+import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
 import { startWorker } from "../support/engine.js";
 import { aRepo, inScope, tempFolder } from "../support/repos.js";
 

@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { applyResult } from "../../src/workspace/apply/apply.ts";
+import { applyResult } from "../../src/engine/checkout/apply.ts";
 import { aWorker } from "./engine.js";
 
 export const apply = (worker, options) => applyResult(worker.place, { address: worker.place.name, ...options });

@@ -14,11 +14,11 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { Log } from "../../scripts/scripted/log.ts";
+import { listProcesses } from "../../src/engine/system/process-list.ts";
 import { createChildHost } from "../../src/pi/child-host.ts";
 import { inheritedTools } from "../../src/pi/child-resources.ts";
 import { watchConversation } from "../../src/pi/conversation.ts";
 import { builtInExtensions } from "../../src/pi/facts.ts";
-import { listProcesses } from "../../src/system/process-list.ts";
 import { aHome } from "./pi.js";
 
 export const NEVER = new AbortController().signal;

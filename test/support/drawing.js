@@ -2,8 +2,8 @@
 import { CustomMessageComponent, initTheme, SessionManager } from "@earendil-works/pi-coding-agent";
 import { stripTerminalSequences } from "@earendil-works/pi-tui";
 import { NO_USAGE } from "../../src/contract/results.ts";
-import { ConversationScreen } from "../../src/ui/conversation-screen.ts";
-import { Selection } from "../../src/ui/selection.ts";
+import { ConversationScreen } from "../../src/ui/conversation/conversation-screen.ts";
+import { Selection } from "../../src/ui/panel/selection.ts";
 
 initTheme("dark");
 

@@ -1,7 +1,6 @@
 // Drives the git engine as the crew does, without Pi.
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { existsSync, mkdirSync } from "node:fs";
-import { captureResult } from "../../src/workspace/capture.ts";
 import {
   asideFolder,
   BASE_REFS,
@@ -11,11 +10,12 @@ import {
   RESULT_REFS,
   sessionPlace,
   worktreePath,
-} from "../../src/workspace/places.ts";
-import { judgeRemoval, removeWorktree } from "../../src/workspace/removal/removal.ts";
-import { reserveWorktrees } from "../../src/workspace/worktree/reservation.ts";
-import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
-import { createWorktree } from "../../src/workspace/worktree/worktree.ts";
+} from "../../src/engine/storage.ts";
+import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
+import { createWorktree } from "../../src/engine/worktree/creation/create.ts";
+import { reserveWorktrees } from "../../src/engine/worktree/creation/reservation.ts";
+import { judgeRemoval, removeWorktree } from "../../src/engine/worktree/removal/removal.ts";
+import { captureResult } from "../../src/engine/worktree/work/capture.ts";
 import { tempFolder, WorkTree } from "./repos.js";
 
 export const STEP_CHANNEL = "pi-crews:step";

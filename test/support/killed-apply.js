@@ -1,8 +1,8 @@
 // Applies, undoes or refreshes, and dies by SIGKILL at the nth step: <apply|undo|refresh> <n> <place as JSON>
 import { subscribe } from "node:diagnostics_channel";
-import { applyResult } from "../../src/workspace/apply/apply.ts";
-import { refreshWorktree } from "../../src/workspace/apply/refresh.ts";
-import { undoApply } from "../../src/workspace/apply/undo.ts";
+import { applyResult } from "../../src/engine/checkout/apply.ts";
+import { undoApply } from "../../src/engine/checkout/undo.ts";
+import { refreshWorktree } from "../../src/engine/worktree/work/refresh.ts";
 
 const OPERATIONS = {
   apply: (place) => applyResult(place, { address: "worker" }),

@@ -4,8 +4,8 @@
 //   own <folder>                prints "ready" once it owns the folder, and keeps it
 import { once } from "node:events";
 import { appendFile } from "node:fs/promises";
-import { withFileLock } from "../../src/system/lock.ts";
-import { becomeOwner } from "../../src/system/owner.ts";
+import { withFileLock } from "../../src/engine/system/lock.ts";
+import { becomeOwner } from "../../src/engine/system/owner.ts";
 
 const [mode, path, log, times] = process.argv.slice(2);
 

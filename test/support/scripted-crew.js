@@ -9,7 +9,7 @@
 import { setImmediate } from "node:timers/promises";
 import { NO_USAGE } from "../../src/contract/results.ts";
 import { Crew } from "../../src/crew/crew.ts";
-import { projectFolder, sessionPlace } from "../../src/workspace/places.ts";
+import { projectFolder, sessionPlace } from "../../src/engine/storage.ts";
 import { ManualClock } from "./manual-clock.js";
 import { tempFolder } from "./repos.js";
 

@@ -2,7 +2,7 @@
 // Its argument is `{ place, killAt? }` as JSON. It prints each step, and "worked" once the child's work is on disk.
 import { subscribe } from "node:diagnostics_channel";
 import { writeSync } from "node:fs";
-import { finishDeleting } from "../../src/workspace/worktree/trash.ts";
+import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
 import { STEP_CHANNEL, startWorker } from "./engine.js";
 
 const { place, killAt } = JSON.parse(process.argv[2]);

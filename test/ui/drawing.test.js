@@ -1,7 +1,7 @@
 import test from "ava";
+import { toolRenderers } from "../../src/ui/chat/renderers.ts";
 import { diffBlocks } from "../../src/ui/diff-screen.ts";
-import { byUrgency, childRows, summaryLine } from "../../src/ui/panel-rows.ts";
-import { toolRenderers } from "../../src/ui/renderers.ts";
+import { byUrgency, childRows, summaryLine } from "../../src/ui/panel/panel-rows.ts";
 import { aChild, aResult, plain, somePaths, theme } from "../support/drawing.js";
 
 const ended = (status) => ({ state: "ended", status });

@@ -2,13 +2,13 @@ import { fauxAssistantMessage, fauxText, fauxThinking, fauxToolCall } from "@ear
 import { CustomMessageComponent, ToolExecutionComponent } from "@earendil-works/pi-coding-agent";
 import { CURSOR_MARKER, Text, visibleWidth } from "@earendil-works/pi-tui";
 import test from "ava";
+import { renderNews, toolRenderers } from "../../src/ui/chat/renderers.ts";
+import { ListPage } from "../../src/ui/crew-screen/list-page.ts";
+import { Pages } from "../../src/ui/crew-screen/pages.ts";
+import { decisionPage, inputPage } from "../../src/ui/crew-screen/text-pages.ts";
 import { diffBlocks } from "../../src/ui/diff-screen.ts";
 import { Pager } from "../../src/ui/pager.ts";
-import { childRows, summaryLine } from "../../src/ui/panel-rows.ts";
-import { renderNews, toolRenderers } from "../../src/ui/renderers.ts";
-import { ListPage } from "../../src/ui/settings/list-page.ts";
-import { Pages } from "../../src/ui/settings/pages.ts";
-import { decisionPage, inputPage } from "../../src/ui/settings/text-pages.ts";
+import { childRows, summaryLine } from "../../src/ui/panel/panel-rows.ts";
 import { aChild, aConversationScreen, aResult, aStage, plain, somePaths, theme } from "../support/drawing.js";
 
 const WIDE = "漢字のテキスト👩‍👩‍👧‍👦🇯🇵✔️e\u0301";

@@ -1,7 +1,7 @@
 import test from "ava";
-import { cleanupSections } from "../../src/ui/settings/disk-sections.ts";
-import { ListPage } from "../../src/ui/settings/list-page.ts";
-import { Pages } from "../../src/ui/settings/pages.ts";
+import { cleanupSections } from "../../src/ui/crew-screen/disk-sections.ts";
+import { ListPage } from "../../src/ui/crew-screen/list-page.ts";
+import { Pages } from "../../src/ui/crew-screen/pages.ts";
 import { aStage, plain } from "../support/drawing.js";
 import { kitty } from "../support/tmux.js";
 

@@ -1,0 +1,123 @@
+// Works out what applying a result would do to the checkout as it is now. Writes objects, and no file.
+
+import { isAncestor } from "../git/commits.ts";
+import { diffTrees } from "../git/diff.ts";
+import type { GitPath } from "../git/git-path.ts";
+import {
+  type Difference,
+  differenceOf,
+  findMarkers,
+  hasMergeDrivers,
+  type Merge,
+  mergeTrees,
+  overlap,
+} from "../git/merge.ts";
+import type { Change } from "../git/objects.ts";
+import { positionOf } from "../git/position.ts";
+import type { Repo } from "../git/repo.ts";
+import type { Barrier } from "../outcomes.ts";
+import { applyWithoutBase, type Incoming } from "../results/incoming.ts";
+import { landBytes } from "../results/incoming-bytes.ts";
+import { presenceOf, type Trees } from "../results/presence.ts";
+import { type Standing, standingOf } from "../results/standing.ts";
+import type { Snapshot } from "../working-copy/snapshot.ts";
+import { withUnchanged } from "../working-copy/update/hidden-content.ts";
+import { type Survey, surveyAround } from "../working-copy/update/materialize.ts";
+import { listGitPaths } from "../working-copy/update/path-lists.ts";
+import { unmergedPaths } from "../worktree/removal/proof.ts";
+
+export type Plan = {
+  snapshot: Snapshot;
+  standing: Standing;
+  /** From the ancestor of the merge to the result. */
+  trees: Trees;
+  /** What differs between those. */
+  theirs: Difference;
+  /** Unset where no path changed on both sides. */
+  merge: Merge | undefined;
+  /** What changes in the checkout. After a conflict these files hold markers. */
+  changes: Change[];
+  surveyed: Survey;
+  /** The paths that keep the result out: those that do not merge, and those with an obstacle. */
+  conflicts: GitPath[];
+};
+
+export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Promise<Snapshot>): Promise<Plan> {
+  const known = incoming.difference;
+  const planned = await surveyAround(repo, known?.files ?? [], async () => {
+    const snapshot = await scan();
+    const { trees: fresh, misfits } = incoming.trees
+      ? { trees: incoming.trees, misfits: [] }
+      : await applyWithoutBase(repo, incoming, snapshot.tree);
+    const standing = await standingOf(repo, incoming, fresh.from, snapshot);
+    const { from, onto } = standing;
+    const trees = { from, to: fresh.to };
+    const theirs = known && from === fresh.from ? known : await differenceOf(repo, from, trees.to);
+    const needsMerge =
+      onto !== snapshot.tree || (theirs.files.length > 0 && overlap(await differenceOf(repo, from, onto), theirs));
+    const merge = needsMerge ? await mergeTrees(repo, { base: from, ours: onto, theirs: trees.to }) : undefined;
+    const changes = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
+    return {
+      snapshot,
+      standing,
+      trees,
+      theirs,
+      merge,
+      changes: withUnchanged(changes, incoming.bytes.paths, snapshot),
+      misfits,
+    };
+  });
+  const { snapshot, theirs, merge, misfits } = planned;
+  // A filter may refuse a file with conflict markers, and none of these files will be written.
+  const surveyed = merge?.conflicted.length
+    ? planned.surveyed
+    : await landBytes(repo, planned.surveyed, snapshot, incoming.bytes);
+  // To the merge, a file that the snapshot leaves out looks deleted.
+  const unstored = new Set([...snapshot.secrets, ...snapshot.leftOut]);
+  const hidden = theirs.files.flatMap(({ path, before }) => (before && unstored.has(path) ? path : []));
+  if (hidden.length > 0)
+    surveyed.obstacles.set("in-the-way", [...(surveyed.obstacles.get("in-the-way") ?? []), ...hidden]);
+  if (misfits.length > 0) surveyed.obstacles.set("base-gone", misfits);
+  // Git names a file that it would move aside after one of the two sides.
+  const aside = merge ? new RegExp(`~(${merge.labels.ours}|${merge.labels.theirs})(_\\d+)?$`) : "";
+  const unmerged = (merge?.conflicted ?? []).map((path) => path.replace(aside, "") as GitPath);
+  return {
+    ...planned,
+    surveyed,
+    changes: surveyed.changes,
+    conflicts: [...unmerged, ...[...surveyed.obstacles.values()].flat()],
+  };
+}
+
+/** The paths in which a merge driver left out some of the result's change without a conflict. */
+export async function droppedByDrivers(repo: Repo, { merge, trees }: Plan): Promise<GitPath[]> {
+  if (!merge || !hasMergeDrivers(repo)) return [];
+  const plain = await mergeTrees(repo, merge.sides, { drivers: false });
+  const decided = new Set((await diffTrees(repo, plain.tree, merge.tree)).map(({ path }) => path));
+  const { gone, edited } = await presenceOf(repo, trees, merge.tree);
+  return [...gone.union(edited).intersection(decided)];
+}
+
+/** Why this plan must not be carried out, whether or not it merges. With `here`, the user accepts where they stand. */
+export async function findBarrier(
+  repo: Repo,
+  { result, record }: Incoming,
+  { snapshot, trees, changes, conflicts }: Plan,
+  { here = false } = {},
+): Promise<Barrier | undefined> {
+  if (result.unsettled) return result.unsettled;
+  if (changes.length + conflicts.length === 0) return undefined;
+  const unmerged = unmergedPaths(snapshot.reading.memory);
+  if (unmerged.length > 0) return { kind: "unmerged-paths", paths: listGitPaths(unmerged) };
+  const markers = await findMarkers(repo, trees.from, trees.to, record.markerLabels);
+  if (markers.length > 0) return { kind: "markers-left", paths: listGitPaths(markers) };
+  if (here) return undefined;
+
+  const [then, now] = [result.position, await positionOf(repo)];
+  const places = { began: { branch: then?.branch, head: then?.head }, now: { branch: now.branch, head: now.head } };
+  const started = now.operations.find(({ startedAt }) => !then?.operations.some((old) => old.startedAt === startedAt));
+  if (started) return { kind: "checkout-operation", operation: started.operation, ...places };
+  const sameBranch = now.branch !== undefined && now.branch === then?.branch;
+  if (!then?.head || sameBranch || (await isAncestor(repo, then.head, now.head))) return undefined;
+  return { kind: "other-branch", ...places };
+}

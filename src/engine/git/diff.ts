@@ -1,0 +1,85 @@
+import { devNull } from "node:os";
+import type { FileChange } from "../outcomes.ts";
+import { type GitPath, nulFields, toText } from "./git-path.ts";
+import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
+import type { Repo } from "./repo.ts";
+import { type GitOutput, NO_INDEX, runGit } from "./run.ts";
+
+export type Treeish = CommitId | TreeId;
+
+const EVERY_PATH = ["--no-renames", "--ignore-submodules=none"];
+const RAW_LINE = /^:([0-7]{6}) ([0-7]{6}) ([0-9a-f]{40,64}) ([0-9a-f]{40,64}) [A-Z]$/;
+
+export function parseRawDiff(output: Buffer): Change[] {
+  const fields = nulFields(output);
+  const side = (mode: string, id: string): Entry | undefined =>
+    mode === "000000" ? undefined : { mode: Number.parseInt(mode, 8), id };
+  const changes: Change[] = [];
+  for (let at = 0; at < fields.length; at += 2) {
+    const [, modeBefore, modeAfter, idBefore, idAfter] = RAW_LINE.exec(fields[at]) ?? [];
+    const path = fields[at + 1] as GitPath;
+    if (!idAfter || !path) throw new Error(`Cannot read this line of a git diff: ${JSON.stringify(fields[at])}`);
+    changes.push({ path, before: side(modeBefore, idBefore), after: side(modeAfter, idAfter) });
+  }
+  if (output.length > 0 && output.at(-1) !== 0) throw new Error("Cannot read a git diff: it was cut short.");
+  return changes;
+}
+
+/** Where the index differs from a tree. An unmerged path has no `after`. */
+export async function diffIndex(repo: Repo, tree: Treeish, signal?: AbortSignal): Promise<Change[]> {
+  const args = ["diff-index", "--cached", "--raw", "-z", "--ita-visible-in-index", ...EVERY_PATH, tree, "--"];
+  // The index alone is read, so this works when the working tree is gone.
+  return parseRawDiff((await runGit({ top: repo.gitDir, gitDir: repo.gitDir }, args, { signal })).stdout);
+}
+
+/** The same two trees always give the same bytes: no setting and no attributes file of a working tree has a say. */
+export function diffTree(
+  repo: Repo,
+  from: Treeish,
+  to: Treeish,
+  format: string[],
+  { outputFd, paths = [] }: { outputFd?: number; paths?: string[] } = {},
+): Promise<GitOutput> {
+  const args = [
+    "--literal-pathspecs",
+    "diff-tree",
+    "-r",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--indent-heuristic",
+    ...EVERY_PATH,
+  ];
+  return runGit({ top: repo.commonDir, gitDir: repo.commonDir }, [...args, ...format, from, to, "--", ...paths], {
+    outputFd,
+    index: NO_INDEX,
+    env: { GIT_ATTR_NOSYSTEM: "1" },
+    config: {
+      "core.attributesFile": devNull,
+      "core.quotePath": "true",
+      "core.compression": "1",
+      "core.looseCompression": "1",
+      "core.bigFileThreshold": "512m",
+      "diff.suppressBlankEmpty": "false",
+    },
+  });
+}
+
+export async function diffTrees(repo: Repo, from: Treeish, to: Treeish): Promise<Change[]> {
+  return from === to ? [] : parseRawDiff((await diffTree(repo, from, to, ["--raw", "-z"])).stdout);
+}
+
+/** Streams a patch that `git apply --binary` takes into an open file. */
+export async function writePatch(repo: Repo, from: Treeish, to: Treeish, outputFd: number): Promise<void> {
+  await diffTree(repo, from, to, ["--patch", "--binary", "--full-index"], { outputFd });
+}
+
+export async function countLines(repo: Repo, from: Treeish, to: Treeish, paths: string[]): Promise<FileChange[]> {
+  if (paths.length === 0) return [];
+  const { stdout } = await diffTree(repo, from, to, ["--numstat", "-z"], { paths });
+  return nulFields(stdout).map((line) => {
+    const [added, removed, ...path] = line.split("\t");
+    const count = (field: string): number | null => (field === "-" ? null : Number(field));
+    return { path: toText(path.join("\t")), added: count(added), removed: count(removed) };
+  });
+}

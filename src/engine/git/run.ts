@@ -1,0 +1,141 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { devNull } from "node:os";
+import { setImmediate } from "node:timers/promises";
+import { CrewError } from "../../contract/errors.ts";
+import { AUTHOR } from "./objects.ts";
+
+/** Without `gitDir`, git looks for a repository from `top` upwards. */
+export type GitPlace = { top: string; gitDir?: string };
+
+export type GitOptions = {
+  input?: Buffer | string;
+  /** Settings that override the user's. */
+  config?: Record<string, string>;
+  /** An index file to use in place of the repository's. */
+  index?: string;
+  env?: Record<string, string>;
+  expectedExits?: number[];
+  /** An open file that takes the output. */
+  outputFd?: number;
+  signal?: AbortSignal;
+};
+
+export type GitOutput = { stdout: Buffer; exitCode: number };
+
+/** An index that does not exist, and so is empty: it spares commands that have no use for one from loading it. */
+export const NO_INDEX = "/nonexistent/pi-crews-index";
+
+/** These say where the user's settings and programs are. Any other GIT_ variable could redirect a command. */
+const KEPT_VARIABLES =
+  /^GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|KEY_\d+|VALUE_\d+)|EXEC_PATH|CEILING_DIRECTORIES|DISCOVERY_ACROSS_FILESYSTEM|ASKPASS|SSH.*|SSL_.*)$/;
+
+const ALWAYS: Record<string, string> = {
+  "core.hooksPath": devNull,
+  // Newer gits also take hooks from the settings. These are the events that our commands raise.
+  "hook.reference-transaction.enabled": "false",
+  "hook.post-index-change.enabled": "false",
+  // The monitor is a hook too. It and the untracked cache let git answer without looking at the disk.
+  "core.fsmonitor": "",
+  "core.untrackedCache": "false",
+  "core.splitIndex": "false",
+  "core.packedRefsTimeout": "20000",
+  "core.filesRefLockTimeout": "5000",
+  "gc.auto": "0",
+  "maintenance.auto": "false",
+};
+
+function environment(place: GitPlace, { config, index, env }: GitOptions): NodeJS.ProcessEnv {
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !name.startsWith("GIT_") || KEPT_VARIABLES.test(name),
+  );
+  const settings = Object.entries({ ...ALWAYS, ...config });
+  // The user's own settings in these variables, such as a container's `safe.directory`, come before ours.
+  const first = Number(process.env.GIT_CONFIG_COUNT) || 0;
+  return {
+    ...Object.fromEntries(inherited),
+    ...(place.gitDir && { GIT_DIR: place.gitDir, GIT_WORK_TREE: place.top }),
+    ...(index && { GIT_INDEX_FILE: index }),
+    ...Object.fromEntries(
+      settings.flatMap(([key, value], n) => [
+        [`GIT_CONFIG_KEY_${first + n}`, key],
+        [`GIT_CONFIG_VALUE_${first + n}`, value],
+      ]),
+    ),
+    GIT_CONFIG_COUNT: String(first + settings.length),
+    GIT_OPTIONAL_LOCKS: "0",
+    GIT_NO_REPLACE_OBJECTS: "1",
+    GIT_TERMINAL_PROMPT: "0",
+    GIT_FLUSH: "0",
+    GIT_AUTHOR_NAME: AUTHOR.name,
+    GIT_AUTHOR_EMAIL: AUTHOR.email,
+    GIT_COMMITTER_NAME: AUTHOR.name,
+    GIT_COMMITTER_EMAIL: AUTHOR.email,
+    ...env,
+  };
+}
+
+/** Starts git for a caller that talks to it while it runs. `ended` rejects on any exit that was not expected. */
+export function startGit(
+  place: GitPlace,
+  args: string[],
+  options: GitOptions = {},
+): { git: ChildProcess; ended: Promise<number> } {
+  options.signal?.throwIfAborted();
+  const git = spawn("git", args, {
+    cwd: place.top,
+    env: environment(place, options),
+    stdio: ["pipe", options.outputFd ?? "pipe", "pipe"],
+  });
+  // A git that stops reading has failed, and its exit says why.
+  git.stdin?.on("error", () => {});
+  return { git, ended: waitForExit(git, place, args, options) };
+}
+
+async function waitForExit(git: ChildProcess, place: GitPlace, args: string[], options: GitOptions): Promise<number> {
+  const { signal, expectedExits = [0] } = options;
+  let complaint = "";
+  git.stderr?.setEncoding("utf8").on("data", (text: string) => {
+    complaint = (complaint + text).slice(-2000);
+  });
+  const stop = (): void => {
+    git.kill();
+    // A filter that git started may hold these open.
+    git.stdout?.destroy();
+    git.stderr?.destroy();
+  };
+  signal?.addEventListener("abort", stop);
+  const [exitCode, killedBy] = await once(git, "close")
+    .catch((cause: Error) => {
+      const message = `Cannot run git in ${place.top} (${cause.message}). Check that the folder exists, and that git 2.34 or later is on the PATH.`;
+      throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-git", message, cause });
+    })
+    .finally(() => signal?.removeEventListener("abort", stop));
+  signal?.throwIfAborted();
+  if (expectedExits.includes(exitCode)) return exitCode;
+  const command = args.find((arg) => !arg.startsWith("-")) ?? "";
+  const message = `git ${command} failed in ${place.top}: ${complaint.trim() || `it ended with ${killedBy ?? exitCode}`}`;
+  throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "git-failed", message });
+}
+
+let lastTurn: Promise<unknown> = Promise.resolve();
+
+/** Runs git with no hooks, no optional locks, and no inherited variable that could point it elsewhere. */
+export async function runGit(place: GitPlace, args: string[], options: GitOptions = {}): Promise<GitOutput> {
+  // Starting a process blocks for milliseconds, so several workers' processes in a row would freeze the screen.
+  lastTurn = lastTurn.then(() => setImmediate());
+  await lastTurn;
+  const { git, ended } = startGit(place, args, options);
+  const chunks: Buffer[] = [];
+  git.stdout?.on("data", (chunk: Buffer) => chunks.push(chunk));
+  git.stdin?.end(options.input);
+  const exitCode = await ended;
+  return { stdout: Buffer.concat(chunks), exitCode };
+}
+
+export async function gitLines(place: GitPlace, args: string[], options?: GitOptions): Promise<string[]> {
+  const { stdout } = await runGit(place, args, options);
+  return stdout.toString().split("\n").slice(0, -1);
+}
+
+export const asLines = (items: readonly string[]): string => items.map((item) => `${item}\n`).join("");

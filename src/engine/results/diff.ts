@@ -1,0 +1,55 @@
+import { createReadStream } from "node:fs";
+import { open } from "node:fs/promises";
+import { join } from "node:path";
+import type { ResultDiff } from "../../contract/applying.ts";
+import { CrewError } from "../../contract/errors.ts";
+import { linesOf } from "../git/apply-patch.ts";
+import { writePatch } from "../git/diff.ts";
+import { type Place, patchPath } from "../storage.ts";
+import { exists } from "../system/file-stats.ts";
+import { withScratch } from "../system/files.ts";
+import { openCheckoutOf } from "./incoming.ts";
+import { latestResult } from "./latest-result.ts";
+
+const SHOWN_CHARACTERS = 2 * 1024 * 1024;
+/** Bounds the time, and the memory that one endless line could take. */
+const READ_BYTES = 64 * 1024 * 1024;
+
+/** The latest result's patch, for reading. */
+export async function resultDiff(place: Place): Promise<ResultDiff> {
+  const { run, base, commit } = await latestResult(place);
+  const file = patchPath(place, run);
+  if (exists(file)) return { run, patchPath: file, ...(await readable(file)) };
+  const repo = await openCheckoutOf(place);
+  return withScratch(async (scratch) => {
+    const rebuilt = join(scratch, "patch");
+    const output = await open(rebuilt, "wx");
+    try {
+      await writePatch(repo, base, commit, output.fd);
+    } catch (cause) {
+      const message = `${file} is missing, and git no longer has that result either. Restore the file from a backup.`;
+      throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "patch-damaged", message, cause });
+    } finally {
+      await output.close();
+    }
+    return { run, patchPath: file, ...(await readable(rebuilt)) };
+  });
+}
+
+async function readable(file: string): Promise<Pick<ResultDiff, "text" | "truncated">> {
+  const input = createReadStream(file, { end: READ_BYTES, encoding: "utf8" });
+  let text = "";
+  let inBinary = false;
+  try {
+    for await (const line of linesOf(input)) {
+      if (line.startsWith("diff --git ")) inBinary = false;
+      if (inBinary || line.startsWith("index ")) continue;
+      inBinary = line === "GIT binary patch";
+      text += inBinary ? "Binary file changed\n" : `${line}\n`;
+      if (text.length > SHOWN_CHARACTERS) return { text: text.slice(0, SHOWN_CHARACTERS), truncated: true };
+    }
+    return { text, truncated: input.bytesRead > READ_BYTES };
+  } finally {
+    input.destroy();
+  }
+}

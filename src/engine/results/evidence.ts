@@ -1,0 +1,86 @@
+// How the runs in a worktree ended, and what checks and reviews found. It lies beside the results, for every session.
+import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } from "../../contract/results.ts";
+import { type Place, runFolder } from "../storage.ts";
+import { unlessGone } from "../system/files.ts";
+import { readJsonRecord } from "../system/json-record.ts";
+
+const VERSION = 1;
+
+/** A check and a review name their tree, and count for no other. A result that no child's run made has no `ending`. */
+export type RunEvidence = {
+  ending?: RunEnding;
+  check?: { tree: string; passed: boolean };
+  reviews: (Review & { tree: string })[];
+};
+
+/** By the number of the run, which is also that of its result. */
+export type EvidenceByRun = ReadonlyMap<number, RunEvidence>;
+
+const evidencePath = (place: Place, run: number): string => join(runFolder(place, run), "evidence.json");
+const areTexts = (...values: unknown[]): boolean => values.every((value) => typeof value === "string");
+
+function isValid(stored: object): boolean {
+  const { ending, check, reviews } = stored as RunEvidence;
+  return (
+    (ending === undefined || (areTexts(ending.by) && ENDINGS.includes(ending.how))) &&
+    (check === undefined || (areTexts(check.tree) && typeof check.passed === "boolean")) &&
+    reviews.every(({ tree, name, firstLines }) => Array.isArray(firstLines) && areTexts(tree, name, ...firstLines))
+  );
+}
+
+/** Synchronous, so that the file is in place before anyone hears of what it records. Only for the child's own session. */
+export function writeEvidence(place: Place, run: number, evidence: RunEvidence): void {
+  const file = evidencePath(place, run);
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  if (!evidence.ending && !evidence.check && evidence.reviews.length === 0) {
+    // A folder of a run that made no result would use up that number.
+    rmSync(file, { force: true });
+    if (readdirSync(dirname(file)).length === 0) rmdirSync(dirname(file));
+    return;
+  }
+  writeFileSync(`${file}.tmp`, `${JSON.stringify({ version: VERSION, ...evidence }, null, 2)}\n`);
+  renameSync(`${file}.tmp`, file);
+}
+
+/** A file that cannot be read blocks nothing, and leaves the ending of its run unknown. */
+export async function readEvidence(place: Place): Promise<EvidenceByRun> {
+  const runs = ((await unlessGone(readdir(dirname(runFolder(place, 1))))) ?? []).map(Number).filter(Number.isInteger);
+  const found = new Map<number, RunEvidence>();
+  for (const run of runs) {
+    const stored = await readJsonRecord<RunEvidence>(evidencePath(place, run), { version: VERSION, isValid }).catch(
+      (): RunEvidence => ({ ending: { by: place.name, how: "unknown" }, reviews: [] }),
+    );
+    if (stored) found.set(run, { ending: stored.ending, check: stored.check, reviews: stored.reviews });
+  }
+  return found;
+}
+
+const inOrder = (all: EvidenceByRun): [number, RunEvidence][] => [...all].sort(([a], [b]) => a - b);
+
+/** What result `run` holds unfinished: the owner's last run up to it, and the last since of each child that wrote there. */
+export function unfinishedIn(all: EvidenceByRun, owner: string, run: number): Unfinished[] {
+  const last = new Map<string, RunEnding>();
+  for (const [number, { ending }] of inOrder(all)) {
+    if (number > run || !ending) continue;
+    if (ending.by === owner) last.clear();
+    last.set(ending.by, ending);
+  }
+  return [...last.values()].filter((ending): ending is Unfinished => ending.how !== "completed");
+}
+
+/** Of several checks of one tree, or reviews by one child, the last counts. */
+export function evidenceOn(all: EvidenceByRun, owner: string, { run, tree }: { run: number; tree: string }): Evidence {
+  const runs = inOrder(all).map(([, evidence]) => evidence);
+  const reviews = new Map<string, Review>();
+  for (const { tree: examined, ...review } of runs.flatMap((evidence) => evidence.reviews)) {
+    if (examined === tree) reviews.set(review.name, review);
+  }
+  return {
+    unfinished: unfinishedIn(all, owner, run),
+    reviews: [...reviews.values()],
+    checkPassed: runs.findLast(({ check }) => check?.tree === tree)?.check?.passed ?? null,
+  };
+}

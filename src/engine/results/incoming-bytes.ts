@@ -1,0 +1,58 @@
+// The kept bytes that an apply brings to the checkout.
+
+import type { GitPath } from "../git/git-path.ts";
+import { type Change, sameEntry } from "../git/objects.ts";
+import type { Repo } from "../git/repo.ts";
+import type { KeptBytes } from "../outcomes.ts";
+import { keptFolder, type Place } from "../storage.ts";
+import type { Identified } from "../working-copy/scan/identify.ts";
+import { mergeBytes, type Sources } from "../working-copy/update/hidden-content.ts";
+import type { Survey } from "../working-copy/update/materialize.ts";
+import { listGitPaths } from "../working-copy/update/path-lists.ts";
+import { keptByAll, keptSince, readKept } from "./kept-files.ts";
+
+export type IncomingBytes = Sources & {
+  folder: string;
+  /** The files whose kept bytes are work even where git sees no change. */
+  paths: GitPath[];
+  /** Those of them that no apply has brought in this form. */
+  unapplied: Set<GitPath>;
+};
+
+export async function readIncomingBytes(place: Place, run: number, appliedRun?: number): Promise<IncomingBytes> {
+  const kept = await readKept(place, run);
+  const { files: applied } = await keptByAll(place, appliedRun === undefined ? [] : [{ run: appliedRun }]);
+  const files = kept.files.filter(({ pointer }) => !pointer);
+  return {
+    kept,
+    earlier: [...applied, ...kept.files],
+    folder: keptFolder(place, run),
+    paths: files.map(({ path }) => path),
+    unapplied: new Set(keptSince(files, applied).map(({ path }) => path)),
+  };
+}
+
+/** Bytes that the user took out again after an apply are only named, and so are those of a file that is gone. */
+export async function landBytes(
+  repo: Repo,
+  surveyed: Survey,
+  checkout: Identified,
+  bytes: IncomingBytes,
+): Promise<Survey> {
+  const merged = await mergeBytes(repo, surveyed, checkout, bytes);
+  const wasRemoved = ({ path, before, after }: Change): boolean =>
+    sameEntry(before, after) && !bytes.unapplied.has(path);
+  const removed = merged.changes.filter(wasRemoved).map(({ path }) => path);
+  for (const path of removed) merged.bytes.contents.delete(path);
+  const notWritten = [
+    ...merged.bytes.notWritten,
+    ...removed,
+    ...bytes.paths.filter((path) => !surveyed.seen.has(path)),
+  ];
+  const changes = merged.changes.filter((change) => !wasRemoved(change));
+  return { ...merged, changes, bytes: { ...merged.bytes, notWritten: [...new Set(notWritten)] } };
+}
+
+export function bytesLeft({ folder }: IncomingBytes, { bytes: { notWritten } }: Survey): { bytesLeft?: KeptBytes } {
+  return notWritten.length > 0 ? { bytesLeft: { folder, paths: listGitPaths(notWritten) } } : {};
+}

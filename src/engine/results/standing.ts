@@ -1,0 +1,134 @@
+// Which of a child's applied changes the checkout still holds. The record says what was written, and the files say what
+// is left of it.
+
+import { diffTrees } from "../git/diff.ts";
+import { type GitPath, isUnder, onDisk, upwardsFrom } from "../git/git-path.ts";
+import { editTree, withPathsFrom } from "../git/merge.ts";
+import type { CommitId, TreeId } from "../git/objects.ts";
+import type { Repo } from "../git/repo.ts";
+import { appliedFolder } from "../storage.ts";
+import type { Effort } from "../system/effort.ts";
+import { statOf } from "../system/file-stats.ts";
+import type { ReadOptions } from "../working-copy/scan/scan.ts";
+import { type Snapshot, takeSnapshot } from "../working-copy/snapshot.ts";
+import { sameContent } from "../working-copy/update/file-io.ts";
+import { copiesAfter } from "../working-copy/update/undo-log.ts";
+import { type History, historySince } from "./history.ts";
+import type { Incoming } from "./incoming.ts";
+import { type Presence, presenceOf, type Trees } from "./presence.ts";
+
+/** The checkout's tree, and the files that it leaves out although they are on disk. */
+type Checkout = Pick<Snapshot, "tree" | "secrets" | "leftOut">;
+
+/** A snapshot that also holds the files which look secret, but are just as this child's applies wrote them. */
+export async function snapshotFor(
+  repo: Repo,
+  { place, record }: Pick<Incoming, "place" | "record">,
+  options: Effort & ReadOptions,
+): Promise<Snapshot> {
+  const snapshot = await takeSnapshot(repo, options);
+  const secrets = new Set(snapshot.secrets);
+  const alsoStore = new Set<GitPath>();
+  for (const [n, { files }] of record.applications.entries()) {
+    for (const { path } of files.filter(({ path }) => secrets.has(path))) {
+      const [now, written] = [repo.top, copiesAfter(appliedFolder(place, n + 1))].map((root) => onDisk(root, path));
+      if (await sameContent({ file: now, stat: statOf(now) }, { file: written, stat: statOf(written) }))
+        alsoStore.add(path);
+    }
+  }
+  return alsoStore.size === 0 ? snapshot : takeSnapshot(repo, { ...options, alsoStore });
+}
+
+export type Standing = {
+  /** Merging the child's work into `onto`, from the ancestor `from`, brings what is new and what is to come again. */
+  from: TreeId;
+  onto: TreeId;
+  /** The paths whose applied change is gone, and is to be written again. */
+  again: Set<GitPath>;
+  /** The paths whose change the user took back, while keeping others of the same apply. */
+  rejected: Set<GitPath>;
+  /** The paths in which the user changed the applied lines. */
+  edited: Set<GitPath>;
+  /** The paths that hold at least part of an applied change. */
+  held: Set<GitPath>;
+  /** The checkout without the applied changes that it holds. */
+  without(): Promise<TreeId>;
+};
+
+/**
+ * Takes the applies out of the checkout's tree, newest first, so that each is judged as if no later one had happened.
+ * A path that the user edited or rejected is followed no further back: only what is new is merged into it.
+ */
+export async function standingOf(
+  repo: Repo,
+  incoming: Incoming,
+  start: TreeId,
+  checkout: Checkout,
+  { keepsRejected = true } = {},
+): Promise<Standing> {
+  const [again, rejected, edited, held, settled] = Array.from({ length: 5 }, () => new Set<GitPath>());
+  let asked: Promise<History> | undefined;
+  const history = (): Promise<History> => (asked ??= historySince(repo, incoming.place, incoming.lastSeen));
+  // Each step's trees are made only if a later one asks for them, which it rarely does.
+  let ancestor = async (): Promise<TreeId> => start;
+  let without = async (): Promise<TreeId> => checkout.tree;
+
+  for (const step of incoming.applied.toReversed()) {
+    const [tree, newer] = [await without(), ancestor];
+    const found = await judge(repo, step, { ...checkout, tree }, incoming.result.position?.head, history);
+    const open = found.paths.filter((path) => !settled.has(path));
+    const someRemain = keepsRejected && found.held.size + found.edited.size > 0;
+    for (const path of open) {
+      if (found.held.has(path)) held.add(path);
+      if (found.edited.has(path)) edited.add(path);
+      else if (!found.gone.has(path)) continue;
+      else if (someRemain && !explains(await history(), path)) rejected.add(path);
+      else {
+        again.add(path);
+        continue;
+      }
+      settled.add(path);
+    }
+    // No tree can have a file and a folder of one name, so such paths go back together or not at all.
+    const above = new Set(settled.values().flatMap(upwardsFrom));
+    for (const path of open) if (above.has(path) || isUnder(path, settled)) settled.add(path);
+    const goingBack = new Set(open.filter((path) => !settled.has(path)));
+    const edits = [...goingBack].flatMap((path) => found.held.get(path) ?? []);
+    ancestor = async () => withPathsFrom(repo, await newer(), step.from, goingBack);
+    without = () => editTree(repo, tree, edits);
+  }
+
+  const found = { again, rejected, edited, held, without };
+  if (again.size === 0) return { ...found, from: start, onto: checkout.tree };
+  const from = await withPathsFrom(repo, start, await ancestor(), again);
+  return { ...found, from, onto: await withPathsFrom(repo, checkout.tree, await without(), again) };
+}
+
+const explains = ({ stashed, switched, undone }: History, path: GitPath): boolean =>
+  switched || stashed.has(path) || undone.has(path);
+
+/** Lines that differ from both sides of a change are no edit of it if the whole file came from elsewhere. */
+async function judge(
+  repo: Repo,
+  step: Trees,
+  { tree, secrets, leftOut }: Checkout,
+  origin: CommitId | undefined,
+  history: () => Promise<History>,
+): Promise<Presence> {
+  const found = await presenceOf(repo, step, tree);
+  if (found.edited.size > 0) {
+    const { stashed, switched } = await history();
+    // The commit may have been pruned.
+    const changed = origin && (await diffTrees(repo, origin, tree).catch(() => undefined));
+    const unlikeOrigin = changed && new Set(changed.map(({ path }) => path));
+    const wasNew = new Set((await diffTrees(repo, step.from, step.to)).map(({ path, before }) => !before && path));
+    for (const path of found.edited) {
+      const putBack = unlikeOrigin && !unlikeOrigin.has(path) && !wasNew.has(path);
+      if (!switched && !stashed.has(path) && !putBack) continue;
+      found.edited.delete(path);
+      found.gone.add(path);
+    }
+  }
+  for (const path of new Set(found.paths).intersection(new Set([...secrets, ...leftOut]))) found.edited.add(path);
+  return found;
+}

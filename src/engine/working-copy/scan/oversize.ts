@@ -1,0 +1,44 @@
+import { LIMITS } from "../../../contract/limits.ts";
+import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { paced } from "../../system/effort.ts";
+import { sizeAt } from "../../system/file-stats.ts";
+import type { Reading } from "./scan.ts";
+
+/** An untracked file or folder. */
+export type Bulk = { path: GitPath; bytes: number; files: number };
+
+/** The untracked files and folders to do without, largest first, so that the rest is within the limits. */
+export async function findOversize({ layout, untrackedStats, memory }: Reading): Promise<Bulk[]> {
+  const [untracked, tracked] = [new PathReader(layout.untracked), new PathReader(memory.table)];
+  const oversize: Bulk[] = [];
+  let [bytes, files] = [0, 0];
+  for (let row = 0; row < untracked.count; row++) {
+    const size = sizeAt(untrackedStats, row);
+    if (size > LIMITS.untrackedFileBytes) oversize.push({ path: untracked.at(row), bytes: size, files: 1 });
+    else [bytes, files] = [bytes + size, files + 1];
+  }
+  const withinLimits = (): boolean => bytes <= LIMITS.untrackedBytes && files <= LIMITS.untrackedFiles;
+  if (withinLimits()) return oversize.sort((a, b) => b.bytes - a.bytes);
+
+  // Each file counts towards the outermost folder around it that holds nothing tracked.
+  const holdsNothingTracked = (path: GitPath): boolean => !tracked.hasBelow(path);
+  const counted = new Set(oversize.map(({ path }) => path));
+  const groups: Bulk[] = [];
+  await paced(Array(untracked.count).keys(), (row) => {
+    const path = untracked.at(row);
+    if (isUnder(path, counted)) return;
+    if (!path.startsWith(`${groups.at(-1)?.path}/`)) {
+      groups.push({ path: [...upwardsFrom(path)].findLast(holdsNothingTracked) ?? path, bytes: 0, files: 0 });
+    }
+    groups[groups.length - 1].bytes += sizeAt(untrackedStats, row);
+    groups[groups.length - 1].files++;
+  });
+  const measure = files > LIMITS.untrackedFiles ? "files" : "bytes";
+  for (const group of groups.sort((a, b) => b[measure] - a[measure])) {
+    if (withinLimits()) break;
+    oversize.push(group);
+    [bytes, files] = [bytes - group.bytes, files - group.files];
+  }
+  return oversize;
+}

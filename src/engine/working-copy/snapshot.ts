@@ -1,0 +1,111 @@
+import { CrewError } from "../../contract/errors.ts";
+import { LIMITS } from "../../contract/limits.ts";
+import { type GitPath, onDisk, toText } from "../git/git-path.ts";
+import type { ObjectStore } from "../git/object-store.ts";
+import type { CommitId, TreeId } from "../git/objects.ts";
+import { openStore } from "../git/open-store.ts";
+import type { Repo } from "../git/repo.ts";
+import { allEnded, type Effort, paced } from "../system/effort.ts";
+import { exists } from "../system/file-stats.ts";
+import { reached } from "../system/steps.ts";
+import { type Identified, readAndIdentify, withTree } from "./scan/identify.ts";
+import { type Bulk, findOversize } from "./scan/oversize.ts";
+import { type Reading, type ReadOptions, scanOf } from "./scan/scan.ts";
+import { canRead, findSecrets, findUnreadable, withoutUntracked } from "./scan/secrets.ts";
+
+/** The untracked files that a snapshot lacks. Its `reading` lacks them too. */
+type Unstored = {
+  /** Those that are private, or named like a secret. */
+  secrets: GitPath[];
+  /** Those that cannot be read, or keep changing. */
+  leftOut: GitPath[];
+};
+
+/** A checkout as it is on disk, as a commit. No ref holds it yet. */
+export type Snapshot = Identified & Unstored & { commit: CommitId; tree: TreeId; store: ObjectStore };
+
+type SnapshotOptions = Effort &
+  ReadOptions & {
+    /** May refuse the checkout by throwing, before anything is hashed. */
+    admit?: (reading: Reading) => Promise<void>;
+    /** Paths to store although they look secret. */
+    alsoStore?: ReadonlySet<GitPath>;
+  };
+
+export function readCheckout(repo: Repo, options?: ReadOptions): Promise<Reading> {
+  return scanOf(repo.top).read({ repo, reference: repo.head }, options);
+}
+
+export async function takeSnapshot(repo: Repo, effort: SnapshotOptions = {}): Promise<Snapshot> {
+  const readAdmitted = async (since?: number): Promise<Reading> => {
+    const reading = await readCheckout(repo, { signal: effort.signal, since });
+    refuseOversize(await findOversize(reading));
+    await effort.admit?.(reading);
+    return reading;
+  };
+  const [store, first] = await allEnded([openStore(repo), readAdmitted(effort.since)]);
+  const readings = [first];
+  reached("snapshot:scanned");
+  const read = async (): Promise<Reading> => readings.pop() ?? readAdmitted();
+  const saved = await withTree(store, () => storeFiles(repo, read, { ...effort, store }));
+  reached("snapshot:hashed");
+  effort.signal?.throwIfAborted();
+  const { tree, changes } = saved;
+  const parents = repo.head ? [repo.head] : [];
+  const commit =
+    repo.head && changes.length === 0
+      ? repo.head
+      : await store.writeCommit({ tree, parents, message: "Snapshot of the checkout, with its uncommitted work\n" });
+  reached("snapshot:committed");
+  return { ...saved, commit, store };
+}
+
+/** How often files are left out before a failure is taken to have another cause. */
+const ROUNDS = 3;
+
+/** Stores all but the secrets. After a failure it goes on without the untracked files that may have caused it. */
+async function storeFiles(
+  repo: Repo,
+  read: () => Promise<Reading>,
+  options: SnapshotOptions & { store: ObjectStore },
+): Promise<Identified & Unstored> {
+  const unreadable = new Set<GitPath>();
+  let last: { whole: Reading; storable: Reading; secrets: GitPath[] } | undefined;
+  const sort = async (whole: Reading): Promise<Reading> => {
+    const secrets = (await findSecrets(whole)).filter((path) => !options.alsoStore?.has(path));
+    await paced(secrets, (path) => canRead(repo, path) || unreadable.add(path));
+    last = { whole, secrets, storable: await withoutUntracked(whole, unreadable.union(new Set(secrets))) };
+    return last.storable;
+  };
+  for (let round = 0; ; round++) {
+    // A new reading could hold new short-lived files, so the one that failed is tried first.
+    const readings = last ? [last.whole] : [];
+    try {
+      const identified = await readAndIdentify(async () => sort(readings.pop() ?? (await read())), options);
+      return {
+        ...identified,
+        secrets: last?.secrets.filter((path) => !unreadable.has(path)) ?? [],
+        leftOut: [...unreadable].filter((path) => exists(onDisk(repo.top, path))).sort(),
+      };
+    } catch (error) {
+      const causes = last && round < ROUNDS && !options.signal?.aborted ? await findUnreadable(last.storable) : [];
+      if (causes.length === 0) throw error;
+      for (const path of causes) unreadable.add(path);
+    }
+  }
+}
+
+export const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20).toLocaleString("en")} MiB`;
+
+function refuseOversize(oversize: Bulk[]): void {
+  if (oversize.length === 0) return;
+  const largest = oversize
+    .slice(0, 5)
+    .map(
+      ({ path, bytes, files }) =>
+        `${JSON.stringify(toText(path))} (${files > 1 ? `${files} files, ` : ""}${mebibytes(bytes)})`,
+    );
+  const limits = `${mebibytes(LIMITS.untrackedFileBytes)} a file, and ${mebibytes(LIMITS.untrackedBytes)} or ${LIMITS.untrackedFiles.toLocaleString("en")} files in all`;
+  const message = `The checkout has more untracked content than a snapshot takes (${limits}). The largest: ${largest.join(", ")}. Add them to .gitignore or .git/info/exclude, then try again.`;
+  throw new CrewError({ code: "LIMIT_EXCEEDED", reason: "untracked-too-large", message });
+}

@@ -1,0 +1,129 @@
+// Finds the files that a child wrote and that git would not give back byte for byte: a filter or a line-ending rule
+// changes them, or their blob is only a pointer.
+import { join } from "node:path";
+import { entryAt } from "../../git/entry-table.ts";
+import { type Conversion, checkOutEntries, readConversions } from "../../git/filters.ts";
+import { type GitPath, onDisk } from "../../git/git-path.ts";
+import { type Entry, MODE, type ObjectId } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { digestOf } from "../../results/result-files.ts";
+import type { WorktreeRecord } from "../../results/worktree-record.ts";
+import { paced } from "../../system/effort.ts";
+import { ABSENT, ctimeAt, type FileStat, ROW, statAt, statOf } from "../../system/file-stats.ts";
+import { withScratch } from "../../system/files.ts";
+import type { Attached } from "../../worktree/work/registration.ts";
+import type { Identified } from "../scan/identify.ts";
+import type { Reading } from "../scan/scan.ts";
+import { seenAt } from "../scan/seen.ts";
+import { readText, sameContent, versionAt } from "./file-io.ts";
+
+/** `id` is the blob that git makes of the bytes, and `digest` their SHA-256. A `pointer` blob only names them. */
+export type Unstored = { path: GitPath; id: ObjectId; digest: string; pointer: boolean };
+
+export const isFileEntry = (entry: Entry | undefined): entry is Entry =>
+  entry?.mode === MODE.file || entry?.mode === MODE.executable;
+
+/** Looks up what git makes of the file at a path. */
+export function entryOnDisk({ reading, edits }: Identified): (path: GitPath) => Entry | undefined {
+  const { table } = reading.memory;
+  const paths = new PathReader(table);
+  return (path) => {
+    if (edits.has(path)) return edits.get(path)?.entry;
+    const row = paths.find(path);
+    return row < 0 ? undefined : entryAt(table, row);
+  };
+}
+
+/** Looks up a path's stat data as the reading saw it. */
+export function statOnDisk({ tracked, layout, untrackedStats }: Reading): (path: GitPath) => FileStat {
+  const [indexed, untracked] = [new PathReader(tracked.list), new PathReader(layout.untracked)];
+  return (path) => {
+    const [row, otherRow] = [indexed.find(path), untracked.find(path)];
+    if (otherRow >= 0) return statAt(untrackedStats, otherRow);
+    return row < 0 ? ABSENT : seenAt(tracked, row);
+  };
+}
+
+const mtimeAt = (rows: Float64Array, row: number): number => rows[row * ROW + 2];
+
+/**
+ * The tracked files that may no longer be the copies which the worktree began with. The index alone cannot tell, since
+ * `git status` renews its stat data, and neither can `filledAt`, which a refresh renews. But every copy has a
+ * modification time from before the worktree was registered.
+ */
+export function writtenFiles({ repo, tracked }: Reading, { filledAt = Infinity }: WorktreeRecord): GitPath[] {
+  const registeredAt = statOf(join(repo.gitDir, "commondir")).mtimeMs;
+  const { list, slots, stats } = tracked;
+  const paths = new PathReader(list);
+  const written: GitPath[] = [];
+  for (let row = 0; row < list.count; row++)
+    if (slots[row] !== 0 || ctimeAt(stats, row) > filledAt || mtimeAt(stats, row) >= registeredAt)
+      written.push(paths.at(row));
+  return written;
+}
+
+/** Git fills in `$Id$` anew at each checkout, so an id there is nobody's work. */
+export const withoutIds = (text: string): string => text.replace(/\$Id: [0-9a-f]{40,64} \$/g, () => "$Id$");
+
+/** `copies` has the digests of the files that were written with no change, so that they held the checkout's bytes. */
+export type Findings = { files: Unstored[]; copies: string[] };
+
+type Options = {
+  /** What earlier results found. Their files stay work whatever the checkout has, and their copies stay none. */
+  earlier?: Findings;
+  /** Files whose blob may not be stored. */
+  skipped?: ReadonlySet<GitPath>;
+  signal?: AbortSignal;
+};
+
+/** A file with no other change is no work while the checkout has the same bytes. */
+export async function findUnstored(
+  { checkout, record }: Attached,
+  found: Identified,
+  options: Options,
+): Promise<Findings> {
+  const { earlier, skipped, signal } = options;
+  const [known, knownCopies] = [new Set(earlier?.files.map(({ path }) => path)), new Set(earlier?.copies)];
+  const { reading, changes, withheld } = found;
+  const { repo, memory } = reading;
+  const changed = new Map(changes.map((change) => [change.path, change]));
+  const written = [...new Set([...changed.keys(), ...writtenFiles(reading, record), ...known])];
+  const conversions = await readConversions(repo, written, { ...memory, signal });
+  const entryOf = entryOnDisk(found);
+  const pointers = new Map<GitPath, Entry>();
+  const others = new Map<GitPath, Entry>();
+  await paced(conversions, ([path, { pointer, lossy, endings }]) => {
+    const entry = entryOf(path);
+    if (withheld.has(path) || skipped?.has(path) || !isFileEntry(entry) || !versionAt(repo.top, path)) return;
+    if (pointer && changed.has(path) && changed.get(path)?.before?.id !== entry.id) pointers.set(path, entry);
+    else if (!pointer && (lossy || endings)) others.set(path, entry);
+  });
+
+  const findings: Findings = { files: [], copies: [] };
+  const add = async (path: GitPath, { id }: Entry): Promise<void> => {
+    const digest = await digestOf(onDisk(repo.top, path));
+    if (!digest) return;
+    const mayBeCopy = !changed.has(path) && !known.has(path);
+    if (mayBeCopy && (knownCopies.has(digest) || (await sameIn(repo.top, checkout.top, path))))
+      findings.copies.push(digest);
+    else findings.files.push({ path, id, digest, pointer: pointers.has(path) });
+  };
+  for (const [path, entry] of pointers) await add(path, entry);
+  if (others.size === 0) return findings;
+  await withScratch(async (fromGit) => {
+    await checkOutEntries(repo, others, { absentRules: memory.absentRules, signal, prefix: fromGit });
+    for (const [path, entry] of others)
+      if (!(await isAsGitWrites(repo.top, fromGit, path, conversions.get(path)))) await add(path, entry);
+  });
+  return findings;
+}
+
+export const sameIn = (one: string, other: string, path: GitPath): Promise<boolean> =>
+  sameContent(versionAt(one, path), versionAt(other, path));
+
+async function isAsGitWrites(top: string, fromGit: string, path: GitPath, conversion?: Conversion): Promise<boolean> {
+  if (await sameIn(top, fromGit, path)) return true;
+  if (!conversion?.ident) return false;
+  const [own, git] = await Promise.all([top, fromGit].map((root) => readText(onDisk(root, path))));
+  return own !== undefined && git !== undefined && withoutIds(own) === withoutIds(git);
+}

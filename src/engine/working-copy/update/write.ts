@@ -1,0 +1,128 @@
+// Changes files in a working tree that someone else may be using. Nothing is overwritten unless it is still as it was
+// seen, nothing is written through a link, and each file changes in one step.
+import { chmodSync, mkdirSync, type PathLike, readdirSync, renameSync, unlinkSync } from "node:fs";
+import { rm, rmdir, unlink } from "node:fs/promises";
+import { CrewError } from "../../../contract/errors.ts";
+import { type GitPath, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
+import { paced } from "../../system/effort.ts";
+import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
+import { unlessGone } from "../../system/files.ts";
+import { reached } from "../../system/steps.ts";
+import { copyItem, giveWay } from "./file-io.ts";
+
+export type Seen = Map<GitPath, FileStat>;
+export type Folder = { path: GitPath; mode?: number };
+
+/** Without a `source` the path is deleted. `mode` replaces the source's permissions. */
+export type Edit = { path: GitPath; seen: FileStat; source?: PathLike; mode?: number };
+
+export type Rewrite = {
+  edits: Edit[];
+  /** Removed only if the edits leave them empty. */
+  oldFolders: Folder[];
+  newFolders: Folder[];
+};
+
+/** A file is written under this name beside its place, and then renamed: its source may be on another disk. */
+const DRAFT_NAME = ".pi-crews-draft";
+
+export const permissionsOf = (mode: number): number => mode & 0o7777;
+export const foldersAbove = (path: GitPath): GitPath[] => [...upwardsFrom(parentOf(path))].reverse();
+
+/** The first thing above a path that is not a folder. */
+export function breakAbove(top: string, path: GitPath): { path: GitPath; mode: number } | undefined {
+  for (const above of foldersAbove(path)) {
+    const { mode } = statOf(onDisk(top, above));
+    if (!isFolder(mode)) return { path: above, mode };
+  }
+  return undefined;
+}
+
+/** What lies at a path, never looking through a link. */
+export const lookAt = (top: string, path: GitPath): FileStat =>
+  breakAbove(top, path) ? ABSENT : statOf(onDisk(top, path));
+
+export async function lookAtAll(top: string, paths: GitPath[]): Promise<Seen> {
+  const seen: Seen = new Map();
+  await paced(paths, (path) => seen.set(path, lookAt(top, path)));
+  // Where the file system ignores case, both names of a file that is renamed from "a" to "A" seem to exist.
+  const spellings = Map.groupBy(seen.keys(), (path) => toText(path).toLowerCase());
+  for (const path of spellings.values().flatMap((group) => (group.length > 1 ? group : []))) {
+    if (seen.get(path)?.mode && !isSpeltSo(top, path)) seen.set(path, ABSENT);
+  }
+  return seen;
+}
+
+function isSpeltSo(top: string, path: GitPath): boolean {
+  return upwardsFrom(path).every((part) => readdirSync(onDisk(top, parentOf(part)), "latin1").includes(nameOf(part)));
+}
+
+function changedMeanwhile(path: GitPath): CrewError {
+  const message = `${toText(path)} was changed by something else just before it would have been written. Try again.`;
+  return new CrewError({ code: "WORKSPACE_BUSY", reason: "changed-meanwhile", message });
+}
+
+/** `done` gains each path as it is changed, so that a caller knows how far a failed rewrite came. */
+export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath>()): Promise<void> {
+  const unlinked = new Set<number>();
+  // Synchronous, so that as little time as possible lies between the look and the write.
+  const change = ({ path, seen }: Edit, step: (target: PathLike) => void): void => {
+    const now = lookAt(top, path);
+    const expected = isFolder(seen.mode) ? ABSENT : seen;
+    // Replacing one name of a hard-linked file gives its other names a new change time.
+    const ctimeMs = unlinked.has(now.ino) ? expected.ctimeMs : now.ctimeMs;
+    if (!sameStat({ ...now, ctimeMs }, expected)) throw changedMeanwhile(path);
+    step(onDisk(top, path));
+    unlinked.add(now.ino);
+    done.add(path);
+    reached("rewrite:changed");
+  };
+
+  for (const edit of plan.edits) {
+    await giveWay();
+    if (!edit.source) change(edit, unlinkSync);
+  }
+  const byDepth = (one: Folder, other: Folder): number => one.path.length - other.path.length;
+  for (const { path } of plan.oldFolders.toSorted(byDepth).reverse()) {
+    // A folder that is not empty stays. If a file must take its place, that file's own check says so.
+    if (isFolder(lookAt(top, path).mode)) await rmdir(onDisk(top, path)).catch(() => {});
+  }
+  await paced(plan.newFolders.toSorted(byDepth), (folder) => makeFolder(top, folder));
+  for (const edit of plan.edits) {
+    if (!edit.source) continue;
+    const draft = draftBeside(top, edit.path);
+    try {
+      await copyItem(edit.source, draft);
+      if (edit.mode !== undefined) chmodSync(draft, edit.mode);
+      reached("rewrite:drafted");
+      change(edit, (target) => renameSync(draft, target));
+    } catch (error) {
+      await rm(draft, { force: true });
+      throw error;
+    }
+  }
+}
+
+function makeFolder(top: string, { path, mode }: Folder): void {
+  if (breakAbove(top, path) || statOf(onDisk(top, path)).mode !== 0) return;
+  mkdirSync(onDisk(top, path));
+  if (mode !== undefined) chmodSync(onDisk(top, path), mode);
+  reached("rewrite:folder-made");
+}
+
+function draftBeside(top: string, path: GitPath): PathLike {
+  if (breakAbove(top, path)) {
+    for (const folder of foldersAbove(path)) makeFolder(top, { path: folder });
+    const inTheWay = breakAbove(top, path);
+    if (inTheWay) throw changedMeanwhile(inTheWay.path);
+  }
+  return onDisk(top, within(parentOf(path), DRAFT_NAME));
+}
+
+/** Deletes the draft that a crash may have left beside one of these paths. */
+export async function clearDrafts(top: string, paths: GitPath[]): Promise<void> {
+  for (const folder of new Set(paths.map(parentOf))) {
+    const draft = within(folder, DRAFT_NAME);
+    if (!breakAbove(top, draft)) await unlessGone(unlink(onDisk(top, draft)));
+  }
+}

@@ -1,0 +1,42 @@
+// What the worktrees of one call have in common. It is worked out once, and their tables share its memory.
+import { type CacheTree, cacheTreeJob } from "../../git/cache-tree-jobs.ts";
+import { type EntryTable, editTable, flaggedRows, SKIP_WORKTREE, submoduleRows } from "../../git/entry-table.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { paced } from "../../system/effort.ts";
+import { ABSENT, FOLDER, modeAt, putStat } from "../../system/file-stats.ts";
+import { offload } from "../../system/threads.ts";
+import { seenMode } from "../../working-copy/scan/seen.ts";
+import type { Snapshot } from "../../working-copy/snapshot.ts";
+
+export type Blueprint = {
+  /** The snapshot's entries, each with the stat data of the checkout's file that holds it. */
+  table: EntryTable;
+  /** The rows whose file was too new to tell, so that they come from their blobs. */
+  uncopied: number[];
+  cacheTree(): Promise<CacheTree | undefined>;
+};
+
+export async function blueprintOf({ reading, edits, tree }: Snapshot): Promise<Blueprint> {
+  const table = await editTable(reading.memory.table, edits);
+  const [paths, indexed] = [new PathReader(table), new PathReader(reading.tracked.list)];
+  const marked = flaggedRows(table, SKIP_WORKTREE);
+  table.flags.fill(0);
+  for (const row of submoduleRows(table)) putStat(table.stats, row, FOLDER);
+  await paced(marked, (row) => {
+    if (seenMode(reading.tracked, indexed.find(paths.at(row))) !== 0) return;
+    table.flags[row] = SKIP_WORKTREE;
+    putStat(table.stats, row, ABSENT);
+  });
+  let cacheTree: Promise<CacheTree | undefined> | undefined;
+  return {
+    table,
+    uncopied: withoutSource(table),
+    cacheTree: () => (cacheTree ??= offload(cacheTreeJob, { table, tree }, table.count)),
+  };
+}
+
+function withoutSource({ count, stats, flags }: EntryTable): number[] {
+  const rows: number[] = [];
+  for (let row = 0; row < count; row++) if (modeAt(stats, row) === 0 && flags[row] === 0) rows.push(row);
+  return rows;
+}

@@ -1,0 +1,146 @@
+import { rmSync } from "node:fs";
+import { mkdir, symlink } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
+import { asWorkspaceError } from "../../failure.ts";
+import { entryAt } from "../../git/entry-table.ts";
+import { checkOutEntries } from "../../git/filters.ts";
+import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
+import { indexPath, writeIndex } from "../../git/index-file.ts";
+import { newIndexStats, type WrittenIndex } from "../../git/index-writer.ts";
+import type { Entry } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
+import type { Repo } from "../../git/repo.ts";
+import { requireRecord, updateRecord } from "../../results/worktree-record.ts";
+import type { Place } from "../../storage.ts";
+import { allEnded, type Effort, paced } from "../../system/effort.ts";
+import { exists, settle } from "../../system/file-stats.ts";
+import { reached } from "../../system/steps.ts";
+import { copyAll } from "../../working-copy/copy/copier.ts";
+import { scanOf } from "../../working-copy/scan/scan.ts";
+import { targetOf } from "../work/reading.ts";
+import { recoverRefresh } from "../work/refresh-journal.ts";
+import { type Attached, attach, register, worktreeRepo } from "../work/registration.ts";
+import { copyIncludes, missingDependencies } from "./includes.ts";
+import { type Base, releaseReservation } from "./reservation.ts";
+import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
+
+export type ReadyWorktree = {
+  path: string;
+  /** The same subfolder as the one that Pi runs in. */
+  cwd: string;
+  /** The top of the user's checkout. */
+  checkout: string;
+  baseCommit: string;
+  /** Python environments that `worktreeIncludes` named, and that were not copied. */
+  skippedEnvironments: string[];
+  /** Dependency folders that the checkout has and the worktree lacks. */
+  missingDependencies: string[];
+  /** Untracked files that are private or named like a secret. They were copied, and are in no commit or patch. */
+  secrets: string[];
+  /** Untracked files that the worktree lacks, since they could not be read or kept changing. */
+  leftOut: string[];
+  /** For the child's shell, if there are secrets: it has git ignore them. */
+  gitSetting?: GitSetting;
+};
+
+/** Git reads a file again if it is from the same second as the index. */
+const BEFORE_THE_INDEX_MS = 2000;
+
+/** Makes a reserved worktree. After a failure or a cancel nothing is left, not even the reservation. */
+export async function createWorktree(place: Place, base: Base, effort: Effort = {}): Promise<ReadyWorktree> {
+  const { repo: checkout, layout } = base.snapshot.reading;
+  const { secrets, leftOut } = base.snapshot;
+  try {
+    // The threads are idle while git registers the worktree. Filling it reports any failure.
+    base.blueprint.cacheTree().catch(() => {});
+    const gitDir = await register(checkout, place, base.commit, effort.signal);
+    reached("worktree:registered");
+    const worktree = await worktreeRepo(checkout, place, gitDir);
+    // git-crypt looks for its key in the worktree's own git directory, so the child's git would fail without this.
+    const keys = join(checkout.gitDir, "git-crypt");
+    if (exists(keys)) await symlink(keys, join(gitDir, "git-crypt"));
+    const index = await fill(worktree, base, effort);
+
+    const patterns = base.requests.find((request) => request.place.folder === place.folder)?.includes ?? [];
+    const copies = await copyIncludes(
+      { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns, secrets },
+      effort,
+    );
+    if (secrets.length > 0) await writeSecretRules(worktree, secrets);
+    await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
+    reached("worktree:filled");
+    effort.signal?.throwIfAborted();
+    const missing = missingDependencies(worktree.top, layout.ignored);
+    const record = await updateRecord(place, {
+      ...copies,
+      missingDependencies: missing,
+      secrets: secrets.map(toText),
+      leftOut: leftOut.map(toText),
+      state: "ready",
+      filledAt: Date.now(),
+      registration: basename(gitDir),
+    });
+    reached("worktree:ready");
+    const attached = { checkout, worktree, record };
+    // While the child waits for its model, so that the capture finds the scan warm. The capture reports any failure.
+    scanOf(worktree.top)
+      .prepare(targetOf(attached), index)
+      .catch(() => {});
+    return describe(attached);
+  } catch (error) {
+    await releaseReservation(place).catch(() => {});
+    throw asWorkspaceError(error, `Could not make the worktree of ${place.name}`, effort.signal);
+  }
+}
+
+/** Copies the checkout's files, which are already inflated and filtered, and writes an index that knows the copies. */
+async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: Effort): Promise<WrittenIndex> {
+  const { repo: checkout, memory } = snapshot.reading;
+  const { table, uncopied } = blueprint;
+  const paths = new PathReader(table);
+  const copies = newIndexStats(table.count);
+  const latestMs = Date.now() - BEFORE_THE_INDEX_MS;
+  const [cacheTree, moved] = await allEnded([
+    blueprint.cacheTree(),
+    copyAll({ source: checkout.top, target: worktree.top, list: table, stats: table.stats, latestMs, copies }, effort),
+  ]);
+  reached("worktree:copied");
+
+  // Files that changed since the snapshot, or that were too new to tell, come from their blobs.
+  const fromBlobs = new Map<GitPath, Entry>();
+  await paced(uncopied.concat(moved), (row) => {
+    rmSync(onDisk(worktree.top, paths.at(row)), { force: true });
+    fromBlobs.set(paths.at(row), entryAt(table, row));
+  });
+  await checkOutEntries(worktree, fromBlobs, { absentRules: memory.absentRules, signal: effort.signal });
+  return writeIndex({ file: indexPath(worktree), table, stats: copies, cacheTree });
+}
+
+function describe({ checkout, worktree, record }: Attached): ReadyWorktree {
+  const start = resolve(worktree.top, record.subfolder);
+  return {
+    path: worktree.top,
+    cwd: exists(start) ? start : worktree.top,
+    checkout: checkout.top,
+    baseCommit: record.base,
+    skippedEnvironments: record.skippedEnvironments,
+    missingDependencies: record.missingDependencies.filter((folder) => !exists(join(worktree.top, folder))),
+    secrets: record.secrets ?? [],
+    leftOut: record.leftOut ?? [],
+    gitSetting: record.secrets?.length ? secretRulesSetting(worktree) : undefined,
+  };
+}
+
+/** Records that `setup` has just ended, so that what it put into `node_modules` is not taken for the child's work. */
+export async function recordSetup(place: Place): Promise<void> {
+  const { included } = await requireRecord(place);
+  const setUpAt = Date.now() + 1;
+  await updateRecord(place, { included: { ...included, setUpAt } });
+  await settle(setUpAt);
+}
+
+/** For a later run, or for a child with a target. */
+export async function openWorktree(place: Place): Promise<ReadyWorktree> {
+  await recoverRefresh(place);
+  return describe(await attach(place));
+}

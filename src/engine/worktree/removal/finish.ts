@@ -1,0 +1,52 @@
+import { mkdirSync, renameSync } from "node:fs";
+import { rename } from "node:fs/promises";
+import { onDisk, parentOf } from "../../git/git-path.ts";
+import { deleteRefs, listRefs, type Ref } from "../../git/refs.ts";
+import type { Repo } from "../../git/repo.ts";
+import type { Removed } from "../../outcomes.ts";
+import { type WorktreeRecord, writeRecord } from "../../results/worktree-record.ts";
+import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "../../storage.ts";
+import { diskUse } from "../../system/disk-use.ts";
+import { paced } from "../../system/effort.ts";
+import { exists } from "../../system/file-stats.ts";
+import { reached } from "../../system/steps.ts";
+import { makeWritable } from "../../working-copy/copy/copy-jobs.ts";
+import { deleteInBackground } from "../../working-copy/copy/trash.ts";
+import { describePaths } from "../work/ignored.ts";
+import { reconnectSubmodules } from "./salvage-submodules.ts";
+
+/** The steps after git has let go of a worktree. Each can be run again. */
+export async function finishRemoval(
+  checkout: Repo,
+  place: Place,
+  record: WorktreeRecord,
+  provenRefs?: Ref[],
+): Promise<Removed["leftovers"]> {
+  const [aside, folder] = [asideFolder(place), leftoversFolder(place)];
+  await paced(record.leftovers ?? [], (path) => {
+    if (!exists(onDisk(aside, path))) return;
+    mkdirSync(onDisk(folder, parentOf(path)), { recursive: true });
+    for (const touched of [parentOf(path), path]) makeWritable(aside, touched);
+    renameSync(onDisk(aside, path), onDisk(folder, path));
+    reached("removal:left-over");
+  });
+  await reconnectSubmodules(place);
+  await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(place), baseRef(place)])));
+  reached("removal:refs-deleted");
+  if (exists(aside)) await rename(aside, trashFolder(place));
+  reached("removal:trashed");
+  await writeRecord(place, { ...record, state: "removed", leftovers: undefined });
+  reached("removal:recorded");
+  deleteInBackground(trashFolder(place));
+  return describeLeftovers(place, record);
+}
+
+export async function describeLeftovers(
+  place: Place,
+  { leftovers = [] }: WorktreeRecord,
+): Promise<Removed["leftovers"]> {
+  const folder = leftoversFolder(place);
+  if (!exists(folder)) return undefined;
+  const bytes = await diskUse(folder);
+  return { folder, bytes, paths: await describePaths(folder, leftovers) };
+}

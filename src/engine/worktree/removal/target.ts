@@ -1,0 +1,126 @@
+// Finds out what there is to remove at a place: a whole worktree, what is left of one, or something that is not ours.
+import { readdirSync } from "node:fs";
+import { basename, join, relative } from "node:path";
+import { CrewError } from "../../../contract/errors.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import type { CommitId } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
+import { readHeadReflog } from "../../git/reflog.ts";
+import { listRefs, type Ref } from "../../git/refs.ts";
+import { openRepo, type Repo } from "../../git/repo.ts";
+import { type Kept, keptByAll } from "../../results/kept-files.ts";
+import { findResults, type Held, resultsInRefs } from "../../results/saved-results.ts";
+import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
+import { baseRef, type Place, resultRef, resultRefs, worktreePath } from "../../storage.ts";
+import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
+import { findGitDir, notOurs, worktreeRepo } from "../work/registration.ts";
+import { OWN_REFS } from "./proof.ts";
+
+export type Remains = {
+  checkout: Repo;
+  /** `undefined` when git no longer knows it, and its folder is gone. */
+  worktree: Repo | undefined;
+  record: WorktreeRecord;
+  /** False when there was no record, and `record.base` is only where the worktree stands now. */
+  baseKnown: boolean;
+  store: ObjectStore;
+  results: Held[];
+  kept: Pick<Kept, "files" | "copies">;
+  /** The refs that go with the worktree. */
+  refs: Ref[];
+  ownRefs: Ref[];
+  /** Of the worktree's git directory, from before anything in it was read. */
+  gitDirStamp: GitDirStamp;
+};
+
+/**
+ * `git gc` locks `HEAD` and rewrites the reflog, and merely reading a split index touches its shared part. Whatever adds
+ * to either also writes `HEAD` or `index`.
+ */
+const TOUCHED_IN_PASSING = /^(HEAD\.lock$|logs\/|sharedindex\.)/;
+
+type GitDirStamp = { reftable: string; rest: string };
+
+/** Changes when anything is saved in a worktree's git directory. `reftable` also changes when `git gc` rewrites the tables. */
+export function stampOfGitDir(gitDir: string | undefined): GitDirStamp {
+  if (!gitDir) return { reftable: "", rest: "" };
+  const files = readdirSync(gitDir, { recursive: true, withFileTypes: true })
+    .filter((entry) => !entry.isDirectory())
+    .map(({ parentPath, name }) => join(parentPath, name))
+    .filter((file) => !TOUCHED_IN_PASSING.test(relative(gitDir, file)));
+  const stamp = { reftable: "", rest: "" };
+  for (const file of files.sort()) {
+    const { ctimeMs, size, ino } = statOf(file);
+    stamp[relative(gitDir, file).startsWith("reftable/") ? "reftable" : "rest"] +=
+      `${file} ${ctimeMs} ${size} ${ino}\n`;
+  }
+  return stamp;
+}
+
+/** Fails unless the folder, if it is there, is this repository's worktree and no link to one. */
+export function requireOurs(place: Place, folder: string, gitDir: string | undefined): void {
+  const ours = gitDir && isFolder(statOf(folder).mode) && isFile(statOf(join(folder, ".git")).mode);
+  if (exists(folder) && !ours) throw notOurs(place);
+}
+
+export async function findRemains(place: Place): Promise<Remains> {
+  const [checkout, stored] = await Promise.all([openRepo(place.checkout), readRecord(place)]);
+  const gitDir = await findGitDir(checkout, place, stored?.registration);
+  requireOurs(place, worktreePath(place), gitDir);
+  const gitDirStamp = stampOfGitDir(gitDir);
+  const worktree = gitDir ? await worktreeRepo(checkout, place, gitDir) : undefined;
+  const [store, all] = await Promise.all([
+    openStore(worktree && exists(worktree.top) ? worktree : checkout),
+    listRefs(gitDir ? { top: gitDir, gitDir } : checkout, [
+      resultRefs(place),
+      baseRef(place),
+      ...(gitDir ? OWN_REFS : []),
+    ]),
+  ]);
+  const ownRefs = all.filter(({ name }) => OWN_REFS.some((prefix) => name.startsWith(`${prefix}/`)));
+  const inRefs = resultsInRefs(place, all);
+  const refs = all.filter(
+    ({ name }) => name === baseRef(place) || inRefs.some(({ run }) => name === resultRef(place, run)),
+  );
+
+  const base =
+    stored?.base ??
+    (refs.find(({ name }) => name === baseRef(place))?.id as CommitId) ??
+    inRefs.at(-1)?.base ??
+    (await unmovedHead(worktree));
+  const start = base ?? worktree?.head;
+  if (!start) {
+    const message = `${place.name} has no worktree and no refs in this repository. /crew lists those that exist.`;
+    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-worktree", message });
+  }
+  const record = stored ?? {
+    state: "ready",
+    checkout: checkout.top,
+    subfolder: "",
+    base: start,
+    registration: gitDir && basename(gitDir),
+    included: NOTHING_INCLUDED,
+    skippedEnvironments: [],
+    missingDependencies: [],
+    results: [],
+  };
+  const results = await findResults(place, record, refs, store);
+  const kept = await keptByAll(place, results);
+  return {
+    checkout,
+    worktree,
+    record,
+    baseKnown: base !== undefined,
+    store,
+    results,
+    kept,
+    refs,
+    ownRefs,
+    gitDirStamp,
+  };
+}
+
+async function unmovedHead(worktree: Repo | undefined): Promise<CommitId | undefined> {
+  const reflog = worktree && (await readHeadReflog(worktree));
+  return reflog && !reflog.unreadable && reflog.commits.join() === worktree.head ? worktree.head : undefined;
+}

@@ -1,0 +1,89 @@
+// Brings a worktree's files to another tree, with the same care as an apply. Refresh and restore both do.
+import { diffTrees, type Treeish } from "../../git/diff.ts";
+import { type Change, isSubmodule, type TreeId } from "../../git/objects.ts";
+import { openStore } from "../../git/open-store.ts";
+import { keptByAll } from "../../results/kept-files.ts";
+import type { Place } from "../../storage.ts";
+import { mergeBytes } from "../../working-copy/update/hidden-content.ts";
+import { type Survey, stage, surveyAround } from "../../working-copy/update/materialize.ts";
+import { refusal } from "../../working-copy/update/path-lists.ts";
+import { copiesAfter, rewriteOrTakeBack, type Trace, traceOf } from "../../working-copy/update/undo-log.ts";
+import { writtenFiles } from "../../working-copy/update/unstored-bytes.ts";
+import { lookAt } from "../../working-copy/update/write.ts";
+import { saveWorktree, type WorktreeReading } from "./reading.ts";
+import type { Attached } from "./registration.ts";
+
+type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
+
+/** Decides the bytes of the files that git filters or converts. */
+type WithBytes = (surveyed: Survey, found: WorktreeReading) => Promise<Survey>;
+
+type MoveOptions = {
+  signal?: AbortSignal;
+  /** Picks the changes to make. */
+  only?: (changes: Change[], found: WorktreeReading) => Change[] | Promise<Change[]>;
+  withBytes: WithBytes;
+};
+
+/** Merges what a filter hides in the files. In one that is still a copy of the checkout's, that is no work of the child. */
+export function keepingHidden(place: Place, { worktree, record }: Attached): WithBytes {
+  return async (surveyed, found) => {
+    const written = new Set([...writtenFiles(found.reading, record), ...found.changes.map(({ path }) => path)]);
+    const copies = new Set<string | undefined>((await keptByAll(place, record.results)).copies);
+    return mergeBytes(worktree, surveyed, found, {
+      disposable: (path, digest) => !written.has(path) || copies.has(digest),
+    });
+  };
+}
+
+/** `destination` is given the worktree as it is. */
+export async function planMove<T extends { tree: Treeish }>(
+  attached: Attached,
+  destination: (now: TreeId, found: WorktreeReading) => Promise<T>,
+  { signal, only = (changes) => changes, withBytes }: MoveOptions,
+): Promise<Move & T> {
+  const { worktree } = attached;
+  const store = await openStore(worktree);
+  const move = await surveyAround(worktree, [], async () => {
+    const found = await saveWorktree(attached, store, { signal });
+    const now = found.tree;
+    const target = await destination(now, found);
+    const { submodule = [], file = [] } = Object.groupBy(
+      await diffTrees(worktree, now, target.tree),
+      ({ path, before, after }) => {
+        if ([before, after].every((entry) => !entry || isSubmodule(entry))) return "submodule";
+        // What a sparse checkout keeps off the disk stays off it.
+        return before && lookAt(worktree.top, path).mode === 0 ? "absent" : "file";
+      },
+    );
+    return { ...target, found, submodules: submodule, changes: await only(file, found) };
+  });
+  const obstacles = [...move.surveyed.obstacles.values()].flat();
+  if (obstacles.length > 0) {
+    const cause = `ignored files or submodules are in the way in ${worktree.top}`;
+    throw refusal("in-the-way", cause, obstacles, "Move them, then try again.");
+  }
+  const surveyed = await withBytes(move.surveyed, move.found);
+  const hiding = surveyed.obstacles.get("hidden-content");
+  if (!hiding) return { ...move, surveyed };
+  const cause = `content that a filter hides from git would be lost in ${worktree.top}`;
+  const next = "Take that content out of those files, or have the child do so without a refresh. Then try again.";
+  throw refusal("hidden-content", cause, hiding, next);
+}
+
+/** `beforeWriting` is given what it takes, with the files in `copies`, to take the move back after a crash. */
+export async function makeMove(
+  { worktree }: Attached,
+  { found, surveyed, submodules }: Move,
+  copies: string,
+  beforeWriting?: (trace: Trace) => Promise<void>,
+): Promise<void> {
+  const { absentRules } = found.reading.memory;
+  const plan = await stage(worktree, surveyed, copiesAfter(copies), { absentRules });
+  // A submodule that is not set up is an empty folder.
+  for (const { path, after } of submodules) (after ? plan.newFolders : plan.oldFolders).push({ path });
+  const trace = await traceOf(worktree.top, plan, copies);
+  await beforeWriting?.(trace);
+  const stopped = await rewriteOrTakeBack(worktree.top, plan, trace, copies);
+  if (stopped) throw stopped.error;
+}

@@ -1,0 +1,108 @@
+// A worktree's files as changes to its base, less what must not or cannot enter a commit.
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { submoduleRows } from "../../git/entry-table.ts";
+import { readAttributes } from "../../git/filters.ts";
+import { type GitPath, isUnder, nameOf, nulFields, onDisk } from "../../git/git-path.ts";
+import { PLAIN_INDEX, withRulesIndex } from "../../git/index-file.ts";
+import type { ObjectStore } from "../../git/object-store.ts";
+import { isSubmodule, MODE, type TreeId } from "../../git/objects.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { runGit } from "../../git/run.ts";
+import { isFolder } from "../../system/file-stats.ts";
+import { withScratch } from "../../system/files.ts";
+import {
+  type Candidate,
+  type Identified,
+  type IdentifyOptions,
+  readAndIdentify,
+  withTree,
+} from "../../working-copy/scan/identify.ts";
+import { findOversize } from "../../working-copy/scan/oversize.ts";
+import { freshScanOf, type Reading, scanOf, type Target } from "../../working-copy/scan/scan.ts";
+import { seenMode } from "../../working-copy/scan/seen.ts";
+import type { Attached } from "./registration.ts";
+
+export type WorktreeReading = Identified & {
+  /** Files that git could hold, but that are too large, were copied in, or lost their filter. */
+  heldBack: GitPath[];
+  /** Nested repositories, unreadable folders and names that git refuses. */
+  foreign: GitPath[];
+  /** Submodules whose folder is not empty. */
+  submodules: GitPath[];
+};
+
+export function targetOf({ worktree, record }: Attached): Target {
+  return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths), keepsReference: true };
+}
+
+/** `onScanned` is called when the scan, which takes every core, is over. */
+type Options = Omit<IdentifyOptions, "withhold"> & { onScanned?: () => void };
+
+export async function readWorktree(attached: Attached, options: Options): Promise<WorktreeReading> {
+  const target = targetOf(attached);
+  let reading: Reading;
+  let heldBack: GitPath[] = [];
+  let repositories: GitPath[] = [];
+  const read = async (): Promise<Reading> => {
+    reading = await (options.exact ? freshScanOf : scanOf)(target.repo.top).read(target, options);
+    options.onScanned?.();
+    return reading;
+  };
+  const withhold = async (candidates: Candidate[]): Promise<Set<GitPath>> => {
+    const oversize = (await findOversize(reading)).map(({ path }) => path);
+    const forcedIn = candidates.filter(
+      ({ path, mode, before }) => mode && !before && isUnder(path, target.alsoIgnored ?? new Set()),
+    );
+    heldBack = [...oversize, ...forcedIn.map(({ path }) => path), ...(await lostTheirFilter(reading, candidates))];
+    repositories = await bareGitlinks(reading, candidates);
+    const left = new Set([...heldBack, ...repositories]);
+    return new Set(candidates.map(({ path }) => path).filter((path) => isUnder(path, left)));
+  };
+  const identified = await readAndIdentify(read, { ...options, withhold });
+  const submodules = populatedSubmodules(identified.reading).filter((path) => !repositories.includes(path));
+  return { ...identified, heldBack, submodules, foreign: [...identified.reading.layout.foreign, ...repositories] };
+}
+
+/** Stores the worktree's files as a tree. */
+export function saveWorktree(
+  attached: Attached,
+  store: ObjectStore,
+  options: Pick<Options, "signal" | "onScanned"> = {},
+): Promise<WorktreeReading & { tree: TreeId }> {
+  return withTree(store, () => readWorktree(attached, { ...options, store }));
+}
+
+/** Without its filter, a file that the base keeps encrypted would be stored as plain text. */
+async function lostTheirFilter({ repo, reference, memory }: Reading, candidates: Candidate[]): Promise<GitPath[]> {
+  const attributesChanged = candidates.some(({ path }) => nameOf(path) === ".gitattributes");
+  if (!attributesChanged) return [];
+  const paths = candidates.filter(({ mode }) => mode === MODE.file || mode === MODE.executable).map(({ path }) => path);
+  const now = await withRulesIndex(repo, memory.absentRules, (index) => readAttributes(repo, paths, { index }));
+  const unfiltered = paths.filter((path) => [undefined, "unset"].includes(now.get(path)?.filter));
+  if (unfiltered.length === 0) return [];
+  const before = await withScratch(async (scratch) => {
+    const index = join(scratch, "index");
+    await runGit(repo, ["read-tree", reference as string], { index, config: PLAIN_INDEX });
+    return readAttributes(repo, unfiltered, { index, fromIndexOnly: true });
+  });
+  return unfiltered.filter((path) => ![undefined, "unset"].includes(before.get(path)?.filter));
+}
+
+/** `git add` records a nested repository as a commit id that nobody else can resolve, unless it is a real submodule. */
+async function bareGitlinks({ repo }: Reading, candidates: Candidate[]): Promise<GitPath[]> {
+  const added = candidates.filter(({ mode, before }) => mode === MODE.submodule && !isSubmodule(before));
+  if (added.length === 0) return [];
+  const args = ["config", "-z", "--file", ".gitmodules", "--get-regexp", "^submodule\\..*\\.path$"];
+  const { stdout } = await runGit(repo, args, { expectedExits: [0, 1, 128] });
+  const declared = new Set(nulFields(stdout).map((setting) => setting.slice(setting.indexOf("\n") + 1)));
+  return added.map(({ path }) => path).filter((path) => !declared.has(path));
+}
+
+function populatedSubmodules({ repo, memory, tracked }: Reading): GitPath[] {
+  const paths = new PathReader(memory.table);
+  return submoduleRows(memory.table)
+    .filter((row) => isFolder(seenMode(tracked, row)))
+    .map((row) => paths.at(row))
+    .filter((path) => readdirSync(onDisk(repo.top, path)).length > 0);
+}

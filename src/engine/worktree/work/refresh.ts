@@ -1,0 +1,173 @@
+// Gives a worker a new base, the checkout as it is now, and merges its work in. Conflicts end up in the worktree only.
+import type { Refreshed } from "../../../contract/applying.ts";
+import { CrewError } from "../../../contract/errors.ts";
+import { asWorkspaceError } from "../../failure.ts";
+import { diffTrees } from "../../git/diff.ts";
+import { type GitPath, nulTerminated } from "../../git/git-path.ts";
+import { hasMergeDrivers, type Merge, mergeTrees } from "../../git/merge.ts";
+import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
+import { operationsUnderWay } from "../../git/operations.ts";
+import { PathReader } from "../../git/path-list.ts";
+import { positionOf } from "../../git/position.ts";
+import type { Repo } from "../../git/repo.ts";
+import { runGit } from "../../git/run.ts";
+import { readApplyRecord, requireWhole, writeApplyRecord } from "../../results/apply-record.ts";
+import { momentOf } from "../../results/history.ts";
+import { type Incoming, readIncoming } from "../../results/incoming.ts";
+import type { Trees } from "../../results/presence.ts";
+import { savePatch } from "../../results/result-files.ts";
+import { snapshotFor, standingOf } from "../../results/standing.ts";
+import { updateRecord } from "../../results/worktree-record.ts";
+import { absorbedPatchPath, type Place, refreshingFolder } from "../../storage.ts";
+import { allEnded, type Effort } from "../../system/effort.ts";
+import { reached } from "../../system/steps.ts";
+import { stagedChanges } from "../../working-copy/scan/indexed.ts";
+import type { Snapshot } from "../../working-copy/snapshot.ts";
+import { listGitPaths, refusal } from "../../working-copy/update/path-lists.ts";
+import { withCheckoutLock } from "../../working-copy/working-copy.ts";
+import { unmergedPaths } from "../removal/proof.ts";
+import { keepingHidden, makeMove, planMove } from "./move.ts";
+import { ownWork } from "./own-work.ts";
+import type { WorktreeReading } from "./reading.ts";
+import { finishRefresh, recoverRefresh, writeJournal } from "./refresh-journal.ts";
+import { type Attached, attach } from "./registration.ts";
+
+export async function refreshWorktree(place: Place, effort: Effort = {}): Promise<Refreshed> {
+  try {
+    await recoverRefresh(place);
+    const attached = await attach(place);
+    return await withCheckoutLock(attached.checkout, place, effort.signal, () => refresh(place, attached, effort));
+  } catch (error) {
+    // If this fails too, the journal stays for the next start.
+    await recoverRefresh(place).catch(() => {});
+    throw asWorkspaceError(error, `Could not refresh the worktree of ${place.name}`, effort.signal);
+  }
+}
+
+async function refresh(place: Place, attached: Attached, effort: Effort): Promise<Refreshed> {
+  const { checkout, worktree, record } = attached;
+  const [operation] = await operationsUnderWay(worktree);
+  if (operation) {
+    const message = `Nothing was written: a git ${operation} is under way in the worktree of ${place.name}. Send the child a message without refresh, to finish or abort it. Then refresh.`;
+    throw new CrewError({ code: "WORKSPACE_DIRTY", reason: "worktree-operation", message });
+  }
+  const applies = await readApplyRecord(place);
+  requireWhole(applies, place.name);
+  const [snapshot, position] = await allEnded([
+    snapshotFor(checkout, { place, record: applies }, effort),
+    positionOf(checkout),
+  ]);
+
+  const move = await planMove(
+    attached,
+    async (now, found) => {
+      await refuseStagedWork(attached, found);
+      const { tree: work, leftBase } = await ownWork(attached, now);
+      const asResult = { run: 0, commit: record.base, base: record.base, tree: work, position: record.position };
+      const incoming = await readIncoming(checkout, place, asResult);
+      const fresh = incoming.trees as Trees;
+      // What is applied is the checkout's now, so the user's later edits to it are no conflict.
+      const { from, onto, rejected } = await standingOf(checkout, incoming, fresh.from, snapshot);
+      // The worker's side comes first: git keeps that one where it cannot merge, and no other copy of it may exist.
+      const merge = await mergeTrees(checkout, { base: from, ours: work, theirs: onto });
+      const offBase = leftBase?.conflicts ?? [];
+      return {
+        tree: merge.tree,
+        conflicted: [...merge.conflicted, ...offBase, ...(await decidedByOrder(checkout, merge))],
+        marked: [...merge.marked, ...offBase],
+        labels: [...Object.values(merge.labels), ...(leftBase?.labels ?? [])],
+        rejected,
+        withoutChild: await withoutChild(checkout, incoming, snapshot),
+      };
+    },
+    { ...effort, withBytes: keepingHidden(place, attached) },
+  );
+  effort.signal?.throwIfAborted();
+  const absorbed = applies.absorbed.filter(({ base }) => base !== snapshot.commit);
+  if (move.withoutChild !== snapshot.tree) {
+    await savePatch(checkout, absorbedPatchPath(place, snapshot.commit), move.withoutChild, snapshot.tree);
+    absorbed.push({ base: snapshot.commit, from: move.withoutChild, moment: await momentOf(checkout) });
+  }
+  const markerLabels = [...applies.markerLabels, ...(move.conflicted.length > 0 ? move.labels : [])];
+  await writeApplyRecord(place, { ...applies, absorbed, markerLabels });
+  await makeMove(attached, move, refreshingFolder(place), (trace) => writeJournal(place, attached, trace));
+  reached("refresh:merged");
+
+  // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
+  const indexed = new PathReader(move.found.reading.memory.table);
+  const added = (await diffTrees(checkout, snapshot.tree, move.tree))
+    .filter(({ before }) => !before)
+    .map(({ path }) => path);
+  await resetIndex(
+    worktree,
+    snapshot.commit,
+    added.filter((path) => indexed.find(path) >= 0),
+  );
+  reached("refresh:indexed");
+  await updateRecord(place, { base: snapshot.commit, position, filledAt: Date.now() });
+  reached("refresh:recorded");
+  await finishRefresh(place, attached, snapshot.commit);
+  return {
+    baseCommit: snapshot.commit,
+    rejected: listGitPaths([...move.rejected]),
+    conflicts: listGitPaths(move.conflicted),
+    unmarked: listGitPaths(move.conflicted.filter((path) => !move.marked.includes(path))),
+  };
+}
+
+/**
+ * The checkout without those of the child's changes that it holds, however they came there. They become part of the new
+ * base, and a later apply must still be able to tell if they have gone.
+ */
+async function withoutChild(checkout: Repo, incoming: Incoming, snapshot: Snapshot): Promise<TreeId> {
+  const fresh = incoming.trees as Trees;
+  const applied = [...incoming.applied, fresh];
+  return (await standingOf(checkout, { ...incoming, applied }, fresh.to, snapshot, { keepsRejected: false })).without();
+}
+
+/**
+ * A merge driver such as "ours" keeps the first side without a conflict. Here that is the worker's, so the next apply
+ * would take the user's edit away unless the worker is told to look.
+ */
+async function decidedByOrder(checkout: Repo, merge: Merge): Promise<GitPath[]> {
+  if (!hasMergeDrivers(checkout)) return [];
+  const { base, ours, theirs } = merge.sides;
+  const other = await mergeTrees(checkout, { base, ours: theirs, theirs: ours });
+  const conflicted = new Set([...merge.conflicted, ...other.conflicted]);
+  return (await diffTrees(checkout, merge.tree, other.tree)).flatMap(({ path }) => (conflicted.has(path) ? [] : path));
+}
+
+/** The index is about to be replaced, so it must hold nothing that the files and the worker's commits lack. */
+async function refuseStagedWork({ worktree, record }: Attached, { reading, changes }: WorktreeReading): Promise<void> {
+  const committed = await diffTrees(worktree, record.base, worktree.head ?? record.base);
+  const elsewhere = Map.groupBy([...changes, ...committed], ({ path }) => path);
+  const staged = stagedChanges(reading.memory).filter(({ path, before, after }) => {
+    const copies = [before, ...(elsewhere.get(path) ?? []).map((change) => change.after)];
+    return after && after.id !== EMPTY_BLOB[worktree.format] && !copies.some((copy) => copy?.id === after.id);
+  });
+  const paths = [...staged.map(({ path }) => path), ...unmergedPaths(reading.memory)];
+  if (paths.length === 0) return;
+  const next = "Send the child a message without refresh, to git add or unstage them. Then refresh.";
+  throw refusal(
+    "staged-content",
+    "the worktree has staged or unmerged content that differs from its files",
+    paths,
+    next,
+  );
+}
+
+async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
+  await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
+  if (stillTracked.length > 0) {
+    const args = [
+      "--literal-pathspecs",
+      "add",
+      "--intent-to-add",
+      "--force",
+      "--sparse",
+      "--pathspec-from-file=-",
+      "--pathspec-file-nul",
+    ];
+    await runGit(worktree, args, { input: nulTerminated(stillTracked) });
+  }
+}

@@ -1,0 +1,79 @@
+import { hashText, readConversions } from "../../git/filters.ts";
+import { type GitPath, nameOf, onDisk } from "../../git/git-path.ts";
+import type { Change, CommitId } from "../../git/objects.ts";
+import { isWhole, type Kept, readKept } from "../../results/kept-files.ts";
+import { digestOf } from "../../results/result-files.ts";
+import type { Place } from "../../storage.ts";
+import { withScratch } from "../../system/files.ts";
+import type { Identified } from "../../working-copy/scan/identify.ts";
+import { isRuleFile } from "../../working-copy/scan/list-jobs.ts";
+import { readText, versionAt } from "../../working-copy/update/file-io.ts";
+import { withUnchanged } from "../../working-copy/update/hidden-content.ts";
+import type { Content, Survey } from "../../working-copy/update/materialize.ts";
+import { findUnstored, isFileEntry } from "../../working-copy/update/unstored-bytes.ts";
+import { keepingHidden, makeMove, planMove } from "./move.ts";
+import { type Attached, attach } from "./registration.ts";
+
+const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));
+
+/**
+ * Puts the worktree's files back as the result `commit` has them, byte for byte. Ignored files stay as they are, and so
+ * does what a filter hides from git if `keepHidden` says that it may be someone's work.
+ */
+export async function restoreWorktree(place: Place, commit: string, { keepHidden = false } = {}): Promise<void> {
+  const attached = await attach(place);
+  const kept = await readKept(place, attached.record.results.find((result) => result.commit === commit)?.run);
+  const destination = async () => ({ tree: commit as CommitId });
+  const restored = new Set<string>();
+  // The rules go back first, from the top down. Under the changed ones, an ignored file would look new and be deleted.
+  const only = async (changes: Change[], found: Identified): Promise<Change[]> => {
+    const rules = changes.filter((change) => changesRules(change) && !restored.has(change.path));
+    const depthOf = ({ path }: Change): number => path.split("/").length;
+    const top = rules.reduce((least, change) => Math.min(least, depthOf(change)), Number.POSITIVE_INFINITY);
+    if (rules.length > 0) return rules.filter((change) => depthOf(change) === top);
+    return keepHidden ? changes : withUnchanged(changes, await otherBytes(attached, kept, found), found);
+  };
+  const withBytes = keepHidden
+    ? keepingHidden(place, attached)
+    : (surveyed: Survey, found: Identified) => withKeptBytes(attached, kept, surveyed, found);
+  for (;;) {
+    const move = await planMove(attached, destination, { only, withBytes });
+    await withScratch((copies) => makeMove(attached, move, copies));
+    const rules = move.surveyed.changes.filter((change) => changesRules(change) && !restored.has(change.path));
+    if (rules.length === 0) return;
+    for (const { path } of rules) restored.add(path);
+  }
+}
+
+/** The files whose bytes are not the result's, whether git sees that or not. */
+async function otherBytes(attached: Attached, kept: Kept, found: Identified): Promise<GitPath[]> {
+  const { worktree } = attached;
+  const paths = new Set((await findUnstored(attached, found, { earlier: kept })).files.map(({ path }) => path));
+  for (const { path, digest } of kept.files) {
+    if (versionAt(worktree.top, path) && digest === (await digestOf(onDisk(worktree.top, path)))) paths.delete(path);
+    else paths.add(path);
+  }
+  return [...paths];
+}
+
+/** A file that the child never wrote was a copy of the checkout's, so what a filter hid in it comes back from there. */
+async function withKeptBytes(
+  { checkout, worktree }: Attached,
+  kept: Kept,
+  surveyed: Survey,
+  found: Identified,
+): Promise<Survey> {
+  const entries = new Map(surveyed.changes.flatMap(({ path, after }) => (isFileEntry(after) ? [[path, after]] : [])));
+  const contents = new Map<GitPath, Content>();
+  for (const file of kept.files)
+    if (entries.get(file.path)?.id === file.id && (await isWhole(file))) contents.set(file.path, { copy: file.copy });
+  const changed = new Set(
+    found.changes.flatMap(({ path, before }) => (before?.id === entries.get(path)?.id ? [] : path)),
+  );
+  const copies = [...entries.keys()].filter((path) => !contents.has(path) && !changed.has(path));
+  for (const [path, { lossy }] of await readConversions(worktree, copies, found.reading.memory)) {
+    const text = lossy ? await readText(onDisk(checkout.top, path)) : undefined;
+    if (text && (await hashText(worktree, path, text)) === entries.get(path)?.id) contents.set(path, { text });
+  }
+  return { ...surveyed, bytes: { ...surveyed.bytes, contents, modes: kept.modes } };
+}

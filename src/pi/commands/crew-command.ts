@@ -1,0 +1,135 @@
+// `/crew` and its subcommands: reading the words, and completing them.
+import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
+import type { AutocompleteItem } from "@earendil-works/pi-tui";
+import type { ChildView } from "../../contract/views.ts";
+import type { Crew } from "../../crew/crew.ts";
+import { crewReport } from "../../text/crew-report.ts";
+import { quoted } from "../../text/cut.ts";
+import { applyCommand, undoCommand } from "./apply.ts";
+import { diffCommand } from "./diff.ts";
+import { objectStore } from "./object-store.ts";
+import { removeCommand } from "./remove.ts";
+import { otherAddresses, otherSessionsReport } from "./stored.ts";
+import type { Invocation, Subcommand } from "./subcommand.ts";
+
+type Entry = {
+  run: Subcommand;
+  does: string;
+  name: "[name]" | "<name>";
+  /** The children that Tab offers. */
+  offers(child: ChildView): unknown;
+  flags?: Record<string, string>;
+  takesOtherSessions?: boolean;
+};
+
+const cancelCommand: Subcommand = async ({ crew, name }) => {
+  const wasUnfinished = crew.children().some((child) => child.name === name && child.activity.state !== "ended");
+  const cancelled = name ? [await crew.cancel(name, "user")] : await crew.cancelAll("user");
+  if (name && !wasUnfinished) return `${name} had already ended.`;
+  return cancelled.map((child) => `${child.name}: ${child.status}`).join("\n") || "No child is running.";
+};
+
+const SUBCOMMANDS: Record<string, Entry> = {
+  cancel: {
+    run: cancelCommand,
+    does: "Stop one child, or all",
+    name: "[name]",
+    offers: (child) => child.activity.state !== "ended",
+  },
+  diff: {
+    run: diffCommand,
+    does: "Show the changes of a child's latest result",
+    name: "<name>",
+    offers: (child) => child.work,
+    takesOtherSessions: true,
+  },
+  apply: {
+    run: applyCommand,
+    does: "Bring that result into the checkout",
+    name: "<name>",
+    offers: (child) => child.work === "unapplied",
+    flags: { "--here": "Even on another branch, or during a rebase or merge" },
+    takesOtherSessions: true,
+  },
+  undo: {
+    run: undoCommand,
+    does: "Take it back out",
+    name: "<name>",
+    offers: (child) => child.work === "applied",
+    takesOtherSessions: true,
+  },
+  remove: {
+    run: removeCommand,
+    does: "Remove one worktree, or all, if nothing would be lost",
+    name: "[name]",
+    offers: (child) => child.work ?? child.worktreePath,
+    flags: {
+      "--salvage": "First save whatever would be lost",
+      "--leftovers": "Delete the ignored files that an earlier removal set aside",
+    },
+    takesOtherSessions: true,
+  },
+};
+
+const entryOf = (word: string): Entry | undefined => (Object.hasOwn(SUBCOMMANDS, word) ? SUBCOMMANDS[word] : undefined);
+
+function usage(problem: string): string {
+  const row = (words: string, does: string) => `${words.padEnd(22)}${does}`;
+  const rows = Object.entries(SUBCOMMANDS).flatMap(([word, { name, does, flags = {} }]) => [
+    row(`/crew ${word} ${name}`, does),
+    ...Object.entries(flags).map(([flag, effect]) => row(`  ${flag}`, effect)),
+  ]);
+  return [`${problem}Usage:`, row("/crew", "Show the crew"), ...rows].join("\n");
+}
+
+export async function runCrewCommand(
+  crew: Crew,
+  line: string,
+  ctx: ExtensionCommandContext,
+  showDiff?: Invocation["showDiff"],
+): Promise<string | undefined> {
+  const [word, ...rest] = line.split(/\s+/).filter(Boolean);
+  if (word === undefined) return report(crew);
+  const entry = entryOf(word.toLowerCase());
+  if (!entry) return usage(word === "help" ? "" : `There is no subcommand ${quoted(word)}. `);
+
+  const flags = new Set(rest.filter((item) => item.startsWith("-")));
+  const names = rest.filter((item) => !flags.has(item));
+  const unknown = [...flags].find((flag) => !entry.flags?.[flag]);
+  if (unknown) return usage(`/crew ${word} has no option ${quoted(unknown)}. `);
+  if (names.length > 1) return usage(`/crew ${word} takes one name. `);
+  if (names.length === 0 && entry.name === "<name>") return usage(`/crew ${word} needs a name. `);
+  return entry.run({ crew, ctx, name: names[0], flags, showDiff });
+}
+
+async function report(crew: Crew): Promise<string> {
+  const [store, others] = await Promise.all([objectStore(crew), otherSessionsReport(crew)]);
+  return crewReport(crew.children(), crew.totalCost, store, others);
+}
+
+/** Pi replaces everything after `/crew ` with the chosen value, so each value repeats the words before it. */
+export async function completeCrewCommand(crew: Crew, typed: string): Promise<AutocompleteItem[]> {
+  const words = typed.trimStart().split(/\s+/);
+  const partial = words.pop() ?? "";
+  const choices = await choicesAfter(crew, words);
+  // With a list open, Enter would turn a finished `worker` into `worker-2`.
+  if (choices.some(([choice]) => choice === partial)) return [];
+  return choices
+    .filter(([choice]) => choice.startsWith(partial))
+    .map(([label, description]) => ({ value: [...words, label].join(" "), label, description }));
+}
+
+async function choicesAfter(crew: Crew, [word, ...rest]: string[]): Promise<[string, string][]> {
+  if (word === undefined) return Object.entries(SUBCOMMANDS).map(([choice, { does }]) => [choice, does]);
+  const entry = entryOf(word);
+  if (!entry) return [];
+  const flags = rest.some((item) => item.startsWith("-")) ? [] : Object.entries(entry.flags ?? {});
+  if (rest.some((item) => !item.startsWith("-"))) return flags;
+  const children = crew.children().filter(entry.offers);
+  const others = entry.takesOtherSessions ? await otherAddresses(crew) : [];
+  return [
+    ...children.map(({ name, agent }): [string, string] => [name, agent]),
+    ...flags,
+    ...others.map((address): [string, string] => [address, "another session"]),
+  ];
+}

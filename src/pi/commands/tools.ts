@@ -1,0 +1,107 @@
+// What the parent's tools do. Their schemas are in contract/schemas.ts.
+import type { AgentToolResult, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Static } from "typebox";
+import { loadCatalog } from "../../agents/catalog.ts";
+import type { Report } from "../../contract/results.ts";
+import type { Waiting } from "../../contract/views.ts";
+import type { WaitRequest } from "../../crew/waits.ts";
+import type { Progress } from "../../engine/outcomes.ts";
+import { cancelledText, pendingText, reportText, sentText } from "../../text/report.ts";
+import { applyAgent } from "./apply-agent.ts";
+import { hire } from "./hire.ts";
+import type { Runtime } from "./runtime.ts";
+import type { TOOLS, ToolName } from "./schemas.ts";
+
+const UPDATE_MS = 250;
+
+type Call = {
+  runtime: Runtime;
+  ctx: ExtensionContext;
+  signal?: AbortSignal;
+  onUpdate?: (update: AgentToolResult<Waiting>) => void;
+};
+
+type Answer = { text: string; details: unknown };
+type Actions = {
+  [Name in ToolName]: (params: Static<(typeof TOOLS)[Name]["parameters"]>, call: Call) => Promise<Answer>;
+};
+
+const ACTIONS: Actions = {
+  async spawn_agent({ tasks, background }, call) {
+    const { runtime, ctx, signal } = call;
+    let progress: Progress | undefined;
+    const onProgress = (latest: Progress): void => {
+      progress = latest;
+    };
+    const admission = runtime.calls.add(async () => {
+      const catalog = loadCatalog(await runtime.agentFolders());
+      return runtime.crew.spawn(tasks, (task) => hire(runtime.pi, ctx, catalog, task), { signal, onProgress });
+    });
+    const names = await withUpdates(admission, call, () => ({ pending: [], progress }));
+    if (!background) return wait({ names }, call);
+    const pending = runtime.crew.pending();
+    return answerWith({ ended: "background", started: names, results: [], questions: [], messages: [], pending });
+  },
+
+  async wait_agent(request, call) {
+    // The promise is wrapped, so that later calls wait only until this one has begun.
+    const [answer] = await call.runtime.calls.add(() => [wait(request, call)]);
+    return answer;
+  },
+
+  async send_agent(instruction, { runtime: { crew, calls } }) {
+    const sent = calls.add(() => crew.send(instruction));
+    // The answer comes at once, but later calls must not change the checkout before a refresh has read it.
+    void calls.add(() => crew.untilBased(instruction.name));
+    const details = await sent;
+    return { text: sentText(details), details };
+  },
+
+  async cancel_agent({ name }, { runtime: { crew, calls } }) {
+    const details = await calls.add(() => crew.cancel(name, "parent"));
+    return { text: cancelledText(details), details };
+  },
+
+  apply_agent: (params, { runtime: { crew, calls }, signal }) => calls.add(() => applyAgent(crew, params, signal)),
+};
+
+export async function runTool(name: ToolName, params: unknown, call: Call): Promise<AgentToolResult<unknown>> {
+  const { text, details } = await ACTIONS[name](params as never, call);
+  return { content: [{ type: "text", text }], details };
+}
+
+async function wait(request: WaitRequest, call: Call): Promise<Answer> {
+  const { crew, isSteered } = call.runtime;
+  const report = crew.wait(request, call.signal);
+  // The user may have steered while the parent was still writing this call.
+  if (isSteered(call.ctx)) crew.steer();
+  const look = (): Waiting => {
+    const activities = crew.children().map(({ activity }) => activity);
+    const [progress] = activities.flatMap((activity) => (activity.state === "preparing" && activity.progress) || []);
+    return { pending: crew.pending(), progress };
+  };
+  return answerWith(await withUpdates(report, call, look));
+}
+
+function answerWith(report: Report): Answer {
+  return { text: reportText(report), details: report };
+}
+
+/** While `work` runs, shows each change in what `look` gives. */
+async function withUpdates<T>(work: Promise<T>, { onUpdate }: Call, look: () => Waiting): Promise<T> {
+  let shown = JSON.stringify({ pending: [] });
+  const update = () => {
+    const details = look();
+    const latest = JSON.stringify(details);
+    if (latest !== shown)
+      onUpdate?.({ content: pendingText(details.pending).map((text) => ({ type: "text", text })), details });
+    shown = latest;
+  };
+  const timer = setInterval(update, UPDATE_MS);
+  try {
+    update();
+    return await work;
+  } finally {
+    clearInterval(timer);
+  }
+}

@@ -1,0 +1,85 @@
+// Results, questions and messages, as the parent's chat shows them.
+import type { Artifacts, News, Result } from "../../contract/results.ts";
+import type { FileChange } from "../../engine/outcomes.ts";
+import { formatCost } from "../../text/amounts.ts";
+import { printableLine, printablePath } from "../../text/terminal.ts";
+import { plainOutput } from "../defuse.ts";
+import { column, widest } from "../layout.ts";
+import { checkText, dotted, ENDINGS, forecastText, type Look, UNDER_WAY, verdictOf } from "../states.ts";
+import type { Card } from "./card.ts";
+
+const PROSE_LINES = 3;
+const FILE_LINES = 5;
+
+export function addNews(card: Card, { results, questions, messages }: News): void {
+  for (const { name, text } of questions) {
+    addHeading(card, name, UNDER_WAY.asking);
+    card.markdown(text, PROSE_LINES);
+  }
+  for (const { name, text, important } of messages) {
+    addHeading(card, name, { mark: "›", label: "Told the main agent", color: important ? "warning" : "muted" });
+    card.markdown(text, PROSE_LINES);
+  }
+  for (const result of results) addResult(card, result);
+}
+
+export function addHeading(card: Card, name: string, { mark, label, color }: Look, asides: string[] = []): void {
+  const { theme } = card;
+  const status = dotted(theme, [
+    theme.fg(color, label),
+    ...asides.map((text) => theme.fg("muted", printableLine(text))),
+  ]);
+  card.line(`${theme.fg(color, mark)} ${theme.bold(printableLine(name))}  ${status}`);
+}
+
+function addResult(card: Card, result: Result): void {
+  const { name, agent, run, status, usage, error, artifacts, reviewed } = result;
+  const asides = [agent !== name && agent, run > 1 && `run ${run}`, reviewed && `reviewed ${reviewed.name}`];
+  addHeading(card, name, ENDINGS[status], [
+    ...asides.filter((text) => typeof text === "string"),
+    formatCost(usage.cost),
+  ]);
+  if (error) card.prose(`${error.code}: ${error.message}`, PROSE_LINES, "error");
+  card.markdown(result.text, PROSE_LINES);
+  if (result.wrappedUp) card.note(card.theme.fg("warning", "Was told to wrap up, as its time ran short"));
+  if (artifacts) addArtifacts(card, artifacts);
+  if (reviewed) card.paths(`Changed in the worktree of ${printableLine(reviewed.name)}`, reviewed.changed, "warning");
+  if (reviewed?.left) card.paths("Left by the review, and in no result", reviewed.left.paths, "muted");
+  if (reviewed?.left?.patchPath) card.prose(`Set aside in: ${reviewed.left.patchPath}`, 0, "dim");
+  if (result.stash !== undefined) card.note(card.theme.fg("warning", "The stash changed during this run"));
+  if (result.truncated) card.prose(`Full text: ${result.outputPath}`, 0, "dim");
+}
+
+function addArtifacts(card: Card, artifacts: Artifacts): void {
+  const { theme } = card;
+  const { files, changed, merge, check, sourceChanges, setupChanged } = artifacts;
+  const shown = card.some(files, FILE_LINES);
+  addFiles(card, shown);
+  const more = changed.paths.length + changed.omitted - shown.length;
+  if (more > 0) card.note(theme.fg("muted", `and ${more} more`));
+
+  const forecast = changed.paths.length === 0 ? theme.fg("muted", "no changes") : merge && forecastText(theme, merge);
+  card.note(dotted(theme, [forecast, check && checkText(theme, verdictOf(check))]));
+  if (merge) card.paths("Conflicts", merge.conflicts, "warning");
+  card.paths("Not in the patch", artifacts.notInPatch, "warning");
+  if (setupChanged) card.paths("Changed by setup", setupChanged, "muted");
+  if ("error" in sourceChanges) card.prose(`Your files were not compared: ${sourceChanges.error}`, 1, "warning");
+  else card.paths("Changed in your files meanwhile", sourceChanges, "muted");
+  if (check && check.exitCode !== 0) card.prose(`$ ${check.command}\n${plainOutput(check.tail)}`, 0);
+  for (const { id, subject } of artifacts.commits) card.prose(`${id.slice(0, 7)} ${subject}`, 0, "muted");
+  card.prose(`Patch: ${artifacts.patchPath}`, 0, "dim");
+}
+
+function addFiles(card: Card, files: FileChange[]): void {
+  const { theme } = card;
+  const rows = files.map(({ path, added, removed }) => ({
+    path: printablePath(path),
+    counts:
+      added === null
+        ? theme.fg("muted", "binary")
+        : `${theme.fg("toolDiffAdded", `+${added}`)} ${theme.fg("toolDiffRemoved", `-${removed}`)}`,
+  }));
+  const room = card.width - widest(rows.map(({ counts }) => counts)) - 4;
+  const pathWidth = Math.min(room, widest(rows.map(({ path }) => path)));
+  for (const { path, counts } of rows) card.note(`${column(path, pathWidth)}  ${counts}`);
+}

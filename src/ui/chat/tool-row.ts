@@ -1,0 +1,60 @@
+import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
+import { ToolExecutionComponent } from "@earendil-works/pi-coding-agent";
+import { renderersFor } from "../../pi/drawing.ts";
+import { type Canvas, CHILD_TOOLS } from "../conversation/message-views.ts";
+import { defused, plainOutput } from "../defuse.ts";
+
+export type ToolResult = Parameters<ToolExecutionComponent["updateResult"]>[0];
+
+const failed = (text: string): ToolResult => ({ content: [{ type: "text", text }], isError: true });
+
+export const NO_RESULT = failed("No result was recorded.");
+
+/** The result of a call that never ran, because the message that made it broke off. */
+export function brokenOff({ stopReason, errorMessage }: AssistantMessage): ToolResult | undefined {
+  if (stopReason === "aborted") return failed("Operation aborted");
+  return stopReason === "error" ? failed(errorMessage || "Error") : undefined;
+}
+
+function shown(result: ToolResult): ToolResult {
+  const content = result.content.map((part) => (part.text ? { ...part, text: plainOutput(part.text) } : part));
+  return defused({ ...result, content });
+}
+
+/** Pi's row for one tool call, kept up with the call as it runs. */
+export class ToolRow {
+  readonly view: ToolExecutionComponent;
+  readonly #canvas: Canvas;
+  readonly #id: string;
+  #started = false;
+  #output: unknown;
+
+  constructor(canvas: Canvas, { id, name, arguments: args }: ToolCall, cwd: string) {
+    const { watch, display, tui } = canvas;
+    const startedAt = () => watch.runningTools().get(id)?.startedAt;
+    const renderers = CHILD_TOOLS.get(name) ?? renderersFor(name, cwd, watch.toolRenderers(name), startedAt);
+    this.view = new ToolExecutionComponent(defused(name), id, defused(args), display, renderers, tui, cwd);
+    this.#canvas = canvas;
+    this.#id = id;
+  }
+
+  /** Shows that the call has started, and its output so far. Parallel calls are recorded only when the last ends. */
+  follow(): void {
+    const running = this.#canvas.watch.runningTools().get(this.#id);
+    if (!running) return;
+    if (!this.#started) {
+      this.#started = true;
+      // Not `setArgsComplete`: an edit would then preview the file's own bytes, control sequences included.
+      this.view.markExecutionStarted();
+    }
+    const output = running.result ?? running.partial;
+    if (!output || output === this.#output) return;
+    this.#output = output;
+    this.view.updateResult(shown({ isError: false, ...output }), output !== running.result);
+  }
+
+  /** A row redraws on a timer until it has a result, so every row that was followed must end here. */
+  finish(result: ToolResult): void {
+    this.view.updateResult(shown(result));
+  }
+}

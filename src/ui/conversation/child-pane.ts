@@ -1,0 +1,82 @@
+// One child's conversation and footer, while the conversation screen shows that child.
+import type { ExtensionAPI, ModelRegistry, SessionManager } from "@earendil-works/pi-coding-agent";
+import type { Component } from "@earendil-works/pi-tui";
+import { messageOf } from "../../contract/errors.ts";
+import { childFooter } from "../../pi/drawing-footer.ts";
+import { printable, printableLine } from "../../text/terminal.ts";
+import { wrap } from "../layout.ts";
+import type { Canvas } from "./message-views.ts";
+import { Transcript } from "./transcript.ts";
+import type { Viewport } from "./viewport.ts";
+
+export type PaneSources = { pi: Pick<ExtensionAPI, "exec">; registry: ModelRegistry };
+
+export class ChildPane {
+  readonly transcript: Transcript;
+  readonly viewport: Viewport;
+  readonly #canvas: Canvas;
+  readonly #sources: PaneSources;
+  readonly #unsubscribe: () => void;
+  /** Holding it keeps a closed conversation in memory. */
+  #sessionManager: SessionManager | undefined;
+  #footer: Component | undefined;
+  #branch: string | null = null;
+  #problem: string | undefined;
+
+  constructor(canvas: Canvas, sources: PaneSources, viewport: Viewport) {
+    this.#canvas = canvas;
+    this.#sources = sources;
+    this.viewport = viewport;
+    this.transcript = new Transcript(canvas);
+    this.#unsubscribe = canvas.watch.subscribe(() => {
+      this.#problem = undefined;
+      canvas.tui.requestRender();
+    });
+  }
+
+  /** Catches up with the child. */
+  update(): void {
+    if (this.#problem) return;
+    try {
+      const sessionManager = this.#canvas.watch.sessionManager();
+      if (sessionManager && sessionManager !== this.#sessionManager) this.#adopt(sessionManager);
+      this.viewport.noteOutput(this.transcript.update());
+    } catch (error) {
+      this.#problem = `Cannot read this conversation: ${messageOf(error)}`;
+    }
+  }
+
+  body(width: number, height: number): string[] {
+    const { theme } = this.#canvas;
+    if (this.#problem) return wrap(theme.fg("error", printable(this.#problem)), width, " ");
+    if (this.transcript.count === 0) return wrap(theme.fg("muted", "\nNo messages yet."), width, " ");
+    return this.viewport.render(this.transcript, width, height);
+  }
+
+  footer(width: number): readonly string[] {
+    return this.#footer?.render(width) ?? [];
+  }
+
+  dispose(): void {
+    this.#unsubscribe();
+    this.transcript.dispose();
+  }
+
+  #adopt(sessionManager: SessionManager): void {
+    const { watch, display, tui } = this.#canvas;
+    const { pi, registry } = this.#sources;
+    this.#sessionManager = sessionManager;
+    const { autoCompact } = display;
+    const branch = () => this.#branch;
+    this.#footer = childFooter({ sessionManager, inherited: watch.inherited(), registry, autoCompact, branch });
+    // Starting a process takes a frame's worth of time, so it comes after this one.
+    void Promise.resolve()
+      .then(() => pi.exec("git", ["-C", sessionManager.getCwd(), "branch", "--show-current"]))
+      .then(({ code, stdout }) => {
+        this.#branch = code === 0 ? printableLine(stdout.trim()) || "detached" : null;
+        tui.requestRender();
+      })
+      // The footer does without a branch.
+      .catch(() => {});
+  }
+}

@@ -1,0 +1,136 @@
+// A child's conversation on the whole screen. It only shows: the parent is the one who instructs children.
+import { type ExtensionAPI, rawKeyHint } from "@earendil-works/pi-coding-agent";
+import { matchesKey } from "@earendil-works/pi-tui";
+import type { ChildView } from "../../contract/views.ts";
+import type { ConversationWatch } from "../../pi/conversation.ts";
+import { displaySettings } from "../../pi/drawing.ts";
+import { printableLine } from "../../text/terminal.ts";
+import { drawFrame, titleLine } from "../frame.ts";
+import { hint, pressed } from "../keys.ts";
+import { spread, wrap } from "../layout.ts";
+import { scrollHints } from "../pager.ts";
+import type { Selection } from "../panel/selection.ts";
+import type { Screen, Stage } from "../screen.ts";
+import { hasEnded, statusText } from "../states.ts";
+import { ChildPane, type PaneSources } from "./child-pane.ts";
+import type { Extensions } from "./message-views.ts";
+import { Viewport } from "./viewport.ts";
+
+type ConversationSources = PaneSources & {
+  pi: Pick<ExtensionAPI, "getSettings">;
+  selection: Selection;
+  watch(name: string): ConversationWatch;
+  /** For a child that has ended, whose own are gone. */
+  keptExtensions(): Extensions | undefined;
+  stop(name: string): void;
+  /** Each child's reading position. It outlives the screen. */
+  viewports: Map<string, Viewport>;
+  expanded: boolean;
+};
+
+export class ConversationScreen implements Screen {
+  readonly #stage: Stage;
+  readonly #sources: ConversationSources;
+  #pane: ChildPane;
+  #expanded: boolean;
+  #askingToStop = false;
+
+  constructor(stage: Stage, sources: ConversationSources) {
+    this.#stage = stage;
+    this.#sources = sources;
+    this.#expanded = sources.expanded;
+    this.#pane = this.#openPane();
+  }
+
+  render(width: number, height: number): string[] {
+    const { theme } = this.#stage;
+    const { children, index, child } = this.#current();
+    if (hasEnded(child)) this.#askingToStop = false;
+    this.#pane.update();
+    const agent = child.agent === child.name ? "" : theme.fg("muted", ` ${printableLine(child.agent)}`);
+    const title = `${titleLine(theme, child.name)}${agent}  ${statusText(theme, child)}`;
+    const question = `Stop ${printableLine(child.name)}? Its changes and records stay.`;
+    return drawFrame(theme, width, height, {
+      header: [spread(title, theme.fg("muted", `${index + 1} of ${children.length}`), width - 2)],
+      body: (room) => this.#pane.body(width, room),
+      notice: this.#askingToStop ? wrap(theme.fg("warning", question), width - 2) : [],
+      hints: () => this.#hints(child, children.length),
+      footer: this.#pane.footer(width),
+    });
+  }
+
+  handleInput(data: string): void {
+    const { child } = this.#current();
+    if (this.#askingToStop) {
+      this.#askingToStop = matchesKey(data, "s");
+      if (pressed(data, "confirm")) this.#sources.stop(child.name);
+    } else if (pressed(data, "cancel")) this.#stage.close();
+    else if (matchesKey(data, "left")) this.#turn(-1);
+    else if (matchesKey(data, "right")) this.#turn(1);
+    else if (matchesKey(data, "s")) this.#askingToStop = !hasEnded(child);
+    else if (pressed(data, "expand")) {
+      this.#expanded = !this.#expanded;
+      this.#pane.transcript.expanded = this.#expanded;
+    } else {
+      // A key can come before this child's first frame, and a page is as tall as the last frame.
+      const { columns, rows } = this.#stage.tui.terminal;
+      this.render(columns, rows);
+      this.#pane.viewport.handleInput(this.#pane.transcript, data);
+    }
+  }
+
+  scroll(lines: number): void {
+    this.#pane.viewport.scroll(this.#pane.transcript, lines);
+  }
+
+  /** Components hold the colours that they were made with, so they are made again. */
+  invalidate(): void {
+    this.#pane.dispose();
+    this.#pane = this.#openPane();
+  }
+
+  dispose(): void {
+    this.#pane.dispose();
+  }
+
+  #current(): { children: ChildView[]; index: number; child: ChildView } {
+    const { selection } = this.#sources;
+    const [children, index] = [selection.children(), selection.index];
+    return { children, index, child: children[index] };
+  }
+
+  #turn(step: number): void {
+    this.#sources.selection.move(step);
+    this.invalidate();
+  }
+
+  #openPane(): ChildPane {
+    const { tui, theme } = this.#stage;
+    const { pi, selection, viewports } = this.#sources;
+    const viewport = viewports.get(selection.name) ?? new Viewport("follow");
+    viewports.set(selection.name, viewport);
+    const watch = this.#sources.watch(selection.name);
+    const extensions = () => watch.session()?.extensionRunner ?? this.#sources.keptExtensions();
+    const canvas = { tui, theme, display: displaySettings(pi), watch, extensions };
+    const pane = new ChildPane(canvas, this.#sources, viewport);
+    pane.transcript.expanded = this.#expanded;
+    return pane;
+  }
+
+  #hints(child: ChildView, childCount: number): string[] {
+    if (this.#askingToStop) return [hint("confirm", "stop"), hint("cancel", "keep going")];
+    const { theme } = this.#stage;
+    const { viewport } = this.#pane;
+    const { position, keys } = scrollHints(theme, viewport);
+    return [
+      ...position,
+      ...(viewport.hasNewOutput && viewport.position ? [theme.fg("warning", "New output below.")] : []),
+      ...keys.slice(0, 1),
+      ...(childCount > 1 ? [rawKeyHint("←→", "child")] : []),
+      ...(hasEnded(child) ? [] : [rawKeyHint("s", "stop")]),
+      hint("expand", this.#expanded ? "collapse" : "expand"),
+      ...keys.slice(1),
+      hint("cancel", "back"),
+    ];
+  }
+}

@@ -1,0 +1,124 @@
+// One item of a child's conversation, on the component that Pi would use for it.
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
+import {
+  AssistantMessageComponent,
+  CompactionSummaryMessageComponent,
+  type CustomEntry,
+  CustomMessageComponent,
+  type ExtensionRunner,
+  keyHint,
+  keyText,
+  type SessionEntry,
+  type Theme,
+  type ToolRenderers,
+  UserMessageComponent,
+} from "@earendil-works/pi-coding-agent";
+import { Box, type Component, Container, Spacer, Text, type TUI } from "@earendil-works/pi-tui";
+import { messageOf } from "../../contract/errors.ts";
+import { type ConversationWatch, PARENT_MESSAGE } from "../../pi/conversation.ts";
+import type { Display } from "../../pi/drawing.ts";
+import { defused } from "../defuse.ts";
+
+export type Extensions = Pick<ExtensionRunner, "getEntryRenderer" | "getMarkdownTransformers">;
+export type Canvas = {
+  tui: TUI;
+  theme: Theme;
+  display: Display;
+  watch: ConversationWatch;
+  /** Undefined until a child has run in this Pi. */
+  extensions(): Extensions | undefined;
+};
+export type View = Component & { setExpanded?(expanded: boolean): void };
+
+/** The entry that holds a message. A message that is still being written has none. */
+export type Origin = Pick<SessionEntry, "id" | "timestamp">;
+
+/** The last arguments of each of Pi's message components. */
+function styling({ display, extensions }: Canvas, origin?: Origin) {
+  return [display.outputPad, extensions()?.getMarkdownTransformers(), origin?.id, origin?.timestamp] as const;
+}
+
+export function assistantView(canvas: Canvas, message?: AssistantMessage, origin?: Origin): AssistantMessageComponent {
+  const { hideThinking, markdownTheme } = canvas.display;
+  return new AssistantMessageComponent(
+    defused(message),
+    hideThinking,
+    markdownTheme,
+    undefined,
+    ...styling(canvas, origin),
+  );
+}
+
+export function messageView(canvas: Canvas, raw: AgentMessage, origin?: Origin): View {
+  if (raw.role === "assistant") return assistantView(canvas, raw, origin);
+  const { markdownTheme } = canvas.display;
+  const style = styling(canvas, origin);
+  const message = defused(raw);
+  // Only the parent can speak to a child.
+  if (message.role === "user" || (message.role === "custom" && message.customType === PARENT_MESSAGE)) {
+    return afterGap(
+      parentLabel(canvas),
+      new UserMessageComponent(contentText(message.content), markdownTheme, ...style),
+    );
+  }
+  if (message.role === "custom" && message.display) {
+    const renderer = canvas.watch.messageRenderer(message.customType);
+    return new CustomMessageComponent(message, renderer, markdownTheme, ...style);
+  }
+  if (message.role === "compactionSummary") {
+    const summary = new CompactionSummaryMessageComponent(message, markdownTheme, ...style);
+    return Object.assign(afterGap(summary), { setExpanded: (expanded: boolean) => summary.setExpanded(expanded) });
+  }
+  return new Container();
+}
+
+function afterGap(...components: Component[]): Container {
+  const container = new Container();
+  for (const component of [new Spacer(1), ...components]) container.addChild(component);
+  return container;
+}
+
+function parentLabel({ theme, display }: Canvas): Component {
+  const box = new Box(display.outputPad, 0, (line) => theme.bg("userMessageBg", line));
+  box.addChild(new Spacer(1));
+  box.addChild(new Text(theme.fg("customMessageLabel", theme.bold("From the main agent")), 0, 0));
+  return box;
+}
+
+/** What an extension draws for an entry of its own. Pi does not export its component for this. */
+export function entryView({ theme, display, extensions }: Canvas, raw: CustomEntry): View {
+  const entry = defused(raw);
+  const draw = (expanded: boolean): Component | undefined => {
+    try {
+      return extensions()?.getEntryRenderer(raw.customType)?.(entry, { expanded, keyText, keyHint }, theme);
+    } catch (error) {
+      const failure = `[${entry.customType}] renderer failed: ${defused(messageOf(error))}`;
+      return new Text(theme.fg("error", failure), display.outputPad, 0);
+    }
+  };
+  const view = new Container();
+  const setExpanded = (expanded: boolean) => {
+    const content = draw(expanded);
+    view.clear();
+    if (content) view.addChild(afterGap(content));
+  };
+  setExpanded(false);
+  return Object.assign(view, { setExpanded });
+}
+
+function wordsToParent(title: string, field: string): ToolRenderers {
+  return {
+    renderCall(args, theme) {
+      const words = (args as Record<string, unknown> | undefined)?.[field];
+      return new Text(`${theme.fg("toolTitle", theme.bold(title))}\n${typeof words === "string" ? words : ""}`, 0, 0);
+    },
+    renderResult: ({ content }, _options, theme, { isError }) =>
+      isError ? new Text(theme.fg("error", contentText(content)), 0, 0) : new Container(),
+  };
+}
+
+export const CHILD_TOOLS = new Map([
+  ["ask_parent", wordsToParent("Asked the main agent", "question")],
+  ["notify_parent", wordsToParent("Told the main agent", "message")],
+]);

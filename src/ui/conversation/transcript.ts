@@ -1,0 +1,139 @@
+// A child's conversation as blocks for a viewport. A block gets its component when it first comes into view.
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
+import {
+  type AssistantMessageComponent,
+  type CustomEntry,
+  sessionEntryToContextMessages,
+} from "@earendil-works/pi-coding-agent";
+import { withoutPromptMarks } from "../../pi/drawing.ts";
+import { brokenOff, NO_RESULT, type ToolResult, ToolRow } from "../chat/tool-row.ts";
+import { defused } from "../defuse.ts";
+import { assistantView, type Canvas, entryView, messageView, type Origin, type View } from "./message-views.ts";
+import type { Blocks } from "./viewport.ts";
+
+type Drawn = { view?: View; expanded?: boolean; rendered?: readonly string[]; lines?: string[] };
+type MessageBlock = Drawn & { message: AgentMessage; origin?: Origin };
+type EntryBlock = Drawn & { entry: CustomEntry };
+type CallBlock = Drawn & { call: ToolCall; result?: ToolResult; row?: ToolRow };
+type Block = MessageBlock | EntryBlock | CallBlock;
+
+/** The message being written, which the session records only once it is whole. */
+type Draft = { message: AssistantMessage; view: AssistantMessageComponent; blocks: Block[] };
+
+const callsOf = (message: AssistantMessage): ToolCall[] => message.content.filter((part) => part.type === "toolCall");
+
+export class Transcript implements Blocks {
+  expanded = false;
+  readonly #canvas: Canvas;
+  readonly #blocks: Block[] = [];
+  readonly #unanswered = new Map<string, CallBlock>();
+  #entriesRead = 0;
+  #draft: Draft | undefined;
+
+  constructor(canvas: Canvas) {
+    this.#canvas = canvas;
+  }
+
+  get count(): number {
+    return this.#blocks.length + (this.#draft?.blocks.length ?? 0);
+  }
+
+  /** Catches up with the child. The mark that it returns changes whenever there is new output. */
+  update(): string {
+    const { watch } = this.#canvas;
+    this.#readEntries();
+    if (watch.session()) this.#readDraft();
+    else this.dispose();
+    for (const { row } of this.#unanswered.values()) row?.follow();
+    const unrecorded = [
+      this.#draft?.message.content,
+      ...watch
+        .runningTools()
+        .values()
+        .map(({ result, partial }) => (result ?? partial)?.content),
+    ];
+    return `${this.count} ${this.#unanswered.size} ${JSON.stringify(unrecorded)}`;
+  }
+
+  lines(index: number, width: number): readonly string[] {
+    const block = this.#blocks[index] ?? this.#draft?.blocks[index - this.#blocks.length];
+    if (!block) return [];
+    block.view ??= this.#viewOf(block);
+    if ((block.expanded ?? false) !== this.expanded) {
+      block.expanded = this.expanded;
+      block.view.setExpanded?.(this.expanded);
+    }
+    const rendered = block.view.render(width);
+    if (!block.lines || rendered !== block.rendered) {
+      block.rendered = rendered;
+      block.lines = withoutPromptMarks(rendered);
+    }
+    return block.lines;
+  }
+
+  /** Ends whatever is still open, and with it the rows' timers. */
+  dispose(): void {
+    this.#draft = undefined;
+    for (const block of this.#unanswered.values()) this.#answer(block.call.id, NO_RESULT);
+  }
+
+  #viewOf(block: Block): View {
+    if ("entry" in block) return entryView(this.#canvas, block.entry);
+    if ("message" in block) return messageView(this.#canvas, block.message, block.origin);
+    block.row = new ToolRow(this.#canvas, block.call, this.#canvas.watch.sessionManager()?.getCwd() ?? "");
+    if (block.result) block.row.finish(block.result);
+    else block.row.follow();
+    return block.row.view;
+  }
+
+  #readEntries(): void {
+    const { watch, extensions } = this.#canvas;
+    const sessionManager = watch.sessionManager();
+    const read = Math.max(this.#entriesRead, watch.inherited());
+    if (!sessionManager || sessionManager.getEntryCount() <= read) return;
+    const entries = sessionManager.getEntries();
+    this.#entriesRead = entries.length;
+    for (const entry of entries.slice(read)) {
+      if (entry.type === "custom" && extensions()?.getEntryRenderer(entry.customType)) this.#blocks.push({ entry });
+      for (const message of sessionEntryToContextMessages(entry)) this.#add(message, entry);
+    }
+  }
+
+  #add(message: AgentMessage, origin: Origin): void {
+    if (message.role === "system") return;
+    if (message.role === "toolResult") {
+      this.#answer(message.toolCallId, message);
+      return;
+    }
+    this.#blocks.push({ message, origin });
+    if (message.role !== "assistant") return;
+    this.dispose();
+    for (const call of callsOf(message)) {
+      const block = { call, result: brokenOff(message) };
+      this.#blocks.push(block);
+      if (!block.result) this.#unanswered.set(call.id, block);
+    }
+  }
+
+  #answer(id: string, result: ToolResult): void {
+    const block = this.#unanswered.get(id);
+    if (!block) return;
+    this.#unanswered.delete(id);
+    block.result = result;
+    block.row?.finish(result);
+  }
+
+  #readDraft(): void {
+    const message = this.#canvas.watch.session()?.state.streamingMessage;
+    if (message?.role !== "assistant" || message === this.#draft?.message) return;
+    const view = this.#draft?.view ?? assistantView(this.#canvas);
+    view.updateContent(defused(message), true);
+    const [, ...earlier] = (this.#draft?.blocks ?? []) as CallBlock[];
+    const calls = callsOf(message).map((call, index) => {
+      earlier[index]?.row?.view.updateArgs(defused(call.arguments));
+      return { ...earlier[index], call };
+    });
+    this.#draft = { message, view, blocks: [{ message, view }, ...calls] };
+  }
+}

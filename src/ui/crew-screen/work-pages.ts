@@ -1,0 +1,80 @@
+// What can be done with a worker's result and its worktree.
+
+import type { Kept } from "../../engine/outcomes.ts";
+import { applyForUser, undoForUser } from "../../pi/commands/apply.ts";
+import { readDiff } from "../../pi/commands/diff.ts";
+import { removeOne } from "../../pi/commands/remove.ts";
+import { removalText } from "../../text/removal.ts";
+import { diffBlocks } from "../diff-screen.ts";
+import { titleLine } from "../frame.ts";
+import { clip } from "../layout.ts";
+import { Pager } from "../pager.ts";
+import { statusText } from "../states.ts";
+import type { Desk } from "./desk.ts";
+import { ListPage, type Row } from "./list-page.ts";
+import type { Page } from "./pages.ts";
+import { decisionPage } from "./text-pages.ts";
+
+export function workerPage(desk: Desk, name: string): Page {
+  const { pages, crew } = desk;
+  const current = () => crew.children().filter((child) => child.name === name);
+  const showDiff = () =>
+    pages.act("Reading...", async () => {
+      const { title, text } = await readDiff(crew, name);
+      pages.push(new Pager(pages.theme, title, diffBlocks(pages.theme, text), () => pages.back()));
+      return undefined;
+    });
+  const diff: Row = {
+    label: "Show the diff",
+    about: "Everything that the latest result changes.",
+    action: { verb: "show", run: showDiff },
+  };
+  const apply: Row = {
+    label: "Apply",
+    about: "Merges the latest result into your files. On a conflict nothing is written.",
+    action: { verb: "apply", run: () => pages.act("Applying...", () => applyForUser(crew, name)) },
+  };
+  const undo: Row = {
+    label: "Undo the last apply",
+    about: "Takes it back out of your files, and keeps the edits that you made since.",
+    action: { verb: "undo", run: () => pages.act("Undoing...", () => undoForUser(crew, name)) },
+  };
+  const remove: Row = {
+    label: "Remove the worktree",
+    about: "Only if it holds nothing that the latest result lacks. The patch stays.",
+    action: { verb: "remove", question: `Remove the worktree of ${name}?`, run: () => removeWorktree(desk, name) },
+  };
+  return new ListPage(pages, {
+    header: (width) =>
+      current().map((child) => clip(`${titleLine(pages.theme, name)}  ${statusText(pages.theme, child)}`, width)),
+    sections: () =>
+      current().map(({ work, worktreePath }) => ({
+        rows: [...(work ? [diff, apply, undo] : []), ...(worktreePath ? [remove] : [])],
+      })),
+  });
+}
+
+export function removeWorktree(desk: Desk, address: string, salvage = false): Promise<void> {
+  const { pages, crew } = desk;
+  return pages.act(salvage ? "Salvaging..." : "Removing...", async (effort) => {
+    const removal = await removeOne(crew, address, { salvage }, effort);
+    const removed = removal.outcome === "removed";
+    if (removed) pages.home();
+    if (removed || salvage || pages.signal.aborted) return { text: removalText(address, removal), ok: removed };
+    pages.push(keptPage(desk, address, removal));
+    return undefined;
+  });
+}
+
+export function keptPage(desk: Desk, address: string, kept: Kept): Page {
+  const salvage = {
+    verb: "salvage and remove",
+    question: "Save what would be lost under refs/pi-crews-salvage/, then remove the worktree?",
+    run: () => removeWorktree(desk, address, true),
+  };
+  const title = `${address} is kept`;
+  if (kept.outcome === "refused") return decisionPage(desk.pages, title, kept.failure.message);
+  // The first line repeats the title, with a long path.
+  const [, ...reasons] = removalText(address, kept).split("\n");
+  return decisionPage(desk.pages, title, ["Removing it could lose work:", ...reasons].join("\n"), salvage);
+}

@@ -1,0 +1,88 @@
+// The lines of the panel.
+import type { Theme } from "@earendil-works/pi-coding-agent";
+import { visibleWidth } from "@earendil-works/pi-tui";
+import type { Activity, ChildView } from "../../contract/views.ts";
+import { formatCost, formatDuration } from "../../text/amounts.ts";
+import { printableLine } from "../../text/terminal.ts";
+import { column, flow, spread, widest } from "../layout.ts";
+import { dotted, hasEnded, lookOf, statusText, workText } from "../states.ts";
+
+const URGENCY: Record<Activity["state"], number> = {
+  approval: 0,
+  asking: 1,
+  retrying: 2,
+  preparing: 2,
+  running: 2,
+  finishing: 2,
+  queued: 3,
+  ended: 4,
+};
+
+/** The status keeps this many columns, and the budget and the cost give way. */
+const STATUS_COLUMNS = 18;
+const BUDGET_WARNING = 0.8;
+
+/** Children of equal urgency stay in the order in which they were made. */
+export function byUrgency(children: ChildView[]): ChildView[] {
+  return children.toSorted((a, b) => URGENCY[a.activity.state] - URGENCY[b.activity.state]);
+}
+
+/** "Crew: 1 needs you, 2 working", then the hints where they fit, and the total cost on the right. */
+export function summaryLine(theme: Theme, children: ChildView[], cost: number, hints: string[], width: number): string {
+  const count = (...states: Activity["state"][]) =>
+    children.filter(({ activity }) => states.includes(activity.state)).length;
+  const groups = [
+    { size: count("approval"), words: "waiting for you", color: "warning" },
+    { size: count("asking"), words: "asking", color: "warning" },
+    { size: count("preparing", "running", "retrying", "finishing"), words: "working", color: "muted" },
+    { size: count("queued"), words: "queued", color: "muted" },
+    { size: count("ended"), words: "finished", color: "muted" },
+  ] as const;
+  const counts = groups
+    .filter(({ size }) => size > 0)
+    .map(({ size, words, color }) => theme.fg(color, `${size} ${words}`));
+  const total = theme.fg("muted", formatCost(cost));
+  const room = width - visibleWidth(total) - 2;
+  const summary = () => `${theme.fg("accent", "Crew:")} ${counts.join(theme.fg("muted", ", "))}`;
+  while (counts.length > 1 && visibleWidth(summary()) > room) counts.pop();
+  const [left] = flow([summary(), ...hints], room);
+  const outcomes = children.every(hasEnded) ? dotted(theme, [...outcomeCounts(theme, children), total]) : total;
+  return spread(left, visibleWidth(`${left}  ${outcomes}`) <= width ? outcomes : total, width);
+}
+
+function outcomeCounts(theme: Theme, children: ChildView[]): (string | false)[] {
+  const failed = children.filter(({ activity }) => lookOf(activity).color === "error").length;
+  const unapplied = children.filter(({ work }) => work === "unapplied");
+  const waiting =
+    unapplied.length === 1
+      ? `${theme.fg("muted", printableLine(unapplied[0].name))} ${workText(theme, unapplied[0])}`
+      : unapplied.length > 1 && theme.fg("muted", `${unapplied.length} to apply`);
+  return [failed > 0 && theme.fg("error", `${failed} failed`), waiting];
+}
+
+export function childRows(theme: Theme, children: ChildView[], selected: string | undefined, width: number): string[] {
+  const nameWidth = Math.min(widest(children.map(({ name }) => printableLine(name))), Math.floor(width / 4));
+  const figures = [
+    children.map((child) => budgetText(theme, child)),
+    children.map(({ cost }) => theme.fg("muted", formatCost(cost))),
+  ];
+  const spare = () => figures.reduce((left, texts) => left - widest(texts) - 2, width - nameWidth - 6);
+  while (figures.length > 0 && spare() < STATUS_COLUMNS) figures.shift();
+
+  return children.map((child, row) => {
+    const { mark, color } = lookOf(child.activity);
+    const name = column(printableLine(child.name), nameWidth);
+    const lead =
+      child.name === selected
+        ? `${theme.fg("accent", "→")} ${theme.fg(color, mark)} ${theme.fg("accent", theme.bold(name))}`
+        : `  ${theme.fg(color, mark)} ${name}`;
+    const right = figures.map((texts) => " ".repeat(widest(texts) - visibleWidth(texts[row])) + texts[row]);
+    return spread(`${lead}  ${statusText(theme, child)}`, right.join("  "), width);
+  });
+}
+
+function budgetText(theme: Theme, child: ChildView): string {
+  const low = !hasEnded(child) && child.workedMs >= child.budgetMs * BUDGET_WARNING;
+  const budget = formatDuration(child.budgetMs).replace(/ 00[sm]$/, "");
+  return theme.fg(low ? "warning" : "dim", `${formatDuration(child.workedMs)}/${budget}`);
+}

@@ -1,0 +1,158 @@
+import * as fs from "node:fs";
+import { join } from "node:path";
+import test from "ava";
+import fc from "fast-check";
+import { undoApply } from "../../../src/engine/checkout/undo.ts";
+import { interruptedApplies } from "../../../src/engine/results/interrupted.ts";
+import { workState } from "../../../src/engine/results/work-state.ts";
+import { appliedFolder, applyRecordPath } from "../../../src/engine/storage.ts";
+import { apply, aResult, exactState, killedAt, numbered, prune } from "../../support/applying.js";
+import { aWorker, listed } from "../../support/engine.js";
+import { aRepo, executable, link } from "../../support/repos.js";
+
+test.serial("undo keeps later edits, and works after removal and gc", async (t) => {
+  const repo = aRepo(t, { a: numbered(), b: "1\n", c: "1\n", d: "1\n" });
+  const worker = await aResult(t, repo, {
+    a: numbered({ 2: "worker" }),
+    b: "2\n",
+    c: "2\n",
+    d: executable("1\n"),
+    "e/f": "",
+  });
+  await apply(worker);
+  await worker.remove();
+  prune(repo);
+  repo.write({ a: numbered({ 2: "worker", 12: "later" }), b: null, d: "later\n", "e/mine": "later" });
+  fs.chmodSync(repo.at("c"), 0o600);
+
+  t.like(await undoApply(worker.place), {
+    state: "undone",
+    restored: listed("a", "c", "d", "e/f"),
+    keptEdits: listed("a", "b", "d"),
+  });
+  t.is(repo.read("a"), numbered({ 12: "later" }));
+  t.like(repo.files(), {
+    b: undefined,
+    c: 'file "1\\n"',
+    d: 'file "later\\n"',
+    "e/f": undefined,
+    "e/mine": 'file "later"',
+  });
+  t.is(exactState(repo).modes.c, "100600");
+  t.is(await workState(worker.place), "unapplied");
+  t.deepEqual(await undoApply(worker.place), { state: "nothing" });
+});
+
+test.serial("undo writes nothing while later edits overlap, and goes through once those are put back", async (t) => {
+  const repo = aRepo(t, { a: "1\n", b: "1\n", "c.bin": "\0a", old: "old\n" });
+  const worker = await aResult(t, repo, { a: "2\n", b: "2\n", "c.bin": "\0b", old: null, added: "added\n" });
+  await apply(worker);
+  const later = repo.write({ a: "3\n", "c.bin": "\0c", "old/mine": "", added: "added\nmore\n" }).state();
+  const undone = await undoApply(worker.place);
+  t.like(undone, { state: "conflict", conflicts: listed("a", "added", "c.bin", "old") });
+  t.deepEqual(repo.state(), later);
+  t.is(fs.readFileSync(join(undone.copies, "a"), "utf8"), "1\n");
+
+  repo.write({ old: null, added: null });
+  for (const name of ["a", "c.bin"]) fs.copyFileSync(join(undone.copies, name), repo.at(name));
+  await undoApply(worker.place);
+  t.deepEqual(repo.files(), { a: 'file "1\\n"', b: 'file "1\\n"', "c.bin": 'file "\\u0000a"', old: 'file "old\\n"' });
+});
+
+test.serial("each undo takes back one apply, newest first", async (t) => {
+  const repo = aRepo(t, { a: "0\n" });
+  const worker = await aResult(t, repo, { a: "1\n" });
+  await apply(worker);
+  await worker.write({ a: "2\n" }).capture(2);
+  await apply(worker);
+  t.like(await undoApply(worker.place), { run: 2, earlierRun: 1 });
+  t.is(repo.read("a"), "1\n");
+  t.like(await undoApply(worker.place), { run: 1, earlierRun: undefined });
+  t.is(repo.read("a"), "0\n");
+  await apply(worker);
+  t.is(repo.read("a"), "2\n");
+});
+
+test.serial("a missing copy stops the undo, and is never taken for a file that did not exist", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const worker = await aResult(t, repo, { a: "2\n" });
+  await apply(worker);
+  fs.rmSync(join(appliedFolder(worker.place, 1), "before"), { recursive: true });
+  await t.throwsAsync(undoApply(worker.place), { message: /the copy of a in .* is missing or damaged/ });
+  t.is(repo.read("a"), "2\n");
+});
+
+/** Whether the process was killed before it could finish. */
+for (const operation of ["apply", "undo"]) {
+  test.serial(
+    `after a kill at any step of an ${operation}, the next start says so and undo restores all`,
+    async (t) => {
+      const repo = aRepo(t, { edited: "1\n", "folder/file": "in a folder\n", file: "a file\n" });
+      fs.chmodSync(repo.at("folder"), 0o700);
+      const worker = await aWorker(t, repo);
+      await worker
+        .write({ file: null })
+        .write({ edited: "2\n", folder: link("edited"), "file/inner": "new\n" })
+        .capture();
+      const before = exactState(repo);
+      const interrupted = () => interruptedApplies(join(worker.place.folder, "../.."));
+
+      let step = 1;
+      for (; ; step++) {
+        if (operation === "undo") await apply(worker);
+        if (!killedAt(step, operation, worker.place)) break;
+        t.deepEqual(await interrupted(), [{ sessionId: "session", name: "worker" }]);
+        await t.throwsAsync(apply(worker), { message: /was interrupted. Run \/crew undo worker/ });
+        t.like(await undoApply(worker.place), { state: "undone" });
+        t.deepEqual(exactState(repo), before, `killed at step ${step}`);
+        t.deepEqual(await interrupted(), []);
+      }
+      t.true(step > 8, `only ${step} steps`);
+      t.deepEqual(await interrupted(), []);
+    },
+  );
+}
+
+test.serial("a damaged record gives a clear error or a right undo, and never touches another file", async (t) => {
+  const repo = aRepo(t, { a: "1\n", "gone/b": "1\n", other: "2\n" });
+  const worker = await aResult(t, repo, { a: "2\n", gone: null, "new/c": "2\n" });
+  const before = repo.files();
+  const wrong = fc.constantFrom(
+    undefined,
+    -1,
+    1.5,
+    "",
+    "..",
+    "../x",
+    "/etc",
+    ".git/config",
+    "a\0",
+    "\u012e\u012e",
+    {},
+    [null],
+  );
+  const damage = fc.oneof(
+    fc.json().map((text) => () => text),
+    fc.nat().map((at) => (text) => text.slice(0, at % (text.length - 1))),
+    fc.tuple(fc.nat(30), wrong).map(([nth, value]) => (text) => {
+      let seen = 0;
+      return JSON.stringify(JSON.parse(text), (key, old) => (key && seen++ === nth ? value : old));
+    }),
+  );
+  await apply(worker);
+  const applied = repo.files();
+  const whole = fs.readFileSync(applyRecordPath(worker.place), "utf8");
+  await fc.assert(
+    fc.asyncProperty(damage, async (spoil) => {
+      fs.writeFileSync(applyRecordPath(worker.place), spoil(whole));
+      const error = await undoApply(worker.place).then(
+        () => undefined,
+        (error) => error,
+      );
+      t.deepEqual(repo.files(), error ? applied : before);
+      if (error) t.is(error.code, "WORKSPACE_UNAVAILABLE");
+      else await apply(worker);
+    }),
+    { seed: 25, numRuns: 100 },
+  );
+});

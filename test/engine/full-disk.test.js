@@ -1,0 +1,82 @@
+// On a small file system in memory, where this user may mount one.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import test from "ava";
+import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
+import { recoverWorktree } from "../../src/engine/worktree/removal/recovery.ts";
+import { aPlace, atStep, NO_TRACES, startWorker, tracesOf, withVariables } from "../support/engine.js";
+import { aRepo, initRepo, inScope } from "../support/repos.js";
+import { aSmallDisk, DISK_BYTES } from "../support/small-disk.js";
+
+const PROJECT = { ".gitignore": "out/\n", "a.txt": "a\n" };
+
+const check = (await inScope(aSmallDisk)) ? test.serial : test.serial.skip;
+
+/** The repository and the records share the disk, as they do for most people. */
+function aProjectOn(t, disk) {
+  const repo = initRepo(join(disk.path, "project"), PROJECT).write({ "a.txt": "dirty\n" });
+  return { repo, place: aPlace(t, repo.path, { agentDir: join(disk.path, "agent") }) };
+}
+
+check("worktrees that would not fit are refused before anything is made", async (t) => {
+  const repo = aRepo(t, { "large.bin": Buffer.alloc(2 * DISK_BYTES) });
+  const place = aPlace(t, repo.path, { agentDir: aSmallDisk(t).path });
+  await t.throwsAsync(startWorker(place), { code: "LIMIT_EXCEEDED", message: /free/ });
+  t.deepEqual(tracesOf(repo, place), NO_TRACES);
+});
+
+for (const step of [
+  "snapshot:scanned",
+  "snapshot:committed",
+  "reservation:held",
+  "worktree:registered",
+  "worktree:filled",
+]) {
+  check(`a disk that fills at ${step} is named as the cause, and nothing is left`, async (t) => {
+    const disk = aSmallDisk(t);
+    const { repo, place } = aProjectOn(t, disk);
+    const before = repo.state();
+    atStep(t, step, disk.fill);
+    await t.throwsAsync(startWorker(place), { code: "WORKSPACE_UNAVAILABLE", message: /Free some disk space/ });
+    t.deepEqual(tracesOf(repo, place), NO_TRACES);
+    t.false(existsSync(place.folder));
+    disk.free();
+    t.is((await startWorker(place)).read("a.txt"), "dirty\n");
+    t.deepEqual([repo.state(), repo.damage()], [before, ""]);
+  });
+}
+
+for (const store of ["libgit2", "git"]) {
+  for (const step of ["capture:hashed", "capture:committed", "capture:recorded"]) {
+    check(`${store}: when the disk fills at ${step}, the work stays and can be captured later`, (t) =>
+      withVariables({ PI_CREWS_STORE: store }, async () => {
+        const disk = aSmallDisk(t);
+        const { repo, place } = aProjectOn(t, disk);
+        const worker = (await startWorker(place)).write({ "work.txt": "work\n" });
+        atStep(t, step, disk.fill);
+        await t.throwsAsync(worker.capture(), { message: /still in its worktree[\s\S]*Free some disk space/ });
+        disk.free();
+        const { ref } = await worker.capture();
+        t.deepEqual([repo.git("show", `${ref}:work.txt`), repo.damage()], ["work", ""]);
+      }),
+    );
+  }
+}
+
+for (const step of ["removal:proved", "removal:begun", "removal:unregistered"]) {
+  check(`when the disk fills at ${step}, nothing is lost and the removal can be finished`, async (t) => {
+    const disk = aSmallDisk(t);
+    const { repo, place } = aProjectOn(t, disk);
+    const worker = await startWorker(place);
+    const { patchPath } = await worker.write({ "work.txt": "work\n", "out/report.md": "report\n" }).capture();
+    atStep(t, step, disk.fill);
+    await worker.remove();
+    await finishDeleting();
+    disk.free();
+    if ((await recoverWorktree(place)) === "ready") t.like(await worker.remove(), { outcome: "removed" });
+    t.deepEqual(tracesOf(repo, place), NO_TRACES);
+    t.is(worker.leftovers.read("out/report.md"), "report\n");
+    repo.git("apply", patchPath);
+    t.is(repo.read("work.txt"), "work\n");
+  });
+}
