@@ -72,11 +72,11 @@ export default function piCrews(pi: ExtensionAPI): void {
     async handler(line, ctx) {
       const inTui = ctx.mode === "tui";
       const showDiff = async (diff: { title: string; text: string }) =>
-        (await load(() => import("./ui/diff-screen.ts"))).showDiff(ctx, diff);
+        (await load(() => import("./ui/diff/diff-screen.ts"))).showDiff(ctx, diff);
       try {
         const runtime = await runtimeOf(ctx);
         if (inTui && !line.trim()) {
-          await (await load(() => import("./ui/crew-screen/open.ts"))).openCrewScreen(runtime, ctx);
+          await (await load(() => import("./ui/crew-screen/home-page.ts"))).openCrewScreen(runtime, ctx);
           return;
         }
         const answer = await (await commands()).runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined);

@@ -3,9 +3,9 @@ import { matchesGlob } from "node:path";
 import { CrewError } from "../contract/errors.ts";
 import { NAME_PATTERN } from "../contract/limits.ts";
 import {
+  type FileParts,
   invalid,
   LINE_BREAK,
-  type Parts,
   quote,
   readMapping,
   readText,
@@ -16,12 +16,12 @@ import { type Overrides, readFields } from "./field-rules.ts";
 import { AGENT_RULES, type AgentSettings } from "./fields.ts";
 import type { AgentFile } from "./folders.ts";
 
-type Origin = "built-in" | "edited built-in" | "user" | "project";
+type AgentOrigin = "built-in" | "edited built-in" | "user" | "project";
 
-/** `files` are all that have its name, lowest layer first. */
-type Listed = { name: string; origin: Origin; files: AgentFile[] };
-export type Agent = Listed & AgentSettings & { description: string; instructions: string };
-export type UnusableAgent = Listed & { error: CrewError };
+/** What is known even of an agent that cannot be used. `files` are all that have its name, lowest layer first. */
+type AgentIdentity = { name: string; origin: AgentOrigin; files: AgentFile[] };
+export type Agent = AgentIdentity & AgentSettings & { description: string; instructions: string };
+export type UnusableAgent = AgentIdentity & { error: CrewError };
 
 export const NAME_RULE =
   'A name has up to 64 lowercase letters, digits, "-" and "_", and starts with a letter or digit.';
@@ -63,17 +63,17 @@ export function appliedFiles(files: AgentFile[]): AgentFile[] {
   return files.slice(Math.max(definition, 0));
 }
 
-function originOf(files: AgentFile[]): Origin {
+function originOf(files: AgentFile[]): AgentOrigin {
   const { scope } = files[files.length - 1];
   if (scope === "bundled") return "built-in";
   return scope === "user" && files[0].scope === "bundled" ? "edited built-in" : scope;
 }
 
-export function partsOf(file: AgentFile, text: string): Parts {
+export function partsOf(file: AgentFile, text: string): FileParts {
   return file.kind === "definition" ? splitMarkdown(file.path, text) : splitYaml(text);
 }
 
-// The catalog is loaded for every request of the parent, and parsing costs far more than reading.
+// Parsed files, by path. The catalog is loaded for every request of the parent, and parsing costs far more than reading.
 const parsed = new Map<string, { text: string; layer: Layer }>();
 
 export function readLayer(file: AgentFile, text: string): Layer {
@@ -99,7 +99,7 @@ export function readLayer(file: AgentFile, text: string): Layer {
 const SETTING_LINE =
   /^[ \t]*(name|description|tools|model|thinkingLevel|isolation|worktreeIncludes|budgetMinutes)[ \t]*:/m;
 
-/** Taken as instructions, a misplaced `isolation` or `tools` would let a writer loose in the user's checkout. */
+/** Refuses a setting outside the fences. Read as instructions, `isolation` would leave a child writing in the checkout. */
 function refuseUnfencedSettings(file: AgentFile, body: string): void {
   const field = SETTING_LINE.exec(body)?.[1];
   if (!field) return;

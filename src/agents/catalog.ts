@@ -4,7 +4,7 @@ import { type Agent, buildOrExplain, type UnusableAgent } from "./agent.ts";
 import { invalid, quote } from "./config-file.ts";
 import { type AgentFile, type AgentFolders, filesIn, SCOPES } from "./folders.ts";
 
-/** Both lists are sorted by name. */
+/** Every agent that the folders define, in two lists sorted by name. */
 export type Catalog = { agents: Agent[]; unusable: UnusableAgent[] };
 
 /** Reads the files as they are now. A bad file costs only its own agent; a folder that cannot be listed throws. */
@@ -36,7 +36,7 @@ export function allFiles(folders: AgentFolders): AgentFile[] {
   return SCOPES.flatMap((scope) => filesIn(folders, scope));
 }
 
-/** The agent beneath a skipped file is not offered in its place, since the project meant it to be different. */
+/** The error for an agent that has a file in an untrusted project. Its lower layers alone would be another agent. */
 export function trustError(folders: AgentFolders, files: AgentFile[]): CrewError | undefined {
   const skipped = !folders.projectTrusted && files.find((file) => file.scope === "project");
   if (!skipped) return undefined;

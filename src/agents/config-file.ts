@@ -31,7 +31,7 @@ export function readText(path: string): string {
   );
 }
 
-/** Keeps a byte-order mark, so that an edit can leave every other byte as it is. */
+/** Decodes a file. It keeps a byte-order mark, so that an edit can leave every other byte as it is. */
 export function textOf(path: string, bytes: Buffer): string {
   refuseOversized(path, bytes.length);
   if (!isUtf8(bytes)) throw invalid("encoding", `${path} is not UTF-8 text. Save it as UTF-8.`);
@@ -45,12 +45,12 @@ function refuseOversized(path: string, size: number): void {
 }
 
 /** A file's text is these four parts in order. Without fences, `opening` is at most a byte-order mark. */
-export type Parts = { opening: string; yaml: string; closing: string; body: string };
+export type FileParts = { opening: string; yaml: string; closing: string; body: string };
 
 const OPENING = /^\s*---[ \t]*(?:\r\n|\r|\n|$)/;
 const CLOSING = /(?<=^|[\r\n])---[ \t]*(?:\r\n|\r|\n|$)/;
 
-function splitAtFences(text: string): Parts | "unclosed" | undefined {
+function splitAtFences(text: string): FileParts | "unclosed" | undefined {
   const opening = OPENING.exec(text)?.[0];
   if (opening === undefined) return undefined;
   const rest = text.slice(opening.length);
@@ -62,15 +62,15 @@ function splitAtFences(text: string): Parts | "unclosed" | undefined {
 
 const markOf = (text: string): string => (text.startsWith("\uFEFF") ? "\uFEFF" : "");
 
-export function splitMarkdown(path: string, text: string): Parts {
+export function splitMarkdown(path: string, text: string): FileParts {
   const parts = splitAtFences(text);
   if (parts === "unclosed") throw invalid("unclosed", `${path}: the settings have no closing "---" line. Add one.`);
   const opening = markOf(text);
   return parts ?? { opening, yaml: "", closing: "", body: text.slice(opening.length) };
 }
 
-/** Fences around the whole of it are a habit from the `.md`, and harmless. */
-export function splitYaml(text: string): Parts {
+/** Splits a `.yml` file. It may lie between "---" lines, as the settings of a `.md` do. */
+export function splitYaml(text: string): FileParts {
   const parts = splitAtFences(text);
   if (typeof parts === "object" && parts.body.trim() === "") return parts;
   const opening = markOf(text);
@@ -79,7 +79,7 @@ export function splitYaml(text: string): Parts {
 
 /** Every scalar but null stays text, so that `model: 4.10` keeps its zero and `"45"` is the same as `45`. */
 export function parseYaml(yaml: string): Document.Parsed {
-  // One character for one, which keeps every offset. No-break spaces come with text pasted from a web page.
+  // Each replacement keeps the length, and so every offset. No-break spaces come with text pasted from a web page.
   const plain = yaml.replace(/\r(?!\n)/g, "\n").replaceAll("\u00A0", " ");
   const scalars = { schema: "failsafe", customTags: ["null" as const] };
   return parseDocument(plain, { ...scalars, merge: true, logLevel: "error", prettyErrors: false });
@@ -87,7 +87,7 @@ export function parseYaml(yaml: string): Document.Parsed {
 
 const SYNTAX = 'Write each setting once, as "field: value", and quote a value that holds ": " or starts with a symbol.';
 
-export function readMapping(path: string, { opening, yaml }: Parts): Record<string, unknown> {
+export function readMapping(path: string, { opening, yaml }: FileParts): Record<string, unknown> {
   const refusal = (offset: number, problem: string) => {
     const lines = (text: string) => text.split(LINE_BREAK);
     const number = lines(opening + yaml.slice(0, offset)).length;

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { LIMITS } from "../contract/limits.ts";
 import { invalid, readMapping, readText, splitYaml } from "./config-file.ts";
-import { type Rules, readFields, textRule, wholeNumberRule } from "./field-rules.ts";
+import { type FieldRules, readFields, textRule, wholeNumberRule } from "./field-rules.ts";
 import { entriesOf } from "./folders.ts";
 
-/** `maxCost` is in dollars, for all children of a session. */
+/** The settings of `crews.yml`. `maxCost` is in dollars, for all children of a session. */
 export type CrewSettings = { concurrency: number; maxCost?: number };
 
 const dollars = textRule("an amount in dollars above 0, such as 2.50", (text) => {
@@ -12,12 +12,12 @@ const dollars = textRule("an amount in dollars above 0, such as 2.50", (text) =>
   return Number(amount) > 0 ? Number(amount) : undefined;
 });
 
-const RULES: Rules<CrewSettings> = {
+const RULES: FieldRules<CrewSettings> = {
   concurrency: { ...wholeNumberRule(LIMITS.maxConcurrency), typoEdits: 2 },
   maxCost: { ...dollars, typoEdits: 2 },
 };
 
-/** A bad `crews.yml` throws, since the defaults would drop the user's cost limit. */
+/** Reads `crews.yml`. A bad file throws, since the defaults would drop the user's cost limit. */
 export function loadCrewSettings(agentDir: string): CrewSettings {
   const names = entriesOf(agentDir).filter((name) => /^crews\.ya?ml$/i.test(name));
   const [path, twin] = names.map((name) => join(agentDir, name));

@@ -2,15 +2,15 @@
 import { isDeepStrictEqual } from "node:util";
 import { CST, isMap, isScalar, Lexer, type Pair, type ParsedNode, stringify } from "yaml";
 import { partsOf } from "./agent.ts";
-import { invalid, LINE_BREAK, type Parts, parseYaml, readMapping } from "./config-file.ts";
+import { type FileParts, invalid, LINE_BREAK, parseYaml, readMapping } from "./config-file.ts";
 import { sameField } from "./field-rules.ts";
 import type { AgentFile } from "./folders.ts";
 
-export type Value = string | number | string[] | null;
+export type SettingValue = string | number | string[] | null;
 
 const lineEndingOf = (text: string): string => LINE_BREAK.exec(text)?.[0] ?? "\n";
 const endsLine = (text: string): boolean => /(^|[\r\n])$/.test(text);
-const joined = ({ opening, yaml, closing, body }: Parts): string => opening + yaml + closing + body;
+const joined = ({ opening, yaml, closing, body }: FileParts): string => opening + yaml + closing + body;
 
 export function withInstructions(file: AgentFile, text: string, instructions: string): string {
   const eol = lineEndingOf(text);
@@ -21,8 +21,8 @@ export function withInstructions(file: AgentFile, text: string, instructions: st
   return joined({ ...parts, body: gap + (body && body + eol) });
 }
 
-/** Null takes the field out of a `.md`. A `.yml` must say null, or the value beneath would show through. */
-export function withSetting(file: AgentFile, text: string, field: string, value: Value): string {
+/** Sets one field. Null takes it out of a `.md`, and is written to a `.yml`, where it clears a lower layer's value. */
+export function withSetting(file: AgentFile, text: string, field: string, value: SettingValue): string {
   const eol = lineEndingOf(text);
   const before = file.kind === "definition" ? fenced(partsOf(file, text), eol) : partsOf(file, text);
   const written = value === null && file.kind === "definition" ? undefined : onOneLine(value);
@@ -36,11 +36,11 @@ export function withSetting(file: AgentFile, text: string, field: string, value:
   throw invalid("entangled", `${file.path}: "${field}" cannot be changed on its own. Edit it by hand.`);
 }
 
-function fenced(parts: Parts, eol: string): Parts {
+function fenced(parts: FileParts, eol: string): FileParts {
   return parts.closing ? parts : { ...parts, opening: `${parts.opening}---${eol}`, closing: `---${eol}` };
 }
 
-function onOneLine(value: Value): string {
+function onOneLine(value: SettingValue): string {
   const options = { lineWidth: 0, collectionStyle: "flow", flowCollectionPadding: false } as const;
   // Digits are read as text either way, and a typed number should not gain quotes.
   if (typeof value === "string" && /^\d+$/.test(value)) return value;
@@ -48,7 +48,7 @@ function onOneLine(value: Value): string {
   return yaml.includes("\n") ? JSON.stringify(value) : yaml;
 }
 
-/** `{ a: b }` has no line of its own for each field. */
+/** Rewrites a mapping such as `{ a: b }` with one line for each field, so that one can be replaced. */
 function inBlockStyle(yaml: string, eol: string): string {
   const document = parseYaml(yaml);
   if (!isMap(document.contents) || !document.contents.flow) return yaml;
@@ -81,7 +81,7 @@ function spliceField(yaml: string, field: string, written: string | undefined, e
   return head.slice(0, head.length - indent.length) + tail.slice(restOfLine.length);
 }
 
-/** Those inside a value that is being replaced move to the lines above it. */
+/** The comments in a piece of YAML. When a value is replaced, its comments move to the lines above it. */
 function commentsIn(yaml: string): string[] {
   const tokens = [...new Lexer().lex(yaml)];
   return tokens.filter((token, at) => CST.tokenType(token) === "comment" && tokens[at - 1] !== CST.SCALAR);

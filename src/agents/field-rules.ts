@@ -1,24 +1,24 @@
 // Reads a mapping by a table of rules: one rule for each known field.
 import { invalid, quote } from "./config-file.ts";
 
-type Rule<T> = {
+type FieldRule<T> = {
   /** Completes "Expected ...". */
   expected: string;
-  /** Undefined if the value is not what is expected. */
+  /** Converts the written value. Undefined if it is not what is expected. */
   read(value: unknown): T | undefined;
   /** An unknown field this few edits away is taken for a typo, since ignoring it could do harm. */
   typoEdits?: number;
 };
 
-export type Rules<Values> = { [Field in keyof Values]-?: Rule<NonNullable<Values[Field]>> };
+export type FieldRules<Values> = { [Field in keyof Values]-?: FieldRule<NonNullable<Values[Field]>> };
 
-/** A field that is left out is not set here; null clears what was set beneath. */
+/** The fields that one file sets. Null clears the value of a lower layer. */
 export type Overrides<Values> = { [Field in keyof Values]?: Values[Field] | null };
 
 export const sameField = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
 
-export function readFields<Values>(path: string, mapping: object, rules: Rules<Values>): Overrides<Values> {
-  const known: [string, Rule<unknown>][] = Object.entries(rules);
+export function readFields<Values>(path: string, mapping: object, rules: FieldRules<Values>): Overrides<Values> {
+  const known: [string, FieldRule<unknown>][] = Object.entries(rules);
   const values: Record<string, unknown> = {};
   for (const [key, written] of Object.entries(mapping)) {
     const [field, rule] = known.find(([name]) => sameField(name, key)) ?? [];
@@ -38,12 +38,12 @@ export function readFields<Values>(path: string, mapping: object, rules: Rules<V
   return values as Overrides<Values>;
 }
 
-export function readValue<T>(rule: Rule<T>, written: unknown): T | null | undefined {
+export function readValue<T>(rule: FieldRule<T>, written: unknown): T | null | undefined {
   const value = typeof written === "string" ? written.trim() : written;
   return value === null || value === "" ? null : rule.read(value);
 }
 
-/** An edit adds, drops or changes a letter, or swaps two neighbours. */
+/** Whether so many edits turn `a` into `b`. An edit adds, drops or changes a letter, or swaps two neighbours. */
 function isWithinEdits(a: string, b: string, edits: number): boolean {
   if (a === b) return true;
   if (edits === 0 || Math.abs(a.length - b.length) > edits) return false;
@@ -52,11 +52,11 @@ function isWithinEdits(a: string, b: string, edits: number): boolean {
   return after(1, 0) || after(0, 1) || after(1, 1) || (a[0] === b[1] && a[1] === b[0] && after(2, 2));
 }
 
-export function textRule<T>(expected: string, read: (text: string) => T | undefined): Rule<T> {
+export function textRule<T>(expected: string, read: (text: string) => T | undefined): FieldRule<T> {
   return { expected, read: (value) => (typeof value === "string" ? read(value) : undefined) };
 }
 
-export function wholeNumberRule(max: number): Rule<number> {
+export function wholeNumberRule(max: number): FieldRule<number> {
   return textRule(`a whole number from 1 to ${max}`, (text) => {
     // "1.000" is a thousand in many countries, so it is not read as 1.
     const number = /^\+?\d+(\.00?)?$/.test(text) ? Number(text) : 0;
@@ -67,12 +67,12 @@ export function wholeNumberRule(max: number): Rule<number> {
 export function choiceRule<T extends string>(
   choices: readonly T[],
   expected = `one of ${choices.join(", ")}`,
-): Rule<T> {
+): FieldRule<T> {
   return textRule(expected, (text) => choices.find((choice) => choice === text.toLowerCase()));
 }
 
 /** A YAML list, or one string with commas. */
-export function listRule(expected: string, readItem: (text: string) => string | undefined): Rule<string[]> {
+export function listRule(expected: string, readItem: (text: string) => string | undefined): FieldRule<string[]> {
   return {
     expected,
     read(value) {

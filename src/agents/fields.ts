@@ -1,12 +1,12 @@
 // The settings of an agent, and what each accepts.
 import { posix } from "node:path";
 import { LIMITS } from "../contract/limits.ts";
-import { choiceRule, listRule, type Rules, readValue, textRule, wholeNumberRule } from "./field-rules.ts";
+import { choiceRule, type FieldRules, listRule, readValue, textRule, wholeNumberRule } from "./field-rules.ts";
 
 const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 const BUILT_IN_TOOLS = ["read", "bash", "edit", "write", "grep", "find", "ls"];
 
-/** `tools`, `model` and `thinkingLevel` are the parent's where they are not set. */
+/** What an agent file can set. `tools`, `model` and `thinkingLevel` are the parent's where they are not set. */
 export type AgentSettings = {
   description?: string;
   tools?: string[];
@@ -22,7 +22,7 @@ export type AgentSettings = {
 
 const command = { ...textRule("a shell command, as one piece of text", (text) => text), typoEdits: 1 };
 
-export const AGENT_RULES: Rules<AgentSettings & { name?: string }> = {
+export const AGENT_RULES: FieldRules<AgentSettings & { name?: string }> = {
   name: textRule("the file's name", (text) => text),
   description: textRule("a line of text, in quotes if it starts with a bracket", (text) => text.replace(/\s+/g, " ")),
   tools: {

@@ -12,7 +12,7 @@ export type AgentFile = { name: string; scope: Scope; kind: "definition" | "sett
 
 export const SCOPES: readonly Scope[] = ["bundled", "user", "project"];
 
-/** `projectConfigDir` is the project's `.pi` folder. */
+/** The three folders that hold agent files. `projectConfigDir` is the project's `.pi` folder. */
 export function agentFolders(agentDir: string, projectConfigDir: string, projectTrusted: boolean): AgentFolders {
   return {
     bundled: fileURLToPath(new URL("../../agents", import.meta.url)),
@@ -22,7 +22,7 @@ export function agentFolders(agentDir: string, projectConfigDir: string, project
   };
 }
 
-/** In the order in which they apply: definitions before settings. */
+/** The agent files of one folder, in the order in which they apply: definitions before settings. */
 export function filesIn(folders: AgentFolders, scope: Scope): AgentFile[] {
   const files = entriesOf(folders[scope]).flatMap((entry): AgentFile[] => {
     // Hidden files are editors' locks and the like.

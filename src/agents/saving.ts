@@ -25,16 +25,16 @@ import {
 } from "./agent.ts";
 import { allFiles, trustError } from "./catalog.ts";
 import { invalid, readText, textOf } from "./config-file.ts";
-import { type Value, withInstructions, withSetting } from "./edit-text.ts";
+import { type SettingValue, withInstructions, withSetting } from "./edit-text.ts";
 import type { AgentSettings } from "./fields.ts";
 import { type AgentFile, type AgentFolders, byLayer, SCOPES, type Scope } from "./folders.ts";
 
-/** A value may be given as it was typed. Null, or empty text, clears the field. */
-type SettingsChange = { [Field in keyof AgentSettings]?: Value };
+/** New values for some fields, which may be given as they were typed. Null, or empty text, clears the field. */
+type SettingsChange = { [Field in keyof AgentSettings]?: SettingValue };
 export type AgentChange = SettingsChange & { instructions?: string };
-type Deletion = { files: string[]; takesOver?: Agent | UnusableAgent };
+type AgentDeletion = { files: string[]; takesOver?: Agent | UnusableAgent };
 
-/** `shown` is the agent as the user saw it. Returns it as it is now. */
+/** Saves a change to `shown`, the agent as the user saw it, and returns the agent as it is now. */
 export function saveAgent(folders: AgentFolders, shown: Agent, { instructions, ...settings }: AgentChange): Agent {
   const files = filesOf(folders, shown.name);
   const [definition] = appliedFiles(shown.files);
@@ -81,7 +81,7 @@ export function nameProblem(folders: AgentFolders, name: string): string | undef
   return allFiles(folders).some((file) => file.name === name) ? `There is already an agent named ${name}.` : undefined;
 }
 
-export function planDeletion(folders: AgentFolders, name: string): Deletion {
+export function planDeletion(folders: AgentFolders, name: string): AgentDeletion {
   const files = filesOf(folders, name);
   const applied = appliedFiles(files);
   const top = applied.at(-1);
@@ -100,8 +100,8 @@ export function planDeletion(folders: AgentFolders, name: string): Deletion {
   };
 }
 
-/** Exactly the files that the user confirmed, top layer first, so that a failure leaves no settings on their own. */
-export function deleteAgent({ files }: Deletion): void {
+/** Deletes the files that the user confirmed, top layer first, so that a failure leaves no `.yml` without its `.md`. */
+export function deleteAgent({ files }: AgentDeletion): void {
   for (const path of files.toReversed()) changing(path, () => rmSync(path, { force: true }));
 }
 
@@ -124,7 +124,7 @@ function newFile(folders: AgentFolders, scope: Scope, name: string, kind: AgentF
   return { name, scope, kind, path: join(folders[scope], `${name}.${kind === "definition" ? "md" : "yml"}`) };
 }
 
-/** A new definition in `scope` hides the settings files beneath it, so it takes their values along. */
+/** The text of a definition for `scope`. It hides the settings files of lower layers, so it includes their values. */
 function definitionFor([definition, ...settings]: AgentFile[], scope: Scope): string {
   return settings
     .filter((file) => file.scope !== scope)
@@ -152,7 +152,7 @@ function writeIfValid(name: string, files: AgentFile[], drafts: Map<AgentFile, s
   return agent;
 }
 
-/** By rename, so that a crash leaves the old text or the new. A link stays a link, as in a dotfiles repository. */
+/** Writes a file by rename, so that a crash leaves the old text or the new. A symbolic link stays a link. */
 function replaceFile(path: string, text: string): void {
   const exists = existsSync(path);
   const target = exists ? realpathSync(path) : path;

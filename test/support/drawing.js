@@ -3,7 +3,7 @@ import { CustomMessageComponent, initTheme, SessionManager } from "@earendil-wor
 import { stripTerminalSequences } from "@earendil-works/pi-tui";
 import { NO_USAGE } from "../../src/contract/results.ts";
 import { ConversationScreen } from "../../src/ui/conversation/conversation-screen.ts";
-import { Selection } from "../../src/ui/panel/selection.ts";
+import { Selection } from "../../src/ui/shared/selection.ts";
 
 initTheme("dark");
 
@@ -14,7 +14,7 @@ export const theme = await new Promise((resolve) => {
 
 export const plain = (lines) => lines.map((line) => stripTerminalSequences(line).trimEnd());
 
-export const aStage = (columns = 80, rows = 24) => ({
+export const aScreenContext = (columns = 80, rows = 24) => ({
   tui: { requestRender() {}, terminal: { columns, rows } },
   theme,
   close() {},
@@ -34,6 +34,8 @@ export const aChild = (fields) => ({
 });
 
 export const somePaths = (...paths) => ({ paths, omitted: 0 });
+
+export const forecast = (state, ...conflictsWith) => ({ state, conflicts: somePaths(), conflictsWith });
 
 export const aResult = (fields, artifacts) => ({
   name: "api",
@@ -60,7 +62,7 @@ export const aResult = (fields, artifacts) => ({
 export function aConversationScreen(messages, { child = aChild(), settings = {}, cwd = "/project", watch } = {}) {
   const sessionManager = SessionManager.inMemory(cwd);
   for (const message of messages) sessionManager.appendMessage(message);
-  return new ConversationScreen(aStage(), {
+  return new ConversationScreen(aScreenContext(), {
     pi: { getSettings: () => settings, exec: async () => ({ code: 1 }) },
     registry: { getAvailable: () => [] },
     selection: new Selection({ children: () => [child] }),

@@ -6,10 +6,10 @@ import { renderNews, toolRenderers } from "../../src/ui/chat/renderers.ts";
 import { ListPage } from "../../src/ui/crew-screen/list-page.ts";
 import { Pages } from "../../src/ui/crew-screen/pages.ts";
 import { decisionPage, inputPage } from "../../src/ui/crew-screen/text-pages.ts";
-import { diffBlocks } from "../../src/ui/diff-screen.ts";
-import { Pager } from "../../src/ui/pager.ts";
+import { diffBlocks } from "../../src/ui/diff/diff-screen.ts";
 import { childRows, summaryLine } from "../../src/ui/panel/panel-rows.ts";
-import { aChild, aConversationScreen, aResult, aStage, plain, somePaths, theme } from "../support/drawing.js";
+import { Pager } from "../../src/ui/shared/pager.ts";
+import { aChild, aConversationScreen, aResult, aScreenContext, plain, somePaths, theme } from "../support/drawing.js";
 
 const WIDE = "漢字のテキスト👩‍👩‍👧‍👦🇯🇵✔️e\u0301";
 // A title change, a cleared screen, an 8-bit sequence, a carriage return, a tab, and a mark that reverses text.
@@ -85,7 +85,7 @@ const CALLS = [
 ];
 const chat = [false, true].flatMap((expanded) => {
   const rows = CALLS.map(([name, args, outcome]) => {
-    const row = new ToolExecutionComponent(name, "id", args, {}, toolRenderers[name], aStage().tui, "/");
+    const row = new ToolExecutionComponent(name, "id", args, {}, toolRenderers[name], aScreenContext().tui, "/");
     row.updateResult({ content: [], ...outcome });
     return row;
   });
@@ -128,7 +128,7 @@ test("the diff screen", holdsUp, (width) => {
 });
 
 test("the pages of /crew", holdsUp, (width) => {
-  const pages = new Pages(aStage(width));
+  const pages = new Pages(aScreenContext(width));
   const action = { verb: "remove", question: TEXT };
   const rows = [{ label: TEXT, value: WIDE.repeat(9), about: TEXT, action }];
   return [

@@ -2,7 +2,7 @@ import { getMarkdownTheme, keyHint, type Theme, type ThemeColor } from "@earendi
 import { type Component, Markdown, stripTerminalSequences } from "@earendil-works/pi-tui";
 import type { Paths } from "../../contract/paths.ts";
 import { printable, printablePath } from "../../text/terminal.ts";
-import { drawn, wrap } from "../layout.ts";
+import { drawn, wrap } from "../shared/layout.ts";
 
 const INDENT = "  ";
 

@@ -3,9 +3,9 @@ import type { Artifacts, News, Result } from "../../contract/results.ts";
 import type { FileChange } from "../../engine/outcomes.ts";
 import { formatCost } from "../../text/amounts.ts";
 import { printableLine, printablePath } from "../../text/terminal.ts";
-import { plainOutput } from "../defuse.ts";
-import { column, widest } from "../layout.ts";
-import { checkText, dotted, ENDINGS, forecastText, type Look, UNDER_WAY, verdictOf } from "../states.ts";
+import { column, widest } from "../shared/layout.ts";
+import { plainOutput } from "../shared/sanitize.ts";
+import { checkText, dotted, ENDINGS, forecastText, type StateStyle, UNDER_WAY, verdictOf } from "../shared/states.ts";
 import type { Card } from "./card.ts";
 
 const PROSE_LINES = 3;
@@ -23,7 +23,7 @@ export function addNews(card: Card, { results, questions, messages }: News): voi
   for (const result of results) addResult(card, result);
 }
 
-export function addHeading(card: Card, name: string, { mark, label, color }: Look, asides: string[] = []): void {
+export function addHeading(card: Card, name: string, { mark, label, color }: StateStyle, asides: string[] = []): void {
   const { theme } = card;
   const status = dotted(theme, [
     theme.fg(color, label),

@@ -7,8 +7,8 @@ import type { Waiting } from "../../contract/views.ts";
 import { formatDuration } from "../../text/amounts.ts";
 import { reviewText, unfinishedLines } from "../../text/evidence.ts";
 import { printableLine } from "../../text/terminal.ts";
-import { column, widest } from "../layout.ts";
-import { checkText, dotted, ENDINGS, type Look, progressText, UNDER_WAY } from "../states.ts";
+import { column, widest } from "../shared/layout.ts";
+import { checkText, dotted, ENDINGS, progressText, type StateStyle, UNDER_WAY } from "../shared/states.ts";
 import { Card } from "./card.ts";
 import { addHeading, addNews } from "./news-card.ts";
 
@@ -17,7 +17,7 @@ type Arguments = Record<string, unknown>;
 const textOf = (value: unknown): string => (typeof value === "string" ? value : "");
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
-/** What leads the names of the children that had not ended. */
+/** The words before the names of the children that had not ended, by why the wait ended. */
 const LEFT_PENDING: Record<Report["ended"], string> = {
   background: "In the background",
   timeout: "Stopped waiting for",
@@ -33,7 +33,7 @@ const DELIVERIES: Record<Sent["delivery"], string> = {
   started: "Started again",
 };
 
-const APPLY_ENDINGS: Record<Applied["state"], Look> = {
+const APPLY_ENDINGS: Record<Applied["state"], StateStyle> = {
   applied: { ...ENDINGS.completed, label: "Applied" },
   already_applied: { ...ENDINGS.completed, label: "Already applied" },
   would_apply: { ...ENDINGS.completed, label: "Would apply" },
@@ -76,7 +76,7 @@ function addWaiting(card: Card, { pending, progress }: Partial<Waiting>): void {
     );
 }
 
-/** One line, since the panel has each child's state, and what the chat shows here goes out of date. */
+/** Names the unfinished children in one line. The panel has their states, which would go out of date in the chat. */
 function addPending(card: Card, lead: string, pending: Pending[]): void {
   const names = pending.map(({ name, tools }) => {
     const running = tools.map((tool) => `${tool.name} ${formatDuration(tool.seconds * 1000)}`);

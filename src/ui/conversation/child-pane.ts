@@ -4,41 +4,41 @@ import type { Component } from "@earendil-works/pi-tui";
 import { messageOf } from "../../contract/errors.ts";
 import { childFooter } from "../../pi/drawing-footer.ts";
 import { printable, printableLine } from "../../text/terminal.ts";
-import { wrap } from "../layout.ts";
-import type { Canvas } from "./message-views.ts";
+import { wrap } from "../shared/layout.ts";
+import type { Viewport } from "../shared/viewport.ts";
+import type { RenderContext } from "./message-views.ts";
 import { Transcript } from "./transcript.ts";
-import type { Viewport } from "./viewport.ts";
 
 export type PaneSources = { pi: Pick<ExtensionAPI, "exec">; registry: ModelRegistry };
 
 export class ChildPane {
   readonly transcript: Transcript;
   readonly viewport: Viewport;
-  readonly #canvas: Canvas;
+  readonly #context: RenderContext;
   readonly #sources: PaneSources;
   readonly #unsubscribe: () => void;
-  /** Holding it keeps a closed conversation in memory. */
+  /** The child's session. This reference keeps a closed conversation in memory while it is shown. */
   #sessionManager: SessionManager | undefined;
   #footer: Component | undefined;
   #branch: string | null = null;
   #problem: string | undefined;
 
-  constructor(canvas: Canvas, sources: PaneSources, viewport: Viewport) {
-    this.#canvas = canvas;
+  constructor(context: RenderContext, sources: PaneSources, viewport: Viewport) {
+    this.#context = context;
     this.#sources = sources;
     this.viewport = viewport;
-    this.transcript = new Transcript(canvas);
-    this.#unsubscribe = canvas.watch.subscribe(() => {
+    this.transcript = new Transcript(context);
+    this.#unsubscribe = context.watch.subscribe(() => {
       this.#problem = undefined;
-      canvas.tui.requestRender();
+      context.tui.requestRender();
     });
   }
 
-  /** Catches up with the child. */
+  /** Reads what the child has added since the last frame. */
   update(): void {
     if (this.#problem) return;
     try {
-      const sessionManager = this.#canvas.watch.sessionManager();
+      const sessionManager = this.#context.watch.sessionManager();
       if (sessionManager && sessionManager !== this.#sessionManager) this.#adopt(sessionManager);
       this.viewport.noteOutput(this.transcript.update());
     } catch (error) {
@@ -47,7 +47,7 @@ export class ChildPane {
   }
 
   body(width: number, height: number): string[] {
-    const { theme } = this.#canvas;
+    const { theme } = this.#context;
     if (this.#problem) return wrap(theme.fg("error", printable(this.#problem)), width, " ");
     if (this.transcript.count === 0) return wrap(theme.fg("muted", "\nNo messages yet."), width, " ");
     return this.viewport.render(this.transcript, width, height);
@@ -63,20 +63,20 @@ export class ChildPane {
   }
 
   #adopt(sessionManager: SessionManager): void {
-    const { watch, display, tui } = this.#canvas;
+    const { watch, display, tui } = this.#context;
     const { pi, registry } = this.#sources;
     this.#sessionManager = sessionManager;
     const { autoCompact } = display;
     const branch = () => this.#branch;
     this.#footer = childFooter({ sessionManager, inherited: watch.inherited(), registry, autoCompact, branch });
-    // Starting a process takes a frame's worth of time, so it comes after this one.
+    // Starting git takes as long as a frame, so it waits until this frame is drawn.
     void Promise.resolve()
       .then(() => pi.exec("git", ["-C", sessionManager.getCwd(), "branch", "--show-current"]))
       .then(({ code, stdout }) => {
         this.#branch = code === 0 ? printableLine(stdout.trim()) || "detached" : null;
         tui.requestRender();
       })
-      // The footer does without a branch.
+      // If git fails, the footer shows no branch.
       .catch(() => {});
   }
 }

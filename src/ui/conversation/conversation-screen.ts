@@ -5,22 +5,22 @@ import type { ChildView } from "../../contract/views.ts";
 import type { ConversationWatch } from "../../pi/conversation.ts";
 import { displaySettings } from "../../pi/drawing.ts";
 import { printableLine } from "../../text/terminal.ts";
-import { drawFrame, titleLine } from "../frame.ts";
-import { hint, pressed } from "../keys.ts";
-import { spread, wrap } from "../layout.ts";
-import { scrollHints } from "../pager.ts";
-import type { Selection } from "../panel/selection.ts";
-import type { Screen, Stage } from "../screen.ts";
-import { hasEnded, statusText } from "../states.ts";
+import { drawFrame, titleLine } from "../shared/frame.ts";
+import { hint, pressed } from "../shared/keys.ts";
+import { spread, wrap } from "../shared/layout.ts";
+import { scrollHints } from "../shared/pager.ts";
+import type { Screen, ScreenContext } from "../shared/screen.ts";
+import type { Selection } from "../shared/selection.ts";
+import { hasEnded, statusText } from "../shared/states.ts";
+import { Viewport } from "../shared/viewport.ts";
 import { ChildPane, type PaneSources } from "./child-pane.ts";
 import type { Extensions } from "./message-views.ts";
-import { Viewport } from "./viewport.ts";
 
 type ConversationSources = PaneSources & {
   pi: Pick<ExtensionAPI, "getSettings">;
   selection: Selection;
   watch(name: string): ConversationWatch;
-  /** For a child that has ended, whose own are gone. */
+  /** Another child's extensions, which draw the conversation of a child whose session has closed. */
   keptExtensions(): Extensions | undefined;
   stop(name: string): void;
   /** Each child's reading position. It outlives the screen. */
@@ -29,21 +29,21 @@ type ConversationSources = PaneSources & {
 };
 
 export class ConversationScreen implements Screen {
-  readonly #stage: Stage;
+  readonly #context: ScreenContext;
   readonly #sources: ConversationSources;
   #pane: ChildPane;
   #expanded: boolean;
   #askingToStop = false;
 
-  constructor(stage: Stage, sources: ConversationSources) {
-    this.#stage = stage;
+  constructor(context: ScreenContext, sources: ConversationSources) {
+    this.#context = context;
     this.#sources = sources;
     this.#expanded = sources.expanded;
     this.#pane = this.#openPane();
   }
 
   render(width: number, height: number): string[] {
-    const { theme } = this.#stage;
+    const { theme } = this.#context;
     const { children, index, child } = this.#current();
     if (hasEnded(child)) this.#askingToStop = false;
     this.#pane.update();
@@ -64,7 +64,7 @@ export class ConversationScreen implements Screen {
     if (this.#askingToStop) {
       this.#askingToStop = matchesKey(data, "s");
       if (pressed(data, "confirm")) this.#sources.stop(child.name);
-    } else if (pressed(data, "cancel")) this.#stage.close();
+    } else if (pressed(data, "cancel")) this.#context.close();
     else if (matchesKey(data, "left")) this.#turn(-1);
     else if (matchesKey(data, "right")) this.#turn(1);
     else if (matchesKey(data, "s")) this.#askingToStop = !hasEnded(child);
@@ -73,7 +73,7 @@ export class ConversationScreen implements Screen {
       this.#pane.transcript.expanded = this.#expanded;
     } else {
       // A key can come before this child's first frame, and a page is as tall as the last frame.
-      const { columns, rows } = this.#stage.tui.terminal;
+      const { columns, rows } = this.#context.tui.terminal;
       this.render(columns, rows);
       this.#pane.viewport.handleInput(this.#pane.transcript, data);
     }
@@ -83,7 +83,7 @@ export class ConversationScreen implements Screen {
     this.#pane.viewport.scroll(this.#pane.transcript, lines);
   }
 
-  /** Components hold the colours that they were made with, so they are made again. */
+  /** Makes the components again after a change of theme, since they keep the colours that they were made with. */
   invalidate(): void {
     this.#pane.dispose();
     this.#pane = this.#openPane();
@@ -105,21 +105,21 @@ export class ConversationScreen implements Screen {
   }
 
   #openPane(): ChildPane {
-    const { tui, theme } = this.#stage;
+    const { tui, theme } = this.#context;
     const { pi, selection, viewports } = this.#sources;
     const viewport = viewports.get(selection.name) ?? new Viewport("follow");
     viewports.set(selection.name, viewport);
     const watch = this.#sources.watch(selection.name);
     const extensions = () => watch.session()?.extensionRunner ?? this.#sources.keptExtensions();
-    const canvas = { tui, theme, display: displaySettings(pi), watch, extensions };
-    const pane = new ChildPane(canvas, this.#sources, viewport);
+    const rendering = { tui, theme, display: displaySettings(pi), watch, extensions };
+    const pane = new ChildPane(rendering, this.#sources, viewport);
     pane.transcript.expanded = this.#expanded;
     return pane;
   }
 
   #hints(child: ChildView, childCount: number): string[] {
     if (this.#askingToStop) return [hint("confirm", "stop"), hint("cancel", "keep going")];
-    const { theme } = this.#stage;
+    const { theme } = this.#context;
     const { viewport } = this.#pane;
     const { position, keys } = scrollHints(theme, viewport);
     return [

@@ -18,52 +18,57 @@ import { Box, type Component, Container, Spacer, Text, type TUI } from "@earendi
 import { messageOf } from "../../contract/errors.ts";
 import { type ConversationWatch, PARENT_MESSAGE } from "../../pi/conversation.ts";
 import type { Display } from "../../pi/drawing.ts";
-import { defused } from "../defuse.ts";
+import { sanitized } from "../shared/sanitize.ts";
 
 export type Extensions = Pick<ExtensionRunner, "getEntryRenderer" | "getMarkdownTransformers">;
-export type Canvas = {
+/** What the components of one child's conversation are made with. */
+export type RenderContext = {
   tui: TUI;
   theme: Theme;
   display: Display;
   watch: ConversationWatch;
-  /** Undefined until a child has run in this Pi. */
+  /** The children's extensions, for their renderers. Undefined until a child has run in this Pi. */
   extensions(): Extensions | undefined;
 };
 export type View = Component & { setExpanded?(expanded: boolean): void };
 
 /** The entry that holds a message. A message that is still being written has none. */
-export type Origin = Pick<SessionEntry, "id" | "timestamp">;
+export type MessageOrigin = Pick<SessionEntry, "id" | "timestamp">;
 
-/** The last arguments of each of Pi's message components. */
-function styling({ display, extensions }: Canvas, origin?: Origin) {
+/** The trailing constructor arguments that all of Pi's message components share. */
+function styling({ display, extensions }: RenderContext, origin?: MessageOrigin) {
   return [display.outputPad, extensions()?.getMarkdownTransformers(), origin?.id, origin?.timestamp] as const;
 }
 
-export function assistantView(canvas: Canvas, message?: AssistantMessage, origin?: Origin): AssistantMessageComponent {
-  const { hideThinking, markdownTheme } = canvas.display;
+export function assistantView(
+  context: RenderContext,
+  message?: AssistantMessage,
+  origin?: MessageOrigin,
+): AssistantMessageComponent {
+  const { hideThinking, markdownTheme } = context.display;
   return new AssistantMessageComponent(
-    defused(message),
+    sanitized(message),
     hideThinking,
     markdownTheme,
     undefined,
-    ...styling(canvas, origin),
+    ...styling(context, origin),
   );
 }
 
-export function messageView(canvas: Canvas, raw: AgentMessage, origin?: Origin): View {
-  if (raw.role === "assistant") return assistantView(canvas, raw, origin);
-  const { markdownTheme } = canvas.display;
-  const style = styling(canvas, origin);
-  const message = defused(raw);
+export function messageView(context: RenderContext, raw: AgentMessage, origin?: MessageOrigin): View {
+  if (raw.role === "assistant") return assistantView(context, raw, origin);
+  const { markdownTheme } = context.display;
+  const style = styling(context, origin);
+  const message = sanitized(raw);
   // Only the parent can speak to a child.
   if (message.role === "user" || (message.role === "custom" && message.customType === PARENT_MESSAGE)) {
     return afterGap(
-      parentLabel(canvas),
+      parentLabel(context),
       new UserMessageComponent(contentText(message.content), markdownTheme, ...style),
     );
   }
   if (message.role === "custom" && message.display) {
-    const renderer = canvas.watch.messageRenderer(message.customType);
+    const renderer = context.watch.messageRenderer(message.customType);
     return new CustomMessageComponent(message, renderer, markdownTheme, ...style);
   }
   if (message.role === "compactionSummary") {
@@ -79,7 +84,7 @@ function afterGap(...components: Component[]): Container {
   return container;
 }
 
-function parentLabel({ theme, display }: Canvas): Component {
+function parentLabel({ theme, display }: RenderContext): Component {
   const box = new Box(display.outputPad, 0, (line) => theme.bg("userMessageBg", line));
   box.addChild(new Spacer(1));
   box.addChild(new Text(theme.fg("customMessageLabel", theme.bold("From the main agent")), 0, 0));
@@ -87,13 +92,13 @@ function parentLabel({ theme, display }: Canvas): Component {
 }
 
 /** What an extension draws for an entry of its own. Pi does not export its component for this. */
-export function entryView({ theme, display, extensions }: Canvas, raw: CustomEntry): View {
-  const entry = defused(raw);
+export function entryView({ theme, display, extensions }: RenderContext, raw: CustomEntry): View {
+  const entry = sanitized(raw);
   const draw = (expanded: boolean): Component | undefined => {
     try {
       return extensions()?.getEntryRenderer(raw.customType)?.(entry, { expanded, keyText, keyHint }, theme);
     } catch (error) {
-      const failure = `[${entry.customType}] renderer failed: ${defused(messageOf(error))}`;
+      const failure = `[${entry.customType}] renderer failed: ${sanitized(messageOf(error))}`;
       return new Text(theme.fg("error", failure), display.outputPad, 0);
     }
   };

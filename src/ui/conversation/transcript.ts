@@ -7,41 +7,48 @@ import {
   sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
 import { withoutPromptMarks } from "../../pi/drawing.ts";
-import { brokenOff, NO_RESULT, type ToolResult, ToolRow } from "../chat/tool-row.ts";
-import { defused } from "../defuse.ts";
-import { assistantView, type Canvas, entryView, messageView, type Origin, type View } from "./message-views.ts";
-import type { Blocks } from "./viewport.ts";
+import { sanitized } from "../shared/sanitize.ts";
+import type { Blocks } from "../shared/viewport.ts";
+import {
+  assistantView,
+  entryView,
+  type MessageOrigin,
+  messageView,
+  type RenderContext,
+  type View,
+} from "./message-views.ts";
+import { brokenOff, NO_RESULT, type ToolResult, ToolRow } from "./tool-row.ts";
 
-type Drawn = { view?: View; expanded?: boolean; rendered?: readonly string[]; lines?: string[] };
-type MessageBlock = Drawn & { message: AgentMessage; origin?: Origin };
-type EntryBlock = Drawn & { entry: CustomEntry };
-type CallBlock = Drawn & { call: ToolCall; result?: ToolResult; row?: ToolRow };
+type RenderCache = { view?: View; expanded?: boolean; rendered?: readonly string[]; lines?: string[] };
+type MessageBlock = RenderCache & { message: AgentMessage; origin?: MessageOrigin };
+type EntryBlock = RenderCache & { entry: CustomEntry };
+type CallBlock = RenderCache & { call: ToolCall; result?: ToolResult; row?: ToolRow };
 type Block = MessageBlock | EntryBlock | CallBlock;
 
 /** The message being written, which the session records only once it is whole. */
-type Draft = { message: AssistantMessage; view: AssistantMessageComponent; blocks: Block[] };
+type StreamingMessage = { message: AssistantMessage; view: AssistantMessageComponent; blocks: Block[] };
 
 const callsOf = (message: AssistantMessage): ToolCall[] => message.content.filter((part) => part.type === "toolCall");
 
 export class Transcript implements Blocks {
   expanded = false;
-  readonly #canvas: Canvas;
+  readonly #context: RenderContext;
   readonly #blocks: Block[] = [];
   readonly #unanswered = new Map<string, CallBlock>();
   #entriesRead = 0;
-  #draft: Draft | undefined;
+  #draft: StreamingMessage | undefined;
 
-  constructor(canvas: Canvas) {
-    this.#canvas = canvas;
+  constructor(context: RenderContext) {
+    this.#context = context;
   }
 
   get count(): number {
     return this.#blocks.length + (this.#draft?.blocks.length ?? 0);
   }
 
-  /** Catches up with the child. The mark that it returns changes whenever there is new output. */
+  /** Reads what the child has added. Returns a text that changes whenever there is new output. */
   update(): string {
-    const { watch } = this.#canvas;
+    const { watch } = this.#context;
     this.#readEntries();
     if (watch.session()) this.#readDraft();
     else this.dispose();
@@ -72,23 +79,23 @@ export class Transcript implements Blocks {
     return block.lines;
   }
 
-  /** Ends whatever is still open, and with it the rows' timers. */
+  /** Closes the tool calls that have no result, which stops their rows' timers. */
   dispose(): void {
     this.#draft = undefined;
     for (const block of this.#unanswered.values()) this.#answer(block.call.id, NO_RESULT);
   }
 
   #viewOf(block: Block): View {
-    if ("entry" in block) return entryView(this.#canvas, block.entry);
-    if ("message" in block) return messageView(this.#canvas, block.message, block.origin);
-    block.row = new ToolRow(this.#canvas, block.call, this.#canvas.watch.sessionManager()?.getCwd() ?? "");
+    if ("entry" in block) return entryView(this.#context, block.entry);
+    if ("message" in block) return messageView(this.#context, block.message, block.origin);
+    block.row = new ToolRow(this.#context, block.call, this.#context.watch.sessionManager()?.getCwd() ?? "");
     if (block.result) block.row.finish(block.result);
     else block.row.follow();
     return block.row.view;
   }
 
   #readEntries(): void {
-    const { watch, extensions } = this.#canvas;
+    const { watch, extensions } = this.#context;
     const sessionManager = watch.sessionManager();
     const read = Math.max(this.#entriesRead, watch.inherited());
     if (!sessionManager || sessionManager.getEntryCount() <= read) return;
@@ -100,7 +107,7 @@ export class Transcript implements Blocks {
     }
   }
 
-  #add(message: AgentMessage, origin: Origin): void {
+  #add(message: AgentMessage, origin: MessageOrigin): void {
     if (message.role === "system") return;
     if (message.role === "toolResult") {
       this.#answer(message.toolCallId, message);
@@ -125,13 +132,13 @@ export class Transcript implements Blocks {
   }
 
   #readDraft(): void {
-    const message = this.#canvas.watch.session()?.state.streamingMessage;
+    const message = this.#context.watch.session()?.state.streamingMessage;
     if (message?.role !== "assistant" || message === this.#draft?.message) return;
-    const view = this.#draft?.view ?? assistantView(this.#canvas);
-    view.updateContent(defused(message), true);
+    const view = this.#draft?.view ?? assistantView(this.#context);
+    view.updateContent(sanitized(message), true);
     const [, ...earlier] = (this.#draft?.blocks ?? []) as CallBlock[];
     const calls = callsOf(message).map((call, index) => {
-      earlier[index]?.row?.view.updateArgs(defused(call.arguments));
+      earlier[index]?.row?.view.updateArgs(sanitized(call.arguments));
       return { ...earlier[index], call };
     });
     this.#draft = { message, view, blocks: [{ message, view }, ...calls] };

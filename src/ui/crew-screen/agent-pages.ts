@@ -14,18 +14,17 @@ import {
 import { messageOf } from "../../contract/errors.ts";
 import { resolveModel } from "../../pi/models.ts";
 import { printable, printableLine, printablePath } from "../../text/terminal.ts";
-import { titleLine } from "../frame.ts";
-import { wrap } from "../layout.ts";
-import type { Desk } from "./desk.ts";
+import { titleLine } from "../shared/frame.ts";
+import { wrap } from "../shared/layout.ts";
 import { ListPage, type Row } from "./list-page.ts";
-import type { Page } from "./pages.ts";
+import type { Page, PageContext } from "./pages.ts";
 import { SETTINGS, type Setting, WORKTREE_SETTINGS } from "./pickers.ts";
 import { decisionPage, inputPage } from "./text-pages.ts";
 
 export const originText = ({ origin }: Agent | UnusableAgent): string => origin[0].toUpperCase() + origin.slice(1);
 
-export function agentPage(desk: Desk, opened: Agent): Page {
-  const { pages, folders } = desk;
+export function agentPage(context: PageContext, opened: Agent): Page {
+  const { pages, folders } = context;
   const { theme } = pages;
   let agent = opened;
   const save = (change: AgentChange) =>
@@ -40,18 +39,18 @@ export function agentPage(desk: Desk, opened: Agent): Page {
     value: value(agent) === undefined ? theme.fg("dim", unset) : theme.fg("muted", printableLine(value(agent) ?? "")),
     action: {
       verb: "change",
-      run: () => pages.open(() => picker({ desk, agent, title: `${agent.name} › ${label}`, save })),
+      run: () => pages.open(() => picker({ context, agent, title: `${agent.name} › ${label}`, save })),
     },
   });
   const deleteRow = {
     label: "Delete",
-    action: { verb: "delete", run: () => pages.open(() => deletePage(desk, agent)) },
+    action: { verb: "delete", run: () => pages.open(() => deletePage(context, agent)) },
   };
   return new ListPage(pages, {
     header(width, height) {
       const [title, ready] = [
         `${titleLine(theme, agent.name)} ${theme.fg("muted", originText(agent))}`,
-        readiness(desk, agent),
+        readiness(context, agent),
       ];
       if (visibleWidth(`${title}  ${ready}`) <= width) return [`${title}  ${ready}`];
       return [title, ...wrap(ready, width).slice(0, Math.floor(height / 4))];
@@ -63,7 +62,7 @@ export function agentPage(desk: Desk, opened: Agent): Page {
   });
 }
 
-function readiness({ pages: { theme }, pi, ctx }: Desk, agent: Agent): string {
+function readiness({ pages: { theme }, pi, ctx }: PageContext, agent: Agent): string {
   try {
     const parent = { modelRegistry: ctx.modelRegistry, model: ctx.model, thinkingLevel: pi.getThinkingLevel() };
     const { model, thinkingLevel } = resolveModel(agent, parent);
@@ -73,13 +72,13 @@ function readiness({ pages: { theme }, pi, ctx }: Desk, agent: Agent): string {
   }
 }
 
-export function unusableAgentPage(desk: Desk, agent: UnusableAgent): Page {
-  const { pages } = desk;
-  const action = { verb: "delete", run: () => pages.open(() => deletePage(desk, agent)) };
+export function unusableAgentPage(context: PageContext, agent: UnusableAgent): Page {
+  const { pages } = context;
+  const action = { verb: "delete", run: () => pages.open(() => deletePage(context, agent)) };
   return decisionPage(pages, `${agent.name} cannot be used`, agent.error.message, action);
 }
 
-function deletePage({ pages, folders, ctx }: Desk, { name }: Agent | UnusableAgent): Page {
+function deletePage({ pages, folders, ctx }: PageContext, { name }: Agent | UnusableAgent): Page {
   const deletion = planDeletion(folders, name);
   const { files, takesOver } = deletion;
   const successor =
@@ -98,19 +97,19 @@ function deletePage({ pages, folders, ctx }: Desk, { name }: Agent | UnusableAge
   return decisionPage(pages, `Delete ${name}?`, text.join("\n"), { verb: "delete", run });
 }
 
-export function newAgentPage(desk: Desk): Page {
-  const { pages, folders } = desk;
+export function newAgentPage(context: PageContext): Page {
+  const { pages, folders } = context;
   const create = (name: string, description: string, scope: "user" | "project") =>
     pages.act("Saving...", () => {
       const agent = createAgent(folders, name, description, scope);
       pages.home();
-      pages.push(agentPage(desk, agent));
-      return { text: `Created ${shortPath(agent.files[0].path, desk.ctx.cwd)}`, ok: true };
+      pages.push(agentPage(context, agent));
+      return { text: `Created ${shortPath(agent.files[0].path, context.ctx.cwd)}`, ok: true };
     });
   const scopePage = (name: string, description: string): Page => {
     const option = (label: string, scope: "user" | "project"): Row => ({
       label,
-      value: pages.theme.fg("muted", shortPath(folders[scope], desk.ctx.cwd)),
+      value: pages.theme.fg("muted", shortPath(folders[scope], context.ctx.cwd)),
       action: { verb: "create", run: () => create(name, description, scope) },
     });
     return new ListPage(pages, {

@@ -3,56 +3,56 @@
 import { failureOf, messageOf } from "../../contract/errors.ts";
 import type { Kept } from "../../engine/outcomes.ts";
 import { listStored, measure, type Stored, whyKept } from "../../pi/commands/stored.ts";
-import type { Desk } from "./desk.ts";
+import type { PageContext } from "./pages.ts";
 
-/** `bytes` and `verdict` are unset until they are known. `bytes` is null for a folder that cannot be measured. */
-export type Holding = { stored: Stored; bytes?: number | null; verdict?: Kept | { outcome: "removable" } };
-export type Shelf = { holdings: Holding[]; problem?: string };
+/** A worktree or its leftovers. `bytes` and `verdict` are unset until known, and `bytes` is null if measuring failed. */
+export type DiskItem = { stored: Stored; bytes?: number | null; verdict?: Kept | { outcome: "removable" } };
+export type DiskListing = { items: DiskItem[]; problem?: string };
 
 export class Inventory {
-  own: Shelf = { holdings: [] };
-  others: Shelf = { holdings: [] };
-  readonly #desk: Desk;
+  own: DiskListing = { items: [] };
+  others: DiskListing = { items: [] };
+  readonly #context: PageContext;
   #reading = new AbortController();
 
-  constructor(desk: Desk) {
-    this.#desk = desk;
+  constructor(context: PageContext) {
+    this.#context = context;
   }
 
-  /** Resolves with the lists. Sizes and verdicts follow. */
+  /** Reads both lists again. Sizes and verdicts are filled in after it resolves. */
   async read(): Promise<void> {
     this.#reading.abort();
     this.#reading = new AbortController();
-    const signal = AbortSignal.any([this.#reading.signal, this.#desk.pages.signal]);
+    const signal = AbortSignal.any([this.#reading.signal, this.#context.pages.signal]);
     const [own, others] = await Promise.all([this.#list("own"), this.#list("others")]);
     if (signal.aborted) return;
     this.own = own;
     this.others = others;
-    this.#desk.pages.redraw();
+    this.#context.pages.redraw();
     void this.#examine(signal);
   }
 
-  async #list(whose: "own" | "others"): Promise<Shelf> {
+  async #list(whose: "own" | "others"): Promise<DiskListing> {
     try {
-      return { holdings: (await listStored(this.#desk.crew, whose)).map((stored) => ({ stored })) };
+      return { items: (await listStored(this.#context.crew, whose)).map((stored) => ({ stored })) };
     } catch (error) {
-      return { holdings: [], problem: messageOf(error) };
+      return { items: [], problem: messageOf(error) };
     }
   }
 
-  /** One at a time, since a verdict reads every file of a worktree. */
+  /** Measures and judges the worktrees one at a time, since a verdict reads every file of one. */
   async #examine(signal: AbortSignal): Promise<void> {
-    const { pages } = this.#desk;
+    const { pages } = this.#context;
     const { own, others } = this;
-    for (const holding of [...own.holdings, ...others.holdings]) {
+    for (const item of [...own.items, ...others.items]) {
       if (signal.aborted) return;
-      holding.bytes = await measure(holding.stored, signal).catch(() => null);
+      item.bytes = await measure(item.stored, signal).catch(() => null);
       pages.redraw();
     }
-    for (const holding of others.holdings.filter(({ stored }) => stored.kind !== "leftovers")) {
+    for (const item of others.items.filter(({ stored }) => stored.kind !== "leftovers")) {
       if (signal.aborted) return;
-      const kept = await whyKept(holding.stored, signal).catch(refusal);
-      holding.verdict = kept ?? { outcome: "removable" };
+      const kept = await whyKept(item.stored, signal).catch(refusal);
+      item.verdict = kept ?? { outcome: "removable" };
       pages.redraw();
     }
   }

@@ -2,18 +2,18 @@
 import { rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
 import { fuzzyFilter, Input, matchesKey } from "@earendil-works/pi-tui";
 import { printable, printableLine } from "../../text/terminal.ts";
-import type { Frame } from "../frame.ts";
-import { arrowsHint, hint, pressed } from "../keys.ts";
-import { clip, column, widest, windowStart, wrap } from "../layout.ts";
-import { type Action, askingHints } from "./action.ts";
+import type { Frame } from "../shared/frame.ts";
+import { arrowsHint, hint, pressed } from "../shared/keys.ts";
+import { clip, column, widest, windowStart, wrap } from "../shared/layout.ts";
 import type { Page, Pages } from "./pages.ts";
+import { type Action, askingHints } from "./pages.ts";
 
 export type Row = {
-  /** Raw text. */
+  /** The row's name, as raw text that the list escapes. */
   label: string;
   /** Identifies the row within its section, where the label does not. */
   key?: string;
-  /** Styled text. */
+  /** Shown beside the label. It is already escaped and coloured. */
   value?: string;
   /** Raw text, shown while the cursor is on the row. */
   about?: string;
@@ -25,25 +25,25 @@ export type Row = {
 /** `id` stays the same while the title changes. A `pinned` title stays on screen while the list scrolls. */
 export type Section = { id?: string; title?: string; pinned?: boolean; rows: Row[] };
 
-type List = {
+type ListOptions = {
   header(width: number, height: number): string[];
-  /** Asked for on every frame. */
+  /** The list's content, read again for every frame. */
   sections(): Section[];
   searchable?: boolean;
   /** The label of the row that the cursor starts on. */
   start?: string;
-  /** What Esc does. */
+  /** The hint for Esc, where it is not "back". */
   leave?: string;
   resume?: Page["resume"];
 };
 
-type Item = Row & { key: string };
-type Line = { text: string; key?: string; pinned?: boolean };
+type KeyedRow = Row & { key: string };
+type ListLine = { text: string; key?: string; pinned?: boolean };
 
 const ABOUT_FROM_ROWS = 16;
 const keyOf = ({ id = "" }: Pick<Section, "id">, { key, label }: Row): string => `${id}/${key ?? label}`;
 
-/** In place of the rows that could not be read. */
+/** A row that says why a list could not be read, or none if there was no problem. */
 export function problemRows(theme: Theme, problem: string | undefined): Row[] {
   if (problem === undefined) return [];
   return [{ label: "Cannot be listed", value: theme.fg("error", printableLine(problem)), about: problem }];
@@ -52,16 +52,16 @@ export function problemRows(theme: Theme, problem: string | undefined): Row[] {
 export class ListPage implements Page {
   readonly resume: Page["resume"];
   readonly #pages: Pages;
-  readonly #list: List;
+  readonly #list: ListOptions;
   readonly #search: Input | undefined;
-  /** The key finds the row again as others come and go. The index serves once the row itself has gone. */
+  /** The selected row. Its key finds it as other rows come and go, and its index serves once it has gone itself. */
   #cursor: { key?: string; index: number };
   #asking: string | undefined;
   #firstLine = 0;
   #height = 1;
   #overflows = false;
 
-  constructor(pages: Pages, list: List) {
+  constructor(pages: Pages, list: ListOptions) {
     this.#pages = pages;
     this.#list = list;
     this.resume = list.resume;
@@ -128,7 +128,7 @@ export class ListPage implements Page {
     return sections.map((section) => ({ ...section, rows: fuzzyFilter(section.rows, term, ({ label }) => label) }));
   }
 
-  #locate(sections: Section[]): { item: Item | undefined; index: number } {
+  #locate(sections: Section[]): { item: KeyedRow | undefined; index: number } {
     const items = sections.flatMap((section) => section.rows.map((row) => ({ ...row, key: keyOf(section, row) })));
     const found = items.findIndex(({ key }) => key === this.#cursor.key);
     const index = found >= 0 ? found : Math.max(0, Math.min(this.#cursor.index, items.length - 1));
@@ -136,7 +136,7 @@ export class ListPage implements Page {
     return { item: items[index], index };
   }
 
-  #lines(sections: Section[], current: Item | undefined, width: number): Line[] {
+  #lines(sections: Section[], current: KeyedRow | undefined, width: number): ListLine[] {
     const { theme } = this.#pages;
     if (!current && this.#search) return [{ text: clip(theme.fg("muted", "   No match"), width) }];
     const labelOf = ({ label, checked }: Row) =>
@@ -157,7 +157,7 @@ export class ListPage implements Page {
     });
   }
 
-  #window(lines: Line[], current: Item | undefined, room: number): string[] {
+  #window(lines: ListLine[], current: KeyedRow | undefined, room: number): string[] {
     const pinned = lines.findIndex((line) => line.pinned);
     const cursor = Math.max(
       0,
@@ -180,7 +180,7 @@ export class ListPage implements Page {
     return shown.map(({ text }) => text);
   }
 
-  #hints(item: Item | undefined): string[] {
+  #hints(item: KeyedRow | undefined): string[] {
     const verb = item?.action?.verb;
     return [
       ...(item?.toggle ? [rawKeyHint("space", "toggle")] : []),

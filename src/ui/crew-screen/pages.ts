@@ -1,27 +1,50 @@
 // The `/crew` screen is a stack of pages. This shows the top one, and what came of the last action.
-import type { ExtensionUIContext, Theme } from "@earendil-works/pi-coding-agent";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  type ExtensionUIContext,
+  rawKeyHint,
+  type Theme,
+} from "@earendil-works/pi-coding-agent";
+import type { AgentFolders } from "../../agents/folders.ts";
 import { messageOf } from "../../contract/errors.ts";
+import type { Crew } from "../../crew/crew.ts";
 import type { Progress } from "../../engine/outcomes.ts";
 import { printable } from "../../text/terminal.ts";
-import type { Blocks } from "../conversation/viewport.ts";
-import { drawFrame, type Frame } from "../frame.ts";
-import { isHeldEnter } from "../keys.ts";
-import { wrap } from "../layout.ts";
-import { Pager } from "../pager.ts";
-import type { Screen, Stage } from "../screen.ts";
-import { progressText } from "../states.ts";
+import { drawFrame, type Frame } from "../shared/frame.ts";
+import { hint, isHeldEnter, keyName } from "../shared/keys.ts";
+import { wrap } from "../shared/layout.ts";
+import { Pager } from "../shared/pager.ts";
+import type { Screen, ScreenContext } from "../shared/screen.ts";
+import { progressText } from "../shared/states.ts";
+import type { Blocks } from "../shared/viewport.ts";
 
 export type Page = {
   frame(width: number, height: number): Frame;
   handleInput(data: string): void;
   scroll?(lines: number): void;
-  /** The pages above it have closed: by going back, or because an action is complete. */
+  /** Called when the page is on top again, because the user went back or an action is complete. */
   resume?(after: "back" | "action"): void;
 };
 
-export type Outcome = { text: string; ok: boolean };
-type Work = (effort: { onProgress(progress: Progress): void }) => Promise<Outcome | undefined> | Outcome | undefined;
+/** What every page of the `/crew` screen works with. */
+export type PageContext = { pages: Pages; pi: ExtensionAPI; ctx: ExtensionContext; crew: Crew; folders: AgentFolders };
 
+/** What Enter does. With a `question`, the first Enter asks it and the second acts. */
+export type Action = { verb: string; question?: string; run(): unknown };
+
+export const askingHints = ({ verb }: Action): string[] => [
+  rawKeyHint(`${keyName("confirm")} again`, verb),
+  hint("cancel", "cancel"),
+];
+
+/** What the user is told when an action has ended. */
+export type ActionOutcome = { text: string; ok: boolean };
+type Work = (options: {
+  onProgress(progress: Progress): void;
+}) => Promise<ActionOutcome | undefined> | ActionOutcome | undefined;
+
+/** Raw text for a pager. A wrapped line keeps its indent. */
 export function textBlocks(text: string): Blocks {
   const lines = printable(text).split("\n");
   return {
@@ -31,17 +54,17 @@ export function textBlocks(text: string): Blocks {
 }
 
 export class Pages implements Screen {
-  readonly stage: Stage;
+  readonly screen: ScreenContext;
   readonly theme: Theme;
   readonly #ui: Pick<ExtensionUIContext, "notify">;
   readonly #stack: Page[] = [];
   readonly #closed = new AbortController();
   #doing: string | undefined;
-  #outcome: Outcome | undefined;
+  #outcome: ActionOutcome | undefined;
 
-  constructor(stage: Stage, ui: Pick<ExtensionUIContext, "notify">) {
-    this.stage = stage;
-    this.theme = stage.theme;
+  constructor(screen: ScreenContext, ui: Pick<ExtensionUIContext, "notify">) {
+    this.screen = screen;
+    this.theme = screen.theme;
     this.#ui = ui;
   }
 
@@ -54,7 +77,7 @@ export class Pages implements Screen {
     this.#stack.push(page);
   }
 
-  /** For a page that can fail to open. */
+  /** Pushes the page that `make` returns, or shows the error that it throws. */
   open(make: () => Page): void {
     try {
       this.push(make());
@@ -64,7 +87,7 @@ export class Pages implements Screen {
   }
 
   back(): void {
-    if (this.#stack.length === 1) this.stage.close();
+    if (this.#stack.length === 1) this.screen.close();
     else this.#keep(this.#stack.length - 1, "back");
   }
 
@@ -78,17 +101,17 @@ export class Pages implements Screen {
   }
 
   redraw(): void {
-    this.stage.tui.requestRender();
+    this.screen.tui.requestRender();
   }
 
-  /** Keys are ignored until the work is done. It goes on if the screen closes, and then answers in the chat. */
+  /** Runs an action, and ignores keys until it ends. If the screen closes, the action goes on and answers in the chat. */
   async act(doing: string, work: Work): Promise<void> {
     const say = (text: string) => {
       this.#doing = text;
       this.redraw();
     };
     say(doing);
-    let outcome: Outcome | undefined;
+    let outcome: ActionOutcome | undefined;
     try {
       outcome = await work({ onProgress: (progress) => say(`${doing} ${progressText(progress)}`) });
     } catch (error) {
@@ -99,15 +122,15 @@ export class Pages implements Screen {
     this.redraw();
   }
 
-  #tell(outcome: Outcome): void {
-    const { columns, rows } = this.stage.tui.terminal;
+  #tell(outcome: ActionOutcome): void {
+    const { columns, rows } = this.screen.tui.terminal;
     if (this.signal.aborted) this.#ui.notify(printable(outcome.text), outcome.ok ? "info" : "warning");
     else if (this.#lines(outcome, columns).length <= rows / 4) this.#outcome = outcome;
     else
       this.push(new Pager(this.theme, outcome.ok ? "Done" : "Not done", textBlocks(outcome.text), () => this.back()));
   }
 
-  #lines({ text, ok }: Outcome, width: number): string[] {
+  #lines({ text, ok }: ActionOutcome, width: number): string[] {
     return wrap(this.theme.fg(ok ? "success" : "error", printable(text)), width - 2);
   }
 

@@ -8,21 +8,20 @@ import { inheritedTools } from "../../pi/child-resources.ts";
 import { displaySettings } from "../../pi/drawing.ts";
 import { choosableModels, chooseModel } from "../../pi/models.ts";
 import { toolRenderers } from "../chat/renderers.ts";
-import { titleLine } from "../frame.ts";
-import type { Desk } from "./desk.ts";
+import { titleLine } from "../shared/frame.ts";
 import { ListPage, type Row } from "./list-page.ts";
-import type { Page } from "./pages.ts";
+import type { Page, PageContext } from "./pages.ts";
 import { editorPage, inputPage } from "./text-pages.ts";
 
-type Picking = { desk: Desk; agent: Agent; title: string; save(change: AgentChange): unknown };
+type PickerContext = { context: PageContext; agent: Agent; title: string; save(change: AgentChange): unknown };
 
 export type Setting = {
   label: string;
   about: string;
-  /** Undefined if the agent does not set it, and then `unset` is shown. */
+  /** The value to show. Undefined if the agent does not set it, and then `unset` is shown. */
   value(agent: Agent): string | undefined;
   unset: string;
-  picker(picking: Picking): Page;
+  picker(picker: PickerContext): Page;
 };
 
 const INHERITED = "Same as main agent";
@@ -38,17 +37,18 @@ function typed(field: TypedField, label: string, unset: string, about: string): 
     about,
     unset,
     value,
-    picker({ desk, agent, title, save }) {
+    picker({ context, agent, title, save }) {
       const entry = { title, value: value(agent) ?? "", submit: (text: string) => save({ [field]: text }) };
-      if (entry.value.includes("\n")) return editorPage(desk.pages, entry, displaySettings(desk.pi).externalEditor);
-      return inputPage(desk.pages, { ...entry, about, verb: "save", problem: (text) => valueProblem(field, text) });
+      if (entry.value.includes("\n"))
+        return editorPage(context.pages, entry, displaySettings(context.pi).externalEditor);
+      return inputPage(context.pages, { ...entry, about, verb: "save", problem: (text) => valueProblem(field, text) });
     },
   };
 }
 
-/** `options` are labels with the values that they save. */
+/** A list from which one value is chosen. Each option is a label and the value that it saves. */
 function choicePage(
-  { desk: { pages }, agent, title, save }: Picking,
+  { context: { pages }, agent, title, save }: PickerContext,
   field: "model" | "thinkingLevel" | "isolation",
   options: [string, string | null][],
 ): Page {
@@ -68,7 +68,7 @@ const orInherited = (values: string[]): [string, string | null][] => [
   ...values.map((value): [string, string] => [value, value]),
 ];
 
-function toolsPage({ desk: { pages, pi }, agent, title, save }: Picking): Page {
+function toolsPage({ context: { pages, pi }, agent, title, save }: PickerContext): Page {
   const offered = pi.getAllTools().filter(({ name, exposure }) => exposure !== "hidden" && !(name in toolRenderers));
   const before = agent.tools ?? inheritedTools(pi);
   const names = [...new Set([...offered.map(({ name }) => name), ...before])];
@@ -106,9 +106,9 @@ export const SETTINGS: Setting[] = [
     about: "Added to the system prompt of each child.",
     unset: "None",
     value: (agent) => agent.instructions || undefined,
-    picker({ desk, agent, title, save }) {
+    picker({ context, agent, title, save }) {
       const entry = { title, value: agent.instructions, submit: (instructions: string) => save({ instructions }) };
-      return editorPage(desk.pages, entry, displaySettings(desk.pi).externalEditor);
+      return editorPage(context.pages, entry, displaySettings(context.pi).externalEditor);
     },
   },
   {
@@ -116,16 +116,16 @@ export const SETTINGS: Setting[] = [
     about: "A chat model of a provider that you are logged in to.",
     unset: INHERITED,
     value: (agent) => agent.model,
-    picker: (picking) => choicePage(picking, "model", orInherited(choosableModels(picking.desk.ctx.modelRegistry))),
+    picker: (picker) => choicePage(picker, "model", orInherited(choosableModels(picker.context.ctx.modelRegistry))),
   },
   {
     label: "Thinking",
     about: "One of the levels that the agent's model supports.",
     unset: INHERITED,
     value: (agent) => agent.thinkingLevel,
-    picker(picking) {
-      const levels = getSupportedThinkingLevels(chooseModel(picking.agent.model, picking.desk.ctx));
-      return choicePage(picking, "thinkingLevel", orInherited(levels));
+    picker(picker) {
+      const levels = getSupportedThinkingLevels(chooseModel(picker.agent.model, picker.context.ctx));
+      return choicePage(picker, "thinkingLevel", orInherited(levels));
     },
   },
   {
@@ -140,8 +140,8 @@ export const SETTINGS: Setting[] = [
     about: "In a worktree a child changes a copy of your files, and you apply the result.",
     unset: SHARED,
     value: (agent) => agent.isolation && OWN_WORKTREE,
-    picker: (picking) =>
-      choicePage(picking, "isolation", [
+    picker: (picker) =>
+      choicePage(picker, "isolation", [
         [SHARED, null],
         [OWN_WORKTREE, "worktree"],
       ]),
@@ -152,7 +152,7 @@ export const SETTINGS: Setting[] = [
   },
 ];
 
-/** These have no effect on an agent in the shared folder. */
+/** The settings that apply only to an agent with its own worktree. */
 export const WORKTREE_SETTINGS: Setting[] = [
   typed(
     "worktreeIncludes",

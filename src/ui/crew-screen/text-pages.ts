@@ -4,39 +4,38 @@ import { Input } from "@earendil-works/pi-tui";
 import { messageOf } from "../../contract/errors.ts";
 import { editingArea } from "../../pi/drawing.ts";
 import { printable } from "../../text/terminal.ts";
-import { titleLine } from "../frame.ts";
-import { hint, pressed } from "../keys.ts";
-import { wrap } from "../layout.ts";
-import { Pager } from "../pager.ts";
-import { type Action, askingHints } from "./action.ts";
-import { type Page, type Pages, textBlocks } from "./pages.ts";
+import { titleLine } from "../shared/frame.ts";
+import { hint, pressed } from "../shared/keys.ts";
+import { wrap } from "../shared/layout.ts";
+import { Pager } from "../shared/pager.ts";
+import { type Action, askingHints, type Page, type Pages, textBlocks } from "./pages.ts";
 
-type Entry = { title: string; value?: string; submit(text: string): unknown };
-type LineEntry = Entry & { about: string; verb: string; problem?(text: string): string | undefined };
+type TextField = { title: string; value?: string; submit(text: string): unknown };
+type LineField = TextField & { about: string; verb: string; problem?(text: string): string | undefined };
 
-/** Its two rules, and the line below them. */
+/** The editor draws a rule above and below its text, and one line under those. */
 const ROWS_AROUND_EDITOR = 3;
 
-/** What was shown has control characters as text, so submitting it unchanged must not write it back. */
-function submitChange(pages: Pages, { value, submit }: Entry, text: string): void {
+/** Submits the text if the user changed it. The field shows control characters escaped, which must not be saved so. */
+function submitChange(pages: Pages, { value, submit }: TextField, text: string): void {
   if (value !== undefined && text === printable(value)) pages.back();
   else submit(text);
 }
 
-export function inputPage(pages: Pages, entry: LineEntry): Page {
+export function inputPage(pages: Pages, field: LineField): Page {
   const { theme } = pages;
   const input = Object.assign(new Input(), { focused: true });
   // As a paste, because `setValue` leaves the cursor at the start in Pi 1.6.
-  input.handleInput(`\x1b[200~${printable(entry.value ?? "")}\x1b[201~`);
+  input.handleInput(`\x1b[200~${printable(field.value ?? "")}\x1b[201~`);
   let problem: string | undefined;
   return {
     frame: (width) => ({
-      header: [titleLine(theme, entry.title)],
+      header: [titleLine(theme, field.title)],
       body: () => [
         ...input.render(width - 2).map((line) => ` ${line}`),
-        ...wrap(problem ? theme.fg("error", printable(problem)) : theme.fg("muted", entry.about), width - 1, " "),
+        ...wrap(problem ? theme.fg("error", printable(problem)) : theme.fg("muted", field.about), width - 1, " "),
       ],
-      hints: () => [...(problem ? [] : [hint("confirm", entry.verb)]), hint("cancel", "back")],
+      hints: () => [...(problem ? [] : [hint("confirm", field.verb)]), hint("cancel", "back")],
     }),
     handleInput(data) {
       if (pressed(data, "cancel")) return pages.back();
@@ -44,23 +43,23 @@ export function inputPage(pages: Pages, entry: LineEntry): Page {
       if (!confirmed) input.handleInput(data);
       const text = input.getValue().trim();
       try {
-        problem = confirmed || text !== "" ? entry.problem?.(text) : undefined;
+        problem = confirmed || text !== "" ? field.problem?.(text) : undefined;
       } catch (error) {
         // Checking a name reads folders, and a key handler that throws ends Pi.
         problem = messageOf(error);
       }
-      if (confirmed && !problem) submitChange(pages, entry, text);
+      if (confirmed && !problem) submitChange(pages, field, text);
     },
   };
 }
 
-export function editorPage(pages: Pages, entry: Entry, externalEditor: string): Page {
-  const { tui, keybindings, theme } = pages.stage;
+export function editorPage(pages: Pages, field: TextField, externalEditor: string): Page {
+  const { tui, keybindings, theme } = pages.screen;
   const open = (text: string): ExtensionEditorComponent => {
     const onSubmit = (typed: string) => {
       // Submitting empties the editor, and the text is still needed if it cannot be saved.
       editor = open(typed);
-      submitChange(pages, entry, typed);
+      submitChange(pages, field, typed);
     };
     const made = new ExtensionEditorComponent(
       tui,
@@ -74,10 +73,10 @@ export function editorPage(pages: Pages, entry: Entry, externalEditor: string): 
     );
     return Object.assign(made, { focused: true });
   };
-  let editor = open(printable(entry.value ?? ""));
+  let editor = open(printable(field.value ?? ""));
   return {
     frame: (width) => ({
-      header: [titleLine(theme, entry.title)],
+      header: [titleLine(theme, field.title)],
       unruled: true,
       body: (room) => editingArea(editor, tui, room - ROWS_AROUND_EDITOR).flatMap((part) => part.render(width)),
       hints: () => [

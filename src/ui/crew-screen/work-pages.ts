@@ -5,18 +5,17 @@ import { applyForUser, undoForUser } from "../../pi/commands/apply.ts";
 import { readDiff } from "../../pi/commands/diff.ts";
 import { removeOne } from "../../pi/commands/remove.ts";
 import { removalText } from "../../text/removal.ts";
-import { diffBlocks } from "../diff-screen.ts";
-import { titleLine } from "../frame.ts";
-import { clip } from "../layout.ts";
-import { Pager } from "../pager.ts";
-import { statusText } from "../states.ts";
-import type { Desk } from "./desk.ts";
+import { diffBlocks } from "../diff/diff-screen.ts";
+import { titleLine } from "../shared/frame.ts";
+import { clip } from "../shared/layout.ts";
+import { Pager } from "../shared/pager.ts";
+import { statusText } from "../shared/states.ts";
 import { ListPage, type Row } from "./list-page.ts";
-import type { Page } from "./pages.ts";
+import type { Page, PageContext } from "./pages.ts";
 import { decisionPage } from "./text-pages.ts";
 
-export function workerPage(desk: Desk, name: string): Page {
-  const { pages, crew } = desk;
+export function workerPage(context: PageContext, name: string): Page {
+  const { pages, crew } = context;
   const current = () => crew.children().filter((child) => child.name === name);
   const showDiff = () =>
     pages.act("Reading...", async () => {
@@ -42,7 +41,7 @@ export function workerPage(desk: Desk, name: string): Page {
   const remove: Row = {
     label: "Remove the worktree",
     about: "Only if it holds nothing that the latest result lacks. The patch stays.",
-    action: { verb: "remove", question: `Remove the worktree of ${name}?`, run: () => removeWorktree(desk, name) },
+    action: { verb: "remove", question: `Remove the worktree of ${name}?`, run: () => removeWorktree(context, name) },
   };
   return new ListPage(pages, {
     header: (width) =>
@@ -54,27 +53,27 @@ export function workerPage(desk: Desk, name: string): Page {
   });
 }
 
-export function removeWorktree(desk: Desk, address: string, salvage = false): Promise<void> {
-  const { pages, crew } = desk;
-  return pages.act(salvage ? "Salvaging..." : "Removing...", async (effort) => {
-    const removal = await removeOne(crew, address, { salvage }, effort);
+export function removeWorktree(context: PageContext, address: string, salvage = false): Promise<void> {
+  const { pages, crew } = context;
+  return pages.act(salvage ? "Salvaging..." : "Removing...", async (options) => {
+    const removal = await removeOne(crew, address, { salvage }, options);
     const removed = removal.outcome === "removed";
     if (removed) pages.home();
     if (removed || salvage || pages.signal.aborted) return { text: removalText(address, removal), ok: removed };
-    pages.push(keptPage(desk, address, removal));
+    pages.push(keptPage(context, address, removal));
     return undefined;
   });
 }
 
-export function keptPage(desk: Desk, address: string, kept: Kept): Page {
+export function keptPage(context: PageContext, address: string, kept: Kept): Page {
   const salvage = {
     verb: "salvage and remove",
     question: "Save what would be lost under refs/pi-crews-salvage/, then remove the worktree?",
-    run: () => removeWorktree(desk, address, true),
+    run: () => removeWorktree(context, address, true),
   };
   const title = `${address} is kept`;
-  if (kept.outcome === "refused") return decisionPage(desk.pages, title, kept.failure.message);
+  if (kept.outcome === "refused") return decisionPage(context.pages, title, kept.failure.message);
   // The first line repeats the title, with a long path.
   const [, ...reasons] = removalText(address, kept).split("\n");
-  return decisionPage(desk.pages, title, ["Removing it could lose work:", ...reasons].join("\n"), salvage);
+  return decisionPage(context.pages, title, ["Removing it could lose work:", ...reasons].join("\n"), salvage);
 }

@@ -4,30 +4,14 @@ import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Activity, ChildView } from "../../contract/views.ts";
 import { formatCost, formatDuration } from "../../text/amounts.ts";
 import { printableLine } from "../../text/terminal.ts";
-import { column, flow, spread, widest } from "../layout.ts";
-import { dotted, hasEnded, lookOf, statusText, workText } from "../states.ts";
+import { column, flow, spread, widest } from "../shared/layout.ts";
+import { dotted, hasEnded, statusText, styleOf, workText } from "../shared/states.ts";
 
-const URGENCY: Record<Activity["state"], number> = {
-  approval: 0,
-  asking: 1,
-  retrying: 2,
-  preparing: 2,
-  running: 2,
-  finishing: 2,
-  queued: 3,
-  ended: 4,
-};
-
-/** The status keeps this many columns, and the budget and the cost give way. */
+/** A row drops its budget, then its cost, to leave this many columns for the child's status. */
 const STATUS_COLUMNS = 18;
 const BUDGET_WARNING = 0.8;
 
-/** Children of equal urgency stay in the order in which they were made. */
-export function byUrgency(children: ChildView[]): ChildView[] {
-  return children.toSorted((a, b) => URGENCY[a.activity.state] - URGENCY[b.activity.state]);
-}
-
-/** "Crew: 1 needs you, 2 working", then the hints where they fit, and the total cost on the right. */
+/** The panel's first line: "Crew: 1 asking, 2 working", then the hints where they fit, and the total cost on the right. */
 export function summaryLine(theme: Theme, children: ChildView[], cost: number, hints: string[], width: number): string {
   const count = (...states: Activity["state"][]) =>
     children.filter(({ activity }) => states.includes(activity.state)).length;
@@ -51,7 +35,7 @@ export function summaryLine(theme: Theme, children: ChildView[], cost: number, h
 }
 
 function outcomeCounts(theme: Theme, children: ChildView[]): (string | false)[] {
-  const failed = children.filter(({ activity }) => lookOf(activity).color === "error").length;
+  const failed = children.filter(({ activity }) => styleOf(activity).color === "error").length;
   const unapplied = children.filter(({ work }) => work === "unapplied");
   const waiting =
     unapplied.length === 1
@@ -70,7 +54,7 @@ export function childRows(theme: Theme, children: ChildView[], selected: string 
   while (figures.length > 0 && spare() < STATUS_COLUMNS) figures.shift();
 
   return children.map((child, row) => {
-    const { mark, color } = lookOf(child.activity);
+    const { mark, color } = styleOf(child.activity);
     const name = column(printableLine(child.name), nameWidth);
     const lead =
       child.name === selected

@@ -9,15 +9,15 @@ import { editorHasFocus } from "../../pi/drawing.ts";
 import { printable } from "../../text/terminal.ts";
 import { ConversationScreen } from "../conversation/conversation-screen.ts";
 import type { Extensions } from "../conversation/message-views.ts";
-import type { Viewport } from "../conversation/viewport.ts";
-import { arrowsHint, hint, pressed } from "../keys.ts";
-import { clip, flow, windowStart } from "../layout.ts";
-import { showScreen } from "../screen.ts";
-import { hasEnded } from "../states.ts";
-import { byUrgency, childRows, summaryLine } from "./panel-rows.ts";
-import { Selection } from "./selection.ts";
+import { arrowsHint, hint, pressed } from "../shared/keys.ts";
+import { clip, flow, windowStart } from "../shared/layout.ts";
+import { showScreen } from "../shared/screen.ts";
+import { byUrgency, Selection } from "../shared/selection.ts";
+import { hasEnded } from "../shared/states.ts";
+import type { Viewport } from "../shared/viewport.ts";
+import { childRows, summaryLine } from "./panel-rows.ts";
 
-type Sources = {
+type PanelSources = {
   pi: Pick<ExtensionAPI, "exec" | "getSettings">;
   crew: Pick<Crew, "children" | "subscribe" | "totalCost" | "cancel" | "conversationOf" | "refreshForecasts">;
 };
@@ -29,20 +29,20 @@ const ROWS_FOR_BOTH = 24;
 /** The states in which a child's times advance. */
 const TIMED: Activity["state"][] = ["preparing", "running", "retrying", "finishing"];
 
-/** Returns a function that takes the panel down. */
-export function startPanel(sources: Sources, ctx: ExtensionContext): () => void {
+/** Shows the panel, and returns a function that removes it. */
+export function startPanel(sources: PanelSources, ctx: ExtensionContext): () => void {
   ctx.ui.setWidget(WIDGET, (tui, theme) => new Panel(sources, ctx, tui, theme), { placement: "belowEditor" });
   return () => ctx.ui.setWidget(WIDGET, undefined);
 }
 
-function liveExtensions(crew: Sources["crew"]): Extensions | undefined {
+function liveExtensions(crew: PanelSources["crew"]): Extensions | undefined {
   const working = crew.children().filter(({ activity }) => activity.state === "running");
   return working.map(({ name }) => watchConversation(crew.conversationOf(name)).session()).find(Boolean)
     ?.extensionRunner;
 }
 
 class Panel implements Component {
-  readonly #sources: Sources;
+  readonly #sources: PanelSources;
   readonly #ctx: ExtensionContext;
   readonly #tui: TUI;
   readonly #theme: Theme;
@@ -55,10 +55,10 @@ class Panel implements Component {
   #opened: { screen: ConversationScreen; close(): void } | undefined;
   #ticker: NodeJS.Timeout | undefined;
   #draft = "";
-  /** The runs that had ended when the user last typed. The finished line stays away until there are others. */
+  /** The runs that had ended when the user last typed. The summary of a finished crew is hidden until another run ends. */
   #dismissed = "";
 
-  constructor(sources: Sources, ctx: ExtensionContext, tui: TUI, theme: Theme) {
+  constructor(sources: PanelSources, ctx: ExtensionContext, tui: TUI, theme: Theme) {
     this.#sources = sources;
     this.#ctx = ctx;
     this.#tui = tui;
@@ -138,7 +138,7 @@ class Panel implements Component {
     return editorHasFocus(this.#tui) && this.#ctx.ui.getEditorText() === "";
   }
 
-  /** Every key passes through here, those meant for a prompt or a screen included. */
+  /** Returns whether the panel uses up this key. It sees every key, also those meant for a prompt or a screen. */
   #takeKey(data: string): boolean {
     if (isKeyRelease(data)) return false;
     if (this.#opened) {
@@ -147,7 +147,7 @@ class Panel implements Component {
       if (early) this.#opened.screen.handleInput(data);
       return early;
     }
-    // Typing can come and go between two frames.
+    // The user can type and erase between two frames, so `render` alone would miss it.
     this.#noticeTyping(this.#sources.crew.children());
     const selection = this.#selection;
     if (!this.#canEnter()) return this.#leave(false);
@@ -160,7 +160,7 @@ class Panel implements Component {
     else if (pressed(data, "up")) selection.move(-1);
     else if (pressed(data, "down")) selection.move(1);
     else if (pressed(data, "confirm")) this.#open(selection).catch((error) => this.#report(error));
-    // The terminal's own reports are not keys.
+    // Any other key returns to the input. A report from the terminal, such as its size, is not a key.
     else return parseKey(data) === undefined ? false : this.#leave(false);
     this.#tui.requestRender();
     return true;
@@ -175,13 +175,13 @@ class Panel implements Component {
   async #open(selection: Selection): Promise<void> {
     const { pi, crew } = this.#sources;
     const { ui, modelRegistry: registry } = this.#ctx;
-    const end = await showScreen(ui, (stage) => {
+    const end = await showScreen(ui, (context) => {
       const close = () => {
         this.#opened = undefined;
-        stage.close();
+        context.close();
       };
       const screen = new ConversationScreen(
-        { ...stage, close },
+        { ...context, close },
         {
           pi,
           registry,

@@ -1,8 +1,23 @@
-import type { ChildView } from "../../contract/views.ts";
+import type { Activity, ChildView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
-import { byUrgency } from "./panel-rows.ts";
 
-/** The user's place in the panel, which the conversation screen shares. No row moves while it exists. */
+const URGENCY: Record<Activity["state"], number> = {
+  approval: 0,
+  asking: 1,
+  retrying: 2,
+  preparing: 2,
+  running: 2,
+  finishing: 2,
+  queued: 3,
+  ended: 4,
+};
+
+/** Sorts the children that need an answer first. Those of equal urgency stay in the order in which they were made. */
+export function byUrgency(children: ChildView[]): ChildView[] {
+  return children.toSorted((a, b) => URGENCY[a.activity.state] - URGENCY[b.activity.state]);
+}
+
+/** The child that the user has picked in the panel or the conversation screen. It freezes the order, so that no row moves. */
 export class Selection {
   name: string;
   readonly #crew: Pick<Crew, "children">;

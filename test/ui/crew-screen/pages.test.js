@@ -1,13 +1,13 @@
 import test from "ava";
-import { cleanupSections } from "../../src/ui/crew-screen/disk-sections.ts";
-import { ListPage } from "../../src/ui/crew-screen/list-page.ts";
-import { Pages } from "../../src/ui/crew-screen/pages.ts";
-import { aStage, plain } from "../support/drawing.js";
-import { kitty } from "../support/tmux.js";
+import { cleanupSections } from "../../../src/ui/crew-screen/disk-sections.ts";
+import { ListPage } from "../../../src/ui/crew-screen/list-page.ts";
+import { Pages } from "../../../src/ui/crew-screen/pages.ts";
+import { aScreenContext, plain } from "../../support/drawing.js";
+import { kitty } from "../../support/tmux.js";
 
 function aList(rows) {
   const notices = [];
-  const pages = new Pages(aStage(), { notify: (...notice) => notices.push(notice) });
+  const pages = new Pages(aScreenContext(), { notify: (...notice) => notices.push(notice) });
   pages.push(new ListPage(pages, { header: () => [], sections: () => [{ rows }] }));
   const press = (key, kind = "press") => pages.handleInput(kitty(key, kind));
   return { pages, notices, press, shown: () => plain(pages.render(80, 24)).join("\n") };
@@ -62,14 +62,14 @@ test("the cursor stops at the ends of a list", (t) => {
 });
 
 test("the disk total waits for every size, and a worktree whose folder is gone has no row", (t) => {
-  const holding = (name, kind, bytes) => ({ stored: { name, kind }, bytes });
-  const holdings = [holding("api", "worktree", 2048), holding("docs", "worktree"), holding("gone", "refs")];
-  const desk = { pages: aList([]).pages, crew: { children: () => [] } };
+  const item = (name, kind, bytes) => ({ stored: { name, kind }, bytes });
+  const items = [item("api", "worktree", 2048), item("docs", "worktree"), item("gone", "refs")];
+  const context = { pages: aList([]).pages, crew: { children: () => [] } };
   const disk = () => {
-    const { title, rows } = cleanupSections(desk, { own: { holdings }, others: { holdings: [] } }).at(-1);
+    const { title, rows } = cleanupSections(context, { own: { items }, others: { items: [] } }).at(-1);
     return plain([title, ...rows.map(({ label, value }) => `${label} ${value}`)]);
   };
   t.deepEqual(disk(), ["Disk used by worktrees: measuring…", "api 2.0 KiB", "docs measuring…"]);
-  holdings[1].bytes = 1024;
+  items[1].bytes = 1024;
   t.deepEqual(disk(), ["Disk used by worktrees: 3.0 KiB", "api 2.0 KiB", "docs 1.0 KiB"]);
 });

@@ -1,8 +1,8 @@
 import { rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
-import { type Blocks, Viewport } from "./conversation/viewport.ts";
 import { drawFrame, type Frame, titleLine } from "./frame.ts";
 import { arrowsHint, hint, pressed } from "./keys.ts";
 import type { Screen } from "./screen.ts";
+import { type Blocks, Viewport } from "./viewport.ts";
 
 export function scrollHints(theme: Theme, viewport: Viewport): { position: string[]; keys: string[] } {
   return {

@@ -7,15 +7,15 @@ import { objectStore } from "../../pi/commands/object-store.ts";
 import type { Runtime } from "../../pi/commands/runtime.ts";
 import { formatCost } from "../../text/amounts.ts";
 import { printableLine } from "../../text/terminal.ts";
-import { titleLine } from "../frame.ts";
-import { column, spread, widest } from "../layout.ts";
-import { showScreen } from "../screen.ts";
-import { dotted, hasEnded, statusText } from "../states.ts";
+import { titleLine } from "../shared/frame.ts";
+import { column, spread, widest } from "../shared/layout.ts";
+import { showScreen } from "../shared/screen.ts";
+import { dotted, hasEnded, statusText } from "../shared/states.ts";
 import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-pages.ts";
-import type { Desk } from "./desk.ts";
 import { cleanupSections } from "./disk-sections.ts";
 import { Inventory } from "./inventory.ts";
 import { ListPage, problemRows, type Row, type Section } from "./list-page.ts";
+import type { PageContext } from "./pages.ts";
 import { type Page, Pages } from "./pages.ts";
 import { workerPage } from "./work-pages.ts";
 
@@ -27,18 +27,18 @@ export async function openCrewScreen({ pi, crew, agentFolders }: Runtime, ctx: E
   // This can ask about trust, and a prompt would close the screen.
   const folders = await agentFolders();
   crew.refreshForecasts();
-  await showScreen(ctx.ui, (stage) => {
-    const pages = new Pages(stage, ctx.ui);
+  await showScreen(ctx.ui, (screen) => {
+    const pages = new Pages(screen, ctx.ui);
     pages.push(homePage({ pages, pi, ctx, crew, folders }));
     return pages;
   });
 }
 
-function homePage(desk: Desk): Page {
-  const { pages, crew } = desk;
-  const { theme, tui } = pages.stage;
-  const inventory = new Inventory(desk);
-  let agents = listAgents(desk);
+function homePage(context: PageContext): Page {
+  const { pages, crew } = context;
+  const { theme, tui } = pages.screen;
+  const inventory = new Inventory(context);
+  let agents = listAgents(context);
   let store: string | undefined;
   void inventory.read();
   void objectStore(crew).then((choice) => {
@@ -58,21 +58,21 @@ function homePage(desk: Desk): Page {
       return [spread(first, figures, width), ...rest, theme.fg("muted", MOTTO)];
     },
     sections: () => [
-      { id: "agents", title: "Agents", rows: agentRows(desk, agents) },
-      ...resultSection(desk),
-      ...cleanupSections(desk, inventory),
+      { id: "agents", title: "Agents", rows: agentRows(context, agents) },
+      ...resultSection(context),
+      ...cleanupSections(context, inventory),
     ],
     leave: "close",
     resume(after) {
-      agents = listAgents(desk);
+      agents = listAgents(context);
       if (after === "action") void inventory.read();
     },
   });
 }
 
-type Listing = { listed: (Agent | UnusableAgent)[]; problem?: string };
+type AgentListing = { listed: (Agent | UnusableAgent)[]; problem?: string };
 
-function listAgents({ folders }: Desk): Listing {
+function listAgents({ folders }: PageContext): AgentListing {
   try {
     const { agents, unusable } = loadCatalog(folders);
     return { listed: [...agents, ...unusable] };
@@ -81,12 +81,12 @@ function listAgents({ folders }: Desk): Listing {
   }
 }
 
-function agentRows(desk: Desk, { listed, problem }: Listing): Row[] {
-  const { pages } = desk;
-  const add: Row = { label: "+ New agent", action: { verb: "create", run: () => pages.push(newAgentPage(desk)) } };
+function agentRows(context: PageContext, { listed, problem }: AgentListing): Row[] {
+  const { pages } = context;
+  const add: Row = { label: "+ New agent", action: { verb: "create", run: () => pages.push(newAgentPage(context)) } };
   const originWidth = widest(listed.map(originText));
   const rows = listed.map((agent) => {
-    const open = () => pages.push("error" in agent ? unusableAgentPage(desk, agent) : agentPage(desk, agent));
+    const open = () => pages.push("error" in agent ? unusableAgentPage(context, agent) : agentPage(context, agent));
     const value = agentSummary(pages.theme, agent, originWidth);
     return { label: agent.name, value, action: { verb: "open", run: open } };
   });
@@ -99,14 +99,14 @@ function agentSummary(theme: Theme, agent: Agent | UnusableAgent, originWidth: n
   return `${origin}  ${theme.fg("muted", printableLine(agent.description))}`;
 }
 
-function resultSection(desk: Desk): Section[] {
-  const { pages, crew } = desk;
+function resultSection(context: PageContext): Section[] {
+  const { pages, crew } = context;
   const finished = crew.children().filter((child) => hasEnded(child) && child.work);
   const rows = finished.map((child) => ({
     label: child.name,
     value: statusText(pages.theme, child),
     about: child.task.slice(0, 200),
-    action: { verb: "diff, apply or undo", run: () => pages.push(workerPage(desk, child.name)) },
+    action: { verb: "diff, apply or undo", run: () => pages.push(workerPage(context, child.name)) },
   }));
   return rows.length > 0 ? [{ id: "results", title: "Results", rows }] : [];
 }

@@ -10,8 +10,8 @@ import {
 import { ModelRegistry, ModelRuntime, SessionManager } from "@earendil-works/pi-coding-agent";
 import { getCapabilities, setCapabilities } from "@earendil-works/pi-tui";
 import test from "ava";
-import { childFooter } from "../../src/pi/drawing-footer.ts";
-import { aConversationScreen, plain } from "../support/drawing.js";
+import { childFooter } from "../../../src/pi/drawing-footer.ts";
+import { aConversationScreen, plain } from "../../support/drawing.js";
 
 function aCall(name, args, result) {
   const call = fauxToolCall(name, args);

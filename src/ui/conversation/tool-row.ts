@@ -1,8 +1,8 @@
 import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
 import { ToolExecutionComponent } from "@earendil-works/pi-coding-agent";
 import { renderersFor } from "../../pi/drawing.ts";
-import { type Canvas, CHILD_TOOLS } from "../conversation/message-views.ts";
-import { defused, plainOutput } from "../defuse.ts";
+import { plainOutput, sanitized } from "../shared/sanitize.ts";
+import { CHILD_TOOLS, type RenderContext } from "./message-views.ts";
 
 export type ToolResult = Parameters<ToolExecutionComponent["updateResult"]>[0];
 
@@ -18,29 +18,29 @@ export function brokenOff({ stopReason, errorMessage }: AssistantMessage): ToolR
 
 function shown(result: ToolResult): ToolResult {
   const content = result.content.map((part) => (part.text ? { ...part, text: plainOutput(part.text) } : part));
-  return defused({ ...result, content });
+  return sanitized({ ...result, content });
 }
 
 /** Pi's row for one tool call, kept up with the call as it runs. */
 export class ToolRow {
   readonly view: ToolExecutionComponent;
-  readonly #canvas: Canvas;
+  readonly #context: RenderContext;
   readonly #id: string;
   #started = false;
   #output: unknown;
 
-  constructor(canvas: Canvas, { id, name, arguments: args }: ToolCall, cwd: string) {
-    const { watch, display, tui } = canvas;
+  constructor(context: RenderContext, { id, name, arguments: args }: ToolCall, cwd: string) {
+    const { watch, display, tui } = context;
     const startedAt = () => watch.runningTools().get(id)?.startedAt;
     const renderers = CHILD_TOOLS.get(name) ?? renderersFor(name, cwd, watch.toolRenderers(name), startedAt);
-    this.view = new ToolExecutionComponent(defused(name), id, defused(args), display, renderers, tui, cwd);
-    this.#canvas = canvas;
+    this.view = new ToolExecutionComponent(sanitized(name), id, sanitized(args), display, renderers, tui, cwd);
+    this.#context = context;
     this.#id = id;
   }
 
   /** Shows that the call has started, and its output so far. Parallel calls are recorded only when the last ends. */
   follow(): void {
-    const running = this.#canvas.watch.runningTools().get(this.#id);
+    const running = this.#context.watch.runningTools().get(this.#id);
     if (!running) return;
     if (!this.#started) {
       this.#started = true;
@@ -53,7 +53,7 @@ export class ToolRow {
     this.view.updateResult(shown({ isError: false, ...output }), output !== running.result);
   }
 
-  /** A row redraws on a timer until it has a result, so every row that was followed must end here. */
+  /** Shows the result. Call it for every row that was followed, since a row redraws on a timer until it has one. */
   finish(result: ToolResult): void {
     this.view.updateResult(shown(result));
   }

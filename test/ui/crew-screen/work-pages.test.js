@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { aHome, bash, held, write } from "../support/pi.js";
-import { aRepo } from "../support/repos.js";
-import { choose, openTui, spawnInBackground, startTui, without } from "../support/tmux.js";
+import { aHome, bash, held, write } from "../../support/pi.js";
+import { aRepo } from "../../support/repos.js";
+import { choose, openTui, spawnInBackground, startTui, without } from "../../support/tmux.js";
 
 const worker = (name) => ({ name, agent: "worker" });
 const worktreeOf = (repo, name) =>

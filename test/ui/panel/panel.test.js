@@ -1,6 +1,6 @@
 import test from "ava";
-import { bash, call, failure, held } from "../support/pi.js";
-import { ENCODINGS, kitty, spawnInBackground, startTui, without } from "../support/tmux.js";
+import { bash, call, failure, held } from "../../support/pi.js";
+import { ENCODINGS, kitty, spawnInBackground, startTui, without } from "../../support/tmux.js";
 
 const lines = (from, to) => Array.from({ length: to - from + 1 }, (_, index) => `- line ${from + index}.\n`).join("");
 const numbers = (screen) => [...screen.matchAll(/line (\d+)\./g)].map(([, number]) => Number(number));

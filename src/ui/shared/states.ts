@@ -1,24 +1,24 @@
 // The mark, words and colour of each state, the same in the panel, the screens and the chat.
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import type { Check, Status } from "../contract/results.ts";
-import type { Activity, ChildView, RunningTool } from "../contract/views.ts";
-import type { Forecast, Progress } from "../engine/outcomes.ts";
-import { formatDuration } from "../text/amounts.ts";
-import { printableLine } from "../text/terminal.ts";
+import type { Check, Status } from "../../contract/results.ts";
+import type { Activity, ChildView, RunningTool } from "../../contract/views.ts";
+import type { Forecast, Progress } from "../../engine/outcomes.ts";
+import { formatDuration } from "../../text/amounts.ts";
+import { printableLine } from "../../text/terminal.ts";
 
-export type Look = { mark: string; label: string; color: ThemeColor };
+export type StateStyle = { mark: string; label: string; color: ThemeColor };
 
 /** A tool that has run this long may be stuck. */
 const SLOW_TOOL_MS = 120_000;
 
-export const ENDINGS: Record<Status, Look> = {
+export const ENDINGS: Record<Status, StateStyle> = {
   completed: { mark: "✓", label: "Finished", color: "success" },
   failed: { mark: "✗", label: "Failed", color: "error" },
   timed_out: { mark: "✗", label: "Out of time", color: "error" },
   cancelled: { mark: "■", label: "Stopped", color: "muted" },
 };
 
-export const UNDER_WAY: Record<Exclude<Activity["state"], "ended">, Look> = {
+export const UNDER_WAY: Record<Exclude<Activity["state"], "ended">, StateStyle> = {
   approval: { mark: "!", label: "Waiting for your approval", color: "warning" },
   asking: { mark: "?", label: "Asked the main agent", color: "warning" },
   retrying: { mark: "↻", label: "Retrying", color: "warning" },
@@ -28,7 +28,7 @@ export const UNDER_WAY: Record<Exclude<Activity["state"], "ended">, Look> = {
   queued: { mark: "○", label: "Waiting its turn", color: "muted" },
 };
 
-export function lookOf(activity: Activity): Look {
+export function styleOf(activity: Activity): StateStyle {
   return activity.state === "ended" ? ENDINGS[activity.status] : UNDER_WAY[activity.state];
 }
 
@@ -56,7 +56,7 @@ export function workText(theme: Theme, { work, forecast }: ChildView): string {
   return "";
 }
 
-/** A check with no exit code was blocked or stopped, which is no verdict. */
+/** Whether a check passed. Null if it has no exit code, because it was blocked or stopped. */
 export const verdictOf = ({ exitCode }: Check): boolean | null => (exitCode === null ? null : exitCode === 0);
 
 export function checkText(theme: Theme, passed: boolean | null): string {
@@ -64,10 +64,10 @@ export function checkText(theme: Theme, passed: boolean | null): string {
   return passed ? theme.fg("success", "check passed") : theme.fg("error", "check failed");
 }
 
-/** One line, with what matters most first, since a narrow terminal cuts its end. */
+/** A child's state in one line. What matters most comes first, since a narrow terminal cuts the end. */
 export function statusText(theme: Theme, child: ChildView): string {
   const { activity, latest } = child;
-  const { label, color } = lookOf(activity);
+  const { label, color } = styleOf(activity);
   const title = theme.fg(color, label);
   const aside = (text: string | undefined) => text && theme.fg("muted", printableLine(text));
   switch (activity.state) {

@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { bash, call, held, tokens } from "../support/pi.js";
-import { aRepo } from "../support/repos.js";
-import { openTui, spawnInBackground, startTui, without } from "../support/tmux.js";
+import { bash, call, held, tokens } from "../../support/pi.js";
+import { aRepo } from "../../support/repos.js";
+import { openTui, spawnInBackground, startTui, without } from "../../support/tmux.js";
 
 const STAMP = `import { Text } from "@earendil-works/pi-tui";
 export default (pi) => pi.registerTool({

@@ -1,9 +1,9 @@
 import type { ExtensionContext, Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { printable } from "../text/terminal.ts";
-import type { Blocks } from "./conversation/viewport.ts";
-import { wrap } from "./layout.ts";
-import { Pager } from "./pager.ts";
-import { showScreen } from "./screen.ts";
+import { printable } from "../../text/terminal.ts";
+import { wrap } from "../shared/layout.ts";
+import { Pager } from "../shared/pager.ts";
+import { showScreen } from "../shared/screen.ts";
+import type { Blocks } from "../shared/viewport.ts";
 
 const HUNK_COLORS: Record<string, ThemeColor> = { "@": "accent", "+": "toolDiffAdded", "-": "toolDiffRemoved" };
 

@@ -1,18 +1,18 @@
 // The frame around a screen's content: its title, its rules and its key hints.
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import { printableLine } from "../text/terminal.ts";
+import { printableLine } from "../../text/terminal.ts";
 import { clip, flow } from "./layout.ts";
 
 export type Frame = {
   header: string[];
   body(height: number): readonly string[];
-  /** Asked for after the body is drawn as well, since they can depend on it. The last one is always shown. */
+  /** The key hints. They are read again after the body is drawn, as they can depend on it. The last is never dropped. */
   hints(): string[];
-  /** Between the body and the hints. */
+  /** Lines between the body and the hints. */
   notice?: string[];
-  /** Stays on the last rows. Without one, the hints follow the body at once, as under Pi's own lists. */
+  /** Lines fixed to the terminal's last rows. Without them, the hints follow the body at once, as under Pi's own lists. */
   footer?: readonly string[];
-  /** For a body that draws rules of its own. */
+  /** Leaves out the horizontal rules, for a body that draws its own. */
   unruled?: boolean;
 };
 

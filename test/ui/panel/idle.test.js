@@ -1,5 +1,5 @@
 import test from "ava";
-import { measureFrames } from "../../bench/frame.ts";
+import { measureFrames } from "../../../bench/frame.ts";
 
 test("the panel ticks while children work, and no timer of ours is left once they have ended", async (t) => {
   const { working, idle } = await measureFrames({ messages: 20, streamMs: 0, idleMs: 0 });

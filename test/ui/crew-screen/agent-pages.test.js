@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { aHome } from "../support/pi.js";
-import { choose, openTui, startTui, without } from "../support/tmux.js";
+import { aHome } from "../../support/pi.js";
+import { choose, openTui, startTui, without } from "../../support/tmux.js";
 
 const TESTER = [
   "---",

@@ -1,24 +1,24 @@
 // What every full screen shares: covering the terminal, and giving way to prompts.
 import type { ExtensionUIContext, KeybindingsManager, Theme } from "@earendil-works/pi-coding-agent";
 import type { TUI } from "@earendil-works/pi-tui";
-import { editorHasFocus } from "../pi/drawing.ts";
+import { editorHasFocus } from "../../pi/drawing.ts";
 
-export type Stage = { tui: TUI; theme: Theme; keybindings: KeybindingsManager; close(): void };
+export type ScreenContext = { tui: TUI; theme: Theme; keybindings: KeybindingsManager; close(): void };
 
 export type Screen = {
   render(width: number, height: number): readonly string[];
   handleInput(data: string): void;
-  /** By the mouse wheel. Up is negative. */
+  /** Called for the mouse wheel. Up is negative. */
   scroll(lines: number): void;
-  /** The theme has changed. */
+  /** Called when the theme has changed. */
   invalidate?(): void;
   dispose?(): void;
 };
 
-/** `displaced`: another window has the keyboard. */
+/** Why a screen ended. It is "displaced" when another window, such as a prompt, took the keyboard. */
 type ScreenEnd = "closed" | "displaced";
 
-export function showScreen(ui: ExtensionUIContext, open: (stage: Stage) => Screen): Promise<ScreenEnd> {
+export function showScreen(ui: ExtensionUIContext, open: (context: ScreenContext) => Screen): Promise<ScreenEnd> {
   return ui.custom<ScreenEnd>(
     (tui, theme, keybindings, done) => {
       if (!editorHasFocus(tui)) {

@@ -1,24 +1,24 @@
 // A scrolling window on a list of blocks. Only the blocks in view are drawn, so a frame costs the same at any length.
 import { stripTerminalSequences } from "@earendil-works/pi-tui";
 import { withoutImages } from "../../pi/drawing.ts";
-import { pressed } from "../keys.ts";
+import { pressed } from "./keys.ts";
 
 export type Blocks = {
   readonly count: number;
   lines(index: number, width: number): readonly string[];
 };
 
-type Spot = { block: number; line: number };
+type LinePosition = { block: number; line: number };
 
-/** `textAbove` counts the block's visible characters above the line, which wrapping does not change. */
-type Anchor = Spot & { width: number; textAbove: number };
+/** The first line in view. `textAbove` counts the block's visible characters above it, to find it again at another width. */
+type Anchor = LinePosition & { width: number; textAbove: number };
 
-const TOP: Spot = { block: 0, line: 0 };
-const isBefore = (a: Spot, b: Spot): boolean => (a.block - b.block || a.line - b.line) < 0;
+const TOP: LinePosition = { block: 0, line: 0 };
+const isBefore = (a: LinePosition, b: LinePosition): boolean => (a.block - b.block || a.line - b.line) < 0;
 const textLength = (line: string): number => stripTerminalSequences(line).replace(/\s/g, "").length;
 
 export class Viewport {
-  /** Unset while the view follows the end. */
+  /** Where the user has scrolled to. Unset while the view follows the end. */
   #anchor: Anchor | undefined;
   /** How tall each block was when last drawn. */
   readonly #heights: number[] = [];
@@ -49,7 +49,7 @@ export class Viewport {
     return this.#output !== this.#outputSeen;
   }
 
-  /** `mark` is any text that changes when output arrives. */
+  /** Records the state of the output for `hasNewOutput`. `mark` is any text that changes when output arrives. */
   noteOutput(mark: string): void {
     this.#output = mark;
   }
@@ -83,20 +83,20 @@ export class Viewport {
     this.#moveTo(blocks, this.#walk(blocks, this.#window(blocks).top, lines));
   }
 
-  #moveTo(blocks: Blocks, wanted: Spot): void {
+  #moveTo(blocks: Blocks, wanted: LinePosition): void {
     const { end } = this.#window(blocks);
-    const spot = isBefore(wanted, end) ? wanted : end;
-    if (blocks.count === 0 || (this.#follows && spot === end)) {
+    const position = isBefore(wanted, end) ? wanted : end;
+    if (blocks.count === 0 || (this.#follows && position === end)) {
       this.#anchor = undefined;
       return;
     }
-    const above = this.#lines(blocks, spot.block).slice(0, spot.line);
+    const above = this.#lines(blocks, position.block).slice(0, position.line);
     const textAbove = above.reduce((sum, line) => sum + textLength(line), 0);
-    this.#anchor = { ...spot, width: this.#size.width, textAbove };
+    this.#anchor = { ...position, width: this.#size.width, textAbove };
   }
 
   /** The first line in view, and the one that is first when the view is at the end. */
-  #window(blocks: Blocks): { top: Spot; end: Spot } {
+  #window(blocks: Blocks): { top: LinePosition; end: LinePosition } {
     const end = this.#walk(blocks, { block: blocks.count, line: 0 }, -this.#size.height);
     const anchor = this.#anchor;
     if (!anchor || anchor.block >= blocks.count) return { top: end, end };
@@ -107,7 +107,7 @@ export class Viewport {
     return { top: isBefore(top, end) ? top : end, end };
   }
 
-  #walk(blocks: Blocks, from: Spot, distance: number): Spot {
+  #walk(blocks: Blocks, from: LinePosition, distance: number): LinePosition {
     let { block } = from;
     let line = from.line + distance;
     while (line < 0 && block > 0) line += this.#lines(blocks, --block).length;
@@ -124,12 +124,12 @@ export class Viewport {
     return lines;
   }
 
-  /** A block that was never drawn counts as an average one, so the percentage is an estimate. */
-  #describe(top: Spot, end: Spot): string {
+  /** Words the scroll position. The percentage is an estimate: a block that was never drawn counts as an average one. */
+  #describe(top: LinePosition, end: LinePosition): string {
     if (!isBefore(TOP, top)) return "Top";
     const known = this.#heights.filter((height) => height >= 0);
     const average = known.reduce((sum, height) => sum + height, 0) / known.length;
-    const linesAbove = ({ block, line }: Spot) =>
+    const linesAbove = ({ block, line }: LinePosition) =>
       this.#heights.slice(0, block).reduce((sum, height) => sum + (height >= 0 ? height : average), line);
     return `${Math.floor((100 * linesAbove(top)) / Math.max(1, linesAbove(end)))}%`;
   }

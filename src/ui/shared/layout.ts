@@ -8,7 +8,7 @@ export function clip(text: string, width: number): string {
   return truncateToWidth(text, width, "…").replaceAll("\x1b[0m", "\x1b[22;23;39m");
 }
 
-/** Exactly `width` columns wide. */
+/** Cuts or pads the text to exactly `width` columns. */
 export function column(text: string, width: number): string {
   const fitted = clip(text, width);
   return fitted + " ".repeat(Math.max(0, width - visibleWidth(fitted)));
@@ -18,7 +18,7 @@ export function widest(texts: string[]): number {
   return texts.reduce((most, text) => Math.max(most, visibleWidth(text)), 0);
 }
 
-/** `left` gives way to `right`. */
+/** Puts two texts at the two ends of a line, and cuts `left` if both do not fit. */
 export function spread(left: string, right: string, width: number): string {
   if (right === "") return clip(left, width);
   return clip(column(left, width - visibleWidth(right) - GAP.length) + GAP + right, width);

@@ -1,7 +1,7 @@
 import { wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import test from "ava";
 import fc from "fast-check";
-import { Viewport } from "../../src/ui/conversation/viewport.ts";
+import { Viewport } from "../../../src/ui/shared/viewport.ts";
 
 /** Paragraphs of numbered words, so that every word says where it is. */
 function paragraphs(lengths) {

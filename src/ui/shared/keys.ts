@@ -1,7 +1,7 @@
 import { keyText, rawKeyHint } from "@earendil-works/pi-coding-agent";
 import { getKeybindings, isKeyRepeat, type Keybinding, type KeyId, matchesKey } from "@earendil-works/pi-tui";
 
-type Action = { bindings: Keybinding[]; always?: KeyId[] };
+type KeyAction = { bindings: Keybinding[]; always?: KeyId[] };
 
 /** Each action follows Pi's key settings. The `always` keys work beside those. */
 const ACTIONS = {
@@ -16,10 +16,10 @@ const ACTIONS = {
   pageDown: { bindings: ["tui.altScreen.pageDown", "tui.select.pageDown"], always: ["space"] },
   top: { bindings: ["tui.altScreen.top"], always: ["g", "home"] },
   bottom: { bindings: ["tui.altScreen.bottom"], always: ["shift+g", "end"] },
-} satisfies Record<string, Action>;
+} satisfies Record<string, KeyAction>;
 
 export function pressed(data: string, action: keyof typeof ACTIONS): boolean {
-  const { bindings, always = [] }: Action = ACTIONS[action];
+  const { bindings, always = [] }: KeyAction = ACTIONS[action];
   return bindings.some((id) => getKeybindings().matches(data, id)) || always.some((key) => matchesKey(data, key));
 }
 
