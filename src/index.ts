@@ -7,10 +7,8 @@ import { projectFolder } from "./engine/storage.ts";
 import type { Runtime } from "./pi/commands/runtime.ts";
 import { TOOLS, type ToolName } from "./pi/commands/schemas.ts";
 import { defineCrewTool, mayWriteFiles } from "./pi/commands/tool-definitions.ts";
-import { projectFolderName, versionProblem } from "./pi/facts.ts";
-import { isOwnRecord } from "./pi/record-entries.ts";
-import { watchSteering } from "./pi/steering.ts";
-import { tell } from "./pi/tell.ts";
+import { projectFolderName, versionProblem } from "./pi/internals.ts";
+import { isOwnRecord, tell, watchSteering } from "./pi/parent-session.ts";
 import { ProjectTrust } from "./pi/trust.ts";
 import { renderNews, toolRenderers } from "./ui/chat/renderers.ts";
 

@@ -2,7 +2,7 @@
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import type { Usage } from "../contract/results.ts";
 import type { ChildEvent } from "../crew/child-port.ts";
-import { usageOf } from "./facts.ts";
+import { usageOf } from "./internals.ts";
 
 const SUMMARY_LENGTH = 200;
 

@@ -15,7 +15,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
 import type { ChildSpec } from "../crew/child-port.ts";
-import { builtInExtensions, isMcpTool, loadAfresh } from "./facts.ts";
+import { builtInExtensions, isMcpTool, loadAfresh } from "./internals.ts";
 import { isInside } from "./write-guard.ts";
 
 const DELEGATING_TOOL = "spawn_agent";

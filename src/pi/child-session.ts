@@ -28,10 +28,10 @@ import { loadResources, type Parent, undeclareIndirectTools } from "./child-reso
 import { prepareCommands, runUnattended } from "./child-shell.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import type { PiConversation } from "./conversation.ts";
-import { disposeQuietly, isMcpTool } from "./facts.ts";
+import { disposeQuietly, isMcpTool } from "./internals.ts";
+import { tell } from "./parent-session.ts";
 import { Descendants, strangersIn } from "./processes.ts";
 import { ProviderLink } from "./provider-link.ts";
-import { tell } from "./tell.ts";
 import { atMost, untilAborted } from "./waiting.ts";
 import { guardWrites, isInside } from "./write-guard.ts";
 

@@ -17,7 +17,7 @@ import { CrewError, messageOf } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
 import type { Conversation } from "../crew/child-port.ts";
 import { makePrivateFolder, writeWhole } from "../engine/system/files.ts";
-import { usageOf } from "./facts.ts";
+import { usageOf } from "./internals.ts";
 
 /** The type of a message from the parent that a child received between two steps. Its content is the text. */
 export const PARENT_MESSAGE = "crews-parent-message";

@@ -4,7 +4,7 @@ import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
 import type { ChildProfile } from "../crew/child-port.ts";
 import { boundedList, quoted } from "../text/cut.ts";
-import { isVirtualModel } from "./facts.ts";
+import { isVirtualModel } from "./internals.ts";
 
 type ParentModel = { modelRegistry: ModelRegistry; model: Model<Api> | undefined; thinkingLevel: string };
 type Wanted = { model?: string; thinkingLevel?: string };

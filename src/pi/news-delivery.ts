@@ -10,7 +10,7 @@ import { NEWS_MESSAGE, type News, USER_ACTION_MESSAGE } from "../contract/result
 import type { Crew } from "../crew/crew.ts";
 import type { UserAction } from "../crew/records.ts";
 import { newsText } from "../text/report.ts";
-import { watchPrompts } from "./facts.ts";
+import { watchPrompts } from "./internals.ts";
 
 /** No event marks the end of a compaction that the user started. */
 const RETRY_MS = 100;

@@ -1,7 +1,7 @@
 // A child's models. Every request goes through the parent's registry, so the child never holds a credential.
 import { type AnyModel, type Api, InMemoryCredentialStore, type Model, type Provider } from "@earendil-works/pi-ai";
 import { type ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent";
-import { isVirtualModel } from "./facts.ts";
+import { isVirtualModel } from "./internals.ts";
 
 const CLOSED = "This child's session has closed.";
 

@@ -3,9 +3,8 @@ import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-wor
 import { messageOf } from "../contract/errors.ts";
 import { type Message, NEWS_MESSAGE, type News, type Result, USER_ACTION_MESSAGE } from "../contract/results.ts";
 import type { CrewRecord, History, UserAction } from "../crew/records.ts";
-import { isOwnRecord, RECORD_ENTRY } from "./record-entries.ts";
+import { isOwnRecord, RECORD_ENTRY, tell } from "./parent-session.ts";
 import { isRecord } from "./record-shape.ts";
-import { tell } from "./tell.ts";
 
 const VERSION = 2;
 /** Version 2 only adds to version 1, so one reader serves both. */

@@ -2,7 +2,7 @@
 import { readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
-import { literalToolPath, resolveToolPath, toolPathSpellings } from "./facts.ts";
+import { literalToolPath, resolveToolPath, toolPathSpellings } from "./internals.ts";
 
 type Worktree = { path: string; checkout: string };
 

@@ -18,7 +18,7 @@ import { listProcesses } from "../../src/engine/system/process-list.ts";
 import { createChildHost } from "../../src/pi/child-host.ts";
 import { inheritedTools } from "../../src/pi/child-resources.ts";
 import { watchConversation } from "../../src/pi/conversation.ts";
-import { builtInExtensions } from "../../src/pi/facts.ts";
+import { builtInExtensions } from "../../src/pi/internals.ts";
 import { aHome } from "./pi.js";
 
 export const NEVER = new AbortController().signal;

@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { projectFolderName } from "../../src/pi/facts.ts";
+import { projectFolderName } from "../../src/pi/internals.ts";
 
 const markers = (home) => ({ "{{project}}": projectFolderName(home.cwd), "{{home}}": home.folder });
 

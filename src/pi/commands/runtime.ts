@@ -7,11 +7,11 @@ import { Crew } from "../../crew/crew.ts";
 import { projectFolder, sessionPlace } from "../../engine/storage.ts";
 import { exitLines, reopenedNotice } from "../../text/crew-report.ts";
 import { createChildHost } from "../child-host.ts";
-import { projectFolderName } from "../facts.ts";
+import { projectFolderName } from "../internals.ts";
 import { endsWithTheTurn, NewsDelivery } from "../news-delivery.ts";
+import type { IsSteered } from "../parent-session.ts";
+import { tell } from "../parent-session.ts";
 import { journalIn, readHistory } from "../session-records.ts";
-import type { IsSteered } from "../steering.ts";
-import { tell } from "../tell.ts";
 import type { ProjectTrust } from "../trust.ts";
 
 export { warmUp } from "../../engine/repository.ts";

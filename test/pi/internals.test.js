@@ -10,7 +10,7 @@ import {
   VERSION,
 } from "@earendil-works/pi-coding-agent";
 import test from "ava";
-import * as facts from "../../src/pi/facts.ts";
+import * as facts from "../../src/pi/internals.ts";
 import { aParent } from "../support/children.js";
 
 const piModule = (path) => import(pathToFileURL(join(getPackageDir(), "dist", path)));

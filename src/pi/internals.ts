@@ -1,4 +1,4 @@
-// What we know of Pi that Pi does not publish. test/pi/facts.test.js pins each fact against the real one.
+// What we know of Pi that Pi does not publish. test/pi/internals.test.js pins each fact against the real one.
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
