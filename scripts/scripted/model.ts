@@ -125,12 +125,14 @@ function describe(incoming: IncomingMessage, bytes: Buffer): Request {
     role: role === "developer" ? "system" : role,
     text: Array.isArray(content) ? content.map((part) => part.text ?? "").join("\n") : (content ?? ""),
   }));
-  const messages = all.filter(({ role }) => role !== "system");
+  const briefings = all.filter(({ role, text }) => role === "user" && text.startsWith("<child_briefing>"));
+  const messages = all.filter((message) => message.role !== "system" && !briefings.includes(message));
   const tools = body.tools?.map((tool) => tool.function.name) ?? [];
   return {
     from: tools.includes("ask_parent") ? "child" : tools.length > 0 ? "parent" : "summary",
     model: body.model,
     system: all.flatMap(({ role, text }) => (role === "system" ? [text] : [])).join("\n"),
+    briefing: briefings.at(-1)?.text ?? "",
     messages,
     latest: messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1).map(({ text }) => text),
     tools,

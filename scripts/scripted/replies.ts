@@ -10,7 +10,9 @@ export type Request = {
   cue?: string;
   model: string;
   system: string;
-  /** Without the system prompt. A tool's result has the role "tool". */
+  /** The latest message that tells a child its name, folder and budget, or "". */
+  briefing: string;
+  /** Without the system prompt and the briefings. A tool's result has the role "tool". */
   messages: { role: string; text: string }[];
   /** The texts that came after the model's last message: what it is now answering. */
   latest: string[];

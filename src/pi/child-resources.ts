@@ -9,12 +9,14 @@ import {
   type ExtensionFactory,
   getAgentDir,
   type LoadExtensionsResult,
+  loadProjectContextFiles,
   type ResolvedResource,
   SettingsManager,
   type ToolInfo,
 } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
 import type { ChildSpec } from "../crew/child-port.ts";
+import { splitInstructions } from "../text/child-rules.ts";
 import { builtInExtensions, isMcpTool, loadAfresh } from "./internals.ts";
 import { isInside } from "./write-guard.ts";
 
@@ -23,13 +25,16 @@ const DELEGATING_TOOL = "spawn_agent";
 export type Parent = { pi: ExtensionAPI; cwd: string; projectTrusted: boolean };
 type Resources = { settingsManager: SettingsManager; resourceLoader: DefaultResourceLoader };
 
+/** `last` is the extension that loads after all others. */
+type LoadOptions = { isFork: boolean; last: ExtensionFactory };
+
 const ownExtension = (pi: ExtensionAPI): string | undefined =>
   pi.getAllTools().find(({ name }) => name === DELEGATING_TOOL)?.sourceInfo.path;
 
-/** Reached through a script or a search, without being declared to the model. */
+/** Whether the model reaches a tool only through a script or a search, since it is not declared in requests. */
 const isIndirect = ({ exposure }: ToolInfo): boolean => exposure === "codemode" || exposure === "deferred";
 
-/** Every tool that the parent's model can reach now, directly or through a script or a search, but for ours. */
+/** The tools that the parent's model can reach now, directly or through a script or a search, except the crew's. */
 export function inheritedTools(pi: ExtensionAPI): string[] {
   const active = new Set(pi.getActiveTools());
   const own = ownExtension(pi);
@@ -37,7 +42,7 @@ export function inheritedTools(pi: ExtensionAPI): string[] {
     .getAllTools()
     .filter((tool) => active.has(tool.name) || isIndirect(tool))
     .filter(({ sourceInfo }) => sourceInfo.path !== own);
-  // MCP servers that are still connecting. Pi 1.6 cannot name them.
+  // The tools of an MCP server that is still connecting are inherited by pattern. Pi 1.6 cannot name such servers.
   const connecting = pi.getPendingNamespaces?.() ?? [];
   return [...reachable.map(({ name }) => name), ...connecting.map(({ namespace }) => `${namespace.name}__*`)];
 }
@@ -52,7 +57,11 @@ export function undeclareIndirectTools(session: AgentSession): void {
  * Settings, extensions and skills are those of the parent's folder, wherever the child works. A worktree lacks a policy
  * that git ignores and the project's installed packages, and it may hold an extension that a worker wrote.
  */
-export async function loadResources(parent: Parent, spec: ChildSpec, last: ExtensionFactory): Promise<Resources> {
+export async function loadResources(
+  parent: Parent,
+  spec: ChildSpec,
+  { isFork, last }: LoadOptions,
+): Promise<Resources> {
   const agentDir = getAgentDir();
   const settingsManager = SettingsManager.create(parent.cwd, agentDir, { projectTrusted: parent.projectTrusted });
   const builtIn = builtInExtensions();
@@ -72,14 +81,20 @@ export async function loadResources(parent: Parent, spec: ChildSpec, last: Exten
     // Given the real settings, the loader would install the project's packages again in each worktree.
     settingsManager: SettingsManager.inMemory({}, { projectTrusted: parent.projectTrusted }),
     noSkills: true,
-    additionalSkillPaths: enabledPaths(skills).map((path) => nearestCopy(path, spec)),
+    additionalSkillPaths: enabledPaths(skills),
     noExtensions: true,
     additionalExtensionPaths: enabledPaths(extensions).filter((path) => path !== own),
-    // Each child would start every MCP server again.
+    // A child with MCP starts every server again, so only one that has an MCP tool gets it.
     disabledBuiltinExtensions: spec.tools.some(isMcpTool) ? [] : ["mcp"],
     extensionFactories: [...builtIn, { name: "crew-child", factory: last }],
     extensionsOverride: withoutDelegation,
-    appendSystemPromptOverride: (base) => [...base, spec.instructions],
+    appendSystemPromptOverride: (base) => [...base, splitInstructions(spec.instructions).shared],
+    // Pi would send a fork the project's instructions again if they differed from the parent's, even by a path.
+    agentsFilesOverride: ({ agentsFiles }) => ({
+      agentsFiles: isFork
+        ? loadProjectContextFiles({ cwd: parent.cwd, agentDir })
+        : agentsFiles.map((file) => ({ ...file, path: pathInCheckout(file.path, spec) })),
+    }),
     noPromptTemplates: true,
     noThemes: true,
   });
@@ -102,14 +117,22 @@ function enabledPaths(resources: ResolvedResource[]): string[] {
   return resources.filter(({ enabled }) => enabled).map(({ path }) => path);
 }
 
-/** A skill's scripts often work relative to their own place, which for a worker must not be the checkout. */
-function nearestCopy(path: string, { worktree }: ChildSpec): string {
-  if (!worktree || !isInside(worktree.checkout, path)) return path;
-  const copy = join(worktree.path, relative(worktree.checkout, path));
-  return existsSync(copy) ? copy : path;
+/** Names a worktree's file by its place in the checkout, which is the same for all children. */
+function pathInCheckout(path: string, { worktree }: ChildSpec): string {
+  return worktree && isInside(worktree.path, path) ? join(worktree.checkout, relative(worktree.path, path)) : path;
 }
 
-/** By tool and not only by path: the settings may name another copy of this package than the one that is running. */
+/** The worktree's copies of the project's skills. A skill's scripts often work on the folder that they lie in. */
+export function skillCopies({ resourceLoader }: AgentSession, { worktree }: ChildSpec): string[] {
+  if (!worktree) return [];
+  return resourceLoader
+    .getSkills()
+    .skills.filter((skill) => !skill.disableModelInvocation && isInside(worktree.checkout, skill.filePath))
+    .map(({ filePath }) => join(worktree.path, relative(worktree.checkout, filePath)))
+    .filter((copy) => existsSync(copy));
+}
+
+/** Drops pi-crews itself. It is known by its tool, since the settings may name another copy than the running one. */
 function withoutDelegation(loaded: LoadExtensionsResult): LoadExtensionsResult {
   return { ...loaded, extensions: loaded.extensions.filter(({ tools }) => !tools.has(DELEGATING_TOOL)) };
 }

@@ -7,6 +7,7 @@ import {
   createAgentSession,
   type ExtensionAPI,
   type ExtensionContext,
+  type SessionManager,
 } from "@earendil-works/pi-coding-agent";
 import type PQueue from "p-queue";
 import { CrewError, messageOf } from "../contract/errors.ts";
@@ -21,13 +22,15 @@ import {
   type PromptEnd,
 } from "../crew/child-port.ts";
 import type { Clock } from "../engine/system/clock.ts";
+import { briefingText, splitInstructions } from "../text/child-rules.ts";
+import { sendBriefing, useCacheKeyOf } from "./child-briefing.ts";
 import { childDialogs } from "./child-dialogs.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
-import { loadResources, type Parent, undeclareIndirectTools } from "./child-resources.ts";
+import { loadResources, type Parent, skillCopies, undeclareIndirectTools } from "./child-resources.ts";
 import { prepareCommands, runUnattended } from "./child-shell.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
-import type { PiConversation } from "./conversation.ts";
+import { inheritedCount, type PiConversation } from "./conversation.ts";
 import { disposeQuietly, isMcpTool } from "./internals.ts";
 import { tell } from "./parent-session.ts";
 import { Descendants, strangersIn } from "./processes.ts";
@@ -74,10 +77,16 @@ export class PiChildSession implements ChildSession {
   async start(model: Model<Api>, signal: AbortSignal): Promise<void> {
     const { parent, getContext, loadingLine } = this.#around;
     const { cwd, tools, thinkingLevel } = this.#spec;
+    const conversation = this.#conversation.load(cwd);
+    const resourcesFor = (sessionManager: SessionManager) => {
+      const isFork = inheritedCount(sessionManager) > 0;
+      const last = (pi: ExtensionAPI) => this.#extend(pi, isFork);
+      return loadingLine.add(() => loadResources(parent, this.#spec, { isFork, last }), { signal });
+    };
     const loading = Promise.all([
-      loadingLine.add(() => loadResources(parent, this.#spec, (pi) => this.#extend(pi)), { signal }),
+      conversation.then(resourcesFor),
       ProviderLink.open(getContext().modelRegistry),
-      this.#conversation.load(cwd),
+      conversation,
     ]);
     await untilAborted(loading, signal);
     signal.throwIfAborted();
@@ -104,7 +113,9 @@ export class PiChildSession implements ChildSession {
   }
 
   /** Our extension in the child. It loads last, so its handlers see what the user's have changed. */
-  #extend(pi: ExtensionAPI): void {
+  #extend(pi: ExtensionAPI, isFork: boolean): void {
+    sendBriefing(pi, () => this.#briefing(), this.#spec.worktree !== undefined);
+    if (isFork) useCacheKeyOf(pi, this.#around.getContext().sessionManager.getSessionId());
     registerChildTools(pi, {
       notify: (message, important) => this.#hooks.notify(message, important),
       ask: (question) => this.#prompt?.ask(question),
@@ -119,6 +130,12 @@ export class PiChildSession implements ChildSession {
     pi.on("turn_end", (event) => this.#prompt?.atBoundary(event, event.toolResults.length > 0));
     pi.on("agent_before_settle", (event) => this.#prompt?.atBoundary(event, false));
     pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));
+  }
+
+  #briefing(): string {
+    const { instructions, worktree, cwd } = this.#spec;
+    const skills = this.#open ? skillCopies(this.#open.session, this.#spec) : [];
+    return briefingText(splitInstructions(instructions).own, worktree && cwd, skills);
   }
 
   #startExtensions(session: AgentSession): Promise<void> {

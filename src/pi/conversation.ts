@@ -167,10 +167,11 @@ export class PiConversation implements Conversation {
 
   /** How many of the first entries came from the parent. */
   inherited(): number {
-    this.#inherited ??= this.sessionManager()
-      ?.getEntries()
-      .findLastIndex((entry) => entry.type === "custom" && entry.customType === FORK_POINT);
-    return (this.#inherited ?? -1) + 1;
+    if (this.#inherited === undefined) {
+      const recorded = this.sessionManager();
+      this.#inherited = recorded && inheritedCount(recorded);
+    }
+    return this.#inherited ?? 0;
   }
 
   /** Whether a prompt has ever reached the child. */
@@ -222,6 +223,11 @@ export class PiConversation implements Conversation {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
+}
+
+/** How many of a conversation's first entries came from the parent. It is 0 unless the child is a fork. */
+export function inheritedCount(manager: SessionManager): number {
+  return manager.getEntries().findLastIndex((entry) => entry.type === "custom" && entry.customType === FORK_POINT) + 1;
 }
 
 function fileEntries(manager: SessionManager): FileEntry[] {

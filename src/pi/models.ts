@@ -1,5 +1,11 @@
 // Which model and thinking level a child would get, checked before anything starts.
-import { type Api, getSupportedThinkingLevels, type Model } from "@earendil-works/pi-ai";
+import {
+  type Api,
+  clampThinkingLevel,
+  getSupportedThinkingLevels,
+  type Model,
+  type ModelThinkingLevel,
+} from "@earendil-works/pi-ai";
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
 import type { ChildProfile } from "../crew/child-port.ts";
@@ -22,13 +28,16 @@ export function resolveModel(wanted: Wanted, parent: ParentModel): Pick<ChildPro
     throw unavailable("no-auth", `There is no login or API key for ${fullName(model)}. ${advice}`);
   }
 
-  // Pi would quietly lower a level that the model lacks.
-  const thinkingLevel = wanted.thinkingLevel ?? parent.thinkingLevel;
+  // The main agent's level was chosen for its own model, so another model takes its nearest. A level that the agent
+  // sets is refused if the model lacks it, where Pi would quietly change it.
+  const thinkingLevel = wanted.thinkingLevel ?? clampThinkingLevel(model, parent.thinkingLevel as ModelThinkingLevel);
   const levels: string[] = getSupportedThinkingLevels(model);
   if (!levels.includes(thinkingLevel)) {
-    const level = `thinking level "${thinkingLevel}"${wanted.thinkingLevel ? "" : ", which is the main agent's"}`;
     const advice = `Choose another model, or set the agent's thinkingLevel to one of: ${levels.join(", ")}.`;
-    throw unavailable("thinking-level", `${fullName(model)} does not support ${level}. ${advice}`);
+    throw unavailable(
+      "thinking-level",
+      `${fullName(model)} does not support thinking level "${thinkingLevel}". ${advice}`,
+    );
   }
   return { model: { provider: model.provider, id: model.id }, thinkingLevel };
 }
@@ -52,6 +61,7 @@ export function choosableModels(registry: ModelRegistry): string[] {
     .map(fullName);
 }
 
+/** Finds a model by its whole name or id. As in Pi, a provider that is logged in wins over one that is not. */
 function lookUp(name: string, registry: ModelRegistry): Model<Api> {
   const all = registry.getAll();
   const lower = name.toLowerCase();
@@ -61,13 +71,13 @@ function lookUp(name: string, registry: ModelRegistry): Model<Api> {
     (model) => fullName(model).toLowerCase() === lower,
     (model) => model.id.toLowerCase() === lower,
   ];
-  const matches = readings.map((reading) => all.filter(reading)).find((found) => found.length > 0) ?? [];
+  const known = readings.map((reading) => all.filter(reading));
+  const usable = known.map((found) => found.filter((model) => registry.hasConfiguredAuth(model)));
+  const matches = [...usable, ...known].find((found) => found.length > 0) ?? [];
   if (matches.length === 1) return matches[0];
 
   if (matches.length > 1) {
-    const usable = (model: Model<Api>) => Number(registry.hasConfiguredAuth(model));
-    const usableFirst = matches.toSorted((a, b) => usable(b) - usable(a));
-    const message = `Several providers have a model ${quoted(name)}. Name one in full: ${listed(usableFirst.map(fullName))}.`;
+    const message = `Several providers have a model ${quoted(name)}. Name one in full: ${listed(matches.map(fullName))}.`;
     throw new CrewError({ code: "MODEL_AMBIGUOUS", reason: "ambiguous", message });
   }
   const available = choosableModels(registry);

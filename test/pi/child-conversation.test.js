@@ -48,7 +48,7 @@ for (const saved of [true, false]) {
     t.deepEqual(texts(request).slice(0, -1), ["The password is teal.", "Noted.", "Go on."]);
     t.false(request.tools.includes("spawn_agent"));
     t.notRegex(request.system, /How to delegate/);
-    t.true(request.system.includes(worktree.path));
+    t.true(request.briefing.includes(worktree.path));
     t.is(child.session.usage().tokens.input, 100);
 
     const manager = child.watch.sessionManager();

@@ -17,10 +17,10 @@ test("a forked worker is told its new root, and its writes to the checkout are r
 
   const [first, second] = model.childRequests("Update the notes");
   t.true(JSON.stringify(first.body.messages).includes(repo.at("notes.txt")));
-  t.true(first.system.includes(`worktree of your own, at ${artifacts.worktreePath}.`));
+  t.true(first.briefing.includes(`worktree of your own, at ${artifacts.worktreePath}.`));
   t.true(first.system.includes(`Do not change the user's checkout, ${repo.path},`));
-  t.regex(first.system, /the worktree lacks them: node_modules\./);
-  t.regex(first.system, /This run has 30 minutes/);
+  t.regex(first.briefing, /the worktree lacks them: node_modules\./);
+  t.regex(first.briefing, /This run has 30 minutes/);
   t.true(second.latest[0].endsWith(`your copy is ${artifacts.worktreePath}/notes.txt.`));
   t.is(repo.read("notes.txt"), "old\n");
   t.deepEqual(artifacts.sourceChanges.paths, ["shell.txt"]);

@@ -115,8 +115,9 @@ test.serial("a worktree child gets the project's skills, as its own copy where i
   writeFiles(worktree.path, { ...skill("tracked"), ...skill("off"), ".pi/SYSTEM.md": "The project's opening." });
   const child = await open({ inWorktree: true });
   await child.does("Done.");
-  const { system } = child.requests[0];
-  t.true(system.includes(join(worktree.path, ".pi/skills/tracked")));
+  const { system, briefing } = child.requests[0];
+  t.true(briefing.includes(join(worktree.path, ".pi/skills/tracked")));
+  t.notRegex(briefing, /skills\/(ignored|off)/);
   t.true(system.includes(join(worktree.checkout, ".pi/skills/ignored")));
   t.false(system.includes("skills/off"));
   t.true(system.includes("The project's opening."));

@@ -1,5 +1,5 @@
 import { InMemoryCredentialStore } from "@earendil-works/pi-ai";
-import { ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent";
+import { ModelRegistry, ModelRuntime, resolveCliModel } from "@earendil-works/pi-coding-agent";
 import test from "ava";
 import { resolveModel } from "../../src/pi/models.ts";
 
@@ -17,9 +17,9 @@ function register(provider, apiKey, ids) {
     models,
   });
 }
-register("closed", "$PI_CREWS_UNSET_KEY", ["twice", "locked"]);
-register("acme", "key", ["deep", "plain", "twice"]);
-register("gateway", "key", ["acme/deep", "org/far"]);
+register("closed", "$PI_CREWS_UNSET_KEY", ["twice", "thrice", "locked", "far"]);
+register("acme", "key", ["deep", "plain", "twice", "thrice"]);
+register("gateway", "key", ["acme/deep", "org/far", "thrice", "closed/far"]);
 modelRegistry.registerVirtualModel({ provider: "acme", id: "routed", name: "Routed", route: () => ({}) });
 await modelRegistry.refresh({ allowNetwork: false });
 
@@ -38,13 +38,26 @@ test("provider/id wins over an id that looks the same, and an id may hold a slas
   t.deepEqual(resolve({ model: "Acme/Deep" }).model, { provider: "acme", id: "deep" });
 });
 
+test("a name that several providers have means the one that is logged in, as it does to Pi", (t) => {
+  for (const [name, provider] of Object.entries({ twice: "acme", "closed/far": "gateway", "acme/deep": "acme" })) {
+    const { model } = resolveCliModel({ cliModel: name, modelRuntime: runtime });
+    t.deepEqual(resolve({ model: name }).model, { provider, id: model.id });
+    t.is(model.provider, provider);
+  }
+});
+
+test("a model that lacks the main agent's thinking level gets its nearest", (t) => {
+  t.is(resolve({ model: "acme/plain" }).thinkingLevel, "off");
+  t.is(resolveModel({ model: "org/far" }, { ...parent, thinkingLevel: "max" }).thinkingLevel, "high");
+});
+
 for (const [wanted, code, message] of [
   [{ model: "org/fa" }, "MODEL_NOT_FOUND", /no model "org\/fa"\..* one of: gateway\/org\/far\.$/],
-  [{ model: "twice" }, "MODEL_AMBIGUOUS", /in full: acme\/twice, closed\/twice\.$/],
+  [{ model: "thrice" }, "MODEL_AMBIGUOUS", /in full: acme\/thrice, gateway\/thrice\.$/],
   [{ model: "locked" }, "MODEL_UNAVAILABLE", /no login or API key for closed\/locked/],
   [{ model: "acme/routed" }, "MODEL_UNAVAILABLE", /is a virtual model/],
   [{ thinkingLevel: "max" }, "MODEL_UNAVAILABLE", /"max"\..* one of: off, minimal, low, medium, high\.$/],
-  [{ model: "acme/plain" }, "MODEL_UNAVAILABLE", /"low", which is the main agent's\..* one of: off\.$/],
+  [{ model: "acme/plain", thinkingLevel: "low" }, "MODEL_UNAVAILABLE", /"low"\..* one of: off\.$/],
 ]) {
   test(`${JSON.stringify(wanted)} is refused with ${code} and what to choose instead`, (t) => {
     t.throws(() => resolve(wanted), { code, message });

@@ -293,7 +293,9 @@ test("a child keeps the terms of its admission through an edit of its agent and 
   home.write(agent(9, "The second role."));
   await continued(await home.reopen(first), "a", "More.");
   const [before, after] = model.childRequests("Task of a");
-  t.regex(before.system, /The first role\..*\b7 minutes/s);
+  t.regex(before.system, /The first role\./);
+  t.regex(before.briefing, /\b7 minutes/);
+  t.is(after.briefing, before.briefing);
   t.deepEqual([before.model, after.model, after.system], ["small", "small", before.system]);
 });
 

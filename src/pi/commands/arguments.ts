@@ -24,7 +24,7 @@ export function checkedArguments(name: ToolName, written: unknown): unknown {
   }
 }
 
-/** Models send `""`, `null` and `[]` for parameters that they do not mean to set. */
+/** Drops the `""`, `null`, `[]` and budget of 0 that models send for parameters that they do not mean to set. */
 function withoutEmpties(given: unknown, shape: Shape, label: string): unknown {
   const { properties, required = [], items } = shape;
   const value = decoded(given, shape, label);
@@ -34,6 +34,7 @@ function withoutEmpties(given: unknown, shape: Shape, label: string): unknown {
   if (!properties || typeof value !== "object" || value === null) return value;
   const entries = Object.entries(value).flatMap(([key, written]) => {
     if (Object.hasOwn(properties, key)) {
+      if (key === "budgetMinutes" && (written === 0 || written === "0")) return [];
       const field = withoutEmpties(written, properties[key], key);
       return isSet(field) || (field !== null && required.includes(key)) ? [[key, field]] : [];
     }

@@ -3,9 +3,17 @@ import { Type } from "typebox";
 
 const text = (description?: string) => Type.Optional(Type.String({ description }));
 const flag = (description?: string) => Type.Optional(Type.Boolean({ description }));
-const number = (description?: string) => Type.Optional(Type.Number({ description }));
+// Anthropic's strict mode has no `minimum`, so Pi sends it these tools as they are. That mode allows a request only 16
+// optional parameters, which ours would use up.
+const number = (description?: string) => Type.Optional(Type.Number({ description, minimum: 0 }));
 const choice = <const T extends string>(values: T[], description?: string) =>
   Type.Optional(Type.Unsafe<T>({ type: "string", enum: values, description }));
+
+/**
+ * Pi's Codex adapter leaves `strict` unset, and OpenAI then makes every parameter required. In strict mode Pi lets an
+ * optional one be null. A tool whose optional parameters are all flags needs none of this, as false is their default.
+ */
+const constrainedSampling = { type: "json_schema", strict: "prefer" } as const;
 
 const task = Type.Object({
   agent: Type.String(),
@@ -21,11 +29,13 @@ export const TOOLS = {
   spawn_agent: {
     label: "Spawn agents",
     description: "Start 1-8 child agents in parallel and wait up to 10 min for their results.",
+    constrainedSampling,
     parameters: Type.Object({ tasks: Type.Array(task), background: flag("Return at once; results come as news") }),
   },
   wait_agent: {
     label: "Wait for agents",
     description: "Wait for children (default: all unfinished). Ends early on a question.",
+    constrainedSampling,
     parameters: Type.Object({
       names: Type.Optional(Type.Array(Type.String())),
       until: choice(["all", "any"]),
@@ -35,6 +45,7 @@ export const TOOLS = {
   send_agent: {
     label: "Message an agent",
     description: "Answer a child, instruct a running one or continue an ended one. Returns at once.",
+    constrainedSampling,
     parameters: Type.Object({
       name: Type.String(),
       message: Type.String(),

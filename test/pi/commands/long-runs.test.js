@@ -37,7 +37,7 @@ test("a command that never ends holds the parent for ten minutes, and the child 
 
   await pi.call("send_agent", { name: "reviewer", message: "Finish.", budgetMinutes: 7 });
   t.like((await pi.nextNews()).details.results, [{ run: 2, status: "completed" }]);
-  t.regex(model.childRequests("Run it").at(-1).system, /7 minutes of working time/);
+  t.regex(model.childRequests("Run it").at(-1).briefing, /7 minutes of working time/);
 });
 
 test("a tool that ignores its stop ends the run with a result, and gives up the turn", async (t) => {
