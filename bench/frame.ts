@@ -1,4 +1,5 @@
-// The cost of a frame of the conversation screen, in a real Pi in tmux, and the timers that are left when all is idle.
+// The cost of a frame of the conversation and diff screens, in a real Pi in tmux, and the timers that are left when all is idle.
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -33,6 +34,46 @@ const SIZE = { columns: 160, rows: 50 };
 const NARROWER = 120;
 const PARAGRAPH = "The **parser** keeps `tokens` in order, and reports the first one that does not fit the grammar. ";
 
+function readRecords(log: string): (FrameRecord | TimerRecord)[] {
+  const lines = readFileSync(log, "utf8").split("\n");
+  return lines.slice(0, -1).map((line) => JSON.parse(line));
+}
+
+/** Pi's whole frame while the user pages, jumps and searches in the diff of a worker that added 5,000 files. */
+export async function measureDiffFrames(): Promise<Pick<FrameFigures, "frames" | "medianMs" | "p95Ms" | "worstMs">> {
+  const home = await PiHome.create({ args: ["-e", join(import.meta.dirname, "frame-probe.ts")] });
+  const tui = new TmuxPi(join(home.folder, "tmux"));
+  const log = join(home.folder, "probe.jsonl");
+  try {
+    const launch = home.launch({ env: { PROBE_LOG: log } });
+    execFileSync("sh", ["-c", "git init -q && git commit -q --allow-empty -m Start"], launch);
+    await tui.start(launch, SIZE);
+    home.model.child("Add files", bash('for n in $(seq 5000); do printf "a\\nb\\nc\\n" > file-$n.txt; done'), "Added.");
+    home.model.parent(call("spawn_agent", { tasks: [{ agent: "worker", task: "Add files" }] }), "It is done.");
+    await tui.submit("Start");
+    await tui.see("It is done.");
+    await tui.submit("/crew diff worker");
+    let screen = await tui.see("1 of 5,000");
+    const round = ["space", "right", "G", "b", "left", "tab", "pageUp", "4", "down", "enter"];
+    for (const key of Array(5).fill(round).flat()) {
+      const before = screen;
+      await tui.press(key);
+      screen = await tui.see((now) => now !== before);
+    }
+    const times = readRecords(log).flatMap((record) => ("ms" in record && record.onScreen ? [record.ms] : []));
+    return quantiles(times);
+  } finally {
+    await tui.quit();
+    await home.dispose();
+  }
+}
+
+function quantiles(times: number[]) {
+  const sorted = times.toSorted((a, b) => a - b);
+  const at = (share: number) => sorted[Math.floor(share * (sorted.length - 1))];
+  return { frames: sorted.length, medianMs: at(0.5), p95Ms: at(0.95), worstMs: at(1) };
+}
+
 export async function measureFrames({
   messages = 2000,
   streamMs = 5000,
@@ -42,11 +83,7 @@ export async function measureFrames({
   const tui = new TmuxPi(join(home.folder, "tmux"));
   const log = join(home.folder, "probe.jsonl");
   const env = { PROBE_LOG: log, PROBE_IDLE_MS: String(idleMs) };
-  const records = (): (FrameRecord | TimerRecord)[] =>
-    readFileSync(log, "utf8")
-      .split("\n")
-      .slice(0, -1)
-      .map((line) => JSON.parse(line));
+  const records = () => readRecords(log);
   const timers = () => records().filter((record) => "pending" in record);
   const countTimers = async (): Promise<TimerRecord> => {
     const counted = timers().length;
@@ -84,17 +121,12 @@ export async function measureFrames({
     const steady = all.flatMap((frame) =>
       frame.onScreen && frame !== resized && !openings.includes(frame) ? [frame.ms] : [],
     );
-    steady.sort((a, b) => a - b);
-    const quantile = (share: number) => steady[Math.floor(share * (steady.length - 1))];
     return {
       messages,
-      frames: steady.length,
+      ...quantiles(steady),
       firstOpeningMs: openings[0].ms,
       openingMs: openings[1].ms,
       resizeMs: resized.ms,
-      medianMs: quantile(0.5),
-      p95Ms: quantile(0.95),
-      worstMs: quantile(1),
       idle,
       working,
     };

@@ -49,6 +49,7 @@ export const aResult = (fields, artifacts) => ({
   ...fields,
   artifacts: artifacts && {
     patchPath: "/records/changes.patch",
+    worktreePath: "/worktrees/api",
     files: [],
     changed: somePaths(...(artifacts.files ?? []).map(({ path }) => path)),
     commits: [],

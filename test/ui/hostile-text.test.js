@@ -6,9 +6,8 @@ import { renderNews, toolRenderers } from "../../src/ui/chat/renderers.ts";
 import { ListPage } from "../../src/ui/crew-screen/list-page.ts";
 import { Pages } from "../../src/ui/crew-screen/pages.ts";
 import { decisionPage, inputPage } from "../../src/ui/crew-screen/text-pages.ts";
-import { diffBlocks } from "../../src/ui/diff/diff-screen.ts";
+import { DiffScreen } from "../../src/ui/diff/diff-screen.ts";
 import { childRows, summaryLine } from "../../src/ui/panel/panel-rows.ts";
-import { Pager } from "../../src/ui/shared/pager.ts";
 import { aChild, aConversationScreen, aResult, aScreenContext, plain, somePaths, theme } from "../support/drawing.js";
 
 const WIDE = "漢字のテキスト👩‍👩‍👧‍👦🇯🇵✔️e\u0301";
@@ -44,6 +43,9 @@ const result = aResult(
     notInPatch: PATHS,
     sourceChanges: { error: TEXT },
     patchPath: TEXT,
+    worktreePath: TEXT,
+    takesBack: PATHS,
+    keptBytes: { folder: TEXT, paths: PATHS },
     merge,
   },
 );
@@ -123,8 +125,11 @@ const conversation = aConversationScreen(
 test("the conversation screen", holdsUp, (width) => conversation.render(width, 400));
 
 test("the diff screen", holdsUp, (width) => {
-  const patch = `diff --git a/${TEXT} b/x\n@@ -1 +1 @@ ${TEXT}\n-${TEXT}\n+${TEXT}\n`;
-  return new Pager(theme, TEXT, diffBlocks(theme, patch)).render(width, 200);
+  const patch = `diff --git a/${TEXT} b/x\n@@ -1 +1 @@ ${TEXT}\n-${TEXT}\n+${TEXT}\ndiff --git a/${CONTROLS} b/${CONTROLS}\n`;
+  const screen = new DiffScreen(theme, { title: TEXT, text: patch });
+  const before = screen.render(width, 200);
+  screen.handleInput("\t");
+  return [...before, ...screen.render(width, 200)];
 });
 
 test("the pages of /crew", holdsUp, (width) => {

@@ -1,11 +1,20 @@
 // Results, questions and messages, as the parent's chat shows them.
 import type { Artifacts, News, Result } from "../../contract/results.ts";
-import type { FileChange } from "../../engine/outcomes.ts";
 import { formatCost } from "../../text/amounts.ts";
-import { printableLine, printablePath } from "../../text/terminal.ts";
-import { column, widest } from "../shared/layout.ts";
+import { barrierText } from "../../text/changes.ts";
+import { printableLine } from "../../text/terminal.ts";
+import { homeRelative } from "../shared/layout.ts";
 import { plainOutput } from "../shared/sanitize.ts";
-import { checkText, dotted, ENDINGS, forecastText, type StateStyle, UNDER_WAY, verdictOf } from "../shared/states.ts";
+import {
+  checkText,
+  dotted,
+  ENDINGS,
+  fileRows,
+  forecastText,
+  type StateStyle,
+  UNDER_WAY,
+  verdictOf,
+} from "../shared/states.ts";
 import type { Card } from "./card.ts";
 
 const PROSE_LINES = 3;
@@ -42,7 +51,7 @@ function addResult(card: Card, result: Result): void {
   if (error) card.prose(`${error.code}: ${error.message}`, PROSE_LINES, "error");
   card.markdown(result.text, PROSE_LINES);
   if (result.wrappedUp) card.note(card.theme.fg("warning", "Was told to wrap up, as its time ran short"));
-  if (artifacts) addArtifacts(card, artifacts);
+  if (artifacts) addArtifacts(card, name, artifacts);
   if (reviewed) card.paths(`Changed in the worktree of ${printableLine(reviewed.name)}`, reviewed.changed, "warning");
   if (reviewed?.left) card.paths("Left by the review, and in no result", reviewed.left.paths, "muted");
   if (reviewed?.left?.patchPath) card.prose(`Set aside in: ${reviewed.left.patchPath}`, 0, "dim");
@@ -50,16 +59,20 @@ function addResult(card: Card, result: Result): void {
   if (result.truncated) card.prose(`Full text: ${result.outputPath}`, 0, "dim");
 }
 
-function addArtifacts(card: Card, artifacts: Artifacts): void {
+function addArtifacts(card: Card, name: string, artifacts: Artifacts): void {
   const { theme } = card;
-  const { files, changed, merge, check, sourceChanges, setupChanged } = artifacts;
+  const { files, changed, merge, check, sourceChanges, setupChanged, keptBytes, takesBack } = artifacts;
   const shown = card.some(files, FILE_LINES);
-  addFiles(card, shown);
+  for (const row of fileRows(theme, shown, card.width - 2)) card.note(row);
   const more = changed.paths.length + changed.omitted - shown.length;
   if (more > 0) card.note(theme.fg("muted", `and ${more} more`));
+  if (keptBytes) card.paths("Changed in bytes that git does not store", keptBytes.paths, "toolOutput");
 
-  const forecast = changed.paths.length === 0 ? theme.fg("muted", "no changes") : merge && forecastText(theme, merge);
+  const isEmpty = changed.paths.length === 0 && !keptBytes && !merge?.barrier;
+  const forecast = isEmpty ? theme.fg("muted", "no changes") : merge && forecastText(theme, merge);
   card.note(dotted(theme, [forecast, check && checkText(theme, verdictOf(check))]));
+  if (merge?.barrier) card.prose(barrierText(merge.barrier, { address: name, reader: "user", canRefresh: true }), 0);
+  if (takesBack) card.paths("Takes back your uncommitted work in", takesBack, "warning");
   if (merge) card.paths("Conflicts", merge.conflicts, "warning");
   card.paths("Not in the patch", artifacts.notInPatch, "warning");
   if (setupChanged) card.paths("Changed by setup", setupChanged, "muted");
@@ -67,19 +80,6 @@ function addArtifacts(card: Card, artifacts: Artifacts): void {
   else card.paths("Changed in your files meanwhile", sourceChanges, "muted");
   if (check && check.exitCode !== 0) card.prose(`$ ${check.command}\n${plainOutput(check.tail)}`, 0);
   for (const { id, subject } of artifacts.commits) card.prose(`${id.slice(0, 7)} ${subject}`, 0, "muted");
+  card.note(theme.fg("dim", `Worktree: ${homeRelative(artifacts.worktreePath)}`));
   card.prose(`Patch: ${artifacts.patchPath}`, 0, "dim");
-}
-
-function addFiles(card: Card, files: FileChange[]): void {
-  const { theme } = card;
-  const rows = files.map(({ path, added, removed }) => ({
-    path: printablePath(path),
-    counts:
-      added === null
-        ? theme.fg("muted", "binary")
-        : `${theme.fg("toolDiffAdded", `+${added}`)} ${theme.fg("toolDiffRemoved", `-${removed}`)}`,
-  }));
-  const room = card.width - widest(rows.map(({ counts }) => counts)) - 4;
-  const pathWidth = Math.min(room, widest(rows.map(({ path }) => path)));
-  for (const { path, counts } of rows) card.note(`${column(path, pathWidth)}  ${counts}`);
 }

@@ -40,22 +40,37 @@ const APPLY_ENDINGS: Record<Applied["state"], StateStyle> = {
   conflict: { ...ENDINGS.failed, label: "Conflict, nothing written" },
 };
 
+/** What a call's row learns from its result: the names that the children got, in the order of the tasks. */
+type RowState = Pick<Report, "started">;
+
 function renderers<Details>(
   tool: string,
-  addCall: (card: Card, args: Arguments, addTitle: (subject: string, ...flags: unknown[]) => void) => void,
+  addCall: (
+    card: Card,
+    args: Arguments,
+    addTitle: (subject: string, ...flags: unknown[]) => void,
+    state: RowState,
+  ) => void,
   addDetails: (card: Card, details: Details) => void,
 ): ToolRenderers {
   return {
-    renderCall(args, theme, { expanded }) {
+    renderCall(args, theme, { expanded, state = {} }) {
       const fill = (card: Card) =>
-        addCall(card, (args ?? {}) as Arguments, (subject, ...flags) => {
-          const asides = flags.map(textOf).map((flag) => flag && theme.fg("muted", flag));
-          const rest = dotted(theme, [subject && theme.fg("accent", printableLine(subject)), ...asides]);
-          card.line(`${theme.fg("toolTitle", theme.bold(tool))} ${rest}`);
-        });
+        addCall(
+          card,
+          (args ?? {}) as Arguments,
+          (subject, ...flags) => {
+            const asides = flags.map(textOf).map((flag) => flag && theme.fg("muted", flag));
+            const rest = dotted(theme, [subject && theme.fg("accent", printableLine(subject)), ...asides]);
+            card.line(`${theme.fg("toolTitle", theme.bold(tool))} ${rest}`);
+          },
+          state,
+        );
       return Card.of(theme, expanded, fill, { hint: false });
     },
-    renderResult({ content, details }, { expanded, isPartial }, theme, { isError }) {
+    renderResult({ content, details }, { expanded, isPartial }, theme, { isError, state = {} }) {
+      // Pi calls both renderers before it draws either, so the call's row sees this.
+      state.started ??= (details as RowState | undefined)?.started;
       return Card.of(theme, expanded, (card) => {
         if (isError) card.prose(contentText(content), 8, "error");
         else if (isPartial) addWaiting(card, (details ?? {}) as Partial<Waiting>);
@@ -123,10 +138,12 @@ function addApplied(card: Card, applied: Applied): void {
 export const toolRenderers = {
   spawn_agent: renderers<Report>(
     "spawn_agent",
-    (card, args, addTitle) => {
+    (card, args, addTitle, { started }) => {
       const tasks = listOf(args.tasks).map((task) => (task ?? {}) as Arguments);
       addTitle("", tasks.length === 1 ? "1 task" : `${tasks.length} tasks`, args.background === true && "background");
-      const names = tasks.map(({ name, agent }) => printableLine(textOf(name) || textOf(agent)));
+      const names = tasks.map(({ name, agent }, index) =>
+        printableLine(started?.[index] ?? (textOf(name) || (textOf(agent) && `new ${textOf(agent)}`))),
+      );
       for (const [index, { task }] of tasks.entries()) {
         const who = card.theme.fg("accent", column(names[index], widest(names)));
         card.line(`  ${who}  ${card.theme.fg("muted", printableLine(textOf(task)))}`);

@@ -28,6 +28,9 @@ type ConversationSources = PaneSources & {
   expanded: boolean;
 };
 
+/** No text holds this key, so a sentence that is typed into the screen by mistake cannot stop a child. */
+const STOP_KEY = "ctrl+x";
+
 export class ConversationScreen implements Screen {
   readonly #context: ScreenContext;
   readonly #sources: ConversationSources;
@@ -62,12 +65,12 @@ export class ConversationScreen implements Screen {
   handleInput(data: string): void {
     const { child } = this.#current();
     if (this.#askingToStop) {
-      this.#askingToStop = matchesKey(data, "s");
+      this.#askingToStop = matchesKey(data, STOP_KEY);
       if (pressed(data, "confirm")) this.#sources.stop(child.name);
     } else if (pressed(data, "cancel")) this.#context.close();
     else if (matchesKey(data, "left")) this.#turn(-1);
     else if (matchesKey(data, "right")) this.#turn(1);
-    else if (matchesKey(data, "s")) this.#askingToStop = !hasEnded(child);
+    else if (matchesKey(data, STOP_KEY)) this.#askingToStop = !hasEnded(child);
     else if (pressed(data, "expand")) {
       this.#expanded = !this.#expanded;
       this.#pane.transcript.expanded = this.#expanded;
@@ -127,7 +130,7 @@ export class ConversationScreen implements Screen {
       ...(viewport.hasNewOutput && viewport.position ? [theme.fg("warning", "New output below.")] : []),
       ...keys.slice(0, 1),
       ...(childCount > 1 ? [rawKeyHint("←→", "child")] : []),
-      ...(hasEnded(child) ? [] : [rawKeyHint("s", "stop")]),
+      ...(hasEnded(child) ? [] : [rawKeyHint(STOP_KEY, "stop")]),
       hint("expand", this.#expanded ? "collapse" : "expand"),
       ...keys.slice(1),
       hint("cancel", "back"),

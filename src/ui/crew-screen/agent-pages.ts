@@ -1,6 +1,6 @@
 // One agent's settings, and making and deleting an agent.
 import { homedir } from "node:os";
-import { join, relative, sep } from "node:path";
+import { relative, sep } from "node:path";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Agent, UnusableAgent } from "../../agents/agent.ts";
 import {
@@ -15,7 +15,7 @@ import { messageOf } from "../../contract/errors.ts";
 import { resolveModel } from "../../pi/models.ts";
 import { printable, printableLine, printablePath } from "../../text/terminal.ts";
 import { titleLine } from "../shared/frame.ts";
-import { wrap } from "../shared/layout.ts";
+import { homeRelative, wrap } from "../shared/layout.ts";
 import { ListPage, type Row } from "./list-page.ts";
 import type { Page, PageContext } from "./pages.ts";
 import { SETTINGS, type Setting, WORKTREE_SETTINGS } from "./pickers.ts";
@@ -135,5 +135,5 @@ export function newAgentPage(context: PageContext): Page {
 
 function shortPath(path: string, cwd: string): string {
   if (path.startsWith(cwd + sep) && cwd !== homedir()) return printablePath(relative(cwd, path));
-  return printablePath(path.startsWith(homedir() + sep) ? join("~", relative(homedir(), path)) : path);
+  return homeRelative(path);
 }

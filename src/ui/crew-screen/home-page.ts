@@ -1,8 +1,10 @@
 // The first page of the `/crew` screen.
-import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
+import type { ExtensionContext, SessionEntry, Theme } from "@earendil-works/pi-coding-agent";
+import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Agent, UnusableAgent } from "../../agents/agent.ts";
 import { loadCatalog } from "../../agents/catalog.ts";
 import { messageOf } from "../../contract/errors.ts";
+import type { ChildView } from "../../contract/views.ts";
 import { objectStore } from "../../pi/commands/object-store.ts";
 import type { Runtime } from "../../pi/commands/runtime.ts";
 import { formatCost } from "../../text/amounts.ts";
@@ -10,7 +12,7 @@ import { printableLine } from "../../text/terminal.ts";
 import { titleLine } from "../shared/frame.ts";
 import { column, spread, widest } from "../shared/layout.ts";
 import { showScreen } from "../shared/screen.ts";
-import { dotted, hasEnded, statusText } from "../shared/states.ts";
+import { awaitsApply, dotted, hasEnded, statusText } from "../shared/states.ts";
 import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-pages.ts";
 import { cleanupSections } from "./disk-sections.ts";
 import { Inventory } from "./inventory.ts";
@@ -47,19 +49,22 @@ function homePage(context: PageContext): Page {
   });
   return new ListPage(pages, {
     header(width, height) {
-      const figures = dotted(
-        theme,
-        [formatCost(crew.totalCost), store].map((text) => text && theme.fg("muted", text)),
+      const ownCost = sessionCost(context.ctx.sessionManager.getEntries());
+      const figures = [`crew ${formatCost(crew.totalCost)}`, `session ${formatCost(ownCost)}`, store ?? ""].map(
+        (text) => text && theme.fg("muted", text),
       );
-      if (tui.terminal.columns < LOGO_FROM.columns || height < LOGO_FROM.rows) {
-        return [`${titleLine(theme, "Crew")}${spread("", figures, width - "Crew".length)}`];
+      if (tui.terminal.columns >= LOGO_FROM.columns && height >= LOGO_FROM.rows) {
+        const logo = LOGO.map((line, row) => spread(theme.fg("accent", line), figures[row], width));
+        return [...logo, theme.fg("muted", MOTTO)];
       }
-      const [first, ...rest] = LOGO.map((line) => theme.fg("accent", line));
-      return [spread(first, figures, width), ...rest, theme.fg("muted", MOTTO)];
+      const room = width - "Crew".length;
+      while (figures.length > 1 && visibleWidth(dotted(theme, figures)) > room - 2) figures.pop();
+      return [titleLine(theme, "Crew") + spread("", dotted(theme, figures), room)];
     },
     sections: () => [
+      ...resultSection(context, "To apply", awaitsApply),
       { id: "agents", title: "Agents", rows: agentRows(context, agents) },
-      ...resultSection(context),
+      ...resultSection(context, "Results", (child) => !awaitsApply(child)),
       ...cleanupSections(context, inventory),
     ],
     leave: "close",
@@ -68,6 +73,16 @@ function homePage(context: PageContext): Page {
       if (after === "action") void inventory.read();
     },
   });
+}
+
+/** The main agent's own cost, summed as in Pi's footer. */
+function sessionCost(entries: SessionEntry[]): number {
+  let cost = 0;
+  for (const entry of entries) {
+    const payer = entry.type === "message" ? entry.message : entry;
+    if ("usage" in payer) cost += payer.usage?.cost.total ?? 0;
+  }
+  return cost;
 }
 
 type AgentListing = { listed: (Agent | UnusableAgent)[]; problem?: string };
@@ -99,14 +114,15 @@ function agentSummary(theme: Theme, agent: Agent | UnusableAgent, originWidth: n
   return `${origin}  ${theme.fg("muted", printableLine(agent.description))}`;
 }
 
-function resultSection(context: PageContext): Section[] {
+/** Both lists of results have one id, so that the cursor follows a result from one to the other. */
+function resultSection(context: PageContext, title: string, belongs: (child: ChildView) => boolean): Section[] {
   const { pages, crew } = context;
-  const finished = crew.children().filter((child) => hasEnded(child) && child.work);
+  const finished = crew.children().filter((child) => hasEnded(child) && child.work && belongs(child));
   const rows = finished.map((child) => ({
     label: child.name,
     value: statusText(pages.theme, child),
     about: child.task.slice(0, 200),
     action: { verb: "diff, apply or undo", run: () => pages.push(workerPage(context, child.name)) },
   }));
-  return rows.length > 0 ? [{ id: "results", title: "Results", rows }] : [];
+  return rows.length > 0 ? [{ id: "results", title, rows }] : [];
 }

@@ -1,9 +1,9 @@
 // A list in Pi's style. Pi's own has no headings, wraps around at its ends and cannot ask twice.
 import { rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
-import { fuzzyFilter, Input, matchesKey } from "@earendil-works/pi-tui";
+import { fuzzyFilter, type Input, matchesKey } from "@earendil-works/pi-tui";
 import { printable, printableLine } from "../../text/terminal.ts";
-import type { Frame } from "../shared/frame.ts";
-import { arrowsHint, hint, pressed } from "../shared/keys.ts";
+import { type Frame, searchInput } from "../shared/frame.ts";
+import { arrowsHint, hint, listStep, pressed } from "../shared/keys.ts";
 import { clip, column, widest, windowStart, wrap } from "../shared/layout.ts";
 import type { Page, Pages } from "./pages.ts";
 import { type Action, askingHints } from "./pages.ts";
@@ -51,6 +51,7 @@ export function problemRows(theme: Theme, problem: string | undefined): Row[] {
 
 export class ListPage implements Page {
   readonly resume: Page["resume"];
+  readonly takesText: Page["takesText"];
   readonly #pages: Pages;
   readonly #list: ListOptions;
   readonly #search: Input | undefined;
@@ -65,11 +66,8 @@ export class ListPage implements Page {
     this.#pages = pages;
     this.#list = list;
     this.resume = list.resume;
-    const invitation = {
-      placeholder: "Type to search",
-      placeholderStyle: (text: string) => pages.theme.fg("dim", text),
-    };
-    this.#search = list.searchable ? Object.assign(new Input(invitation), { focused: true }) : undefined;
+    this.takesText = list.searchable;
+    this.#search = list.searchable ? searchInput(pages.theme) : undefined;
     this.#cursor = { key: list.start && keyOf({}, { label: list.start }), index: 0 };
   }
 
@@ -95,6 +93,7 @@ export class ListPage implements Page {
   handleInput(data: string): void {
     const { item } = this.#locate(this.#sections());
     const asking = item !== undefined && item.key === this.#asking;
+    const step = listStep(data, this.#height);
     this.#asking = undefined;
     if (pressed(data, "confirm")) {
       if (item?.action?.question && !asking) this.#asking = item.key;
@@ -103,10 +102,7 @@ export class ListPage implements Page {
       if (asking) return;
       if (this.#search?.getValue()) this.#search.setValue("");
       else this.#pages.back();
-    } else if (pressed(data, "up")) this.scroll(-1);
-    else if (pressed(data, "down")) this.scroll(1);
-    else if (pressed(data, "listPageUp")) this.scroll(-this.#height);
-    else if (pressed(data, "listPageDown")) this.scroll(this.#height);
+    } else if (step) this.scroll(step);
     else if (item?.toggle && matchesKey(data, "space")) item.toggle();
     else if (this.#search) {
       const before = this.#search.getValue();

@@ -12,7 +12,7 @@ import type { Crew } from "../../crew/crew.ts";
 import type { Progress } from "../../engine/outcomes.ts";
 import { printable } from "../../text/terminal.ts";
 import { drawFrame, type Frame } from "../shared/frame.ts";
-import { hint, isHeldEnter, keyName } from "../shared/keys.ts";
+import { hint, isHeldEnter, isNavigation, isText, keyName, pressed } from "../shared/keys.ts";
 import { wrap } from "../shared/layout.ts";
 import { Pager } from "../shared/pager.ts";
 import type { Screen, ScreenContext } from "../shared/screen.ts";
@@ -22,6 +22,8 @@ import type { Blocks } from "../shared/viewport.ts";
 export type Page = {
   frame(width: number, height: number): Frame;
   handleInput(data: string): void;
+  /** Set on a page where typing is expected. On any other, Enter does nothing after typed text. */
+  takesText?: boolean;
   scroll?(lines: number): void;
   /** Called when the page is on top again, because the user went back or an action is complete. */
   resume?(after: "back" | "action"): void;
@@ -60,6 +62,8 @@ export class Pages implements Screen {
   readonly #stack: Page[] = [];
   readonly #closed = new AbortController();
   #doing: string | undefined;
+  /** Whether text has come that was probably meant for Pi's input. The Enter that ends it must not start an action. */
+  #strayText = false;
   #outcome: ActionOutcome | undefined;
 
   constructor(screen: ScreenContext, ui: Pick<ExtensionUIContext, "notify">) {
@@ -150,9 +154,14 @@ export class Pages implements Screen {
   }
 
   handleInput(data: string): void {
+    const confirms = pressed(data, "confirm");
+    if (isNavigation(data)) this.#strayText = false;
+    else if (!confirms && isText(data) && !this.#top.takesText) this.#strayText = true;
     if (this.#doing || isHeldEnter(data)) return;
     this.#outcome = undefined;
-    this.#top.handleInput(data);
+    if (confirms && this.#strayText && !this.#top.takesText) {
+      this.#outcome = { text: "Enter is ignored after typed text. Press an arrow key first.", ok: false };
+    } else this.#top.handleInput(data);
   }
 
   scroll(lines: number): void {

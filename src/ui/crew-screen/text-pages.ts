@@ -29,6 +29,7 @@ export function inputPage(pages: Pages, field: LineField): Page {
   input.handleInput(`\x1b[200~${printable(field.value ?? "")}\x1b[201~`);
   let problem: string | undefined;
   return {
+    takesText: true,
     frame: (width) => ({
       header: [titleLine(theme, field.title)],
       body: () => [
@@ -75,6 +76,7 @@ export function editorPage(pages: Pages, field: TextField, externalEditor: strin
   };
   let editor = open(printable(field.value ?? ""));
   return {
+    takesText: true,
     frame: (width) => ({
       header: [titleLine(theme, field.title)],
       unruled: true,

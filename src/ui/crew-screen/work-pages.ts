@@ -5,10 +5,9 @@ import { applyForUser, undoForUser } from "../../pi/commands/apply.ts";
 import { readDiff } from "../../pi/commands/diff.ts";
 import { removeOne } from "../../pi/commands/remove.ts";
 import { removalText } from "../../text/removal.ts";
-import { diffBlocks } from "../diff/diff-screen.ts";
+import { DiffScreen } from "../diff/diff-screen.ts";
 import { titleLine } from "../shared/frame.ts";
-import { clip } from "../shared/layout.ts";
-import { Pager } from "../shared/pager.ts";
+import { clip, homeRelative, wrap } from "../shared/layout.ts";
 import { statusText } from "../shared/states.ts";
 import { ListPage, type Row } from "./list-page.ts";
 import type { Page, PageContext } from "./pages.ts";
@@ -16,11 +15,11 @@ import { decisionPage } from "./text-pages.ts";
 
 export function workerPage(context: PageContext, name: string): Page {
   const { pages, crew } = context;
+  const { theme } = pages;
   const current = () => crew.children().filter((child) => child.name === name);
   const showDiff = () =>
     pages.act("Reading...", async () => {
-      const { title, text } = await readDiff(crew, name);
-      pages.push(new Pager(pages.theme, title, diffBlocks(pages.theme, text), () => pages.back()));
+      pages.push(new DiffScreen(pages.theme, await readDiff(crew, name), () => pages.back()));
       return undefined;
     });
   const diff: Row = {
@@ -44,8 +43,11 @@ export function workerPage(context: PageContext, name: string): Page {
     action: { verb: "remove", question: `Remove the worktree of ${name}?`, run: () => removeWorktree(context, name) },
   };
   return new ListPage(pages, {
-    header: (width) =>
-      current().map((child) => clip(`${titleLine(pages.theme, name)}  ${statusText(pages.theme, child)}`, width)),
+    header: (width, height) =>
+      current().flatMap((child) => {
+        const path = child.worktreePath ? wrap(theme.fg("muted", homeRelative(child.worktreePath)), width) : [];
+        return [clip(`${titleLine(theme, name)}  ${statusText(theme, child)}`, width), ...path.slice(0, height / 3)];
+      }),
     sections: () =>
       current().map(({ work, worktreePath }) => ({
         rows: [...(work ? [diff, apply, undo] : []), ...(worktreePath ? [remove] : [])],

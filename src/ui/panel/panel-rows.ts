@@ -5,7 +5,7 @@ import type { Activity, ChildView } from "../../contract/views.ts";
 import { formatCost, formatDuration } from "../../text/amounts.ts";
 import { printableLine } from "../../text/terminal.ts";
 import { column, flow, spread, widest } from "../shared/layout.ts";
-import { dotted, hasEnded, statusText, styleOf, workText } from "../shared/states.ts";
+import { awaitsApply, dotted, hasEnded, statusText, styleOf, workText } from "../shared/states.ts";
 
 /** A row drops its budget, then its cost, to leave this many columns for the child's status. */
 const STATUS_COLUMNS = 18;
@@ -36,7 +36,7 @@ export function summaryLine(theme: Theme, children: ChildView[], cost: number, h
 
 function outcomeCounts(theme: Theme, children: ChildView[]): (string | false)[] {
   const failed = children.filter(({ activity }) => styleOf(activity).color === "error").length;
-  const unapplied = children.filter(({ work }) => work === "unapplied");
+  const unapplied = children.filter(awaitsApply);
   const waiting =
     unapplied.length === 1
       ? `${theme.fg("muted", printableLine(unapplied[0].name))} ${workText(theme, unapplied[0])}`
@@ -48,7 +48,7 @@ export function childRows(theme: Theme, children: ChildView[], selected: string 
   const nameWidth = Math.min(widest(children.map(({ name }) => printableLine(name))), Math.floor(width / 4));
   const figures = [
     children.map((child) => budgetText(theme, child)),
-    children.map(({ cost }) => theme.fg("muted", formatCost(cost))),
+    children.map(({ cost, run }) => theme.fg("muted", `${run > 1 ? "all runs " : ""}${formatCost(cost)}`)),
   ];
   const spare = () => figures.reduce((left, texts) => left - widest(texts) - 2, width - nameWidth - 6);
   while (figures.length > 0 && spare() < STATUS_COLUMNS) figures.shift();
@@ -68,5 +68,6 @@ export function childRows(theme: Theme, children: ChildView[], selected: string 
 function budgetText(theme: Theme, child: ChildView): string {
   const low = !hasEnded(child) && child.workedMs >= child.budgetMs * BUDGET_WARNING;
   const budget = formatDuration(child.budgetMs).replace(/ 00[sm]$/, "");
-  return theme.fg(low ? "warning" : "dim", `${formatDuration(child.workedMs)}/${budget}`);
+  const run = child.run > 1 ? `run ${child.run} ` : "";
+  return theme.fg(low ? "warning" : "dim", `${run}${formatDuration(child.workedMs)}/${budget}`);
 }

@@ -6,6 +6,7 @@ import type { Activity, ChildView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
 import { watchConversation } from "../../pi/conversation.ts";
 import { editorHasFocus } from "../../pi/drawing.ts";
+import { formatCost } from "../../text/amounts.ts";
 import { printable } from "../../text/terminal.ts";
 import { ConversationScreen } from "../conversation/conversation-screen.ts";
 import type { Extensions } from "../conversation/message-views.ts";
@@ -32,7 +33,10 @@ const TIMED: Activity["state"][] = ["preparing", "running", "retrying", "finishi
 /** Shows the panel, and returns a function that removes it. */
 export function startPanel(sources: PanelSources, ctx: ExtensionContext): () => void {
   ctx.ui.setWidget(WIDGET, (tui, theme) => new Panel(sources, ctx, tui, theme), { placement: "belowEditor" });
-  return () => ctx.ui.setWidget(WIDGET, undefined);
+  return () => {
+    ctx.ui.setWidget(WIDGET, undefined);
+    ctx.ui.setStatus(WIDGET, undefined);
+  };
 }
 
 function liveExtensions(crew: PanelSources["crew"]): Extensions | undefined {
@@ -67,10 +71,12 @@ class Panel implements Component {
     this.#unsubscribe = [
       sources.crew.subscribe(() => {
         this.#extensions ??= liveExtensions(sources.crew);
+        this.#showCost();
         tui.requestRender();
       }),
       ctx.ui.onTerminalInput((data) => (this.#takeKey(data) ? { consume: true } : undefined)),
     ];
+    this.#showCost();
   }
 
   render(width: number): string[] {
@@ -95,12 +101,22 @@ class Panel implements Component {
     return [head, ...rows];
   }
 
-  invalidate(): void {}
+  /** Colours the cost again after a change of theme. */
+  invalidate(): void {
+    this.#showCost();
+  }
 
   dispose(): void {
     this.#opened?.close();
     this.#tickWhile(false);
     for (const unsubscribe of this.#unsubscribe) unsubscribe();
+  }
+
+  /** Puts the crew's cost into Pi's status line, since Pi's own total leaves it out. */
+  #showCost(): void {
+    const { crew } = this.#sources;
+    if (crew.children().length === 0) return;
+    this.#ctx.ui.setStatus(WIDGET, this.#theme.fg("dim", `crew ${formatCost(crew.totalCost)}`));
   }
 
   #drawList(selection: Selection, maxRows: number, width: number): string[] {

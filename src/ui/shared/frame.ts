@@ -1,5 +1,6 @@
 // The frame around a screen's content: its title, its rules and its key hints.
 import type { Theme } from "@earendil-works/pi-coding-agent";
+import { Input } from "@earendil-works/pi-tui";
 import { printableLine } from "../../text/terminal.ts";
 import { clip, flow } from "./layout.ts";
 
@@ -46,3 +47,9 @@ function flowHints(hints: string[], width: number, maxLines: number): string[] {
 }
 
 export const titleLine = (theme: Theme, title: string): string => theme.fg("accent", theme.bold(printableLine(title)));
+
+/** The line above a list in which the user types to narrow it. */
+export function searchInput(theme: Theme): Input {
+  const input = new Input({ placeholder: "Type to search", placeholderStyle: (text) => theme.fg("dim", text) });
+  return Object.assign(input, { focused: true });
+}

@@ -1,5 +1,12 @@
 import { keyText, rawKeyHint } from "@earendil-works/pi-coding-agent";
-import { getKeybindings, isKeyRepeat, type Keybinding, type KeyId, matchesKey } from "@earendil-works/pi-tui";
+import {
+  decodePrintableKey,
+  getKeybindings,
+  isKeyRepeat,
+  type Keybinding,
+  type KeyId,
+  matchesKey,
+} from "@earendil-works/pi-tui";
 
 type KeyAction = { bindings: Keybinding[]; always?: KeyId[] };
 
@@ -21,6 +28,24 @@ const ACTIONS = {
 export function pressed(data: string, action: keyof typeof ACTIONS): boolean {
   const { bindings, always = [] }: KeyAction = ACTIONS[action];
   return bindings.some((id) => getKeybindings().matches(data, id)) || always.some((key) => matchesKey(data, key));
+}
+
+/** How many rows the key moves the cursor of a list that shows `height` of them. Up is negative. */
+export function listStep(data: string, height: number): number {
+  if (pressed(data, "up")) return -1;
+  if (pressed(data, "down")) return 1;
+  if (pressed(data, "listPageUp")) return -height;
+  return pressed(data, "listPageDown") ? height : 0;
+}
+
+/** Whether the input is a typed character or a paste. */
+export function isText(data: string): boolean {
+  return data.startsWith("\x1b[200~") || /^\P{Cc}/u.test(data) || decodePrintableKey(data) !== undefined;
+}
+
+/** Whether the key is an arrow, Esc or one that moves through a list. */
+export function isNavigation(data: string): boolean {
+  return listStep(data, 1) !== 0 || pressed(data, "cancel") || matchesKey(data, "left") || matchesKey(data, "right");
 }
 
 /** A held Enter must not also answer the question that it raises. Only the kitty protocol can tell. */

@@ -1,5 +1,8 @@
 // Fitting text to a width. A line wider than the terminal crashes Pi.
+import { homedir } from "node:os";
+import { sep } from "node:path";
 import { type Component, truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import { printablePath } from "../../text/terminal.ts";
 
 const GAP = "  ";
 
@@ -26,6 +29,11 @@ export function spread(left: string, right: string, width: number): string {
 
 export function wrap(text: string, width: number, indent = ""): string[] {
   return wrapTextWithAnsi(text, Math.max(2, width - indent.length)).map((line) => clip(indent + line, width));
+}
+
+/** A path to show, with "~" for the home folder. */
+export function homeRelative(path: string): string {
+  return printablePath(path.startsWith(homedir() + sep) ? `~${path.slice(homedir().length)}` : path);
 }
 
 /** Fills lines with whole items. */

@@ -2,9 +2,10 @@
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import type { Check, Status } from "../../contract/results.ts";
 import type { Activity, ChildView, RunningTool } from "../../contract/views.ts";
-import type { Forecast, Progress } from "../../engine/outcomes.ts";
+import type { Barrier, FileChange, Forecast, Progress } from "../../engine/outcomes.ts";
 import { formatDuration } from "../../text/amounts.ts";
-import { printableLine } from "../../text/terminal.ts";
+import { printableLine, printablePath } from "../../text/terminal.ts";
+import { column, widest } from "./layout.ts";
 
 export type StateStyle = { mark: string; label: string; color: ThemeColor };
 
@@ -34,6 +35,10 @@ export function styleOf(activity: Activity): StateStyle {
 
 export const hasEnded = (child: ChildView): boolean => child.activity.state === "ended";
 
+/** Work whose worktree the user removed has been dealt with, applied or not. */
+export const awaitsApply = (child: ChildView): boolean =>
+  child.work === "unapplied" && child.worktreePath !== undefined;
+
 export const dotted = (theme: Theme, parts: (string | false | undefined)[]): string =>
   parts.filter(Boolean).join(theme.fg("dim", " · "));
 
@@ -41,7 +46,40 @@ export function progressText({ step, done, total }: Progress): string {
   return `${step} ${done.toLocaleString("en-US")} of ${total.toLocaleString("en-US")} files`;
 }
 
-export function forecastText(theme: Theme, { state, conflictsWith }: Forecast): string {
+/** One row for each file, at most `width` wide: its path, then its line counts in a column. */
+export function fileRows(theme: Theme, files: FileChange[], width: number): string[] {
+  const paths = files.map(({ path }) => printablePath(path));
+  const counts = files.map(({ added, removed }) =>
+    added === null
+      ? theme.fg("muted", "binary")
+      : `${theme.fg("toolDiffAdded", `+${added}`)} ${theme.fg("toolDiffRemoved", `-${removed}`)}`,
+  );
+  const pathWidth = Math.min(width - widest(counts) - 2, widest(paths));
+  return paths.map((path, row) => `${column(path, pathWidth)}  ${counts[row]}`);
+}
+
+/** Why an apply would be refused, in the few words that fit a row. */
+function barrierBriefly(barrier: Barrier): string {
+  switch (barrier.kind) {
+    case "worktree-operation":
+      return `it stopped in a ${barrier.operation}`;
+    case "worktree-unmerged":
+      return "it left unmerged paths";
+    case "off-base":
+      return "it left its base";
+    case "markers-left":
+      return "it holds conflict markers";
+    case "unmerged-paths":
+      return "you have unmerged paths";
+    case "other-branch":
+      return "you are on another branch";
+    case "checkout-operation":
+      return `you are in a ${barrier.operation}`;
+  }
+}
+
+export function forecastText(theme: Theme, { state, conflictsWith, barrier }: Forecast): string {
+  if (barrier) return theme.fg("warning", `cannot apply: ${barrierBriefly(barrier)}`);
   if (state === "empty") return theme.fg("muted", "nothing to apply");
   const rivals = [...(state === "conflict" ? ["your files"] : []), ...conflictsWith];
   if (rivals.length === 0) return theme.fg("success", "applies cleanly");
@@ -49,11 +87,15 @@ export function forecastText(theme: Theme, { state, conflictsWith }: Forecast): 
 }
 
 /** Where a worker's latest result stands. Empty for a child that has none. */
-export function workText(theme: Theme, { work, forecast }: ChildView): string {
+export function workText(theme: Theme, { work, forecast, latest }: ChildView): string {
   if (work === "applied") return theme.fg("muted", "applied");
   if (work === "empty") return theme.fg("muted", "no changes");
-  if (work === "unapplied") return forecast ? forecastText(theme, forecast) : theme.fg("muted", "not applied");
-  return "";
+  if (work !== "unapplied") return "";
+  return dotted(theme, [
+    // The warning comes first, so that a narrow terminal never shows "applies cleanly" without it.
+    Boolean(latest?.artifacts?.takesBack?.paths.length) && theme.fg("warning", "takes back your work"),
+    forecast ? forecastText(theme, forecast) : theme.fg("muted", "not applied"),
+  ]);
 }
 
 /** Whether a check passed. Null if it has no exit code, because it was blocked or stopped. */

@@ -21,7 +21,7 @@ export class Viewport {
   /** Where the user has scrolled to. Unset while the view follows the end. */
   #anchor: Anchor | undefined;
   /** How tall each block was when last drawn. */
-  readonly #heights: number[] = [];
+  readonly #heights = new Map<number, number>();
   #size = { width: 80, height: 1 };
   #position = "";
   #scrolls = false;
@@ -83,6 +83,16 @@ export class Viewport {
     this.#moveTo(blocks, this.#walk(blocks, this.#window(blocks).top, lines));
   }
 
+  /** Scrolls a block to the first line, or as near to it as the end allows. */
+  jumpTo(blocks: Blocks, block: number): void {
+    this.#moveTo(blocks, { block, line: 0 });
+  }
+
+  /** The index of the block on the first line. */
+  firstBlock(blocks: Blocks): number {
+    return this.#window(blocks).top.block;
+  }
+
   #moveTo(blocks: Blocks, wanted: LinePosition): void {
     const { end } = this.#window(blocks);
     const position = isBefore(wanted, end) ? wanted : end;
@@ -119,18 +129,19 @@ export class Viewport {
 
   #lines(blocks: Blocks, index: number): readonly string[] {
     const lines = blocks.lines(index, this.#size.width);
-    while (this.#heights.length < index) this.#heights.push(Number.NaN);
-    this.#heights[index] = lines.length;
+    this.#heights.set(index, lines.length);
     return lines;
   }
 
   /** Words the scroll position. The percentage is an estimate: a block that was never drawn counts as an average one. */
   #describe(top: LinePosition, end: LinePosition): string {
     if (!isBefore(TOP, top)) return "Top";
-    const known = this.#heights.filter((height) => height >= 0);
-    const average = known.reduce((sum, height) => sum + height, 0) / known.length;
-    const linesAbove = ({ block, line }: LinePosition) =>
-      this.#heights.slice(0, block).reduce((sum, height) => sum + (height >= 0 ? height : average), line);
+    const average = this.#heights.values().reduce((sum, height) => sum + height, 0) / this.#heights.size;
+    const linesAbove = ({ block, line }: LinePosition) => {
+      let lines = block * average + line;
+      for (const [index, height] of this.#heights) if (index < block) lines += height - average;
+      return Math.round(lines);
+    };
     return `${Math.floor((100 * linesAbove(top)) / Math.max(1, linesAbove(end)))}%`;
   }
 }

@@ -1,6 +1,6 @@
 import test from "ava";
 import { toolRenderers } from "../../../src/ui/chat/renderers.ts";
-import { aResult, forecast, plain, theme } from "../../support/drawing.js";
+import { aResult, forecast, plain, somePaths, theme } from "../../support/drawing.js";
 
 function drawResult(tool, details, { expanded = false, isPartial = false } = {}) {
   return plain(
@@ -26,6 +26,7 @@ test("a worker's result lists its files with their line counts, and expands to e
     "  src/4.ts  +4 -1",
     "  and 1 more",
     "  applies cleanly · check failed",
+    "  Worktree: /worktrees/api",
   ]);
   t.regex(drawResult("wait_agent", report).at(-1), /to expand$/);
   t.regex(
@@ -44,4 +45,27 @@ test("a call is drawn whatever its arguments hold so far", (t) => {
   for (const [tool, { renderCall }] of Object.entries(toolRenderers)) {
     for (const args of odd) t.true(plain(renderCall(args, theme, {}).render(80))[0].startsWith(tool));
   }
+});
+
+function drawArtifacts(artifacts, options) {
+  const report = { ended: "done", results: [aResult({}, artifacts)], questions: [], messages: [], pending: [] };
+  return drawResult("wait_agent", report, options).join("\n");
+}
+
+test("a result whose only work is in bytes that git does not store is not called empty", (t) => {
+  t.regex(drawArtifacts({}), /no changes/);
+  const card = drawArtifacts({ keptBytes: { folder: "/kept", paths: somePaths("a.ipynb") }, merge: forecast("clean") });
+  t.regex(card, /does not store: a\.ipynb\n +applies cleanly/);
+  t.notRegex(card, /no changes/);
+});
+
+test("a result says why an apply would be refused, and that it takes back the user's work", (t) => {
+  const merge = { ...forecast("clean"), barrier: { kind: "worktree-operation", operation: "rebase" } };
+  const artifacts = { merge, takesBack: somePaths("mine.ts") };
+  t.regex(
+    drawArtifacts(artifacts),
+    /cannot apply: it stopped in a rebase\n.*Takes back your uncommitted work in: mine/,
+  );
+  t.notRegex(drawArtifacts(artifacts), /applies cleanly|no changes/);
+  t.regex(drawArtifacts(artifacts, { expanded: true }), /abort\s+that\s+rebase/);
 });

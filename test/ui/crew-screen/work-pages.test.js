@@ -11,7 +11,7 @@ const worktreeOf = (repo, name) =>
 
 test("a worker's result is completed with Tab, read, applied and undone, and its forecast is in the panel", async (t) => {
   const repo = aRepo(t, { "a.txt": "old\n" });
-  const { tui, model } = await startTui(t, { cwd: repo.path, rows: 30, keys: "kitty" });
+  const { tui, model, home } = await startTui(t, { cwd: repo.path, rows: 30, keys: "kitty" });
   const read = () => readFileSync(join(repo.path, "a.txt"), "utf8");
   model.child("Task of api", [write("a.txt", "from api\n"), bash("seq -f 'row %g.' 100 > long.txt")]);
   model.child("Task of app", write("a.txt", "from app\n"));
@@ -39,11 +39,21 @@ test("a worker's result is completed with Tab, read, applied and undone, and its
   t.not(colourOf("-old"), colourOf("\\+from api"));
   await tui.press("G");
   await tui.see("+row 100.", without("-old"));
+  await tui.press("left");
+  await tui.see(/a\.txt +1 of 2/, "-old");
+  await tui.press("right");
+  await tui.see(/long\.txt +2 of 2/, "+row 1.", without("-old"));
+  await tui.press("tab");
+  await tui.see(/ {3}a\.txt +\+1 -1\n → long\.txt +\+100 -0/);
+  await tui.press("up", "enter");
+  await tui.see("-old");
   await tui.press("escape");
   await tui.see("/200k");
 
   await tui.submit("/crew");
+  await tui.see(/To apply\n → api .*Agents/s, /crew \$0\.\d+/, /session \$0\.\d*[1-9]/);
   await choose(tui, "api");
+  await tui.see((screen) => screen.replace(/\s/g, "").includes(worktreeOf(repo, "api").replace(home.folder, "~")));
   await choose(tui, "Show the diff");
   await tui.see("+from api");
   await tui.press("escape");

@@ -1,7 +1,7 @@
 import test from "ava";
 import { childRows, summaryLine } from "../../../src/ui/panel/panel-rows.ts";
 import { byUrgency } from "../../../src/ui/shared/selection.ts";
-import { aChild, forecast, plain, theme } from "../../support/drawing.js";
+import { aChild, aResult, forecast, plain, somePaths, theme } from "../../support/drawing.js";
 
 const ended = (status) => ({ state: "ended", status });
 
@@ -43,4 +43,17 @@ test("a command that has run for minutes and a budget that is nearly used stand 
   t.false(row(119_000, 1_439_000).includes(theme.getFgAnsi("warning")));
   t.true(row(120_000, 0).includes(theme.fg("warning", "bash 2m 00s")));
   t.true(row(0, 1_440_000).includes(theme.fg("warning", "24m 00s/30m")));
+});
+
+test("a row says why an apply would be refused, and that it takes back the user's work", (t) => {
+  const row = (fields) =>
+    plain(childRows(theme, [aChild({ activity: ended("completed"), work: "unapplied", ...fields })], "", 90))[0];
+  const barred = { ...forecast("clean"), barrier: { kind: "other-branch", began: {}, now: {} } };
+  t.regex(row({ forecast: barred }), /Finished · cannot apply: you are on another branch {2}/);
+  const latest = aResult({}, { takesBack: somePaths("mine.ts") });
+  t.regex(row({ forecast: forecast("clean"), latest }), /Finished · takes back your work · applies cleanly/);
+});
+
+test("from its second run on, a row says that the time is this run's and the cost that of all", (t) => {
+  t.regex(plain(childRows(theme, [aChild({ run: 2 })], "", 80))[0], /run 2 1m 05s\/30m {2}all runs \$0\.25$/);
 });

@@ -71,11 +71,11 @@ for (const keys of Object.keys(ENCODINGS)) {
     await tui.press("G");
     await tui.see("line 103.", without("New output below."));
 
-    await tui.press("right", "s");
+    await tui.press("right", "ctrl+x");
     await tui.see("Stop two?");
     await tui.press("escape");
     await tui.see("2 of 2", without("Stop two?"));
-    await tui.press("s", "enter");
+    await tui.press("ctrl+x", "enter");
     await Promise.all([last.dropped, tui.see(/two reviewer +Stopped/)]);
     const news = await model.requested(({ from, latest }) => from === "parent" && /cancelled/.test(latest.join()));
     t.regex(news.latest.join(), /two/);
@@ -114,7 +114,8 @@ test("rows go by urgency, stay put while the user is inside, and shrink to one l
   late.release();
   await tui.see("Crew: 1 working, 3 finished");
   slow.release();
-  await tui.see(/^Crew: 4 finished {2}down look back +1 failed · \$0\.\d+$/m);
+  const finished = /^Crew: 4 finished {2}down look back +1 failed · (\$0\.\d+)$/m;
+  await tui.see(finished, (screen) => screen.trimEnd().endsWith(`\ncrew ${finished.exec(screen)[1]}`));
   await tui.press("h");
   await tui.see(/^h$/m, without("Crew: 4"));
   await tui.press("backspace");
@@ -167,7 +168,13 @@ test("the panel comes back once after /reload, and is gone in a new session", as
   await tui.see("1 of 1", "Failed", "Task of one");
   await tui.press("escape", "escape");
   await tui.submit("/new");
-  await tui.see("New session", without("Crew:"));
+  await tui.see("New session", without("Crew:"), without("crew $"));
   await tui.press("down", "q");
   t.notRegex(await tui.see(/^q$/m), /Crew:/);
+});
+
+test("the spawn row shows the names that two children of one agent got", async (t) => {
+  const { tui, model } = await startTui(t, { rows: 40 });
+  await spawnInBackground({ tui, model }, { task: "First" }, { task: "Second" });
+  t.regex(await tui.see("Started."), /reviewer +First\s+reviewer-2 +Second/);
 });
