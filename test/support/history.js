@@ -9,8 +9,8 @@ import { bash, call } from "./pi.js";
 import { WorkTree } from "./repos.js";
 
 const STEPS = 22;
-/** The sentences in which an apply names files that lack a change of the child. */
-const NOT_WRITTEN = /changed since|put back since|not written/i;
+/** The lines in which an apply names files that lack a change of the child. */
+const NOT_WRITTEN = /^Not written/;
 const KEEP_OWN_SIDE = `perl -0pi -e 's/^<{7}.*?\\n(.*?)^={7}\\n.*?^>{7}.*?\\n/$1/gms' *`;
 
 export class History {
@@ -258,8 +258,7 @@ export class History {
       return;
     }
     assert(state === "already_applied" || !obstacle, `The apply wrote in spite of ${obstacle}`);
-    const sentences = text.split(/\n|(?<=\.) (?=[A-Z])/).filter((sentence) => NOT_WRITTEN.test(sentence));
-    const isNamed = (path) => sentences.some((sentence) => sentence.includes(path));
+    const isNamed = (path) => text.split("\n").some((line) => NOT_WRITTEN.test(line) && line.includes(path));
     const { named, writtenAgain } = oracle.judgeApply(before, after, isNamed);
     this.#checkoutChanged(before, false, child);
     this.#met.add(`apply: ${state}`);

@@ -193,7 +193,10 @@ export class ChildOracle {
         `The refresh dropped, unsaid, ${describe({ line, from: this.#base.get(line), to: token })}`,
       );
     }
-    const own = changes(checkout, files).filter(({ line, to }) => !(isHidden(line) && to === undefined));
+    // A worktree may have stale hidden lines, or none. They are no work, and no apply may write them.
+    const own = changes(checkout, files).filter(
+      ({ line, to }) => !isHidden(line) || (to && to === this.#due.get(line)),
+    );
     for (const change of own) {
       const isOwn = this.#wrote.has(held(change.line, change.to)) || isNamed(pathOf(change.line));
       assert(isOwn, `The refresh left a change that the child did not make: ${describe(change)}`);
