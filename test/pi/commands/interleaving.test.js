@@ -1,11 +1,11 @@
 // Random histories in which a user and two children use git freely, between applies, undos and refreshes.
 import { rmSync } from "node:fs";
 import test from "ava";
-import { seeded } from "../support/edits.js";
-import { CHILD_STEPS, USER_STEPS } from "../support/git-steps.js";
-import { History } from "../support/history.js";
-import { startPi } from "../support/pi.js";
-import { aRepo } from "../support/repos.js";
+import { seeded } from "../../support/edits.js";
+import { CHILD_STEPS, USER_STEPS } from "../../support/git-steps.js";
+import { History } from "../../support/history.js";
+import { startPi } from "../../support/pi.js";
+import { aRepo } from "../../support/repos.js";
 
 const RUNS = 16;
 const OUTCOMES = [
