@@ -11,7 +11,8 @@ import { WorkTree } from "./repos.js";
 const STEPS = 22;
 /** The lines in which an apply names files that lack a change of the child. */
 const NOT_WRITTEN = /^Not written/;
-const KEEP_OWN_SIDE = `perl -0pi -e 's/^<{7}.*?\\n(.*?)^={7}\\n.*?^>{7}.*?\\n/$1/gms' *`;
+/** Keeps the first side of each conflict, also of one inside another. */
+const KEEP_OWN_SIDE = `perl -ni -e 'if (/^<{7}/) { $d++ } elsif (/^={7}/) { $s ||= $d } elsif (/^>{7}/) { $s = 0 if $s == $d--; } elsif (!$s) { print }' $(grep -l '^<<<<<<<' *)`;
 
 export class History {
   /** What happened so far, as shell commands. Pi's answers are comments. */
@@ -55,6 +56,10 @@ export class History {
       });
       await action();
     }
+    // Chance alone rarely brings a stash back.
+    if (!this.#repo.has(".git/refs/stash")) return;
+    this.#userStep("stash pop");
+    await this.#apply(this.#pick(this.#children));
   }
 
   #pick = (choices) => choices[this.#random.pop() % choices.length];

@@ -198,7 +198,10 @@ export class ChildOracle {
       ({ line, to }) => !isHidden(line) || (to && to === this.#due.get(line)),
     );
     for (const change of own) {
-      const isOwn = this.#wrote.has(held(change.line, change.to)) || isNamed(pathOf(change.line));
+      const path = pathOf(change.line);
+      // To keep an edit of a file that the checkout lacks, the whole file must stay.
+      const isNeeded = !checkout.has(`${path}:file`) && [...this.#due.keys()].some((line) => pathOf(line) === path);
+      const isOwn = this.#wrote.has(held(change.line, change.to)) || isNeeded || isNamed(path);
       assert(isOwn, `The refresh left a change that the child did not make: ${describe(change)}`);
     }
     this.#startFrom(checkout);

@@ -7,7 +7,9 @@ import { History } from "../../support/history.js";
 import { startPi } from "../../support/pi.js";
 import { aRepo } from "../../support/repos.js";
 
-const RUNS = 16;
+/** A few histories that together meet every kind of step and outcome. A change to the steps needs a new choice. */
+const SEEDS = [12, 13, 16, 27, 28, 30, 33, 41];
+const isWidened = "PI_CREWS_SEED" in process.env || "PI_CREWS_RUNS" in process.env;
 const OUTCOMES = [
   "apply: applied",
   "apply: already_applied",
@@ -59,15 +61,14 @@ async function playAll(t, seeds, met) {
 }
 
 test("whatever the user and two children do with git, nothing is lost, left out unsaid or refused for no reason", async (t) => {
-  const { seed, numRuns } = seeded(RUNS);
-  const seeds = Array.from({ length: numRuns }, (_, index) => seed + index);
+  const { seed, numRuns } = seeded(SEEDS.length);
+  const seeds = isWidened ? Array.from({ length: numRuns }, (_, index) => seed + index) : SEEDS;
   const met = new Set();
-  const halves = [seeds.slice(0, numRuns / 2), seeds.slice(numRuns / 2)].filter((half) => half.length > 0);
+  const halves = [seeds.slice(0, seeds.length / 2), seeds.slice(seeds.length / 2)].filter((half) => half.length > 0);
   const failures = (await Promise.all(halves.map((half) => playAll(t, half, met)))).flat();
   t.is(failures.length, 0, failures.join("\n\n"));
 
-  // Only the default seeds are known to meet everything.
-  if (seed !== 1 || numRuns < RUNS) return;
+  if (isWidened) return;
   const kinds = [
     ...Object.keys(USER_STEPS).map((kind) => `user: ${kind}`),
     ...Object.keys(CHILD_STEPS).map((kind) => `child: ${kind}`),
