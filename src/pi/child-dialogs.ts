@@ -7,33 +7,34 @@ import {
 import { truncateToWidth } from "@earendil-works/pi-tui";
 import type PQueue from "p-queue";
 import type { ChildEvent } from "../crew/child-port.ts";
+import { addHeading } from "./internals.ts";
 
 type DialogOptions = {
   name: string;
   parent: () => ExtensionUIContext;
   notify: ExtensionUIContext["notify"];
-  /** Shared by all children. Pi stacks dialogs, so an Enter meant for one child could approve another. */
-  line: PQueue;
+  /** Shows all children's dialogs one at a time. Pi stacks them, so an Enter meant for one could approve another. */
+  queue: PQueue;
   inTerminal: boolean;
   externalEditor: () => string | undefined;
-  /** Of the step in progress. Pi cannot abort a step while its dialog is open. */
+  /** The signal that stops the step in progress. It closes the dialog too, or Pi could not abort the step. */
   signal: () => AbortSignal;
   onEvent: (event: ChildEvent) => void;
 };
 
-/** `silent` is Pi's own UI that does nothing. Pi spreads the result, so it must be a plain object. */
+/** The UI for a child's extensions: Pi's `silent` one, with working dialogs. Pi spreads it, so it is a plain object. */
 export function childDialogs(silent: ExtensionUIContext, options: DialogOptions): ExtensionUIContext {
-  const { name, parent, line, onEvent } = options;
+  const { name, parent, queue, onEvent } = options;
   const tagged = (text: string) => `[${name}] ${text}`;
   let waiting = 0;
   let componentShown = false;
 
-  async function inTurn<T>(show: (signal: AbortSignal) => Promise<T>, own?: AbortSignal): Promise<T | undefined> {
+  async function queued<T>(show: (signal: AbortSignal) => Promise<T>, own?: AbortSignal): Promise<T | undefined> {
     const signal = own ? AbortSignal.any([own, options.signal()]) : options.signal();
     if (signal.aborted) return undefined;
     if (waiting++ === 0) onEvent({ kind: "approval-started" });
     try {
-      return await line.add(() => show(signal), { signal });
+      return await queue.add(() => show(signal), { signal });
     } catch (error) {
       if (signal.aborted) return undefined;
       throw error;
@@ -44,19 +45,18 @@ export function childDialogs(silent: ExtensionUIContext, options: DialogOptions)
 
   function dialog<T>(show: (given: ExtensionUIDialogOptions) => Promise<T>, given?: ExtensionUIDialogOptions) {
     const open = (signal: AbortSignal) => show({ ...given, signal });
-    // A component that opens a dialog holds the turn already, and would wait for itself.
-    return componentShown ? open(options.signal()) : inTurn(open, given?.signal);
+    // A component that opens a dialog is at the head of the queue already, so the dialog would wait for it forever.
+    return componentShown ? open(options.signal()) : queued(open, given?.signal);
   }
 
   const custom: ExtensionUIContext["custom"] = (factory, customOptions) =>
-    inTurn(async (signal) => {
+    queued(async (signal) => {
       let close = () => {};
       const withName: typeof factory = async (tui, theme, keys, done) => {
         close = () => done(undefined as never);
         signal.addEventListener("abort", close);
         const component = await factory(tui, theme, keys, done);
-        const render = component.render.bind(component);
-        component.render = (width) => [truncateToWidth(theme.fg("accent", `[${name}]`), width), ...render(width)];
+        addHeading(component, (width) => truncateToWidth(theme.fg("accent", `[${name}]`), width));
         return component;
       };
       componentShown = true;

@@ -6,7 +6,7 @@ import type { ChildHost, ChildSpec } from "../crew/child-port.ts";
 import { type Clock, systemClock } from "../engine/system/clock.ts";
 import { processWide } from "../engine/system/process-wide.ts";
 import { PiChildSession } from "./child-session.ts";
-import { PiConversation, type Shelf } from "./conversation.ts";
+import { type ConversationCache, PiConversation } from "./conversation.ts";
 import { resolveModel } from "./models.ts";
 
 /** `projectTrusted` must be a decision that the user made, not Pi's default for a project with nothing to ask about. */
@@ -14,19 +14,23 @@ type HostOptions = { projectTrusted: boolean; clock?: Clock };
 
 const oneAtATime = () => new PQueue({ concurrency: 1 });
 
-/** For one parent session. It holds nothing open itself: closing each child's session is all the cleanup there is. */
+/** Opens the children of one parent session. It holds nothing open itself, so only their sessions need closing. */
 export function createChildHost(
   pi: ExtensionAPI,
   getContext: () => ExtensionContext,
   { projectTrusted, clock = systemClock }: HostOptions,
 ): ChildHost {
   const parent = { pi, cwd: getContext().cwd, projectTrusted };
-  const around = { parent, getContext, clock, dialogLine: oneAtATime(), loadingLine: oneAtATime() };
-  const shelf: Shelf = { inMemory: memoryOf(getContext()), toolRenderers: new Map(), messageRenderers: new Map() };
+  const services = { parent, getContext, clock, dialogQueue: oneAtATime(), loadingQueue: oneAtATime() };
+  const cache: ConversationCache = {
+    inMemory: memoryOf(getContext()),
+    toolRenderers: new Map(),
+    messageRenderers: new Map(),
+  };
 
   return {
     conversation(folder, start) {
-      const conversation = new PiConversation(folder, shelf);
+      const conversation = new PiConversation(folder, cache);
       if (start === "fork") conversation.inherit(getContext().sessionManager.getBranch(), parent.cwd);
       return conversation;
     },
@@ -34,7 +38,7 @@ export function createChildHost(
     recordedRun: (conversation, run) => (conversation as PiConversation).recordedRun(run),
 
     async open(spec, hooks, signal) {
-      const child = new PiChildSession(around, spec, hooks);
+      const child = new PiChildSession(services, spec, hooks);
       try {
         await child.start(modelOf(spec, getContext()), signal);
         return child;
@@ -48,8 +52,8 @@ export function createChildHost(
   };
 }
 
-/** The children of a parent that is not saved are not saved either. They outlive `/reload`, as that parent does. */
-function memoryOf({ sessionManager }: ExtensionContext): Shelf["inMemory"] {
+/** Where the conversations of an unsaved parent's children are kept. Like that parent, they outlive `/reload`. */
+function memoryOf({ sessionManager }: ExtensionContext): ConversationCache["inMemory"] {
   if (sessionManager.getSessionFile() !== undefined) return undefined;
   const byParent = processWide("conversations", () => new WeakMap<object, Map<string, FileEntry[]>>());
   const conversations = byParent.get(sessionManager) ?? new Map();
@@ -57,7 +61,7 @@ function memoryOf({ sessionManager }: ExtensionContext): Shelf["inMemory"] {
   return conversations;
 }
 
-/** Checked again, because a login or a model can go between a child's admission and a later run. */
+/** The child's model, checked again because a login or a model can go between its admission and a later run. */
 function modelOf({ model: { provider, id }, thinkingLevel }: ChildSpec, { modelRegistry }: ExtensionContext) {
   const model = modelRegistry.find(provider, id);
   if (!model) {

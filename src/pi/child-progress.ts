@@ -43,7 +43,7 @@ function summaryOf(args: Record<string, unknown> | undefined): string {
   return text.trim().slice(0, SUMMARY_LENGTH).toWellFormed();
 }
 
-/** Pi's totals cover the whole conversation, earlier runs and a fork's inheritance included. These start at zero. */
+/** Counts usage from now on. Pi's own totals include earlier runs and what a fork inherited. */
 export function usageMeter({ sessionManager }: AgentSession): () => Usage {
   const start = sessionManager.getEntries().length;
   return () => usageOf(sessionManager.getEntries().slice(start));

@@ -22,7 +22,7 @@ export class ChildPrompt {
   readonly #signal: AbortSignal;
   #asked = false;
   #lastReply: AssistantMessage | undefined;
-  /** Pi's own `getLastAssistantText` can give the answer of an earlier run. */
+  /** This prompt's answers. Pi's own `getLastAssistantText` can give the answer of an earlier run. */
   readonly #answers: string[] = [];
   #remark = "";
   /** Whether the child has answered all that it was told. */
@@ -56,7 +56,7 @@ export class ChildPrompt {
     const unsubscribe = session.subscribe((event) => this.#follow(event));
     try {
       await send(session, text);
-      await this.#outlastCompactions(session);
+      await this.#resumeAfterCompactions(session);
       return this.#end(this.#problem());
     } catch (error) {
       return this.#end(`Pi could not run the child: ${messageOf(error)}`);
@@ -65,8 +65,8 @@ export class ChildPrompt {
     }
   }
 
-  /** After its compaction, an extension either resumes the run or leaves that to the user, whom a child lacks. */
-  async #outlastCompactions(session: AgentSession): Promise<void> {
+  /** Resumes a run that an extension stopped for a compaction. Some leave that to the user, and a child has none. */
+  async #resumeAfterCompactions(session: AgentSession): Promise<void> {
     await this.#untilIdle(session);
     while (this.#compacted && !this.#answered && this.mayRequest && this.#fruitlessPrompts++ < FRUITLESS_PROMPTS) {
       await send(session, AFTER_COMPACTION).catch((error) => {
@@ -77,7 +77,7 @@ export class ChildPrompt {
     }
   }
 
-  /** Pi is idle for a moment between a run, the compaction that stopped it, and the run that resumes it. */
+  /** Waits until Pi stays idle. It is idle for a moment between a run, its compaction and the run that resumes it. */
   async #untilIdle(session: AgentSession): Promise<void> {
     do {
       await untilAborted(session.waitForIdle(), this.#signal);
@@ -98,7 +98,7 @@ export class ChildPrompt {
     if (reply.stopReason !== "aborted" && reply.stopReason !== "error") this.#fruitlessPrompts = 0;
   }
 
-  /** A cut answer counts only while it is the last reply, since Pi may drop it and ask again after a compaction. */
+  /** The last reply, if the output limit cut it. An earlier one does not count, as Pi may have dropped it and asked again. */
   get #cutAnswer(): string {
     const reply = this.#lastReply;
     return reply?.stopReason === "length" && !callsTools(reply) ? textOf(reply) : "";

@@ -33,7 +33,7 @@ import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import { inheritedCount, type PiConversation } from "./conversation.ts";
 import { disposeQuietly, isMcpTool } from "./internals.ts";
 import { tell } from "./parent-session.ts";
-import { Descendants, strangersIn } from "./processes.ts";
+import { Descendants, otherProcessesIn } from "./processes.ts";
 import { ProviderLink } from "./provider-link.ts";
 import { atMost, untilAborted } from "./waiting.ts";
 import { guardWrites, isInside } from "./write-guard.ts";
@@ -42,18 +42,19 @@ const MCP_WAIT_MS = 30_000;
 const MCP_POLL_MS = 50;
 const SHUTDOWN_WAIT_MS = 20_000;
 
-type Surroundings = {
+/** What all children of one parent session use. */
+type HostServices = {
   parent: Parent;
   getContext: () => ExtensionContext;
   clock: Clock;
-  dialogLine: PQueue;
-  /** Children that loaded their extensions at the same time would share those modules. */
-  loadingLine: PQueue;
+  dialogQueue: PQueue;
+  /** Loads one child's extensions at a time, since children that loaded together would share those modules. */
+  loadingQueue: PQueue;
 };
 type Open = { session: AgentSession; link: ProviderLink };
 
 export class PiChildSession implements ChildSession {
-  readonly #around: Surroundings;
+  readonly #host: HostServices;
   readonly #spec: ChildSpec;
   readonly #hooks: ChildHooks;
   readonly #conversation: PiConversation;
@@ -65,23 +66,23 @@ export class PiChildSession implements ChildSession {
   #stepSignal = this.#closing.signal;
   usage = (): Usage => NO_USAGE;
 
-  constructor(around: Surroundings, spec: ChildSpec, hooks: ChildHooks) {
-    this.#around = around;
+  constructor(host: HostServices, spec: ChildSpec, hooks: ChildHooks) {
+    this.#host = host;
     this.#spec = spec;
     this.#hooks = hooks;
     this.#conversation = spec.conversation as PiConversation;
     this.#descendants = spec.worktree && new Descendants();
   }
 
-  /** If this rejects, the caller closes the session. */
+  /** Opens the session and starts its extensions. If this rejects, the caller must still call `close`. */
   async start(model: Model<Api>, signal: AbortSignal): Promise<void> {
-    const { parent, getContext, loadingLine } = this.#around;
+    const { parent, getContext, loadingQueue } = this.#host;
     const { cwd, tools, thinkingLevel } = this.#spec;
     const conversation = this.#conversation.load(cwd);
     const resourcesFor = (sessionManager: SessionManager) => {
       const isFork = inheritedCount(sessionManager) > 0;
       const last = (pi: ExtensionAPI) => this.#extend(pi, isFork);
-      return loadingLine.add(() => loadResources(parent, this.#spec, { isFork, last }), { signal });
+      return loadingQueue.add(() => loadResources(parent, this.#spec, { isFork, last }), { signal });
     };
     const loading = Promise.all([
       conversation.then(resourcesFor),
@@ -112,10 +113,10 @@ export class PiChildSession implements ChildSession {
     if (this.#spec.toolsRequired) await this.#requireTools(session, signal);
   }
 
-  /** Our extension in the child. It loads last, so its handlers see what the user's have changed. */
+  /** Registers our extension in the child. It loads last, so its handlers see what the user's have changed. */
   #extend(pi: ExtensionAPI, isFork: boolean): void {
     sendBriefing(pi, () => this.#briefing(), this.#spec.worktree !== undefined);
-    if (isFork) useCacheKeyOf(pi, this.#around.getContext().sessionManager.getSessionId());
+    if (isFork) useCacheKeyOf(pi, this.#host.getContext().sessionManager.getSessionId());
     registerChildTools(pi, {
       notify: (message, important) => this.#hooks.notify(message, important),
       ask: (question) => this.#prompt?.ask(question),
@@ -139,13 +140,13 @@ export class PiChildSession implements ChildSession {
   }
 
   #startExtensions(session: AgentSession): Promise<void> {
-    const { getContext, dialogLine } = this.#around;
+    const { getContext, dialogQueue } = this.#host;
     const { hasUI, mode } = getContext();
     const dialogs = childDialogs(session.extensionRunner.getUIContext(), {
       name: this.#spec.name,
       parent: () => getContext().ui,
       notify: (message, type) => this.#inParent(({ ui }) => ui.notify(this.#named(message), type)),
-      line: dialogLine,
+      queue: dialogQueue,
       inTerminal: mode === "tui",
       externalEditor: () => session.settingsManager.getExternalEditorCommand(),
       signal: () => this.#stepSignal,
@@ -161,9 +162,9 @@ export class PiChildSession implements ChildSession {
     });
   }
 
-  /** Pi drops an unknown name in silence. MCP servers connect in the background, so their tools are waited for. */
+  /** Throws if a listed tool is missing, which Pi would pass over. It waits for MCP servers, which connect late. */
   async #requireTools(session: AgentSession, signal: AbortSignal): Promise<void> {
-    const { clock } = this.#around;
+    const { clock } = this.#host;
     const deadline = clock.now() + MCP_WAIT_MS;
     for (;;) {
       const present = session.getAllTools().filter(({ exposure }) => exposure !== "hidden");
@@ -193,7 +194,7 @@ export class PiChildSession implements ChildSession {
     return end ?? { exitCode: null, output: "", blocked: false };
   }
 
-  /** Gives undefined if the session is closed, or the work was stopped and did not end in time. */
+  /** Runs work that `signal` stops. Gives undefined if the session is closed, or stopped work did not end in time. */
   async #step<T>(signal: AbortSignal, work: (stop: AbortSignal, session: AgentSession) => Promise<T>) {
     const session = this.#open?.session;
     if (!session) return undefined;
@@ -204,7 +205,7 @@ export class PiChildSession implements ChildSession {
       await untilAborted(working, stop);
       if (!stop.aborted) return await working;
       void session.abort();
-      return await atMost(working, LIMITS.cancelWaitMs, this.#around.clock);
+      return await atMost(working, LIMITS.cancelWaitMs, this.#host.clock);
     } finally {
       this.#stepSignal = this.#closing.signal;
     }
@@ -228,16 +229,16 @@ export class PiChildSession implements ChildSession {
     if (this.#open) await this.#shutDown(this.#open);
     await this.endProcesses();
     this.#descendants?.stopWatching();
-    // Only a courtesy, which a worktree that has vanished must not turn into a failure.
-    await this.#nameStrangers().catch(() => {});
+    // The notice is only a courtesy, so a worktree that has vanished must not make the close fail.
+    await this.#reportOtherProcesses().catch(() => {});
     this.#open = undefined;
   }
 
   async #shutDown({ session, link }: Open): Promise<void> {
     void session.abort();
-    // Disposing emits no event, and MCP servers stop only on this one.
+    // MCP servers stop only on `session_shutdown`, which disposing of a session does not emit.
     const shutdown = session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" }).then(() => true);
-    if (!(await atMost(shutdown, SHUTDOWN_WAIT_MS, this.#around.clock))) {
+    if (!(await atMost(shutdown, SHUTDOWN_WAIT_MS, this.#host.clock))) {
       this.#tellUser(`An extension did not shut down within ${SHUTDOWN_WAIT_MS / 1000} seconds.`, "warning");
     }
     const usage = this.usage();
@@ -247,12 +248,12 @@ export class PiChildSession implements ChildSession {
     disposeQuietly(session);
   }
 
-  async #nameStrangers(): Promise<void> {
+  async #reportOtherProcesses(): Promise<void> {
     if (!this.#spec.worktree) return;
     const root = await realpath(this.#spec.worktree.path);
-    const strangers = await strangersIn((cwd) => isInside(root, cwd));
-    if (strangers.length === 0) return;
-    const names = strangers.map(({ name, pid }) => `${name} (${pid})`).join(", ");
+    const others = await otherProcessesIn((cwd) => isInside(root, cwd));
+    if (others.length === 0) return;
+    const names = others.map(({ name, pid }) => `${name} (${pid})`).join(", ");
     this.#tellUser(`Left running in the worktree, as the child is not known to have started them: ${names}`, "warning");
   }
 
@@ -266,7 +267,7 @@ export class PiChildSession implements ChildSession {
 
   #inParent(show: (ctx: ExtensionContext) => void): void {
     try {
-      show(this.#around.getContext());
+      show(this.#host.getContext());
     } catch {
       // A child's extension can outlive the parent's session, whose context then throws. Nobody is left to tell.
     }

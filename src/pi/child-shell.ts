@@ -5,7 +5,7 @@ import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works
 import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
 import type { CommandEnd, GitSetting } from "../crew/child-port.ts";
 
-/** Inherited, these would point git at a repository or an index other than the one in its working folder. */
+/** The variables that would point git at a repository or an index other than the one in its working folder. */
 const REPOSITORY_VARIABLES = [
   "GIT_ALTERNATE_OBJECT_DIRECTORIES",
   "GIT_COMMON_DIR",
@@ -23,7 +23,7 @@ const REPOSITORY_VARIABLES = [
   "GIT_WORK_TREE",
 ];
 
-/** Without this, git, Python and Cargo in a worktree could work on the user's checkout. */
+/** Shell lines that keep git, Python and Cargo in a worktree from working on the user's checkout. */
 const LEAVE_THE_CHECKOUT = [
   `if [ -n "\${VIRTUAL_ENV-}" ]; then PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF -- "$VIRTUAL_ENV/bin" | paste -sd: -); fi`,
   `unset VIRTUAL_ENV CARGO_TARGET_DIR ${REPOSITORY_VARIABLES.join(" ")}`,
@@ -31,7 +31,7 @@ const LEAVE_THE_CHECKOUT = [
 const UNATTENDED = ["export CI=1", "exec </dev/null"];
 const UNATTENDED_CALL = "crews-command-";
 
-/** It comes after the settings that the user has put into the same variables. */
+/** A shell line that gives git one more setting, after any that the user has put in the `GIT_CONFIG_*` variables. */
 function addGitSetting({ key, value }: GitSetting): string {
   const next = `\${GIT_CONFIG_COUNT:-0}`;
   const assign = (name: string, text: string): string =>
@@ -39,7 +39,10 @@ function addGitSetting({ key, value }: GitSetting): string {
   return `export ${assign("KEY", key)} ${assign("VALUE", value)} GIT_CONFIG_COUNT=$((${next} + 1))`;
 }
 
-/** Our handler runs last, so policy extensions judge the command as it was written. `marker` is for a worktree. */
+/**
+ * Puts the prelude before each `bash` command. Our handler runs last, so policy extensions judge the command as it was
+ * written. `marker` is the variable by which a worktree child's processes are found.
+ */
 export function prepareCommands(pi: ExtensionAPI, marker: string | undefined, gitSetting?: GitSetting): void {
   pi.on("tool_call", (event) => {
     if (!isToolCallEventType("bash", event)) return;
@@ -48,7 +51,7 @@ export function prepareCommands(pi: ExtensionAPI, marker: string | undefined, gi
       ...(gitSetting ? [addGitSetting(gitSetting)] : []),
       ...(event.toolCallId.startsWith(UNATTENDED_CALL) ? UNATTENDED : []),
     ];
-    // On a line of its own, or the shell would quote it with a syntax error in the command.
+    // The prelude has its own line, since the shell prints the whole line on which it finds a syntax error.
     if (prelude.length > 0) event.input.command = `${prelude.join("; ")}\n${event.input.command}`;
   });
 }
@@ -69,7 +72,7 @@ export async function runUnattended(
     signal,
     beforeToolCall: agent.beforeToolCall,
     afterToolCall: async (context) => {
-      // Read first: an extension that rewrites the output drops the structured result.
+      // The exit code is read before the extensions run, since one that rewrites the output drops it.
       const reported = context.result.structuredContent as { exit_code?: number } | undefined;
       ran = { exitCode: reported?.exit_code ?? (context.isError ? null : 0) };
       return agent.afterToolCall?.(context, signal);

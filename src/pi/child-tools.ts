@@ -27,7 +27,7 @@ export function registerChildTools(pi: ExtensionAPI, hooks: Pick<ChildHooks, "no
     name: "ask_parent",
     label: "Ask the main agent",
     description: "Ask the main agent a question and pause until it answers. Must be the only tool call in its message.",
-    // A script could not pause the run.
+    // A call from a codemode script could not pause the run, so only the model may make one.
     exposure: "model-only",
     parameters: Type.Object({ question: Type.String() }),
     execute: async (_id, { question }, _signal, _onUpdate, ctx) => {

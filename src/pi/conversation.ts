@@ -29,15 +29,15 @@ const RUN_START = "crews-run-start";
 type RunningTool = {
   startedAt: number;
   partial?: AgentToolResult<unknown>;
-  /** Pi records the results of parallel calls only when the last of them has ended. */
+  /** Held here until Pi records it, which for parallel calls is when the last of them has ended. */
   result?: AgentToolResult<unknown> & { isError: boolean; durationMs?: number };
 };
 
 /** What the conversations of one parent session share. */
-export type Shelf = {
-  /** By folder. Undefined when conversations are kept in files. */
+export type ConversationCache = {
+  /** The conversations by folder, or undefined when they are kept in files. */
   inMemory: Map<string, FileEntry[]> | undefined;
-  /** By name and not by child, because a renderer keeps the extension that made it alive. */
+  /** One renderer for each tool name, and not for each child, since each keeps the extension that made it in memory. */
   toolRenderers: Map<string, ToolRenderers>;
   messageRenderers: Map<string, MessageRenderer>;
 };
@@ -52,7 +52,7 @@ export const watchConversation = (conversation: Conversation): ConversationWatch
 export class PiConversation implements Conversation {
   readonly folder: string;
   readonly #file: string;
-  readonly #shelf: Shelf;
+  readonly #cache: ConversationCache;
   readonly #listeners = new Set<() => void>();
   readonly #runningTools = new Map<string, RunningTool>();
   #forking: Promise<void> | undefined;
@@ -61,10 +61,10 @@ export class PiConversation implements Conversation {
   #shown: WeakRef<SessionManager> | undefined;
   #inherited: number | undefined;
 
-  constructor(folder: string, shelf: Shelf) {
+  constructor(folder: string, cache: ConversationCache) {
     this.folder = folder;
     this.#file = join(folder, "conversation.jsonl");
-    this.#shelf = shelf;
+    this.#cache = cache;
   }
 
   /** Starts from the parent's branch. It is saved at once, so that a child that waits in line survives a restart. */
@@ -73,8 +73,8 @@ export class PiConversation implements Conversation {
     const delegation = branch.findLastIndex((entry) => entry.type === "message" && entry.message.role === "assistant");
     const fork = SessionManager.inMemory(cwd, undefined, delegation < 0 ? branch : branch.slice(0, delegation));
     fork.appendCustomEntry(FORK_POINT);
-    if (this.#shelf.inMemory) {
-      this.#shelf.inMemory.set(this.folder, structuredClone(fileEntries(fork)));
+    if (this.#cache.inMemory) {
+      this.#cache.inMemory.set(this.folder, structuredClone(fileEntries(fork)));
       return;
     }
     const lines = fileEntries(fork).map((entry) => `${JSON.stringify(entry)}\n`);
@@ -83,11 +83,11 @@ export class PiConversation implements Conversation {
     this.#forking.catch(() => {});
   }
 
-  /** For a new session that works in `cwd`. */
+  /** Reads the conversation for a new session that works in `cwd`. */
   async load(cwd: string): Promise<SessionManager> {
     try {
       await this.#forking;
-      if (!this.#shelf.inMemory) await makePrivateFolder(this.folder);
+      if (!this.#cache.inMemory) await makePrivateFolder(this.folder);
       return this.#read(cwd);
     } catch (cause) {
       const message = `Cannot open the child's conversation: ${messageOf(cause)}. Spawn a new child to go on.`;
@@ -96,8 +96,8 @@ export class PiConversation implements Conversation {
   }
 
   #read(cwd?: string): SessionManager {
-    if (!this.#shelf.inMemory) return SessionManager.open(this.#file, this.folder, cwd);
-    const entries = this.#shelf.inMemory.get(this.folder) ?? [];
+    if (!this.#cache.inMemory) return SessionManager.open(this.#file, this.folder, cwd);
+    const entries = this.#cache.inMemory.get(this.folder) ?? [];
     return SessionManager.inMemory(cwd ?? entries.find((entry) => entry.type === "session")?.cwd, {}, [...entries]);
   }
 
@@ -112,9 +112,9 @@ export class PiConversation implements Conversation {
     this.#changed();
   }
 
-  /** Call it before the session is disposed of. */
+  /** Notes that the session has ended. Call it before the session is disposed of, which empties it. */
   closed(session: AgentSession): void {
-    this.#shelf.inMemory?.set(this.folder, fileEntries(session.sessionManager));
+    this.#cache.inMemory?.set(this.folder, fileEntries(session.sessionManager));
     this.#session = undefined;
     this.#runningTools.clear();
     this.#changed();
@@ -143,23 +143,23 @@ export class PiConversation implements Conversation {
     const found = session.extensionRunner.resolveToolRenderers(name, () => session.getToolDefinition(name));
     if (!found) return;
     const { renderShell, renderCall, renderResult } = found;
-    this.#shelf.toolRenderers.set(name, { renderShell, renderCall, renderResult });
+    this.#cache.toolRenderers.set(name, { renderShell, renderCall, renderResult });
   }
 
   #keepMessageRenderer(customType: string, session: AgentSession): void {
     const found = session.extensionRunner.getMessageRenderer(customType);
-    if (found) this.#shelf.messageRenderers.set(customType, found);
+    if (found) this.#cache.messageRenderers.set(customType, found);
   }
 
   #changed(): void {
     for (const listener of this.#listeners) listener();
   }
 
-  /** Undefined while nothing is recorded. Throws if the file is damaged. */
+  /** The conversation's entries, or undefined while nothing is recorded. Throws if the file is damaged. */
   sessionManager(): SessionManager | undefined {
     const loaded = this.#session?.sessionManager ?? this.#shown?.deref();
     if (loaded) return loaded;
-    if (!(this.#shelf.inMemory?.has(this.folder) ?? existsSync(this.#file))) return undefined;
+    if (!(this.#cache.inMemory?.has(this.folder) ?? existsSync(this.#file))) return undefined;
     const recorded = this.#read();
     this.#shown = new WeakRef(recorded);
     return recorded;
@@ -211,14 +211,14 @@ export class PiConversation implements Conversation {
   }
 
   toolRenderers(name: string): ToolRenderers | undefined {
-    return this.#shelf.toolRenderers.get(name);
+    return this.#cache.toolRenderers.get(name);
   }
 
   messageRenderer(customType: string): MessageRenderer | undefined {
-    return this.#shelf.messageRenderers.get(customType);
+    return this.#cache.messageRenderers.get(customType);
   }
 
-  /** The listener is called for each event of a session, and when one opens or closes. */
+  /** Calls the listener for each event of a session, and when one opens or closes. */
   subscribe(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);

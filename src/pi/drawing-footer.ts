@@ -1,13 +1,11 @@
-// Pi's footer for a child. The component wants a live session, so it gets a stand-in with the parts that it reads.
+// Pi's footer for a child, whether its session is open or not, made from its recorded conversation.
 import { homedir } from "node:os";
 import { sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import {
-  type AgentSession,
   type ContextUsage,
   calculateContextTokens,
   estimateTokens,
-  FooterComponent,
   getLastAssistantUsage,
   type ModelRegistry,
   type SessionEntry,
@@ -16,6 +14,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { type Component, visibleWidth } from "@earendil-works/pi-tui";
 import { printableLine, printablePath } from "../text/terminal.ts";
+import { type FooterSession, footerOn } from "./internals.ts";
 
 type FooterSource = {
   sessionManager: SessionManager;
@@ -33,7 +32,7 @@ export function childFooter({ sessionManager, inherited, registry, autoCompact, 
   const shown = model ?? (chosen && ({ provider: chosen.provider, id: printableLine(chosen.modelId) } as Model<Api>));
   const thinkingLevel = entries.findLast((entry) => entry.type === "thinking_level_change")?.thinkingLevel;
   let roomForFolder = 0;
-  const standIn = {
+  const standIn: FooterSession = {
     state: { model: shown, thinkingLevel },
     model: shown,
     sessionManager: {
@@ -45,7 +44,7 @@ export function childFooter({ sessionManager, inherited, registry, autoCompact, 
       getSessionName: () => undefined,
     },
     getContextUsage: () => model && contextUsage(sessionManager.getEntries(), model.contextWindow),
-    // The parent holds the login.
+    // A child has no login of its own, so the parent's decides whether the cost is marked as a subscription's.
     modelRuntime: {
       isUsingSubscription: (provider: string) =>
         model !== undefined &&
@@ -54,13 +53,13 @@ export function childFooter({ sessionManager, inherited, registry, autoCompact, 
     },
   };
   const providers = new Set(registry.getAvailable().map(({ provider }) => provider)).size;
-  const footer = new FooterComponent(standIn as unknown as AgentSession, {
+  const data = {
     getGitBranch: branch,
     getExtensionStatuses: () => new Map(),
     getAvailableProviderCount: () => providers,
     onBranchChange: () => () => {},
-  });
-  footer.setAutoCompactEnabled(autoCompact);
+  };
+  const footer = footerOn(standIn, data, autoCompact);
   return {
     render(width) {
       const name = branch();
@@ -71,7 +70,7 @@ export function childFooter({ sessionManager, inherited, registry, autoCompact, 
   };
 }
 
-/** Pi would cut a worktree's long path at its end, which names the child, and lose the branch with it. */
+/** Shortens a path from its longest parts. Pi would cut its end, which names the child, and the branch after it. */
 function elided(folder: string, width: number): string {
   // Pi shows the home folder as "~".
   const home = folder.startsWith(homedir() + sep) ? homedir() : "";
@@ -83,7 +82,7 @@ function elided(folder: string, width: number): string {
   return home + parts.join(sep);
 }
 
-/** What the last request counted, plus an estimate of what came after it. Unknown right after a compaction. */
+/** How full the context is: the last request's count, plus an estimate of what followed. A compaction leaves it unknown. */
 function contextUsage(entries: SessionEntry[], contextWindow: number): ContextUsage {
   let tokens = 0;
   for (const entry of entries.toReversed()) {

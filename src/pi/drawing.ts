@@ -9,32 +9,19 @@ import {
   createReadToolDefinition,
   createWriteToolDefinition,
   type ExtensionAPI,
-  type ExtensionEditorComponent,
   getMarkdownTheme,
   SettingsManager,
   type ToolRenderers,
 } from "@earendil-works/pi-coding-agent";
-import { type Component, Editor, type MarkdownTheme, type TUI } from "@earendil-works/pi-tui";
+import type { Component, MarkdownTheme, TUI } from "@earendil-works/pi-tui";
 
-/** Pi's editor, or a user's own. Prompts that hold an editor keep the focus themselves, and have no `getText`. */
+/** Whether the main editor, Pi's or a user's own, has the focus. A dialog that holds an editor has no `getText`. */
 export function editorHasFocus(tui: TUI): boolean {
   const focused = (tui as TUI & { getFocusedComponent(): Component | null }).getFocusedComponent();
   return focused !== null && "getText" in focused && "setText" in focused;
 }
 
-/** Pi's editor takes this share of the terminal's rows. */
-const EDITOR_SHARE = 0.3;
-
-/**
- * The editor, `lines` tall, and the line for an external editor's failure, without the title and hints that Pi puts
- * around them.
- */
-export function editingArea({ children }: ExtensionEditorComponent, tui: TUI, lines: number): Component[] {
-  const index = children.findIndex((child) => child instanceof Editor);
-  const terminal = { rows: Math.ceil(lines / EDITOR_SHARE) };
-  Object.assign(children[index], { tui: { terminal, requestRender: () => tui.requestRender() } });
-  return children.slice(index, index + 2);
-}
+export { editingArea } from "./internals.ts";
 
 export type Display = {
   markdownTheme: MarkdownTheme;
@@ -99,12 +86,12 @@ export function renderersFor(
 const PROMPT_MARKS = /\x1b\]133;[ABC]\x07/g;
 const IMAGE_PREFIXES = ["\x1b_G", "\x1b]1337;File="];
 
-/** Pi marks each message for the terminal's jump-to-prompt keys, which belong to the main conversation. */
+/** Drops the marks that Pi puts on messages for the terminal's jump-to-prompt keys, which serve the main conversation. */
 export function withoutPromptMarks(lines: readonly string[]): string[] {
   return lines.map((line) => line.replace(PROMPT_MARKS, ""));
 }
 
-/** One line draws a whole image, so an image that is partly out of view would cover the lines around it. */
+/** Puts a label in place of each image. One line draws a whole image, which would cover others when partly in view. */
 export function withoutImages(lines: readonly string[]): string[] {
   return lines.map((line) => (IMAGE_PREFIXES.some((prefix) => line.includes(prefix)) ? " [image]" : line));
 }

@@ -12,15 +12,15 @@ import type { UserAction } from "../crew/records.ts";
 import { newsText } from "../text/report.ts";
 import { watchPrompts } from "./internals.ts";
 
-/** No event marks the end of a compaction that the user started. */
+/** How often waiting news is offered again. No event marks the end of a compaction that the user started. */
 const RETRY_MS = 100;
-/** No event marks a prompt that failed after the `input` handlers and before its run began. */
+/** How long a prompt may take from the `input` handlers to its run. No event tells of one that fails in between. */
 const SUBMISSION_MS = 5000;
 
 export const endsWithTheTurn = (ctx: ExtensionContext): boolean => ctx.mode === "print" || ctx.mode === "json";
 
 type NewsMessage = { customType: string; content: string; display: boolean; details: News };
-/** `since` is how many entries the session had. */
+/** News that was offered at the end of a step, when the session had `since` entries. Pi may not have kept it. */
 type Proposal = { message: NewsMessage; wakes: boolean; since: number };
 
 export class NewsDelivery {
@@ -32,7 +32,7 @@ export class NewsDelivery {
   /** While a prompt is on its way in, Pi looks idle, but a wake-up would get that prompt rejected. */
   #promptsInHandlers = 0;
   #submittingUntil = 0;
-  readonly #stopWatching: () => void;
+  readonly #stopWatching: (() => void) | undefined;
   #stopped = false;
 
   constructor(pi: ExtensionAPI, ctx: ExtensionContext, crew: Crew) {
@@ -47,6 +47,8 @@ export class NewsDelivery {
 
     pi.on("input", ({ streamingBehavior }) => {
       if (streamingBehavior === "steer") crew.steer();
+      // Where prompts cannot be watched, this event is the only sign of one, though it misses slow handlers before ours.
+      if (!streamingBehavior && !this.#stopWatching) this.#submittingUntil = performance.now() + SUBMISSION_MS;
     });
     pi.on("before_agent_start", (event) => {
       this.#submittingUntil = 0;
@@ -71,15 +73,15 @@ export class NewsDelivery {
 
   stop(): void {
     this.#stopped = true;
-    this.#stopWatching();
+    this.#stopWatching?.();
     clearTimeout(this.#retry);
   }
 
-  /** Starts no turn. Pi adds the message at once, or for a working parent at the end of its step. */
+  /** Tells the parent what the user did, and starts no turn. A working parent reads it at the end of its step. */
   tellOf({ id, text }: UserAction): void {
     if (this.#stopped) return;
     const plainly = { triggerTurn: false };
-    // A result that came afterwards would call the work unapplied.
+    // Older news goes first. Otherwise a result would call work unapplied after the message that it was applied.
     while (this.#ctx.isIdle() && this.#crew.news === "quiet") this.#pi.sendMessage(this.#take(), plainly);
     this.#pi.sendMessage({ customType: USER_ACTION_MESSAGE, content: text, display: false, details: { id } }, plainly);
   }
@@ -89,7 +91,7 @@ export class NewsDelivery {
     return { customType: NEWS_MESSAGE, content: newsText(details), display: true, details };
   }
 
-  /** Not `sendMessage`: for a working parent that uses the steering queue, which Esc discards. */
+  /** Adds the news at the end of a step. `sendMessage` would put it in the steering queue, which Esc discards. */
   #atBoundary({ entries }: BoundaryState): BoundaryResult | undefined {
     if (this.#stopped || this.#crew.news === "none") return undefined;
     const wakes = this.#crew.news === "waking";
@@ -98,7 +100,7 @@ export class NewsDelivery {
     return { entries: [...entries, { type: "custom_message", ...message }], ...(wakes && { continue: true }) };
   }
 
-  /** An extension that loads later and returns entries of its own at a boundary replaces ours. */
+  /** The news that never arrived, because an extension that loads later returned its own entries instead of ours. */
   #discardedProposals(): Proposal[] {
     const proposals = this.#proposals.splice(0);
     if (proposals.length === 0 || this.#stopped) return [];
@@ -108,7 +110,10 @@ export class NewsDelivery {
     return proposals.filter((proposal) => !arrived(proposal));
   }
 
-  /** Pi exits once the parent settles. By a standstill, every open question has been put to it and left unanswered. */
+  /**
+   * Keeps print mode from exiting until there is news. If all that is left is children whose questions the parent has
+   * seen and not answered, they are cancelled.
+   */
   async #holdExit(): Promise<void> {
     await this.#crew.untilNewsOrStandstill();
     if (this.#crew.news !== "waking") await this.#crew.cancelAll("parent");
@@ -121,7 +126,7 @@ export class NewsDelivery {
     if (result?.action !== "handled") this.#submittingUntil = performance.now() + SUBMISSION_MS;
   }
 
-  /** Looks again for as long as news is waiting, since a busy parent can turn idle without an event. */
+  /** Starts a turn with the news once the parent is free. It polls, since a parent can turn idle without an event. */
   #wakeSoon(delayMs = 0): void {
     if (this.#stopped || this.#retry || this.#crew.news !== "waking" || endsWithTheTurn(this.#ctx)) return;
     this.#retry = setTimeout(() => {

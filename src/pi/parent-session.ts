@@ -10,7 +10,7 @@ export function tell(ctx: ExtensionContext, text: string, level: "info" | "warni
 
 export const RECORD_ENTRY = "crews-record";
 
-/** A fork or clone copies the records of the session that it came from, but not its children. */
+/** Whether an entry is a record of this session's crew. A fork or clone copies another's records, but not its children. */
 export function isOwnRecord(entry: SessionEntry, ctx: ExtensionContext): entry is CustomEntry {
   if (entry.type !== "custom" || entry.customType !== RECORD_ENTRY) return false;
   const session = (entry.data as { session?: unknown } | null | undefined)?.session;
@@ -21,7 +21,7 @@ export function isOwnRecord(entry: SessionEntry, ctx: ExtensionContext): entry i
 /** Whether the user has steered the parent, which has not read the message yet. */
 export type IsSteered = (ctx: ExtensionContext) => boolean;
 
-/** Pi's `hasPendingMessages` also counts follow-ups, which are meant to wait until the parent is done. */
+/** Counts steering messages. Pi's `hasPendingMessages` also counts follow-ups, which wait until the parent is done. */
 export function watchSteering(pi: ExtensionAPI): IsSteered {
   let unread = 0;
   pi.on("input", (event) => {

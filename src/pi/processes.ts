@@ -2,12 +2,13 @@
 import type { ChildProcess } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import { setTimeout } from "node:timers/promises";
+import { type Clock, systemClock } from "../engine/system/clock.ts";
 import { listProcesses, type RunningProcess } from "../engine/system/process-list.ts";
 
 /** Time to tidy up after SIGTERM, and then to die after SIGKILL. */
 const GRACE_MS = 2000;
 const POLL_MS = 20;
+const NEVER = new AbortController().signal;
 
 const identity = ({ pid, started }: RunningProcess): string => `${pid} ${started}`;
 
@@ -19,12 +20,14 @@ export class Descendants {
   /** Each command must export this variable. Its text in a shell's arguments is also how we recognize that shell. */
   readonly marker = `PI_CREWS_RUN_${randomBytes(8).toString("hex")}=1`;
   readonly #list: typeof listProcesses;
+  readonly #clock: Clock;
   readonly #runningShells = new Set<number>();
-  /** The number of a group that has emptied can be reused, so a group counts only while one of these is in it. */
+  /** Processes seen in a shell's group. A group counts only while one is in it, as an empty group's number is reused. */
   readonly #known = new Set<string>();
   #noting: Promise<unknown> = Promise.resolve();
 
-  constructor(list = listProcesses) {
+  constructor(list = listProcesses, clock = systemClock) {
+    this.#clock = clock;
     this.#list = list;
     subscribe("child_process", this.#onChildProcess);
   }
@@ -63,13 +66,13 @@ export class Descendants {
     return all.filter((each) => certain.has(each) || groups.has(each.group));
   }
 
-  /** Resolves once they are gone. One that even SIGKILL does not end is not waited for. */
+  /** Ends the descendants, and resolves once they are gone. One that even SIGKILL does not end is not waited for. */
   async end(): Promise<void> {
     if (await this.#endWith("SIGTERM")) return;
     await this.#endWith("SIGKILL");
   }
 
-  /** Whether all were gone in time. That time starts at the first signal: on a busy machine a listing takes seconds. */
+  /** Signals each descendant, and returns whether all went in time. That counts from the first signal, as a listing can be slow. */
   async #endWith(signal: NodeJS.Signals): Promise<boolean> {
     const signalled = new Set<string>();
     let deadline: number | undefined;
@@ -79,9 +82,9 @@ export class Descendants {
         if (!signalled.has(identity(each))) send(each.pid, signal);
         signalled.add(identity(each));
       }
-      deadline ??= performance.now() + GRACE_MS;
-      if (performance.now() > deadline) return false;
-      await setTimeout(POLL_MS);
+      deadline ??= this.#clock.now() + GRACE_MS;
+      if (this.#clock.now() > deadline) return false;
+      await this.#clock.sleep(POLL_MS, NEVER);
     }
     return true;
   }
@@ -91,7 +94,7 @@ export class Descendants {
   }
 }
 
-/** False if there is no such process, or it is not ours to signal. */
+/** Sends a signal. Returns false if there is no such process, or it is not ours to signal. */
 function send(pid: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(pid, signal);
@@ -101,7 +104,7 @@ function send(pid: number, signal: NodeJS.Signals | 0): boolean {
 }
 
 /** The processes whose working folder passes the test, apart from those that run under this one. */
-export async function strangersIn(isThere: (cwd: string) => boolean): Promise<RunningProcess[]> {
+export async function otherProcessesIn(isThere: (cwd: string) => boolean): Promise<RunningProcess[]> {
   const all = new Map((await listProcesses()).map((each) => [each.pid, each]));
   const isOurs = (each: RunningProcess | undefined): boolean =>
     each !== undefined && (each.pid === process.pid || isOurs(all.get(each.parent)));

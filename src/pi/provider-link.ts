@@ -1,7 +1,7 @@
 // A child's models. Every request goes through the parent's registry, so the child never holds a credential.
 import { type AnyModel, type Api, InMemoryCredentialStore, type Model, type Provider } from "@earendil-works/pi-ai";
 import { type ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent";
-import { isVirtualModel } from "./internals.ts";
+import { isVirtualModel, replaceAuth } from "./internals.ts";
 
 const CLOSED = "This child's session has closed.";
 
@@ -10,7 +10,7 @@ export class ProviderLink {
   readonly #providers: Provider[];
   #parent: ModelRegistry | undefined;
 
-  /** The catalogs are the parent's as they are now. Authentication is resolved for each request. */
+  /** Links to the models that the parent has now. The parent authenticates each request when it is made. */
   static async open(parent: ModelRegistry): Promise<ProviderLink> {
     const [runtime, classifiers, imageModels] = await Promise.all([
       ModelRuntime.create({ credentials: new InMemoryCredentialStore(), modelsPath: null, refreshOnCreate: false }),
@@ -31,7 +31,7 @@ export class ProviderLink {
     this.restore();
   }
 
-  /** A user's extension runs again in the child, where its `registerProvider` replaces the link. */
+  /** Registers the link again. A user's extension also runs in the child, where its `registerProvider` replaces it. */
   restore(): void {
     for (const provider of this.#providers) {
       if (this.runtime.getRegisteredNativeProvider(provider.id) !== provider) {
@@ -40,15 +40,16 @@ export class ProviderLink {
     }
   }
 
-  /** For extensions that make requests themselves, such as MCP servers that take a provider's token. */
+  /** Gives the parent's credentials to extensions that make requests themselves, as an MCP server with a token does. */
   shareAuth(child: ModelRegistry): void {
-    child.getApiKeyAndHeaders = async (model) =>
-      this.#parent?.getApiKeyAndHeaders(model) ?? { ok: false, error: CLOSED };
-    child.getApiKeyForProvider = async (provider) => this.#parent?.getApiKeyForProvider(provider);
-    child.getProviderAuth = async (provider) => this.#parent?.getProviderAuth(provider);
+    replaceAuth(child, {
+      getApiKeyAndHeaders: async (model) => this.#parent?.getApiKeyAndHeaders(model) ?? { ok: false, error: CLOSED },
+      getApiKeyForProvider: async (provider) => this.#parent?.getApiKeyForProvider(provider),
+      getProviderAuth: async (provider) => this.#parent?.getProviderAuth(provider),
+    });
   }
 
-  /** Nothing that outlives the session can make a request afterwards. */
+  /** Cuts the link, so that an extension's timer that outlives the session can make no request. */
   close(): void {
     this.restore();
     this.#parent = undefined;
@@ -64,7 +65,7 @@ export class ProviderLink {
     return {
       id,
       name: this.#open().getProviderDisplayName(id),
-      // No placeholder key: an explicit one would win over the parent's.
+      // This resolves to no key at all, since even a placeholder would be sent instead of the parent's.
       auth: { apiKey: { name: "parent", resolve: async () => ({ auth: {} }) } },
       getModels: () => chatModels,
       getAllModels: () => models,

@@ -1,3 +1,4 @@
+// Whether a project's agent files may be used.
 // Pi calls a project trusted without asking when it sees none of its own resources there. That is not a decision, and
 // the project's agent files can replace a bundled agent.
 import { existsSync } from "node:fs";
@@ -10,9 +11,10 @@ import {
   ProjectTrustStore,
 } from "@earendil-works/pi-coding-agent";
 import { type AgentFolders, agentFolders, filesIn } from "../agents/folders.ts";
+import { CrewError, messageOf } from "../contract/errors.ts";
 import { processWide } from "../engine/system/process-wide.ts";
 
-/** A program on the other end of RPC may never answer. */
+/** How long an RPC client has to answer the question, since a program may never do so. */
 const RPC_ANSWER_MS = 30_000;
 
 export class ProjectTrust {
@@ -23,7 +25,7 @@ export class ProjectTrust {
 
   constructor(ctx: ExtensionContext) {
     const { cwd } = ctx;
-    // Read once in a process, as Pi does: resources that a child wrote since then were never asked about.
+    // Like Pi, this looks once in a process. The user was never asked about resources that a child wrote later.
     const wasAsked = processWide(`asked-for-trust:${cwd}`, () => hasTrustRequiringProjectResources(cwd));
     this.byPi = ctx.isProjectTrusted() && (wasAsked || isRemembered(getAgentDir(), cwd));
     this.#ctx = ctx;
@@ -34,24 +36,33 @@ export class ProjectTrust {
     const decided = this.byPi || process.env.PI_CREWS_TRUST_PROJECT === "1";
     const folders = agentFolders(getAgentDir(), join(this.#ctx.cwd, CONFIG_DIR_NAME), decided);
     if (decided || !this.#ctx.isProjectTrusted()) return folders;
-    if (!this.#answer && filesIn(folders, "project").length > 0) this.#answer = this.#decide(folders.project);
+    if (!this.#answer && filesIn(folders, "project").length > 0) {
+      this.#answer = isRemembered(ownStore(), this.#ctx.cwd) ? Promise.resolve(true) : this.#ask(folders.project);
+    }
     return { ...folders, projectTrusted: (await this.#answer) ?? false };
   }
 
-  /** A yes is kept apart from Pi's own decisions, which would also let the project's extensions run. */
-  async #decide(folder: string): Promise<boolean> {
+  async #ask(folder: string): Promise<boolean> {
     const { cwd, hasUI, mode, ui } = this.#ctx;
-    const ours = join(getAgentDir(), "crews");
-    if (isRemembered(ours, cwd)) return true;
     const question = `The files in ${folder} can replace your agents and run commands. Use them only if you trust this project.`;
     const timeout = mode === "rpc" ? RPC_ANSWER_MS : undefined;
     if (!hasUI || !(await ui.confirm("Use this project's agents?", question, { timeout }))) return false;
-    new ProjectTrustStore(ours).set(cwd, true);
+    new ProjectTrustStore(ownStore()).set(cwd, true);
     return true;
   }
 }
 
-/** Opening a store makes its folder, so one that does not exist is not opened. */
+/** A yes for agent files is kept apart from Pi's own decisions, which would also let the project's extensions run. */
+const ownStore = (): string => join(getAgentDir(), "crews");
+
+/** Whether a folder's `trust.json` trusts `cwd`. Pi's store reads the file and checks its shape. */
 function isRemembered(storeFolder: string, cwd: string): boolean {
-  return existsSync(join(storeFolder, "trust.json")) && new ProjectTrustStore(storeFolder).get(cwd) === true;
+  const file = join(storeFolder, "trust.json");
+  try {
+    // Opening a store makes its folder, so one that does not exist is not opened.
+    return existsSync(file) && new ProjectTrustStore(storeFolder).get(cwd) === true;
+  } catch (cause) {
+    const message = `${messageOf(cause)}. Correct ${file}, or delete it to be asked about each project again.`;
+    throw new CrewError({ code: "CONFIG_INVALID", reason: "trust-unreadable", message, cause });
+  }
 }

@@ -9,7 +9,7 @@ type Worktree = { path: string; checkout: string };
 export function guardWrites(pi: ExtensionAPI, worktree: Worktree): void {
   pi.on("tool_call", async (event, { cwd }) => {
     if (!isToolCallEventType("write", event) && !isToolCallEventType("edit", event)) return undefined;
-    // Relative, so that Pi's other spellings cannot change the name of the worktree itself.
+    // The tool gets a relative path, so that Pi cannot respell the name of the worktree itself.
     const path = relative(cwd, resolveToolPath(event.input.path, cwd));
     const root = await realpath(worktree.path);
     for (const spelling of toolPathSpellings(path)) {
@@ -35,7 +35,7 @@ async function destination(path: string): Promise<string> {
   const folder = await destination(dirname(path));
   const link = await readlink(path).catch(() => undefined);
   if (link === undefined) return join(folder, basename(path));
-  // Not `join`: a `..` after another link in the target leads up from where that link points.
+  // `join` would fold away a `..` that follows another link, though it leads up from where that link points.
   return destination(isAbsolute(link) ? link : folder + sep + link);
 }
 

@@ -4,15 +4,10 @@ import { aHome, bash, call, held, startPi, write } from "../support/pi.js";
 import { aRepo } from "../support/repos.js";
 import { startTui } from "../support/tmux.js";
 
-/** `/until-ended <name>` returns once that child's run has been recorded, whatever the parent is doing. */
+/** `/after-timers` returns once the zero-delay timers set before it have run, as a wake-up's is: they fire in order. */
 const FILES = {
   "extensions/probe.ts": `export default (pi) => {
-    pi.registerCommand("until-ended", { handler: async (name, ctx) => {
-      const ended = () => ctx.sessionManager.getEntries().some(({ data }) => data?.kind === "ended" && data.name === name);
-      while (!ended()) await new Promise((resolve) => setTimeout(resolve, 10));
-      // The timers that a wake-up would use get their chance.
-      await new Promise((resolve) => setTimeout(resolve, 10));
-    } });
+    pi.registerCommand("after-timers", { handler: () => new Promise((resolve) => setTimeout(resolve, 0)) });
     pi.on("turn_end", ({ entries }) => ({ entries: [...entries, { type: "custom", customType: "probe" }] }));
   };`,
   "extensions/holds-first.ts": `export default (pi) => {
@@ -39,6 +34,12 @@ const FILES = {
 const scout = (name) => ({ agent: "scout", name, task: `Task of ${name}` });
 const inBackground = (...tasks) => call("spawn_agent", { tasks, background: true });
 
+/** Resolves once a child's run has been recorded and the parent could have been woken, whatever it is doing. */
+async function untilEnded(pi, name) {
+  await pi.event(({ entry }) => entry?.data?.kind === "ended" && entry.data.name === name, 0);
+  await pi.send("prompt", { message: "/after-timers" });
+}
+
 async function aParent(t, options) {
   const { pi, model, home } = await startPi(t, { files: FILES, ...options });
   /** Starts a background child, and returns a function that ends it. */
@@ -50,7 +51,7 @@ async function aParent(t, options) {
     await answer.reached;
     return async () => {
       answer.release();
-      await pi.send("prompt", { message: `/until-ended ${name}` });
+      await untilEnded(pi, name);
     };
   }
   const timesDelivered = async (text) =>

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
-import { setTimeout } from "node:timers/promises";
 import test from "ava";
+import { systemClock } from "../../src/engine/system/clock.ts";
 import { listFromPs, listProcesses } from "../../src/engine/system/process-list.ts";
 import { Descendants } from "../../src/pi/processes.ts";
 
@@ -18,8 +18,8 @@ async function leave(t, command, { detached = true } = {}) {
   return pid;
 }
 
-function tracked(t, list) {
-  const descendants = new Descendants(list);
+function tracked(t, list, clock) {
+  const descendants = new Descendants(list, clock);
   t.teardown(() => descendants.stopWatching());
   return { descendants, marked: (command) => `export ${descendants.marker}; ${command}` };
 }
@@ -43,8 +43,12 @@ test("a process that ignores the request to end is killed", async (t) => {
 });
 
 test("a shell that is still running is asked to end first, even if finding it takes seconds", async (t) => {
-  const delays = [2100];
-  const { descendants, marked } = tracked(t, () => setTimeout(delays.pop() ?? 0).then(listProcesses));
+  let skipped = 0;
+  const slowAtFirst = () => {
+    skipped = 2100;
+    return listProcesses();
+  };
+  const { descendants, marked } = tracked(t, slowAtFirst, { ...systemClock, now: () => systemClock.now() + skipped });
   const shell = spawn("sh", ["-c", marked("echo started; read line")], { detached: true });
   const exited = once(shell, "exit");
   await once(shell.stdout, "data");

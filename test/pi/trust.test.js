@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import { aHome, call } from "../support/pi.js";
@@ -55,6 +55,19 @@ test("a no lasts for the session, and a yes is remembered without trusting the p
   await pi.send("new_session");
   t.regex(await spawnAndAnswer(), /completed/);
   t.regex(home.model.requests.findLast(({ from }) => from === "child").system, /project's own scout/);
+});
+
+test("a damaged trust.json trusts nothing and is named, and deleting it brings the question back", async (t) => {
+  const { home } = await aProject(t);
+  const pi = home.rpc();
+  for (const damaged of ["{", "[]", JSON.stringify({ [home.cwd]: "yes" })]) {
+    home.write({ "crews/trust.json": damaged });
+    t.regex((await pi.call("spawn_agent", SPAWN)).text, /^CONFIG_INVALID: .*crews\/trust\.json, or delete it/);
+  }
+  rmSync(join(home.agentDir, "crews", "trust.json"));
+  const spawned = pi.call("spawn_agent", SPAWN);
+  (await pi.nextDialog()).answer(true);
+  t.regex((await spawned).text, /completed/);
 });
 
 test("where Pi asks for trust itself, its decision holds", async (t) => {
