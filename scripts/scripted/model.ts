@@ -25,6 +25,8 @@ export class ScriptedModel {
 
   static async start(): Promise<ScriptedModel> {
     const model = new ScriptedModel();
+    // Closing an idle connection just as Pi reuses it would fail a request that no script knows of.
+    model.#server.keepAliveTimeout = 0;
     await once(model.#server.listen(0, "127.0.0.1"), "listening");
     return model;
   }

@@ -21,8 +21,6 @@ export function editorHasFocus(tui: TUI): boolean {
   return focused !== null && "getText" in focused && "setText" in focused;
 }
 
-export { editingArea } from "./internals.ts";
-
 export type Display = {
   markdownTheme: MarkdownTheme;
   hideThinking: boolean;

@@ -1,10 +1,11 @@
 // The crew's records in the parent's session file.
 import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
+import * as v from "valibot";
 import { messageOf } from "../contract/errors.ts";
 import { type Message, NEWS_MESSAGE, type News, type Result, USER_ACTION_MESSAGE } from "../contract/results.ts";
+import { recordSchema } from "../crew/record-schema.ts";
 import type { CrewRecord, History, UserAction } from "../crew/records.ts";
 import { isOwnRecord, RECORD_ENTRY, tell } from "./parent-session.ts";
-import { isRecord } from "./record-shape.ts";
 
 const VERSION = 2;
 /** Version 2 only adds to version 1, so one reader serves both. */
@@ -25,7 +26,10 @@ export function journalIn(pi: ExtensionAPI, ctx: ExtensionContext): (record: Cre
   };
 }
 
-/** Reads every branch, since children outlast a move with `/tree`. A child with a bad record is left out as a whole. */
+/**
+ * The crew's records, and the news that the parent never received. It reads every branch, since children outlast a
+ * move with `/tree`. A child with a bad record is left out as a whole.
+ */
 export function readHistory(ctx: ExtensionContext): History & { untold: UserAction[]; warnings: string[] } {
   const records: CrewRecord[] = [];
   const results = new Map<string, Result>();
@@ -34,7 +38,7 @@ export function readHistory(ctx: ExtensionContext): History & { untold: UserActi
   const unreadable = new Map<string, string>();
 
   for (const entry of ctx.sessionManager.getEntries()) {
-    // What the session holds is what the parent received, whenever Pi ended.
+    // News counts as received only if the session holds it, which stays true however Pi ended.
     const received = newsIn(entry);
     for (const result of listOf(received?.results)) results.delete(keyOf(result));
     for (const message of listOf(received?.messages)) {
@@ -47,7 +51,7 @@ export function readHistory(ctx: ExtensionContext): History & { untold: UserActi
     if (!isOwnRecord(entry, ctx)) continue;
 
     const { version, name } = (entry.data ?? {}) as { version?: unknown; name?: unknown };
-    if (!READABLE.includes(version) || !isRecord(entry.data)) {
+    if (!READABLE.includes(version) || !v.is(recordSchema, entry.data)) {
       const who = typeof name === "string" ? name : "a child";
       unreadable.set(who, unreadableWarning(who, version));
       continue;
@@ -76,7 +80,7 @@ function newsIn(entry: SessionEntry): Partial<News> | undefined {
 
 const keyOf = ({ name, run }: { name: string; run: number }): string => `${name}/${run}`;
 
-/** Another extension may have changed a tool's details. */
+/** A list from a tool's details, which another extension may have changed into anything. */
 const listOf = <T>(items: T[] | undefined): T[] => (Array.isArray(items) ? items.filter(Boolean) : []);
 
 function unreadableWarning(who: string, version: unknown): string {

@@ -219,7 +219,7 @@ test("where prompts cannot be watched, news still arrives and waits for a prompt
   const prompted = pi.prompt("Hold this.", "Seen.");
   const dialog = await pi.nextDialog();
   answer.release();
-  await pi.event(({ entry }) => entry?.data?.kind === "ended", 0);
+  await pi.event(({ entry }) => entry?.data?.kind === "ended");
   await pi.state();
   dialog.answer(true);
   await prompted;

@@ -36,7 +36,7 @@ const inBackground = (...tasks) => call("spawn_agent", { tasks, background: true
 
 /** Resolves once a child's run has been recorded and the parent could have been woken, whatever it is doing. */
 async function untilEnded(pi, name) {
-  await pi.event(({ entry }) => entry?.data?.kind === "ended" && entry.data.name === name, 0);
+  await pi.event(({ entry }) => entry?.data?.kind === "ended" && entry.data.name === name);
   await pi.send("prompt", { message: "/after-timers" });
 }
 

@@ -2,7 +2,7 @@
 import { ExtensionEditorComponent, keyHint } from "@earendil-works/pi-coding-agent";
 import { Input } from "@earendil-works/pi-tui";
 import { messageOf } from "../../contract/errors.ts";
-import { editingArea } from "../../pi/drawing.ts";
+import { editingArea } from "../../pi/internals.ts";
 import { printable } from "../../text/terminal.ts";
 import { titleLine } from "../shared/frame.ts";
 import { hint, pressed } from "../shared/keys.ts";
