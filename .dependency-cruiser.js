@@ -7,11 +7,25 @@ const MAY_IMPORT = {
   agents: ["contract", "engine"],
   text: ["contract", "engine"],
   contract: ["engine"],
-  engine: ["contract"],
+  engine: [],
 };
+// The engine's parts, from the top down. Each may import only those after it.
+const ENGINE = [
+  "index",
+  "startup",
+  "repository",
+  "checkout",
+  "worktree",
+  "results",
+  "working-copy",
+  "git",
+  "system",
+  "(storage|errors|outcomes)",
+];
 const KNOWS_PI = "^src/(index\\.ts|ui/|pi/)";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
+const inEngine = (parts) => `^src/engine/(${parts.join("|")})(/|\\.ts$)`;
 
 export default {
   forbidden: [
@@ -22,9 +36,17 @@ export default {
         { path: "^src/", pathNot: `^src/(${[layer, ...allowed].join("|")})/` },
       ),
     ),
+    ...ENGINE.map((part, n) =>
+      forbid("engine-order", { path: inEngine([part]) }, { path: "^src/engine/", pathNot: inEngine(ENGINE.slice(n)) }),
+    ),
+    forbid(
+      "engine-entry",
+      { pathNot: "^src/engine/" },
+      { path: "^src/engine/", pathNot: inEngine(["index", "startup"]) },
+    ),
     forbid("pi-packages", { pathNot: KNOWS_PI }, { path: "@earendil-works/|typebox" }),
     forbid("nodegit", { pathNot: "^src/engine/git/" }, { path: "nodegit" }),
-    forbid("no-cycles", {}, { circular: true, viaOnly: { dependencyTypesNot: ["type-only", "dynamic-import"] } }),
+    forbid("no-cycles", { pathNot: "^src/(crew|pi/commands)/" }, { circular: true }),
   ],
   options: {
     doNotFollow: { path: "node_modules" },

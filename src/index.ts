@@ -1,15 +1,15 @@
 // Registers the tools, the command and the events. Every start of Pi, and every child, pays for this file's static
 // imports, so the rest is loaded on first use.
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
-import { failureOf } from "./contract/errors.ts";
 import { NEWS_MESSAGE } from "./contract/results.ts";
-import { projectFolder } from "./engine/storage.ts";
+import { interruptedApplies, projectFolder, projectName } from "./engine/startup.ts";
 import type { Runtime } from "./pi/commands/runtime.ts";
 import { TOOLS, type ToolName } from "./pi/commands/schemas.ts";
 import { defineCrewTool, mayWriteFiles } from "./pi/commands/tool-definitions.ts";
-import { projectFolderName, versionProblem } from "./pi/internals.ts";
+import { versionProblem } from "./pi/internals.ts";
 import { isOwnRecord, tell, watchSteering } from "./pi/parent-session.ts";
 import { ProjectTrust } from "./pi/trust.ts";
+import { failureOf } from "./text/failures.ts";
 import { renderNews, toolRenderers } from "./ui/chat/renderers.ts";
 
 let loading: Promise<unknown> = Promise.resolve();
@@ -80,7 +80,7 @@ export default function piCrews(pi: ExtensionAPI): void {
         const answer = await (await commands()).runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined);
         if (answer) tell(ctx, answer);
       } catch (error) {
-        const { code, message } = failureOf(error);
+        const { code, message } = failureOf(error, "EXECUTION_FAILED", "user");
         tell(ctx, `${code}: ${message}`, "error");
       }
     },
@@ -89,8 +89,7 @@ export default function piCrews(pi: ExtensionAPI): void {
   pi.on("session_start", async (_event, ctx) => {
     parentOf(ctx);
     if (ctx.sessionManager.getEntries().some((entry) => isOwnRecord(entry, ctx))) await runtimeOf(ctx);
-    const { interruptedApplies } = await load(() => import("./engine/results/interrupted.ts"));
-    const interrupted = await interruptedApplies(projectFolder(getAgentDir(), projectFolderName(ctx.cwd)));
+    const interrupted = await interruptedApplies(projectFolder(getAgentDir(), projectName(ctx.cwd)));
     if (interrupted.length === 0) return;
     const { interruptedNotice } = await load(() => import("./text/applying.ts"));
     tell(ctx, interruptedNotice(interrupted, ctx.sessionManager.getSessionId()), "warning");
@@ -110,10 +109,9 @@ export default function piCrews(pi: ExtensionAPI): void {
   pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
     const call = event.type === "toolcall_start" ? event.partial.content[event.contentIndex] : undefined;
     if (call?.type !== "toolCall" || call.name !== "spawn_agent") return;
-    const { cwd } = ctx;
     // The call itself reports whatever goes wrong here.
-    Promise.all([commands(), runtimeOf(ctx)]).then(
-      ([{ warmUp }]) => warmUp(cwd),
+    runtimeOf(ctx).then(
+      ({ crew }) => crew.repository.warmUp(),
       () => {},
     );
   });

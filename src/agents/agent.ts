@@ -1,7 +1,7 @@
 // Builds one agent from its files. Loading and saving share this, so they agree on what is valid.
 import { matchesGlob } from "node:path";
 import { CrewError } from "../contract/errors.ts";
-import { NAME_PATTERN } from "../contract/limits.ts";
+import { NAME_PATTERN } from "../engine/startup.ts";
 import {
   type FileParts,
   invalid,

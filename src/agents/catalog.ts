@@ -1,5 +1,5 @@
 import { CrewError } from "../contract/errors.ts";
-import { LIMITS } from "../contract/limits.ts";
+import { LISTED_PATHS } from "../engine/startup.ts";
 import { type Agent, buildOrExplain, type UnusableAgent } from "./agent.ts";
 import { invalid, quote } from "./config-file.ts";
 import { type AgentFile, type AgentFolders, filesIn, SCOPES } from "./folders.ts";
@@ -26,7 +26,7 @@ export function findAgent({ agents, unusable }: Catalog, name: string): Agent {
   const error = unusable.find((candidate) => candidate.name === name)?.error;
   if (error) throw error;
 
-  const names = agents.slice(0, LIMITS.listedPaths).map((candidate) => candidate.name);
+  const names = agents.slice(0, LISTED_PATHS).map((candidate) => candidate.name);
   const more = agents.length > names.length ? `, and ${agents.length - names.length} more` : "";
   const message = `There is no agent named ${quote(name)}. Choose from: ${names.join(", ")}${more}.`;
   throw new CrewError({ code: "AGENT_NOT_FOUND", reason: "unknown-agent", message });

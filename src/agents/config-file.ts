@@ -3,7 +3,8 @@ import { isUtf8 } from "node:buffer";
 import { readFileSync, statSync } from "node:fs";
 import { inspect } from "node:util";
 import { type Document, parseDocument } from "yaml";
-import { CrewError, messageOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
+import { messageOf } from "../engine/startup.ts";
 
 const MAX_FILE_KIB = 256;
 

@@ -2,7 +2,8 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { CrewError, messageOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
+import { messageOf } from "../engine/startup.ts";
 
 export type Scope = "bundled" | "user" | "project";
 export type AgentFolders = Record<Scope, string> & { projectTrusted: boolean };

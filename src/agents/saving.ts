@@ -12,8 +12,8 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { CrewError, messageOf } from "../contract/errors.ts";
-import { NAME_PATTERN } from "../contract/limits.ts";
+import { CrewError } from "../contract/errors.ts";
+import { messageOf, NAME_PATTERN } from "../engine/startup.ts";
 import {
   type Agent,
   appliedFiles,

@@ -30,12 +30,3 @@ export class CrewError extends Error {
     this.reason = reason;
   }
 }
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
-/** A `CrewError` keeps its own code; anything else gets `otherwise`. */
-export function failureOf(error: unknown, otherwise: ErrorCode = "EXECUTION_FAILED"): Failure {
-  return { code: error instanceof CrewError ? error.code : otherwise, message: messageOf(error) };
-}

@@ -1,7 +1,7 @@
 // The shape of a run's result as a session stores it. Files that load at start-up import only its types.
 import * as v from "valibot";
+import { NAME_PATTERN } from "../engine/startup.ts";
 import type { ErrorCode } from "./errors.ts";
-import { NAME_PATTERN } from "./limits.ts";
 
 /** A child's or an agent's name. It becomes part of a path, so one from a damaged file must not pass. */
 export const name = v.pipe(v.string(), v.regex(NAME_PATTERN));

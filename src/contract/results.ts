@@ -1,6 +1,5 @@
-import type { Captured, Forecast } from "../engine/outcomes.ts";
+import type { Captured, Evidence, Forecast, Paths, Unfinished } from "../engine/startup.ts";
 import type { Failure } from "./errors.ts";
-import type { Paths } from "./paths.ts";
 
 export type Status = "completed" | "failed" | "cancelled" | "timed_out";
 
@@ -14,18 +13,6 @@ export type Usage = {
 export type Check = { command: string; exitCode: number | null; commit: string; tail: string };
 
 /** `wrapped_up` is a run that completed after it was told to wrap up. An `unknown` one goes on, or its Pi crashed. */
-export const ENDINGS = ["completed", "wrapped_up", "failed", "cancelled", "timed_out", "unknown"] as const;
-
-/** How a run that wrote to a worktree ended. `by` is its child: the worktree's owner, or a `target` child. */
-export type RunEnding = { by: string; how: (typeof ENDINGS)[number] };
-export type Unfinished = { by: string; how: Exclude<RunEnding["how"], "completed"> };
-
-/** `firstLines` has the first line of the report, and of each answer to a later message. */
-export type Review = { name: string; firstLines: string[]; wrappedUp?: boolean };
-
-/** What is known of one result. `checkPassed` is null unless a check ran to its end on exactly that tree. */
-export type Evidence = { unfinished: Unfinished[]; reviews: Review[]; checkPassed: boolean | null };
-
 export type Artifacts = Captured & {
   sourceChanges: Paths | { error: string };
   merge?: Forecast;

@@ -1,5 +1,5 @@
-import type { Forecast, Progress } from "../engine/outcomes.ts";
-import type { Pending, Result, Status, Unfinished } from "./results.ts";
+import type { Forecast, Progress, Unfinished } from "../engine/startup.ts";
+import type { Pending, Result, Status } from "./results.ts";
 
 export type RunningTool = { name: string; summary: string; ms: number };
 

@@ -1,9 +1,9 @@
 // The checks that a request must pass before anything starts.
 import { existsSync } from "node:fs";
 import { CrewError } from "../contract/errors.ts";
-import { LIMITS, NAME_PATTERN } from "../contract/limits.ts";
+import { LIMITS } from "../contract/limits.ts";
 import type { Task } from "../contract/results.ts";
-import { worktreePath } from "../engine/storage.ts";
+import { NAME_PATTERN } from "../engine/index.ts";
 import { quoted } from "../text/cut.ts";
 import type { Child } from "./child.ts";
 import type { ChildProfile } from "./child-port.ts";
@@ -83,14 +83,14 @@ export function requireOwner({ name, charter: { workplace } }: Child): void {
 /** A child that belongs in a worktree never falls back to the user's checkout. */
 export function requireWorktree(owner: Child): void {
   requireOwner(owner);
-  const path = worktreePath(owner.place);
-  if (owner.worktree === "none") {
+  const { path, state } = owner.worktree;
+  if (state === "none") {
     throw unavailable(
       "never-made",
       `${owner.name} ended before its worktree was made. Continue it with send_agent first.`,
     );
   }
-  if (owner.worktree === "removed") {
+  if (state === "removed") {
     throw unavailable("removed", `The worktree of ${owner.name} was removed. Spawn a new child for further work.`);
   }
   if (!existsSync(path)) {

@@ -1,4 +1,4 @@
-import type { Clock } from "../engine/system/clock.ts";
+import type { Clock } from "../engine/index.ts";
 
 export const MINUTE_MS = 60_000;
 

@@ -1,4 +1,4 @@
-import type { Clock } from "../engine/system/clock.ts";
+import type { Clock } from "../engine/index.ts";
 
 type Limit = { ms?: number; signal?: AbortSignal };
 

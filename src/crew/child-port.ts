@@ -1,6 +1,6 @@
 import type { Failure } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
-import type { GitSetting } from "../engine/worktree/creation/secret-rules.ts";
+import type { GitSetting } from "../engine/index.ts";
 
 export type { GitSetting };
 

@@ -1,19 +1,17 @@
 import PQueue from "p-queue";
-import type { Artifacts, Result, Unfinished } from "../contract/results.ts";
+import type { Artifacts, Result } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
-import type { Forecast } from "../engine/outcomes.ts";
-import { unfinishedIn } from "../engine/results/evidence.ts";
-import { type Place, worktreePath } from "../engine/storage.ts";
+import { type Unfinished, unfinishedIn, type WorkStatus, type Worktree } from "../engine/index.ts";
 import { MINUTE_MS } from "./budget.ts";
 import { type Conversation, hasTool } from "./child-port.ts";
-import type { Claim } from "./claims.ts";
 import { EvidenceLog, runEnding } from "./evidence-log.ts";
 import type { Charter, CrewRecord, Facts } from "./records.ts";
 import type { Run } from "./run.ts";
 
 /** One child over all its runs. What outlives the process changes only through `absorb`, live and on restore alike. */
 export class Child {
-  readonly place: Place;
+  /** The engine's record of it. Only a worker ever has files there. */
+  readonly worktree: Worktree;
   readonly charter: Charter;
   readonly conversation: Conversation;
   #facts: Facts;
@@ -29,26 +27,22 @@ export class Child {
 
   /** The run that has not ended yet. */
   run?: Run;
-  worktree: "none" | "ready" | "removed" = "none";
-  work?: ChildView["work"];
-  forecast?: Forecast;
-  /** The highest run on disk. Another session may have saved a result while this one was closed. */
-  lastRunOnDisk = 0;
 
-  constructor(place: Place, charter: Charter, conversation: Conversation, budgetMinutes: number) {
-    this.place = place;
+  constructor(worktree: Worktree, charter: Charter, conversation: Conversation, budgetMinutes: number) {
+    this.worktree = worktree;
     this.charter = charter;
-    this.evidence = new EvidenceLog(place);
+    this.evidence = new EvidenceLog(worktree.results);
     this.conversation = conversation;
     this.#facts = { run: 1, budgetMinutes, setUp: false, question: null };
   }
 
   get name(): string {
-    return this.place.name;
+    return this.worktree.name;
   }
 
+  /** Another process may have saved a result since the last run. */
   get nextRun(): number {
-    return Math.max(this.#facts.run, this.lastRunOnDisk) + 1;
+    return Math.max(this.#facts.run, this.worktree.results.lastRun) + 1;
   }
 
   get facts(): Readonly<Facts> {
@@ -100,7 +94,7 @@ export class Child {
     return runs.length > 0 ? runs : undefined;
   }
 
-  view(): ChildView {
+  view(status: WorkStatus): ChildView {
     return {
       name: this.name,
       agent: this.charter.agent,
@@ -110,11 +104,11 @@ export class Child {
       workedMs: this.run?.workedMs ?? this.#workedMs,
       budgetMs: this.#facts.budgetMinutes * MINUTE_MS,
       cost: this.cost,
-      folder: this.place.folder,
-      worktreePath: this.worktree === "ready" ? worktreePath(this.place) : undefined,
-      work: this.work,
+      folder: this.worktree.folder,
+      worktreePath: this.worktree.state === "ready" ? this.worktree.path : undefined,
+      work: status.work,
       unfinished: this.unfinished,
-      forecast: this.forecast,
+      forecast: status.forecast,
       latest: this.#latest,
     };
   }
@@ -122,12 +116,4 @@ export class Child {
 
 export function mayWrite({ profile }: Charter): boolean {
   return hasTool(profile.tools, "write") || hasTool(profile.tools, "edit");
-}
-
-/** What a run of this child must hold from its admission until its session has closed. */
-export function claimsOf(name: string, charter: Charter): Claim[] {
-  const { workplace } = charter;
-  if (workplace.kind === "shared") return [];
-  if (workplace.kind === "own") return [{ owner: name, use: "alone", holder: name }];
-  return [{ owner: workplace.owner, use: mayWrite(charter) ? "alone" : "shared", holder: name }];
 }

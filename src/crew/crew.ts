@@ -2,38 +2,46 @@ import { randomUUID } from "node:crypto";
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
-import { listPaths } from "../contract/paths.ts";
-import type { Cancelled, Canceller, News, Pending, Report, Sent, Task } from "../contract/results.ts";
-import { NO_USAGE } from "../contract/results.ts";
+import {
+  type Cancelled,
+  type Canceller,
+  type News,
+  NO_USAGE,
+  type Pending,
+  type Report,
+  type Sent,
+  type Task,
+} from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
-import { coolDown } from "../engine/repository.ts";
-import type { EvidenceByRun } from "../engine/results/evidence.ts";
-import type { Place, SessionPlace } from "../engine/storage.ts";
-import { type Clock, systemClock } from "../engine/system/clock.ts";
-import type { Effort } from "../engine/system/effort.ts";
-import { processWide } from "../engine/system/process-wide.ts";
-import { captureChanges } from "../engine/worktree/work/capture.ts";
+import {
+  type Clock,
+  type Effort,
+  listPaths,
+  processWide,
+  type Repository,
+  systemClock,
+  type Worktree,
+  type WorktreeEvent,
+} from "../engine/index.ts";
 import { newsText } from "../text/report.ts";
-import { userActionText, userRemoved } from "../text/user-actions.ts";
+import { userActionText } from "../text/user-actions.ts";
 import { type Hire, requireOwner } from "./admission.ts";
 import { Changes } from "./changes.ts";
-import { type Child, claimsOf } from "./child.ts";
 import type { ChildHost, Conversation } from "./child-port.ts";
-import type { Claim } from "./claims.ts";
 import { invalid, requireBudget, requireText } from "./input.ts";
 import { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";
 import { type Parts, Recruiter } from "./recruiter.ts";
-import { readWorktreeState, restore } from "./restore.ts";
+import { restore } from "./restore.ts";
 import { writeResult } from "./result.ts";
 import { Roster } from "./roster.ts";
 import { Runs } from "./runs.ts";
-import { SessionFolders } from "./session-folders.ts";
 import { type WaitRequest, Waits } from "./waits.ts";
-import { awaitsApply, noteConflict, updateForecast } from "./work-state.ts";
 
 type CrewOptions = {
-  session: SessionPlace;
+  /** The crew closes it at its shutdown. */
+  repository: Repository;
+  sessionId: string;
   host: ChildHost;
   clock?: Clock;
   /** Called before the first run. While it throws, no run starts, and the rest of the crew works. */
@@ -46,7 +54,8 @@ type Instruction = { name: string; message: string; budgetMinutes?: number; refr
 
 /** The children of one parent session. */
 export class Crew {
-  readonly session: SessionPlace;
+  readonly repository: Repository;
+  readonly sessionId: string;
   readonly #roster: Roster;
   readonly #changes: Changes;
   readonly #news = new NewsQueue();
@@ -58,30 +67,40 @@ export class Crew {
   readonly #parts: Parts;
   readonly #recruiter: Recruiter;
   readonly #journal: CrewOptions["journal"];
-  /** The children whose worktree the parent is removing. Any other removal is the user's. */
-  readonly #removalsByParent = new Set<string>();
-  #forecasting = Promise.resolve();
-  /** Applied workers whose changes may have gone from the checkout. */
-  readonly #inDoubt = new Set<Child>();
 
-  constructor({ session, host, clock = processWide("clock", () => systemClock), settings, journal }: CrewOptions) {
-    this.session = session;
+  constructor({
+    repository,
+    sessionId,
+    host,
+    clock = processWide("clock", () => systemClock),
+    settings,
+    journal,
+  }: CrewOptions) {
+    this.repository = repository;
+    this.sessionId = sessionId;
     this.#journal = journal;
-    this.#roster = new Roster(journal);
+    this.#roster = new Roster(repository.checkout, journal);
     this.#changes = new Changes(clock);
     this.#waits = new Waits(this.#roster, this.#news, this.#changes);
-    this.#runs = new Runs({ host, clock, roster: this.#roster, news: this.#news, changes: this.#changes }, settings);
-    this.#parts = { session, host, roster: this.#roster, runs: this.#runs, folders: new SessionFolders() };
+    this.#runs = new Runs(
+      { repository, host, clock, roster: this.#roster, news: this.#news, changes: this.#changes },
+      settings,
+    );
+    this.#parts = { repository, sessionId, host, roster: this.#roster, runs: this.#runs };
     this.#recruiter = new Recruiter(this.#parts);
+    repository.subscribe((event) => {
+      if (event?.kind === "saved") this.#noteSaved(event);
+      this.#changes.announce();
+    });
   }
 
   children(): ChildView[] {
-    return this.#roster.all.map((child) => child.view());
+    return this.#roster.views();
   }
 
-  /** The children that have or had a worktree of their own. */
-  workers(): Pick<Child, "place" | "worktree">[] {
-    return this.#roster.all.filter((child) => child.worktree !== "none");
+  /** Those that this session has made, whether they still exist or not. */
+  worktrees(): Worktree[] {
+    return this.#roster.worktrees.filter(({ state }) => state !== "none");
   }
 
   get totalCost(): number {
@@ -92,8 +111,11 @@ export class Crew {
     return this.#changes.subscribe(listener);
   }
 
-  placeOf(name: string): Place {
-    return this.#roster.get(name).place;
+  /** Throws for a child that has none of its own. */
+  worktreeOf(name: string): Worktree {
+    const child = this.#roster.get(name);
+    requireOwner(child);
+    return child.worktree;
   }
 
   conversationOf(name: string): Conversation {
@@ -149,17 +171,14 @@ export class Crew {
     }
     this.#runs.requireOpen();
 
-    const claims = run ? [] : claimsOf(name, charter);
-    // A worker that ended before its worktree was made gets one now.
-    const needed = claims.map(({ owner }) => owner).filter((owner) => owner !== name || child.worktree !== "none");
-    this.#runs.claim(claims, needed);
+    const lease = run ? undefined : this.#runs.lease(child.worktree, charter);
     const stage = run?.stage ?? "over";
     const answers = stage === "asking" || (!run && child.facts.question !== null);
     if (budgetMinutes !== undefined && (stage === "over" || stage === "unstarted")) {
       this.#roster.change(child, { budgetMinutes });
     }
     this.#roster.record({ kind: "mailed", name, text: message });
-    if (!run) this.#runs.startNext(child, claims, { refresh });
+    if (!run) this.#runs.startNext(child, lease, { refresh });
     else if (answers) run.resume();
 
     if (answers) return { name, run: child.facts.run, delivery: "answered" };
@@ -186,32 +205,10 @@ export class Crew {
     return Promise.all(this.#roster.unfinished.map(({ name }) => this.cancel(name, cancelledBy)));
   }
 
-  /** Holds a worker's worktree, even one that is gone, while `work` runs. Then reads what became of it. */
-  async withWorktree<T>(name: string, use: Claim["use"], work: (place: Place) => Promise<T>): Promise<T> {
-    const child = this.#roster.get(name);
-    requireOwner(child);
-    this.#runs.requireOwnSession();
-    const claims = [{ owner: name, use }];
-    this.#runs.claims.take(claims);
-    try {
-      return await this.#chore(work(child.place));
-    } finally {
-      const before = { work: child.work, worktree: child.worktree };
-      await readWorktreeState(child);
-      this.#runs.claims.release(claims);
-      const moved = before.worktree !== child.worktree;
-      if (moved && child.worktree === "removed" && !this.#removalsByParent.has(name)) {
-        this.userDid(name, userRemoved(name, child.work));
-      }
-      if (before.work !== child.work || (moved && awaitsApply(child))) this.refreshForecasts();
-      else if (moved) this.#dropFromForecasts(child);
-    }
-  }
-
-  /** Runs a removal that the parent asked for, and so need not be told of. */
-  async removeForParent<T>(name: string, remove: () => Promise<T>): Promise<T> {
-    this.#removalsByParent.add(name);
-    return remove().finally(() => this.#removalsByParent.delete(name));
+  /** Runs an apply, undo or removal on a worktree of any session. A shutdown waits for it, and the forecasts follow it. */
+  async operate<T>(worktree: Worktree, work: () => Promise<T>): Promise<T> {
+    if (worktree.own) this.#runs.requireOwnSession();
+    return this.#chore(work()).finally(() => void this.refreshForecasts({ missingOnly: true }));
   }
 
   /** Tells the parent what the user did to a child of any session. `deed` completes "The user ...". */
@@ -219,64 +216,21 @@ export class Crew {
     this.#journal({ kind: "acted", name, id: randomUUID(), text: userActionText(deed) });
   }
 
-  /** Saves what has changed in a worker's worktree as its next result, unless a child is at work in it. */
-  async saveChanges(name: string): Promise<{ run: number } | undefined> {
-    const child = this.#roster.get(name);
-    if (child.worktree !== "ready" || this.#runs.otherProcess !== undefined || this.#runs.claims.isHeld(name))
-      return undefined;
-    return this.withWorktree(name, "alone", async (place) => {
-      const captured = await captureChanges(place, child.facts.run);
-      if (!captured) return undefined;
-      const { run, ...rest } = captured;
-      const artifacts = { ...rest, sourceChanges: listPaths([]) };
-      const text = "The worktree changed after the last run, and was saved as this result.";
-      const { status = "completed", error, cancelledBy } = child.latest ?? {};
-      const result = writeResult(child, run, text, { status, error, cancelledBy, usage: NO_USAGE, artifacts });
-      this.#roster.record({ kind: "amended", name, result });
-      this.refreshForecasts();
-      return { run };
-    });
+  /** What was changed by hand in an idle worktree has become a result, which ended as the last run did. */
+  #noteSaved({ worktree, run, result: captured }: Extract<WorktreeEvent, { kind: "saved" }>): void {
+    const child = this.#roster.find(worktree.name);
+    if (child?.worktree !== worktree || this.#runs.otherProcess !== undefined) return;
+    const artifacts = { ...captured, sourceChanges: listPaths([]) };
+    const text = "The worktree changed after the last run, and was saved as this result.";
+    const { status = "completed", error, cancelledBy } = child.latest ?? {};
+    const result = writeResult(child, run, text, { status, error, cancelledBy, usage: NO_USAGE, artifacts });
+    this.#roster.record({ kind: "amended", name: child.name, result });
   }
 
-  /** For when the checkout has changed. The views follow in the background. `appliedToo`: it may have lost changes. */
-  refreshForecasts({ appliedToo = false } = {}): void {
-    if (appliedToo) for (const child of this.#roster.all) if (child.work === "applied") this.#inDoubt.add(child);
-    this.#roster.checkoutChangedAt = performance.now();
-    for (const child of this.#roster.all) child.forecast = undefined;
-    this.#changes.announce();
-    // One round after the other, so that a forecast for an older checkout never has the last word.
-    const round: Promise<void> = this.#chore(
-      this.#forecasting.then(() => this.#forecastAll(() => this.#forecasting === round)),
-    );
-    this.#forecasting = round;
-  }
-
-  /** A removal leaves the checkout as it is, so all else in the forecasts still holds. */
-  #dropFromForecasts(removed: Child): void {
-    const drop = (): void => {
-      removed.forecast = undefined;
-      for (const child of this.#roster.all) noteConflict(child, removed.name, false);
-      this.#changes.announce();
-    };
-    drop();
-    // A round that is under way may name it again.
-    void this.#forecasting.then(drop);
-  }
-
-  async #forecastAll(isLatest: () => boolean): Promise<void> {
-    const since = performance.now();
-    for (const child of this.#roster.all) {
-      if (this.#closing.signal.aborted || !isLatest()) return;
-      const inDoubt = this.#inDoubt.delete(child) && child.worktree === "ready";
-      if (child.run || !(inDoubt || awaitsApply(child))) continue;
-      await updateForecast(child, this.#roster, since);
-      this.#changes.announce();
-    }
-  }
-
-  /** What this session knows of a worker's runs, checks and reviews. */
-  evidenceOf(name: string): EvidenceByRun {
-    return this.#roster.get(name).evidence.byRun;
+  /** Looks at the checkout and the records again, for the views of the workers that have ended. Never rejects. */
+  refreshForecasts({ missingOnly = false } = {}): Promise<void> {
+    const idle = this.#roster.worktrees.filter(({ name }) => !this.#roster.get(name).run);
+    return this.#chore(this.repository.checkout.refreshStatus(idle, { missingOnly, signal: this.#closing.signal }));
   }
 
   /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */
@@ -290,8 +244,7 @@ export class Crew {
     this.#runs.close();
     await this.#changes.until(() => this.#roster.unfinished.length === 0);
     await Promise.allSettled(this.#chores);
-    await coolDown();
-    await this.#parts.folders.release();
+    await this.repository.close();
   }
 
   #chore<T>(chore: Promise<T>): Promise<T> {

@@ -1,6 +1,5 @@
-import type { Result, RunEnding } from "../contract/results.ts";
-import { type EvidenceByRun, type RunEvidence, readEvidence, writeEvidence } from "../engine/results/evidence.ts";
-import type { Place } from "../engine/storage.ts";
+import type { Result } from "../contract/results.ts";
+import type { EvidenceByRun, Results, RunEnding, RunEvidence } from "../engine/index.ts";
 import { firstLinesOf } from "../text/evidence.ts";
 import type { Ending } from "./records.ts";
 
@@ -10,12 +9,12 @@ export function runEnding(by: string, { status, wrappedUp }: Pick<Result, "statu
 
 /** The evidence on one worker's results. It follows from the session's records, and is copied to disk for other sessions. */
 export class EvidenceLog {
-  readonly #place: Place;
+  readonly #results: Results;
   readonly #runs = new Map<number, RunEvidence>();
   readonly #unwritten = new Set<number>();
 
-  constructor(place: Place) {
-    this.#place = place;
+  constructor(results: Results) {
+    this.#results = results;
   }
 
   get byRun(): EvidenceByRun {
@@ -24,6 +23,12 @@ export class EvidenceLog {
 
   setEnding(run: number, ending: RunEnding | undefined): void {
     this.#of(run).ending = ending;
+  }
+
+  /** Comes before a child writes anything for result `run`, so that after a crash no session takes that work for finished. */
+  noteBegun(run: number, by: string): void {
+    this.setEnding(run, { by, how: "unknown" });
+    this.write();
   }
 
   /** A check with no exit code was blocked or stopped, or never began. */
@@ -48,7 +53,7 @@ export class EvidenceLog {
   write(): void {
     try {
       for (const run of this.#unwritten) {
-        writeEvidence(this.#place, run, this.#runs.get(run) as RunEvidence);
+        this.#results.writeEvidence(run, this.#runs.get(run) as RunEvidence);
         this.#unwritten.delete(run);
       }
     } catch {
@@ -58,7 +63,7 @@ export class EvidenceLog {
 
   /** For a reopened session: writes what a crash, damage or an earlier version left out. */
   async repair(): Promise<void> {
-    for (const [run, stored] of await readEvidence(this.#place)) {
+    for (const [run, stored] of await this.#results.readEvidence()) {
       if (JSON.stringify(stored) === JSON.stringify(this.#runs.get(run))) this.#unwritten.delete(run);
     }
     this.write();

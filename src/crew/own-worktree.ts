@@ -1,22 +1,33 @@
-import { CrewError, messageOf } from "../contract/errors.ts";
-import { listPaths, type Paths } from "../contract/paths.ts";
+import { CrewError } from "../contract/errors.ts";
 import type { Artifacts, Check } from "../contract/results.ts";
-import type { Captured } from "../engine/outcomes.ts";
-import { allEnded, type Effort } from "../engine/system/effort.ts";
-import { watchCheckout } from "../engine/working-copy/watch.ts";
-import { createWorktree, openWorktree, type ReadyWorktree, recordSetup } from "../engine/worktree/creation/create.ts";
-import { type Base, releaseReservation, reserveWorktrees } from "../engine/worktree/creation/reservation.ts";
-import { worktreeChanges } from "../engine/worktree/work/capture.ts";
-import { restoreWorktree } from "../engine/worktree/work/restore.ts";
-import { takeBackChanges } from "../engine/worktree/work/take-back.ts";
+import {
+  type Base,
+  type Captured,
+  type Checkout,
+  type Effort,
+  type LeasedWorktree,
+  listPaths,
+  type Paths,
+  type ReadyWorktree,
+  type RunFacts,
+  type Watch,
+} from "../engine/index.ts";
 import { lastBytes } from "../text/cut.ts";
+import { errorText } from "../text/failures.ts";
 import { checkLost, setupFailed } from "../text/refusals.ts";
 import type { Child } from "./child.ts";
 import type { OwnWorktreeRules } from "./records.ts";
 import { markRefreshRead, refreshChild, refreshNotes } from "./refresh.ts";
 import type { Roster } from "./roster.ts";
-import { capture, captureFailed, noteBegun, updateForecast } from "./work-state.ts";
-import { NOT_WATCHED, type Saved, type Shell, type Site, type Workplace } from "./workplace.ts";
+import {
+  artifactsOf,
+  captureFailed,
+  type Saved,
+  type Shell,
+  type Site,
+  type Workplace,
+  type WorktreeServices,
+} from "./workplace.ts";
 
 const OUTPUT_TAIL_BYTES = 1536;
 
@@ -28,9 +39,11 @@ export class OwnWorktree implements Workplace {
   readonly #child: Child;
   readonly #rules: OwnWorktreeRules;
   readonly #roster: Roster;
+  readonly #checkout: Checkout;
+  readonly #lease: LeasedWorktree;
   readonly #refresh: boolean;
   #base?: Base;
-  #watching?: ReturnType<typeof watchCheckout>;
+  #watch?: Watch;
   /** What a new worktree has or lacks apart from its base. Only its first result says so. */
   #start: Pick<Artifacts, "skippedEnvironments" | "secrets" | "leftOut"> = {};
   #setupChanged?: Paths;
@@ -39,27 +52,32 @@ export class OwnWorktree implements Workplace {
   /** Set when the worktree still holds what `check` changed, which must not become the result. */
   #beforeCheck?: Captured;
 
-  constructor(child: Child, rules: OwnWorktreeRules, roster: Roster, { base, refresh = false }: Start) {
+  constructor(
+    child: Child,
+    rules: OwnWorktreeRules,
+    { roster, checkout, lease }: WorktreeServices,
+    { base, refresh = false }: Start,
+  ) {
     this.#child = child;
     this.#rules = rules;
     this.#roster = roster;
+    this.#checkout = checkout;
+    this.#lease = lease;
     this.#base = base;
     this.#refresh = refresh;
   }
 
   async takeBase(effort: Effort): Promise<void> {
-    const { place, worktree } = this.#child;
-    if (worktree === "none") this.#base ??= await reserveWorktrees([{ place, includes: this.#rules.includes }], effort);
-    else if (this.#refresh) await refreshChild(this.#child, this.#roster, effort);
+    if (this.#child.worktree.state === "none") this.#base ??= await this.#checkout.reserve([this.#lease], effort);
+    else if (this.#refresh) await refreshChild(this.#child, this.#lease, this.#roster, effort);
   }
 
-  async prepare(effort: Effort, waited: boolean): Promise<Site> {
-    const { place } = this.#child;
-    // A run that starts at once is watched from the scan that its snapshot just made.
-    this.#watching = watchCheckout(place, waited ? undefined : this.#base?.since);
-    noteBegun(this.#child, this.#child.facts.run, this.#child);
-    const worktree = this.#base ? await this.#create(this.#base, effort) : await openWorktree(place);
-    return { cwd: worktree.cwd, worktree, notes: await refreshNotes(this.#child, worktree.baseCommit) };
+  async prepare(effort: Effort): Promise<Site> {
+    const { name, facts, evidence } = this.#child;
+    this.#watch = this.#checkout.watch();
+    evidence.noteBegun(facts.run, name);
+    const worktree = this.#base ? await this.#create(this.#base, effort) : await this.#lease.open();
+    return { cwd: worktree.cwd, worktree, notes: await refreshNotes(this.#child, this.#lease, worktree.baseCommit) };
   }
 
   notesRead(): void {
@@ -67,10 +85,8 @@ export class OwnWorktree implements Workplace {
   }
 
   async #create(base: Base, effort: Effort): Promise<ReadyWorktree> {
-    const { place } = this.#child;
     this.#base = undefined;
-    const worktree = await createWorktree(place, base, effort);
-    this.#child.worktree = "ready";
+    const worktree = await this.#lease.create(base, { ...effort, includes: this.#rules.includes });
     const { skippedEnvironments, secrets, leftOut } = worktree;
     this.#start = {
       ...(skippedEnvironments.length > 0 && { skippedEnvironments }),
@@ -81,7 +97,7 @@ export class OwnWorktree implements Workplace {
   }
 
   async beforeWork(shell: Shell): Promise<void> {
-    await this.#watching;
+    await this.#watch?.started;
     const { setup } = this.#rules;
     if (!setup || this.#child.facts.setUp) return;
     const end = await shell.run("setup", setup);
@@ -89,9 +105,9 @@ export class OwnWorktree implements Workplace {
       const message = setupFailed(setup, { ...end, output: lastBytes(end.output, OUTPUT_TAIL_BYTES) });
       throw new CrewError({ code: "EXECUTION_FAILED", reason: "setup-failed", message });
     }
-    await recordSetup(this.#child.place);
+    await this.#lease.recordSetup();
     this.#roster.change(this.#child, { setUp: true });
-    const { changed } = await worktreeChanges(this.#child.place);
+    const { changed } = await this.#lease.changes();
     if (changed.paths.length > 0) this.#setupChanged = changed;
   }
 
@@ -101,7 +117,7 @@ export class OwnWorktree implements Workplace {
     if (!command) return;
     try {
       await shell.endProcesses();
-      this.#beforeCheck = await capture(this.#child, this.#child.facts.run);
+      this.#beforeCheck = await this.#lease.capture(this.#runFacts());
     } catch {
       return; // `save` tries again, and reports the failure.
     }
@@ -111,59 +127,52 @@ export class OwnWorktree implements Workplace {
     this.#roster.change(this.#child, { checkedCommit: commit });
     const { exitCode, output } = await shell
       .run("check", command)
-      .catch((error) => ({ exitCode: null, output: messageOf(error) }));
+      .catch((error) => ({ exitCode: null, output: errorText(error) }));
     const check = { command, exitCode, commit, tail: lastBytes(output, OUTPUT_TAIL_BYTES) };
     this.#checked = { check, tree: leftBase ? undefined : tree };
     try {
       await shell.endProcesses();
-      await restoreWorktree(this.#child.place, commit);
+      await this.#lease.restore(commit);
       this.#beforeCheck = undefined;
     } catch (error) {
-      check.tail += `\n[The check's changes are still in the worktree, and not in the result: ${messageOf(error)}]`;
+      check.tail += `\n[The check's changes are still in the worktree, and not in the result: ${errorText(error)}]`;
     }
   }
 
   async save(): Promise<Saved> {
     const child = this.#child;
     try {
-      if (this.#base) await releaseReservation(child.place);
-      if (child.worktree !== "ready") return {};
+      if (this.#base) await this.#lease.cancelReservation();
+      if (child.worktree.state !== "ready") return {};
       const lostCheck = await this.#undoLostCheck();
-      const [captured, watched] = await this.#captureAndCompare();
+      const among = { watch: this.#watch, others: this.#roster.worktrees };
+      const finished = await this.#checkout.finishRun(this.#lease, this.#beforeCheck ?? this.#runFacts(), among);
+      const captured = finished.result;
       const checked = this.#checked;
       // Capturing the same tree again replaced the commit that the check ran on.
       if (checked && checked.tree === captured.tree) checked.check.commit = captured.commit;
       const artifacts = {
-        ...captured,
-        sourceChanges: watched?.sourceChanges ?? NOT_WATCHED,
+        ...artifactsOf(finished),
         check: checked?.check ?? (lostCheck && { ...lostCheck, commit: captured.commit }),
         setupChanged: this.#setupChanged,
         ...this.#start,
       };
-      return { artifacts, stash: watched?.stash, checkedTree: checked?.tree };
+      return { artifacts, stash: finished.changes?.stash, checkedTree: checked?.tree };
     } catch (error) {
-      return captureFailed(child, error);
+      return captureFailed(child.worktree, error);
     }
   }
 
   /** After a crash in the middle of `check`. The user may have edited the worktree since, so what is undone is kept. */
   async #undoLostCheck(): Promise<Omit<Check, "commit"> | undefined> {
-    const { place, facts } = this.#child;
+    const { facts } = this.#child;
     const { check: command } = this.#rules;
     if (!command || !facts.checkedCommit || this.#checked) return undefined;
-    return { command, exitCode: null, tail: checkLost(await takeBackChanges(place, facts.run, facts.checkedCommit)) };
+    return { command, exitCode: null, tail: checkLost(await this.#lease.takeBack(facts.run, facts.checkedCommit)) };
   }
 
-  /** Storing the work leaves cores idle, so the checkout is read then, by one scan for the watch and the forecast. */
-  async #captureAndCompare() {
-    const child = this.#child;
-    const { promise: scanned, resolve: onScanned } = Promise.withResolvers<void>();
-    const capturing = Promise.resolve(this.#beforeCheck ?? capture(child, child.facts.run, { onScanned }));
-    await Promise.race([scanned, capturing]);
-    const since = performance.now();
-    return allEnded([
-      capturing.then(async (captured) => ({ ...captured, ...(await updateForecast(child, this.#roster, since)) })),
-      this.#watching?.then((watch) => watch.finish()),
-    ]);
+  #runFacts(): RunFacts {
+    const { facts, charter } = this.#child;
+    return { run: facts.run, agent: charter.agent, task: charter.task };
   }
 }

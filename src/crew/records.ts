@@ -1,6 +1,6 @@
 // What the crew keeps in the parent session. Each record holds only what is new, so their size grows with the work done.
-import type { Refreshed } from "../contract/applying.ts";
-import type { Message, Result, RunEnding } from "../contract/results.ts";
+import type { Message, Result } from "../contract/results.ts";
+import type { Refreshed, RunEnding } from "../engine/index.ts";
 import type { ChildProfile } from "./child-port.ts";
 
 export type OwnWorktreeRules = { includes: string[]; setup?: string; check?: string };

@@ -1,21 +1,34 @@
 import { existsSync } from "node:fs";
-import { basename } from "node:path";
+import { join } from "node:path";
+import { CrewError } from "../contract/errors.ts";
 import type { Task } from "../contract/results.ts";
-import { childPlace, type Place, projectOf, type SessionPlace, sessionsFolder } from "../engine/storage.ts";
-import type { Effort } from "../engine/system/effort.ts";
-import { type Base, releaseReservation, reserveWorktrees } from "../engine/worktree/creation/reservation.ts";
+import {
+  type Base,
+  type Effort,
+  EngineError,
+  type LeasedWorktree,
+  type Repository,
+  type Worktree,
+} from "../engine/index.ts";
 import { charterOf, checkTasks, chooseNames, type Hire } from "./admission.ts";
-import { Child, claimsOf } from "./child.ts";
+import { Child } from "./child.ts";
 import type { ChildHost } from "./child-port.ts";
-import type { Claim } from "./claims.ts";
 import type { Charter } from "./records.ts";
 import type { Roster } from "./roster.ts";
 import type { Runs } from "./runs.ts";
-import type { SessionFolders } from "./session-folders.ts";
 
-type Recruit = { place: Place; charter: Charter; budgetMinutes: number; context: "fresh" | "fork"; claims: Claim[] };
+type Recruit = {
+  worktree: Worktree;
+  charter: Charter;
+  budgetMinutes: number;
+  context: "fresh" | "fork";
+  lease?: LeasedWorktree;
+};
 
-export type Parts = { session: SessionPlace; host: ChildHost; roster: Roster; runs: Runs; folders: SessionFolders };
+export type Parts = { repository: Repository; sessionId: string; host: ChildHost; roster: Roster; runs: Runs };
+
+/** Where a child's own conversation is kept. */
+export const conversationFolder = ({ folder }: Worktree): string => join(folder, "sessions");
 
 /** Turns the tasks of one call into children: all of them, or none and no trace. */
 export class Recruiter {
@@ -28,37 +41,47 @@ export class Recruiter {
   }
 
   async admit(tasks: Task[], hire: (task: Task) => Hire, effort: Effort): Promise<string[]> {
-    const { session, host, runs, folders } = this.#parts;
+    const { repository, host, runs } = this.#parts;
     const recruits = this.#plan(tasks, hire);
-    const names = recruits.map(({ place }) => place.name);
-    const claims = recruits.flatMap((recruit) => recruit.claims);
-    const worktrees = recruits.flatMap(({ place, charter: { workplace } }) =>
-      workplace.kind === "own" ? [{ place, includes: workplace.includes }] : [],
-    );
-    const targets = tasks.flatMap(({ target }) => target ?? []);
-    runs.claim(claims, targets);
+    const names = recruits.map(({ worktree }) => worktree.name);
+    const workers = recruits.filter(({ charter }) => charter.workplace.kind === "own");
     for (const name of names) this.#namesBeingAdmitted.add(name);
 
     let base: Base | undefined;
     let children: Child[];
     try {
-      // The snapshot comes first, so that a folder which is no repository leaves nothing behind.
-      if (worktrees.length > 0) base = await reserveWorktrees(worktrees, effort);
-      await folders.own(session);
+      // This comes first, so that a folder which is no repository leaves nothing behind.
+      if (workers.length > 0) await repository.top();
+      for (const recruit of recruits) recruit.lease = this.#lease(recruit, names);
+      const leases = workers.flatMap(({ lease }) => lease ?? []);
+      if (leases.length > 0) base = await repository.checkout.reserve(leases, effort);
+      await recruits[0].worktree.session.claim();
       runs.requireOpen();
       effort.signal?.throwIfAborted();
-      children = recruits.map(({ place, charter, budgetMinutes, context }) => {
-        return new Child(place, charter, host.conversation(sessionsFolder(place), context), budgetMinutes);
+      children = recruits.map(({ worktree, charter, budgetMinutes, context }) => {
+        return new Child(worktree, charter, host.conversation(conversationFolder(worktree), context), budgetMinutes);
       });
     } catch (error) {
-      if (base) await Promise.allSettled(worktrees.map(({ place }) => releaseReservation(place)));
-      runs.claims.release(claims);
+      if (base) await Promise.allSettled(workers.map(({ lease }) => lease?.cancelReservation()));
+      for (const { lease } of recruits) lease?.release();
       throw error;
     } finally {
       for (const name of names) this.#namesBeingAdmitted.delete(name);
     }
-    for (const [index, child] of children.entries()) this.#enlist(child, recruits[index].claims, base);
+    for (const [index, child] of children.entries()) this.#enlist(child, recruits[index].lease, base);
     return names;
+  }
+
+  /** `names` are those of the same call, for which waiting would not help. */
+  #lease({ worktree, charter }: Recruit, names: string[]): LeasedWorktree | undefined {
+    try {
+      return this.#parts.runs.lease(worktree, charter);
+    } catch (error) {
+      const problem = error instanceof EngineError && error.problem.reason === "leased" ? error.problem : undefined;
+      if (!problem?.users.length || !problem.users.every((user) => names.includes(user))) throw error;
+      const message = `A child with write or edit needs the worktree of ${problem.address} alone, and ${problem.users.join(", ")} in the same call targets it too. Spawn them one after the other.`;
+      throw new CrewError({ code: "WORKSPACE_BUSY", reason: "leased", message });
+    }
   }
 
   #plan(tasks: Task[], hire: (task: Task) => Hire): Recruit[] {
@@ -68,23 +91,26 @@ export class Recruiter {
     return chooseNames(tasks, (name) => this.#isInUse(name)).map((name, index) => {
       const { budgetMinutes = hires[index].budgetMinutes, context = "fresh" } = tasks[index];
       const charter = charterOf(tasks[index], hires[index]);
-      const place = childPlace(this.#parts.session, name);
-      return { place, charter, budgetMinutes, context, claims: claimsOf(name, charter) };
+      return { worktree: this.#worktree(name), charter, budgetMinutes, context };
     });
   }
 
   /** A folder without a child is what a damaged record or a crash left. It may hold work, so its name stays taken. */
   #isInUse(name: string): boolean {
     if (this.#parts.roster.find(name) || this.#namesBeingAdmitted.has(name)) return true;
-    return existsSync(childPlace(this.#parts.session, name).folder);
+    return existsSync(this.#worktree(name).folder);
   }
 
-  #enlist(child: Child, claims: Claim[], base: Base | undefined): void {
-    const { session, roster, runs } = this.#parts;
+  #worktree(name: string): Worktree {
+    return this.#parts.repository.worktree({ sessionId: this.#parts.sessionId, name });
+  }
+
+  #enlist(child: Child, lease: LeasedWorktree | undefined, base: Base | undefined): void {
+    const { repository, roster, runs } = this.#parts;
     const { name, charter, facts } = child;
-    const project = basename(projectOf(session));
+    const project = repository.projectOf(child.worktree);
     roster.add(child);
     roster.record({ kind: "admitted", name, project, charter, budgetMinutes: facts.budgetMinutes });
-    runs.start(child, claims, { base });
+    runs.start(child, lease, { base });
   }
 }

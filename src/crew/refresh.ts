@@ -1,9 +1,6 @@
 // A worker's refresh, and what the worker must hear of it. That stays on record until its model has read it.
-import { listPaths, type Paths } from "../contract/paths.ts";
-import type { Effort } from "../engine/system/effort.ts";
-import { openWorktree } from "../engine/worktree/creation/create.ts";
-import { markersInWorktree } from "../engine/worktree/work/markers.ts";
-import { refreshWorktree } from "../engine/worktree/work/refresh.ts";
+
+import { type Effort, type LeasedWorktree, listPaths, type Paths } from "../engine/index.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { markersNotice, REFRESH_INTERRUPTED } from "../text/child-notices.ts";
 import { countOf } from "../text/lists.ts";
@@ -15,12 +12,12 @@ function union(...lists: (Paths | undefined)[]): Paths {
   return { paths, omitted: Math.max(omitted, ...lists.map((list) => list?.omitted ?? 0)) };
 }
 
-export async function refreshChild(child: Child, roster: Roster, effort: Effort): Promise<void> {
-  const { baseCommit } = await openWorktree(child.place);
+export async function refreshChild(child: Child, lease: LeasedWorktree, roster: Roster, effort: Effort): Promise<void> {
+  const { baseCommit } = await lease.open();
   const { unreadRefresh: earlier, refreshingFrom } = child.facts;
   const followsInterrupted = Boolean(refreshingFrom) && refreshingFrom !== baseCommit;
   if (!followsInterrupted) roster.change(child, { refreshingFrom: baseCommit });
-  const refreshed = await refreshWorktree(child.place, effort);
+  const refreshed = await lease.refresh(effort);
   const unmarked = union(earlier?.unmarked, refreshed.unmarked);
   roster.change(child, {
     refreshingFrom: followsInterrupted ? refreshingFrom : null,
@@ -29,9 +26,9 @@ export async function refreshChild(child: Child, roster: Roster, effort: Effort)
 }
 
 /** Markers are looked for in the files, so that the child hears of them for as long as any is left. */
-export async function refreshNotes({ place, facts }: Child, baseCommit: string): Promise<string[]> {
+export async function refreshNotes({ facts }: Child, lease: LeasedWorktree, baseCommit: string): Promise<string[]> {
   const { unreadRefresh, refreshingFrom } = facts;
-  const marked = await markersInWorktree(place);
+  const marked = await lease.markers();
   const notes = refreshingFrom && refreshingFrom !== baseCommit ? [REFRESH_INTERRUPTED] : [];
   if (unreadRefresh) notes.push(refreshNotice({ ...unreadRefresh, conflicts: union(marked, unreadRefresh.unmarked) }));
   else if (countOf(marked) > 0) notes.push(markersNotice(marked));

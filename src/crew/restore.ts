@@ -1,33 +1,37 @@
-import { dirname, join } from "node:path";
-import { messageOf } from "../contract/errors.ts";
-import { workState } from "../engine/results/work-state.ts";
-import { childPlace, projectOf, type SessionPlace, sessionPlace, sessionsFolder } from "../engine/storage.ts";
-import { runningOwner } from "../engine/system/owner.ts";
-import { recoverWorktree } from "../engine/worktree/removal/recovery.ts";
-import { lastRunOf } from "../engine/worktree/work/capture.ts";
+import { EngineError, failedFor, messageOf, type Worktree } from "../engine/index.ts";
+import { errorText } from "../text/failures.ts";
 import { openElsewhere } from "../text/refusals.ts";
 import { Child } from "./child.ts";
 import type { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";
-import type { Parts } from "./recruiter.ts";
+import { conversationFolder, type Parts } from "./recruiter.ts";
 
 export async function restore({ records, undelivered }: History, parts: Parts, news: NewsQueue): Promise<string[]> {
-  const { roster, runs, folders } = parts;
-  const sessions = replay(records, parts);
+  const { roster, runs } = parts;
+  replay(records, parts);
   const unfinished = roster.all.filter((child) => child.latest?.run !== child.facts.run);
 
-  const owners = await Promise.all(sessions.map(({ folder }) => runningOwner(folder)));
-  runs.otherProcess = owners.find((pid) => pid !== undefined);
+  // There are several if the project has moved.
+  const sessions = new Set(roster.all.map(({ worktree }) => worktree.session));
+  const unclaimed: string[] = [];
+  for (const session of sessions) {
+    await session.claim().catch((error) => {
+      const holder = error instanceof EngineError && error.problem.reason === "session-open" && error.problem.holder;
+      if (holder && "pid" in holder) runs.otherProcess = holder.pid;
+      else unclaimed.push(errorText(error));
+    });
+  }
   if (runs.otherProcess !== undefined) {
     // These runs are not lost: they go on in the other process, and so nothing on disk is touched.
+    await Promise.all(sessions.values().map((session) => session.release()));
     for (const child of unfinished) roster.forget(child);
     return [openElsewhere(runs.otherProcess)];
   }
 
   const workers = roster.all.filter((child) => child.charter.workplace.kind === "own");
   const warnings = [
-    ...(await Promise.all(sessions.map((session) => folders.own(session).then(() => undefined, messageOf)))),
-    ...(await Promise.all(workers.map(readWorktreeState))),
+    ...unclaimed,
+    ...(await Promise.all(workers.map(({ worktree }) => recover(worktree)))),
     ...(await Promise.all(workers.map(({ evidence }) => evidence.repair().then(() => undefined, messageOf)))),
   ];
   for (const message of undelivered.messages) news.postMessage(message, false);
@@ -36,9 +40,8 @@ export async function restore({ records, undelivered }: History, parts: Parts, n
   return warnings.filter((warning) => warning !== undefined);
 }
 
-/** Fills the roster, and returns the session folders in which its children lie. */
-function replay(records: CrewRecord[], { session: current, host, roster }: Parts): SessionPlace[] {
-  const sessions = new Map<string, SessionPlace>();
+/** Fills the roster. */
+function replay(records: CrewRecord[], { repository, sessionId, host, roster }: Parts): void {
   for (const record of records) {
     if (record.kind !== "admitted") {
       roster.absorb(record);
@@ -48,24 +51,21 @@ function replay(records: CrewRecord[], { session: current, host, roster }: Parts
     // Such a child could write into a worktree that this session cannot claim.
     if (charter.workplace.kind === "target" && !roster.find(charter.workplace.owner)) continue;
     // A project that has moved keeps its earlier children under its earlier name.
-    const session = sessionPlace(current.checkout, join(dirname(projectOf(current)), project), current.sessionId);
-    sessions.set(project, session);
-    const place = childPlace(session, name);
-    roster.add(new Child(place, charter, host.conversation(sessionsFolder(place), "recorded"), budgetMinutes));
+    const worktree = repository.worktree({ sessionId, name }, project);
+    roster.add(
+      new Child(worktree, charter, host.conversation(conversationFolder(worktree), "recorded"), budgetMinutes),
+    );
   }
-  return [...sessions.values()];
 }
 
-/** Reads from disk what became of a worker's worktree and its work. Returns what went wrong, if anything did. */
-export async function readWorktreeState(child: Child): Promise<string | undefined> {
+/** Finishes or undoes what a crash left of a worktree, unless another process is using it. Returns what went wrong. */
+async function recover(worktree: Worktree): Promise<string | undefined> {
   try {
-    child.worktree = await recoverWorktree(child.place);
-    child.work = await workState(child.place);
-    child.lastRunOnDisk = await lastRunOf(child.place);
+    await worktree.withLease((lease) => lease.recover()).finally(() => worktree.state === "none" && worktree.reload());
     return undefined;
   } catch (error) {
-    // Assumed to be there, so that it is opened and reports its own error, and is never made a second time.
-    if (child.worktree === "none") child.worktree = "ready";
-    return `Cannot read the state of ${child.name}'s worktree: ${messageOf(error)}`;
+    return failedFor(error, "leased")
+      ? undefined
+      : `Cannot read the state of ${worktree.name}'s worktree: ${errorText(error)}`;
   }
 }

@@ -1,8 +1,9 @@
 import { mkdirSync, writeFileSync } from "node:fs";
-import { type Failure, messageOf } from "../contract/errors.ts";
+import { dirname, join } from "node:path";
+import type { Failure } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import type { Result } from "../contract/results.ts";
-import { resultPath, runFolder } from "../engine/storage.ts";
+import { messageOf } from "../engine/index.ts";
 import { firstBytes } from "../text/cut.ts";
 import { firstLinesOf } from "../text/evidence.ts";
 import type { Child } from "./child.ts";
@@ -27,12 +28,12 @@ function withFailure<T extends Outcome>(outcome: T, failure: Failure | undefined
 
 /** Writes the whole text to the run's folder, and returns a result that holds its start. */
 export function writeResult(child: Child, run: number, wholeText: string, fields: Fields): Result {
-  const outputPath = resultPath(child.place, run);
+  const outputPath = join(child.worktree.results.folderOf(run), "result.md");
   const text = firstBytes(wholeText, LIMITS.resultBytes);
   const truncated = text.length < wholeText.length;
   const result = { name: child.name, agent: child.charter.agent, run, ...fields, text, truncated, outputPath };
   try {
-    mkdirSync(runFolder(child.place, run), { recursive: true, mode: 0o700 });
+    mkdirSync(dirname(outputPath), { recursive: true, mode: 0o700 });
     writeFileSync(outputPath, wholeText);
     return result;
   } catch (error) {

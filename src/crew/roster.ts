@@ -1,5 +1,7 @@
 import { CrewError, type ErrorCode } from "../contract/errors.ts";
 import type { Pending, RosterEntry } from "../contract/results.ts";
+import type { ChildView } from "../contract/views.ts";
+import type { Checkout, Worktree } from "../engine/index.ts";
 import { firstLine } from "../text/cut.ts";
 import { noSuchChild } from "../text/refusals.ts";
 import { type Child, mayWrite } from "./child.ts";
@@ -9,12 +11,12 @@ const TASK_SUMMARY_BYTES = 120;
 
 /** The children of one session, in the order they were admitted, and the one way in which their records are written. */
 export class Roster {
-  /** The `performance.now()` at which the checkout was last known to change. A forecast from before is out of date. */
-  checkoutChangedAt = 0;
+  readonly #checkout: Checkout;
   readonly #children = new Map<string, Child>();
   readonly #journal: (record: CrewRecord) => void;
 
-  constructor(journal: (record: CrewRecord) => void) {
+  constructor(checkout: Checkout, journal: (record: CrewRecord) => void) {
+    this.#checkout = checkout;
     this.#journal = journal;
   }
 
@@ -24,6 +26,15 @@ export class Roster {
 
   get unfinished(): Child[] {
     return this.all.filter((child) => child.run);
+  }
+
+  /** The worktrees of the children that were given one of their own. */
+  get worktrees(): Worktree[] {
+    return this.all.flatMap(({ charter, worktree }) => (charter.workplace.kind === "own" ? worktree : []));
+  }
+
+  views(): ChildView[] {
+    return this.all.map((child) => child.view(this.#checkout.statusOf(child.worktree)));
   }
 
   find(name: string): Child | undefined {
@@ -88,13 +99,14 @@ export class Roster {
 
   /** Unapplied work first, then children that have not finished: a long list is cut from its end. */
   entries(): RosterEntry[] {
-    const rank = (child: Child) => [child.work === "unapplied", child.run !== undefined, true].indexOf(true);
+    const rank = ({ work, activity }: ChildView) =>
+      [work === "unapplied", activity.state !== "ended", true].indexOf(true);
     const states = new Map(this.pending().map(({ name, state }) => [name, state]));
-    return this.all
+    return this.views()
       .sort((a, b) => rank(a) - rank(b))
-      .map(({ name, charter, latest, work, unfinished }) => ({
+      .map(({ name, task, latest, work, unfinished }) => ({
         name,
-        task: firstLine(charter.task, TASK_SUMMARY_BYTES),
+        task: firstLine(task, TASK_SUMMARY_BYTES),
         state: states.get(name) ?? latest?.status ?? "failed",
         outputPath: latest?.outputPath,
         work,

@@ -1,11 +1,11 @@
-import { CrewError, failureOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { NO_USAGE, type Usage } from "../contract/results.ts";
 import type { Activity, RunningTool } from "../contract/views.ts";
-import type { Progress } from "../engine/outcomes.ts";
-import type { Clock } from "../engine/system/clock.ts";
+import type { Clock, Progress } from "../engine/index.ts";
 import { GO_ON, wrapUpNotice } from "../text/child-notices.ts";
 import { childInstructions } from "../text/child-rules.ts";
+import { failureOf } from "../text/failures.ts";
 import { noWholeReport, outOfTime } from "../text/refusals.ts";
 import { Budget, wrapUpMinutes } from "./budget.ts";
 import type { Changes } from "./changes.ts";
@@ -135,7 +135,6 @@ export class Run {
 
   async #work(): Promise<void> {
     this.#services.turns.record({ kind: "join", child: this.#child.name, line: "unstarted" });
-    const waited = !this.#services.turns.holds(this.#child.name);
     const onProgress = (progress: Progress): void => {
       this.#progress = progress;
       this.#changed();
@@ -146,7 +145,7 @@ export class Run {
     await this.#awaitTurn();
     this.#startBudget();
     this.#enter("preparing");
-    const site = await this.#workplace.prepare(effort, waited);
+    const site = await this.#workplace.prepare(effort);
     this.#stop.signal.throwIfAborted();
     this.#enter("working");
     const session = await this.#open(site);

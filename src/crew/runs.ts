@@ -1,18 +1,19 @@
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError, type Failure } from "../contract/errors.ts";
+import type { LeasedWorktree, Repository, Worktree } from "../engine/index.ts";
+import { failureOf } from "../text/failures.ts";
 import { costReached, openElsewhere, runLost } from "../text/refusals.ts";
 import { requireWorktree } from "./admission.ts";
-import type { Child } from "./child.ts";
-import { type Claim, Claims } from "./claims.ts";
+import { type Child, mayWrite } from "./child.ts";
 import { OwnWorktree, type Start } from "./own-worktree.ts";
-import type { Ending } from "./records.ts";
+import type { Charter, Ending } from "./records.ts";
 import { endingOf, type Outcome } from "./result.ts";
 import { Run, type RunServices } from "./run.ts";
 import { TargetWorktree } from "./target-worktree.ts";
 import { TurnKeeper } from "./turn-keeper.ts";
-import { sharedFolder, type Workplace } from "./workplace.ts";
+import { type Saved, sharedFolder, type Workplace } from "./workplace.ts";
 
-type Services = Omit<RunServices, "turns" | "onCost">;
+type Services = Omit<RunServices, "turns" | "onCost"> & { repository: Repository };
 
 const CLOSING: Failure = { code: "RUNTIME_LOST", message: "This session is closing. Try again once it is reopened." };
 
@@ -26,7 +27,6 @@ function withKeptMessages({ mailbox }: Child, ending: Ending): Ending {
 
 /** Starts runs, and turns each one's end into a record and news. */
 export class Runs {
-  readonly claims = new Claims();
   /** The id of a process that had the session open first. */
   otherProcess?: number;
   readonly #services: Services;
@@ -61,42 +61,60 @@ export class Runs {
     if (failure) throw new CrewError({ ...failure, reason: "no-new-runs" });
   }
 
-  /** Takes the claims, if the worktrees of `owners` exist. One that is still being made is reported as busy. */
-  claim(claims: Claim[], owners: string[]): void {
-    this.claims.take(claims);
+  /**
+   * What a run of this child must hold from its admission until its session has closed, or nothing in the shared folder.
+   * Throws unless the worktree exists, or is the child's own and yet to be made.
+   */
+  lease(worktree: Worktree, charter: Charter): LeasedWorktree | undefined {
+    const { workplace } = charter;
+    if (workplace.kind === "shared") return undefined;
+    const { roster } = this.#services;
+    const owner =
+      workplace.kind === "target" ? roster.get(workplace.owner, "WORKSPACE_UNAVAILABLE") : roster.find(worktree.name);
+    const use = workplace.kind === "own" || mayWrite(charter) ? "alone" : "shared";
+    // The lease comes first, so that a worktree that is still being made is reported as busy.
+    const lease = (owner?.worktree ?? worktree).lease({ use, user: worktree.name });
     try {
-      for (const owner of owners) requireWorktree(this.#services.roster.get(owner, "WORKSPACE_UNAVAILABLE"));
+      if (owner && (workplace.kind === "target" || worktree.state !== "none")) requireWorktree(owner);
+      return lease;
     } catch (error) {
-      this.claims.release(claims);
+      lease.release();
       throw error;
     }
   }
 
-  /** The caller holds the claims, and the run releases them. */
-  start(child: Child, claims: Claim[], start: Start): void {
+  /** The run releases the lease. */
+  start(child: Child, lease: LeasedWorktree | undefined, start: Start): void {
     const services = { ...this.#services, turns: this.#readLimits().turns, onCost: () => this.#enforceMaxCost() };
-    const run = new Run(child, this.#workplaceOf(child, start), services);
+    const run = new Run(child, this.#workplaceOf(child, lease, start), services);
     child.run = run;
     void run.execute().then((ending) => {
       child.run = undefined;
       this.#conclude(child, this.#closed ? withKeptMessages(child, ending) : ending);
-      // A message that came too late for this run starts the next, which takes the claims over.
-      if (child.mailbox.length > 0 && !this.#closed) this.startNext(child, claims, {});
-      else this.claims.release(claims);
+      // A message that came too late for this run starts the next, which takes the lease over.
+      if (child.mailbox.length > 0 && !this.#closed) this.startNext(child, lease, {});
+      else lease?.release();
     });
   }
 
-  startNext(child: Child, claims: Claim[], start: Start): void {
+  startNext(child: Child, lease: LeasedWorktree | undefined, start: Start): void {
     this.#services.roster.change(child, { run: child.nextRun, question: null });
-    this.start(child, claims, start);
+    this.start(child, lease, start);
   }
 
   /** For a run that was in progress when its process ended: saves what it left, and gives it a result. */
   async concludeLost(child: Child): Promise<void> {
-    const saved = await this.#workplaceOf(child, {}).save(lost(child));
+    const saved = await this.#saveLost(child).catch((error) => ({ failure: failureOf(error) }));
     const recorded = this.#services.host.recordedRun(child.conversation, child.facts.run);
     const ending = endingOf(child, { ...lost(child), ...recorded, workedMs: 0 }, saved);
     this.#conclude(child, withKeptMessages(child, ending));
+  }
+
+  async #saveLost(child: Child): Promise<Saved> {
+    const { workplace } = child.charter;
+    const { worktree } = workplace.kind === "target" ? this.#services.roster.get(workplace.owner) : child;
+    if (worktree.state !== "ready") return {};
+    return worktree.withLease((lease) => this.#workplaceOf(child, lease, {}).save(lost(child)));
   }
 
   close(): void {
@@ -115,12 +133,13 @@ export class Runs {
     changes.announce();
   }
 
-  #workplaceOf(child: Child, start: Start): Workplace {
-    const { roster } = this.#services;
+  #workplaceOf(child: Child, lease: LeasedWorktree | undefined, start: Start): Workplace {
+    const { roster, repository } = this.#services;
     const { workplace } = child.charter;
-    if (workplace.kind === "own") return new OwnWorktree(child, workplace, roster, start);
-    if (workplace.kind === "target") return new TargetWorktree(child, roster.get(workplace.owner), roster);
-    return sharedFolder(child.place.checkout);
+    if (workplace.kind === "shared" || !lease) return sharedFolder(repository.folder);
+    const services = { roster, lease, checkout: repository.checkout };
+    if (workplace.kind === "own") return new OwnWorktree(child, workplace, services, start);
+    return new TargetWorktree(child, roster.get(workplace.owner), services);
   }
 
   #readLimits(): { turns: TurnKeeper; maxCost?: number } {

@@ -1,5 +1,5 @@
 import type { Activity, RunningTool } from "../contract/views.ts";
-import type { Clock } from "../engine/system/clock.ts";
+import type { Clock } from "../engine/index.ts";
 import type { ChildEvent } from "./child-port.ts";
 
 /** What an open session is doing, put together from its events. */

@@ -1,55 +1,67 @@
-import { listPaths, type Paths } from "../contract/paths.ts";
-import { type Artifacts, NO_USAGE, type Reviewed, type RunEnding } from "../contract/results.ts";
-import { allEnded } from "../engine/system/effort.ts";
-import { watchCheckout } from "../engine/working-copy/watch.ts";
-import { openWorktree } from "../engine/worktree/creation/create.ts";
-import { worktreeChanges } from "../engine/worktree/work/capture.ts";
-import { takeBackChanges } from "../engine/worktree/work/take-back.ts";
+import { NO_USAGE, type Reviewed } from "../contract/results.ts";
+import {
+  type Checkout,
+  type CheckoutChanges,
+  type LeasedWorktree,
+  listPaths,
+  type Paths,
+  type RunEnding,
+  type Watch,
+} from "../engine/index.ts";
 import { reviewNotice } from "../text/child-notices.ts";
 import { type Child, mayWrite } from "./child.ts";
 import { runEnding } from "./evidence-log.ts";
 import { writeResult } from "./result.ts";
 import type { Roster } from "./roster.ts";
-import { capture, captureFailed, noteBegun, updateForecast } from "./work-state.ts";
-import { NOT_WATCHED, type Saved, type Site, type Workplace } from "./workplace.ts";
-
-type Watched = Pick<Artifacts, "sourceChanges">;
+import {
+  artifactsOf,
+  captureFailed,
+  type Saved,
+  type Site,
+  type Workplace,
+  type WorktreeServices,
+} from "./workplace.ts";
 
 /** One run of a child in the worktree of another. */
 export class TargetWorktree implements Workplace {
   readonly #child: Child;
   readonly #owner: Child;
   readonly #roster: Roster;
-  #watching?: ReturnType<typeof watchCheckout>;
+  readonly #checkout: Checkout;
+  readonly #lease: LeasedWorktree;
+  #watch?: Watch;
   #examinedTree?: string;
   #changedBefore?: Paths;
   /** The owner's latest result. A run that was lost has no `prepare`, so this is known without it. */
   #commit?: string;
 
-  constructor(child: Child, owner: Child, roster: Roster) {
+  constructor(child: Child, owner: Child, { roster, checkout, lease }: WorktreeServices) {
     this.#child = child;
     this.#owner = owner;
     this.#roster = roster;
+    this.#checkout = checkout;
+    this.#lease = lease;
     this.#commit = owner.saved?.commit;
   }
 
   async prepare(): Promise<Site> {
-    const { place, name, saved } = this.#owner;
-    const worktree = await openWorktree(place);
-    this.#commit ??= worktree.baseCommit;
-    this.#watching = watchCheckout(place);
-    const commit = this.#commit;
-    if (mayWrite(this.#child.charter)) noteBegun(this.#owner, this.#owner.nextRun, this.#child);
-    else await this.#owner.reviewers.line.add(() => this.#beginReview(commit));
-    await this.#watching;
-    return { cwd: worktree.cwd, worktree, notes: saved ? [reviewNotice(name, saved)] : [] };
+    const owner = this.#owner;
+    const worktree = await this.#lease.open();
+    const latest = await owner.worktree.results.latest().catch(() => undefined);
+    const commit = latest?.commit ?? worktree.baseCommit;
+    this.#commit = commit;
+    this.#watch = this.#checkout.watch();
+    if (mayWrite(this.#child.charter)) owner.evidence.noteBegun(owner.nextRun, this.#child.name);
+    else await owner.reviewers.line.add(() => this.#beginReview(commit));
+    await this.#watch.started;
+    return { cwd: worktree.cwd, worktree, notes: latest ? [reviewNotice(owner.name, latest)] : [] };
   }
 
   /** What is on disk is what the child examines, and it can have moved on from the result. */
   async #beginReview(commit: string): Promise<void> {
     const owner = this.#owner;
     const { atWork } = owner.reviewers;
-    const { tree, changed } = await worktreeChanges(owner.place, commit);
+    const { tree, changed } = await this.#lease.changes(commit);
     if (atWork.size === 0) this.#roster.change(owner, { treeBeforeReview: tree });
     atWork.add(this.#child.name);
     this.#examinedTree = owner.facts.treeBeforeReview ?? tree;
@@ -59,65 +71,62 @@ export class TargetWorktree implements Workplace {
   async save(ended: Parameters<Workplace["save"]>[0]): Promise<Saved> {
     const owner = this.#owner;
     const commit = this.#commit;
-    if (!commit || owner.worktree !== "ready") return {};
+    if (!commit || owner.worktree.state !== "ready") return {};
     try {
-      const watching = this.#watching?.then((watch) => watch.finish());
-      const [found, watched] = await allEnded([
-        mayWrite(this.#child.charter)
-          ? this.#endWriting(commit, runEnding(this.#child.name, ended), watching)
-          : owner.reviewers.line.add(() => this.#endReview(commit)),
-        watching,
-      ]);
+      const { changes, ...found } = mayWrite(this.#child.charter)
+        ? await this.#endWriting(commit, runEnding(this.#child.name, ended))
+        : { ...(await owner.reviewers.line.add(() => this.#endReview(commit))), changes: await this.#watch?.finish() };
       return {
         reviewed: { name: owner.name, commit, ...found },
-        stash: watched?.stash,
+        stash: changes?.stash,
         examinedTree: this.#examinedTree,
       };
     } catch (error) {
-      return captureFailed(owner, error);
+      return captureFailed(owner.worktree, error);
     }
   }
 
   /** The last reviewer to end takes back what all of them left, since until then another may be using it. */
   async #endReview(commit: string): Promise<Pick<Reviewed, "changed" | "left">> {
-    const { place, facts, reviewers } = this.#owner;
+    const { facts, reviewers } = this.#owner;
     const before = facts.treeBeforeReview;
     reviewers.atWork.delete(this.#child.name);
     const isLast = reviewers.atWork.size === 0;
     try {
-      const { tree, changed } = await worktreeChanges(place, commit);
+      const { tree, changed } = await this.#lease.changes(commit);
       if (!before || tree === before) return { changed };
-      const { changed: paths } = await worktreeChanges(place, before);
+      const { changed: paths } = await this.#lease.changes(before);
       if (!isLast) return { changed: this.#changedBefore ?? listPaths([]), left: { paths } };
-      const patchPath = await takeBackChanges(place, facts.run, before);
-      return { changed: (await worktreeChanges(place, commit)).changed, left: { paths, patchPath } };
+      const patchPath = await this.#lease.takeBack(facts.run, before);
+      return { changed: (await this.#lease.changes(commit)).changed, left: { paths, patchPath } };
     } finally {
       if (before && isLast) this.#roster.change(this.#owner, { treeBeforeReview: null });
     }
   }
 
+  /** What the child changed becomes the owner's next result. */
   async #endWriting(
     commit: string,
     ending: RunEnding,
-    watching?: Promise<Watched>,
-  ): Promise<Pick<Reviewed, "changed" | "saved">> {
-    const { place, nextRun, evidence } = this.#owner;
-    const { changed } = await worktreeChanges(place, commit);
-    if (changed.paths.length > 0) {
-      return { changed, saved: await this.#saveAsOwnersResult(ending, (await watching)?.sourceChanges) };
-    }
-    evidence.setEnding(nextRun, undefined);
-    return { changed };
-  }
-
-  async #saveAsOwnersResult(ending: RunEnding, sourceChanges = NOT_WATCHED): Promise<Reviewed["saved"]> {
+  ): Promise<Pick<Reviewed, "changed" | "saved"> & { changes?: CheckoutChanges }> {
     const owner = this.#owner;
     const run = owner.nextRun;
-    const captured = await capture(owner, run, { author: this.#child });
-    const artifacts = { ...captured, sourceChanges, ...(await updateForecast(owner, this.#roster)) };
+    const { changed } = await this.#lease.changes(commit);
+    if (changed.paths.length === 0) {
+      owner.evidence.setEnding(run, undefined);
+      return { changed, changes: await this.#watch?.finish() };
+    }
+    const { agent, task } = this.#child.charter;
+    const among = { watch: this.#watch, others: this.#roster.worktrees };
+    const finished = await this.#checkout.finishRun(this.#lease, { run, agent, task }, among);
+    const artifacts = artifactsOf(finished);
     const text = `${this.#child.name} changed this worktree, and its changes were saved as this result.`;
     const result = writeResult(owner, run, text, { status: "completed", usage: NO_USAGE, artifacts });
     this.#roster.record({ kind: "amended", name: owner.name, result, ending });
-    return { run, commit: captured.commit, patchPath: captured.patchPath };
+    return {
+      changed,
+      changes: finished.changes,
+      saved: { run, commit: artifacts.commit, patchPath: artifacts.patchPath },
+    };
   }
 }

@@ -1,9 +1,19 @@
 import type { Failure } from "../contract/errors.ts";
 import type { Artifacts, Result } from "../contract/results.ts";
-import type { Effort } from "../engine/system/effort.ts";
-import type { ReadyWorktree } from "../engine/worktree/creation/create.ts";
+import type {
+  Checkout,
+  CheckoutChanges,
+  Effort,
+  FinishedRun,
+  LeasedWorktree,
+  ReadyWorktree,
+  Worktree,
+} from "../engine/index.ts";
+import { errorText, failureOf } from "../text/failures.ts";
+import { notSaved } from "../text/refusals.ts";
 import type { CommandEnd } from "./child-port.ts";
 import type { Ending } from "./records.ts";
+import type { Roster } from "./roster.ts";
 
 /** `notes` are told to the child before its task or message. */
 export type Site = { cwd: string; worktree?: ReadyWorktree; notes: string[] };
@@ -22,8 +32,7 @@ export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash"> &
 export type Workplace = {
   /** Gives the run the base that its call asked for, before it waits for its turn. */
   takeBase?(effort: Effort): Promise<void>;
-  /** `waited`: the run had to wait in line since it was admitted. */
-  prepare(effort: Effort, waited: boolean): Promise<Site>;
+  prepare(effort: Effort): Promise<Site>;
   beforeWork?(shell: Shell): Promise<void>;
   /** The child's model has read the notes of its `Site`. */
   notesRead?(): void;
@@ -33,10 +42,26 @@ export type Workplace = {
   save(ended: Pick<Result, "status" | "wrappedUp">): Promise<Saved>;
 };
 
-export const NOT_WATCHED: Artifacts["sourceChanges"] = {
-  error: "there is no reading of the checkout from the start of this run",
-};
-
 export function sharedFolder(cwd: string): Workplace {
   return { prepare: async () => ({ cwd, notes: [] }), save: async () => ({}) };
+}
+
+/** What a run in a worktree works with. */
+export type WorktreeServices = { roster: Roster; checkout: Checkout; lease: LeasedWorktree };
+
+function sourceChangesOf(changes: CheckoutChanges | undefined): Artifacts["sourceChanges"] {
+  if (!changes) return { error: "there is no reading of the checkout from the start of this run" };
+  return "error" in changes.sourceChanges ? { error: errorText(changes.sourceChanges.error) } : changes.sourceChanges;
+}
+
+/** A forecast that cannot be made is reported as such, and fails nothing. */
+export function artifactsOf(finished: FinishedRun): Artifacts {
+  const outlook =
+    "forecast" in finished ? { merge: finished.forecast } : { mergeError: errorText(finished.forecastError) };
+  return { ...finished.result, ...outlook, sourceChanges: sourceChangesOf(finished.changes) };
+}
+
+export function captureFailed({ path }: Worktree, error: unknown): Saved {
+  const { code, message } = failureOf(error);
+  return { failure: { code, message: notSaved(path, message) } };
 }

@@ -1,5 +1,17 @@
-import type { Failure } from "../contract/errors.ts";
-import type { Paths } from "../contract/paths.ts";
+// What the engine's operations answer. All of it is plain data, which a caller may store or print as JSON.
+
+export const LISTED_PATHS = 20;
+
+/** The first few of a sorted list, and how many more there are. */
+export type Paths = { paths: string[]; omitted: number };
+
+export function listPaths(all: Iterable<string>): Paths {
+  const sorted = [...new Set(all)].sort();
+  return { paths: sorted.slice(0, LISTED_PATHS), omitted: Math.max(0, sorted.length - LISTED_PATHS) };
+}
+
+/** A worktree of any session of the repository. */
+export type WorktreeId = { sessionId: string; name: string };
 
 export type StoreKind = "libgit2" | "git";
 
@@ -87,11 +99,7 @@ export type KeepReason =
   | { kind: "patch-incomplete"; run: number }
   | { kind: "changed-during-removal"; paths: Paths };
 
-export type Kept =
-  /** Reported as `WORKSPACE_DIRTY`. */
-  | { outcome: "kept"; worktreePath: string; reasons: KeepReason[] }
-  /** The worktree is busy, is not ours, or git failed. Nothing changed. */
-  | { outcome: "refused"; failure: Failure };
+export type Kept = { outcome: "kept"; worktreePath: string; reasons: KeepReason[] };
 
 export type Removed = {
   outcome: "removed";
@@ -103,3 +111,98 @@ export type Removed = {
 };
 
 export type Removal = Removed | Kept;
+
+export type WorkState = "unapplied" | "applied" | "empty";
+
+/** Why a path cannot be written, other than a conflict of the merge. */
+export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout" | "base-gone" | "hidden-content";
+
+/** The conflicting parts of one file, with markers. */
+export type Hunks = { path: string; text: string };
+
+/** What came of merging a result into the checkout. */
+export type Landing = {
+  state: "applied" | "already_applied" | "would_apply" | "conflict";
+  commit: string;
+  changed: Paths;
+  conflicts: Paths;
+  /** The checkout had moved on, so that nobody has checked the combined tree. */
+  merged: boolean;
+  run: number;
+  tree: string;
+  hunks: Hunks[];
+  /** Git's own words for the conflicts that have no markers. */
+  notes: string[];
+  obstacles: { kind: Obstacle; paths: Paths }[];
+  summary?: ChangeSummary;
+  /** Files whose applied change had gone from the checkout, and is written again. */
+  again: Paths;
+  /** Files in which the user changed applied lines. They stay as edited. */
+  editedSince: Paths;
+  /** Files whose applied change the user took back, which is not written again. */
+  rejected: Paths;
+  /** Files in which a merge driver left out some of the result's change. */
+  dropped: Paths;
+  /** Files in which the result takes back the user's uncommitted work. */
+  takesBack: Paths;
+  /** Files that lack some of the bytes which the result keeps for them. */
+  bytesLeft?: KeptBytes;
+  /** Only the patch was left, with no record to check it against. */
+  unverified: boolean;
+};
+
+export type ApplyOutcome = Landing & {
+  patchPath: string;
+  evidence: Evidence;
+  /** The result as which the worktree's changes were saved first, if it had any. */
+  savedAs?: number;
+};
+
+export type Undone =
+  /** `onlyIn` is the patch of a result that a refresh has made part of the base, so that no later result holds it. */
+  | { state: "undone"; run: number; restored: Paths; keptEdits: Paths; earlierRun?: number; onlyIn?: string }
+  /** Nothing was written. `copies` holds the files as they were before the apply. */
+  | { state: "conflict"; conflicts: Paths; copies: string }
+  /** Nothing was written, because these children were applied later to the same files. Newest first. */
+  | { state: "blocked"; by: WorktreeId[]; paths: Paths }
+  /** Nothing was written, because the checkout does not hold the apply. `branch` is where it was made. */
+  | {
+      state: "missing";
+      run: number;
+      paths: Paths;
+      why: "stash" | "switch" | Operation | "unknown";
+      branch?: string;
+      earlierRun?: number;
+    }
+  | { state: "nothing" };
+
+export type Refreshed = {
+  baseCommit: string;
+  conflicts: Paths;
+  /** The conflicts that markers cannot show, such as a binary file or an edit against a deletion. */
+  unmarked: Paths;
+  /** Files that were applied and then put back as they were, so that the worktree loses those changes too. */
+  rejected: Paths;
+};
+
+/** `text` is git's patch without colour, with binary contents left out. */
+export type ResultDiff = {
+  run: number;
+  patchPath: string;
+  text: string;
+  truncated: boolean;
+  unfinished: Unfinished[];
+  savedAs?: number;
+};
+
+export const ENDINGS = ["completed", "wrapped_up", "failed", "cancelled", "timed_out", "unknown"] as const;
+
+/** How a run that wrote to a worktree ended. `by` is its child: the worktree's owner, or a `target` child. */
+export type RunEnding = { by: string; how: (typeof ENDINGS)[number] };
+export type Unfinished = { by: string; how: Exclude<RunEnding["how"], "completed"> };
+
+/** `firstLines` has the first line of the report, and of each answer to a later message. */
+export type Review = { name: string; firstLines: string[]; wrappedUp?: boolean };
+
+/** What is known of one result. `checkPassed` is null unless a check ran to its end on exactly that tree. */
+export type Evidence = { unfinished: Unfinished[]; reviews: Review[]; checkPassed: boolean | null };

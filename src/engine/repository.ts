@@ -1,37 +1,181 @@
-import { forgetForecasts } from "./checkout/forecast.ts";
+import { basename, resolve } from "node:path";
+import { Checkout } from "./checkout/checkout.ts";
+import { EngineError } from "./errors.ts";
 import { cacheTreeJob } from "./git/cache-tree-jobs.ts";
 import { writeIndexJob } from "./git/index-writer.ts";
 import { chooseStore } from "./git/open-store.ts";
-import { openRepo } from "./git/repo.ts";
-import type { StoreChoice } from "./outcomes.ts";
+import type { StoreChoice, WorktreeId } from "./outcomes.ts";
+import { addressesInRefs, findChildren } from "./results/children.ts";
+import {
+  type ChildFolder,
+  childFolder,
+  defaultAgentDir,
+  locksFolder,
+  NAME_PATTERN,
+  projectFolder,
+  projectName,
+  projectOf,
+  sessionFolderOf,
+  worktreePath,
+} from "./storage.ts";
 import { preload, stopIdleThreads } from "./system/threads.ts";
 import { copyJob } from "./working-copy/copy/copy-jobs.ts";
-import { finishDeleting } from "./working-copy/copy/trash.ts";
+import { Trash } from "./working-copy/copy/trash.ts";
 import { compareJob } from "./working-copy/scan/compare-jobs.ts";
-import { forgetScans } from "./working-copy/scan/scan.ts";
-import { watchCheckout } from "./working-copy/watch.ts";
+import { WorkingCopy } from "./working-copy/working-copy.ts";
+import type { CreateOptions } from "./worktree/creation/create.ts";
+import { type DiskItem, diskItemsOf } from "./worktree/removal/disk-items.ts";
+import { Session } from "./worktree/session.ts";
+import { CONTEXT, Worktree, type WorktreeEvent } from "./worktree/worktree.ts";
 
-/** Outside a repository, the store that one would get. */
-export async function storeInUse(checkout: string): Promise<StoreChoice> {
-  return chooseStore(await openRepo(checkout).catch(() => undefined));
-}
+export type RepositoryOptions = {
+  /** The folder that holds the records, under `crews/`. By default `PI_CODING_AGENT_DIR`, or `~/.pi/agent`. */
+  agentDir?: string;
+  /** The caller's own session. Its worktrees go by their names alone. */
+  sessionId?: string;
+};
 
-/** Loads libgit2 and scans the checkout ahead of a snapshot. It writes nothing, and the snapshot reports any failure. */
-export function warmUp(checkout: string): void {
-  const warm = async (): Promise<void> => {
-    // It reads all that a snapshot and a run's own watch will, and the engine remembers that.
-    await watchCheckout({ checkout });
+/** A worktree that has records, and what it still takes up. */
+export type Listing = { worktree: Worktree; items: DiskItem[] };
+
+/** One git repository with the worktrees of all its sessions. It owns every cache and background job, until `close()`. */
+export class Repository {
+  readonly folder: string;
+  readonly sessionId: string | undefined;
+  readonly checkout: Checkout;
+  readonly #agentDir: string;
+  readonly #project: string;
+  readonly #files: WorkingCopy;
+  readonly #trash = new Trash();
+  /** Both by the folder of their records. */
+  readonly #worktrees = new Map<string, Worktree>();
+  readonly #sessions = new Map<string, Session>();
+  readonly #listeners = new Set<(event?: WorktreeEvent) => void>();
+
+  /** Throws unless `folder` lies in a git repository. */
+  static async open(folder: string, options?: RepositoryOptions): Promise<Repository> {
+    const repository = new Repository(folder, options);
+    await repository.top();
+    return repository;
+  }
+
+  /** Touches nothing, for a caller that may never need git. Each operation that does says if there is no repository. */
+  constructor(folder: string, { agentDir = defaultAgentDir(), sessionId }: RepositoryOptions = {}) {
+    this.folder = resolve(folder);
+    this.sessionId = sessionId;
+    this.#agentDir = agentDir;
+    this.#project = projectFolder(agentDir, projectName(folder));
+    this.#files = new WorkingCopy(this.folder, locksFolder(agentDir));
+    this.checkout = new Checkout(this.#files, () => this.#emit());
+  }
+
+  /** The top of the checkout. */
+  async top(): Promise<string> {
+    return (await this.#files.open()).top;
+  }
+
+  /** Calls `listener` when a worktree's state, work or forecast may have changed. Gives the function that ends that. */
+  subscribe(listener: (event?: WorktreeEvent) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  #emit(event?: WorktreeEvent): void {
+    for (const listener of this.#listeners) listener(event);
+  }
+
+  /** The worktree of this id, which need not exist yet. `project` names the records of a folder that has since moved. */
+  worktree(id: WorktreeId, project?: string): Worktree {
+    const unsafe = !NAME_PATTERN.test(id.name) ? id.name : /^\.|[/\0]|^$/.test(id.sessionId) ? id.sessionId : undefined;
+    if (unsafe !== undefined) throw new EngineError({ reason: "bad-name", name: unsafe });
+    return this.#worktreeIn(childFolder(project ? projectFolder(this.#agentDir, project) : this.#project, id));
+  }
+
+  /** The `project` under which `worktree()` finds this one again. */
+  projectOf(worktree: Worktree): string {
+    return basename(projectOf(worktree));
+  }
+
+  #worktreeIn(child: ChildFolder): Worktree {
+    const known = this.#worktrees.get(child.folder);
+    if (known) return known;
+    const { locks } = this.#files;
+    const sessionFolder = sessionFolderOf(child);
+    const session = this.#sessions.get(sessionFolder) ?? new Session(sessionFolder, child.sessionId, locks);
+    this.#sessions.set(sessionFolder, session);
+    const own = child.sessionId === this.sessionId;
+    const address = own ? child.name : `${child.sessionId}/${child.name}`;
+    const files = new WorkingCopy(worktreePath(child), locks);
+    const context = { ...child, own, address, checkout: this.#files, files, trash: this.#trash };
+    const worktree = new Worktree(context, session, (event) => this.#emit(event));
+    this.#worktrees.set(child.folder, worktree);
+    return worktree;
+  }
+
+  /** Makes a worktree from the checkout as it is on disk. */
+  async createWorktree(id: WorktreeId, options?: CreateOptions): Promise<Worktree> {
+    const worktree = this.worktree(id);
+    await worktree.withLease(async (leased) => leased.create(await this.checkout.reserve([leased], options), options));
+    return worktree;
+  }
+
+  /** Every child of every session, oldest session first. It reads no record, measures nothing and proves nothing. */
+  async list(): Promise<Listing[]> {
+    return (await findChildren(this.folder, this.#project)).map(({ child, hasRefs }) => ({
+      worktree: this.#worktreeIn(child),
+      items: diskItemsOf(child, hasRefs),
+    }));
+  }
+
+  /** What these worktrees still take up. It asks git only where a folder is gone without a finished removal. */
+  async itemsOf(worktrees: Worktree[]): Promise<Listing[]> {
+    const isLeft = (worktree: Worktree) =>
+      worktree.state !== "removed" && !diskItemsOf(worktree, false).some(({ kind }) => kind === "worktree");
+    const inRefs = worktrees.some(isLeft) ? await addressesInRefs(this.folder) : new Set();
+    return worktrees.map((worktree) => ({
+      worktree,
+      items: diskItemsOf(worktree, inRefs.has(`${worktree.sessionId}/${worktree.name}`)),
+    }));
+  }
+
+  /** The one worktree that `<name>` or `<session id>/<name>` stands for. The beginning of the id is enough. */
+  async find(address: string): Promise<Worktree> {
+    const [name, prefix = "", ...more] = address.split("/").reverse();
+    if (!NAME_PATTERN.test(name) || more.length > 0 || address.startsWith("/"))
+      throw new EngineError({ reason: "bad-address", address });
+    const named = (await this.list()).filter(
+      ({ worktree }) =>
+        worktree.name === name && !worktree.own && worktree.sessionId.toLowerCase().startsWith(prefix.toLowerCase()),
+    );
+    // A name alone means the worktree that exists, however many removed ones had that name before.
+    const preferred = named.filter(({ worktree, items }) =>
+      prefix ? worktree.sessionId === prefix : items.some(({ kind }) => kind !== "leftovers"),
+    );
+    const matches = (preferred.length > 0 ? preferred : named).map(({ worktree }) => worktree);
+    if (matches.length === 1) return matches[0];
+    if (matches.length === 0) throw new EngineError({ reason: "not-found", address });
+    throw new EngineError({ reason: "ambiguous", address, matches: matches.map((worktree) => worktree.address) });
+  }
+
+  /** Which object store is in use. Outside a repository, the one that a repository would get. */
+  async objectStore(): Promise<StoreChoice> {
+    return chooseStore(await this.#files.open().catch(() => undefined));
+  }
+
+  /** Loads libgit2 and scans the checkout ahead of a snapshot. It writes nothing, and the snapshot reports any failure. */
+  async warmUp(): Promise<void> {
+    await this.checkout.watch().started;
     preload([copyJob, cacheTreeJob, writeIndexJob, compareJob]);
     // What git says of a repository can be reused only from the second time that it is asked.
-    await storeInUse(checkout);
-  };
-  warm().catch(() => {});
-}
+    await this.objectStore().catch(() => {});
+  }
 
-/** For the end of a session: finishes the deletes that are under way, and gives back caches and threads. */
-export async function coolDown(): Promise<void> {
-  await finishDeleting();
-  forgetScans();
-  forgetForecasts();
-  await stopIdleThreads();
+  /** Finishes the deletes that are under way, closes the claimed sessions, and gives back caches and threads. */
+  async close(): Promise<void> {
+    await this.#trash.emptied();
+    for (const files of [this.#files, ...this.#worktrees.values().map((worktree) => worktree[CONTEXT].files)])
+      files.scan.forget();
+    await stopIdleThreads();
+    await Promise.all(this.#sessions.values().map((session) => session.release()));
+  }
 }

@@ -1,61 +1,65 @@
 // Every path and ref name of the records is built here.
-import { dirname, join } from "node:path";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import type { WorktreeId } from "./outcomes.ts";
 
-/** `checkout` is the folder that Pi runs in, which may lie below the top of the repository. */
-export type SessionPlace = { checkout: string; sessionId: string; folder: string };
-export type Place = SessionPlace & { name: string };
+/** Agents and children share one rule, so that a name is always safe as a folder and in a ref. */
+export const NAME_PATTERN = /^[a-z0-9][a-z0-9_-]{0,63}$/;
 
-export function projectFolder(agentDir: string, projectName: string): string {
-  return join(agentDir, "crews", projectName);
+/** A child, and the folder of its records: `<records>/<project>/<session id>/<name>`. */
+export type ChildFolder = WorktreeId & { folder: string };
+
+export function defaultAgentDir(): string {
+  return resolve((process.env.PI_CODING_AGENT_DIR || "~/.pi/agent").replace(/^~(?=\/|$)/, homedir()));
 }
 
-export function sessionPlace(checkout: string, project: string, sessionId: string): SessionPlace {
-  return { checkout, sessionId, folder: join(project, sessionId) };
-}
-
-export function childPlace(session: SessionPlace, name: string): Place {
-  return { ...session, name, folder: join(session.folder, name) };
-}
-
-export function sessionOf({ checkout, sessionId, folder }: Place): SessionPlace {
-  return { checkout, sessionId, folder: dirname(folder) };
-}
-
-export const runFolder = (place: Place, run: number): string => join(place.folder, "runs", String(run));
-export const resultPath = (place: Place, run: number): string => join(runFolder(place, run), "result.md");
-export const patchPath = (place: Place, run: number): string => join(runFolder(place, run), "changes.patch");
-export const bundlePath = (place: Place, run: number): string => join(runFolder(place, run), "commits.bundle");
-/** The files of a result that its commit does not give back byte for byte, and the list of them. */
-export const keptFolder = (place: Place, run: number): string => join(runFolder(place, run), "files");
-export const keptListPath = (place: Place, run: number): string => join(runFolder(place, run), "files.json");
-export const undonePatchPath = (place: Place, run: number, tree: string): string =>
-  join(runFolder(place, run), `undone-${tree.slice(0, 12)}.patch`);
-export const sessionsFolder = (place: Place): string => join(place.folder, "sessions");
-export const worktreePath = (place: Place): string => join(place.folder, "worktree");
-export const worktreeRecordPath = (place: Place): string => join(place.folder, "worktree.json");
-export const leftoversFolder = (place: Place): string => join(place.folder, "leftovers");
-/** Where a worktree lies while its removal can still be undone. */
-export const asideFolder = (place: Place): string => join(place.folder, "worktree.removing");
-/** Where it lies once nothing in it is needed. */
-export const trashFolder = (place: Place): string => join(place.folder, "worktree.trash");
 /** The folder around the records of all projects. */
-export const recordsFolder = (session: SessionPlace): string => join(session.folder, "..", "..");
-export const applyRecordPath = (place: Place): string => join(place.folder, "applied.json");
-export const appliedFolder = (place: Place, n: number): string => join(place.folder, "applied", String(n));
-export const absorbedPatchPath = (place: Place, base: string): string =>
-  join(place.folder, "applied", `in-base-${base.slice(0, 12)}.patch`);
-/** Where a refresh keeps what it takes to undo it, while it runs. */
-export const refreshingFolder = (place: Place): string => join(place.folder, "refreshing");
-export const projectOf = (session: SessionPlace): string => dirname(session.folder);
+export const recordsFolder = (agentDir: string): string => join(agentDir, "crews");
+
+/** A project's records are named after the folder that was worked in, as the agent's own sessions are. */
+export function projectName(folder: string): string {
+  const path = resolve(folder).replace(/^[/\\]/, "");
+  return `--${path.replace(/[/\\:]/g, "-")}--`;
+}
+
+export const projectFolder = (agentDir: string, project: string): string => join(recordsFolder(agentDir), project);
+export const locksFolder = (agentDir: string): string => join(recordsFolder(agentDir), ".locks");
 export const applyingFolder = (project: string): string => join(project, ".applying");
-export const locksFolderOf = (session: SessionPlace): string => join(recordsFolder(session), ".locks");
-export const locksFolder = (place: Place): string => locksFolderOf(sessionOf(place));
+
+export function childFolder(project: string, { sessionId, name }: WorktreeId): ChildFolder {
+  return { sessionId, name, folder: join(project, sessionId, name) };
+}
+
+export const sessionFolderOf = ({ folder }: ChildFolder): string => dirname(folder);
+export const projectOf = ({ folder }: ChildFolder): string => dirname(dirname(folder));
+
+export const runFolder = (child: ChildFolder, run: number): string => join(child.folder, "runs", String(run));
+export const patchPath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "changes.patch");
+export const bundlePath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "commits.bundle");
+/** The files of a result that its commit does not give back byte for byte, and the list of them. */
+export const keptFolder = (child: ChildFolder, run: number): string => join(runFolder(child, run), "files");
+export const keptListPath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "files.json");
+export const undonePatchPath = (child: ChildFolder, run: number, tree: string): string =>
+  join(runFolder(child, run), `undone-${tree.slice(0, 12)}.patch`);
+export const worktreePath = (child: ChildFolder): string => join(child.folder, "worktree");
+export const worktreeRecordPath = (child: ChildFolder): string => join(child.folder, "worktree.json");
+export const leftoversFolder = (child: ChildFolder): string => join(child.folder, "leftovers");
+/** Where a worktree lies while its removal can still be undone. */
+export const asideFolder = (child: ChildFolder): string => join(child.folder, "worktree.removing");
+/** Where it lies once nothing in it is needed. */
+export const trashFolder = (child: ChildFolder): string => join(child.folder, "worktree.trash");
+export const applyRecordPath = (child: ChildFolder): string => join(child.folder, "applied.json");
+export const appliedFolder = (child: ChildFolder, n: number): string => join(child.folder, "applied", String(n));
+export const absorbedPatchPath = (child: ChildFolder, base: string): string =>
+  join(child.folder, "applied", `in-base-${base.slice(0, 12)}.patch`);
+/** Where a refresh keeps what it takes to undo it, while it runs. */
+export const refreshingFolder = (child: ChildFolder): string => join(child.folder, "refreshing");
 
 export const RESULT_REFS = "refs/pi-crews";
 export const BASE_REFS = "refs/pi-crews-base";
 export const SALVAGE_REFS = "refs/pi-crews-salvage";
 
-export const resultRefs = (place: Place): string => `${RESULT_REFS}/${place.sessionId}/${place.name}`;
-export const resultRef = (place: Place, run: number): string => `${resultRefs(place)}/${run}`;
-export const baseRef = (place: Place): string => `${BASE_REFS}/${place.sessionId}/${place.name}`;
-export const salvageRefs = (place: Place): string => `${SALVAGE_REFS}/${place.sessionId}/${place.name}`;
+export const resultRefs = (child: ChildFolder): string => `${RESULT_REFS}/${child.sessionId}/${child.name}`;
+export const resultRef = (child: ChildFolder, run: number): string => `${resultRefs(child)}/${run}`;
+export const baseRef = (child: ChildFolder): string => `${BASE_REFS}/${child.sessionId}/${child.name}`;
+export const salvageRefs = (child: ChildFolder): string => `${SALVAGE_REFS}/${child.sessionId}/${child.name}`;

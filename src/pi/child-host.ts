@@ -1,10 +1,9 @@
 // Children as ordinary Pi sessions in this process.
 import type { ExtensionAPI, ExtensionContext, FileEntry } from "@earendil-works/pi-coding-agent";
 import PQueue from "p-queue";
-import { CrewError, messageOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
 import type { ChildHost, ChildSpec } from "../crew/child-port.ts";
-import { type Clock, systemClock } from "../engine/system/clock.ts";
-import { processWide } from "../engine/system/process-wide.ts";
+import { type Clock, messageOf, processWide, systemClock } from "../engine/startup.ts";
 import { PiChildSession } from "./child-session.ts";
 import { type ConversationCache, PiConversation } from "./conversation.ts";
 import { resolveModel } from "./models.ts";

@@ -2,8 +2,8 @@
 import { setImmediate } from "node:timers/promises";
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent, BoundaryResult, BoundaryState } from "@earendil-works/pi-coding-agent";
-import { messageOf } from "../contract/errors.ts";
 import type { ChildHooks, PromptEnd } from "../crew/child-port.ts";
+import { messageOf } from "../engine/startup.ts";
 import { AFTER_COMPACTION } from "../text/child-notices.ts";
 import { LATER_ANSWER } from "../text/evidence.ts";
 import { PARENT_MESSAGE } from "./conversation.ts";

@@ -10,7 +10,7 @@ import {
   type SessionManager,
 } from "@earendil-works/pi-coding-agent";
 import type PQueue from "p-queue";
-import { CrewError, messageOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { NO_USAGE, type Usage } from "../contract/results.ts";
 import {
@@ -21,7 +21,7 @@ import {
   hasTool,
   type PromptEnd,
 } from "../crew/child-port.ts";
-import type { Clock } from "../engine/system/clock.ts";
+import { type Clock, messageOf } from "../engine/startup.ts";
 import { briefingText, splitInstructions } from "../text/child-rules.ts";
 import { sendBriefing, useCacheKeyOf } from "./child-briefing.ts";
 import { childDialogs } from "./child-dialogs.ts";

@@ -1,8 +1,9 @@
 // The two tools by which a child reaches its parent.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
-import { CrewError, failureOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
 import type { ChildHooks } from "../crew/child-port.ts";
+import { failureOf } from "../text/failures.ts";
 
 export const CHILD_TOOLS = ["notify_parent", "ask_parent"];
 

@@ -13,10 +13,10 @@ import {
   SessionManager,
   type ToolRenderers,
 } from "@earendil-works/pi-coding-agent";
-import { CrewError, messageOf } from "../contract/errors.ts";
+import { CrewError } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
 import type { Conversation } from "../crew/child-port.ts";
-import { makePrivateFolder, writeWhole } from "../engine/system/files.ts";
+import { makePrivateFolder, messageOf, writeWhole } from "../engine/startup.ts";
 import { usageOf } from "./internals.ts";
 
 /** The type of a message from the parent that a child received between two steps. Its content is the text. */

@@ -25,7 +25,7 @@ import {
 import { type Component, Editor, type TUI, truncateToWidth } from "@earendil-works/pi-tui";
 import { CrewError } from "../contract/errors.ts";
 import { NO_USAGE, type Usage } from "../contract/results.ts";
-import { processWide } from "../engine/system/process-wide.ts";
+import { processWide } from "../engine/startup.ts";
 
 const OLDEST_PI = "1.6.0";
 
@@ -33,12 +33,6 @@ const OLDEST_PI = "1.6.0";
 export function versionProblem(version: string): string | undefined {
   if (version.localeCompare(OLDEST_PI, "en", { numeric: true }) >= 0) return undefined;
   return `pi-crews needs Pi ${OLDEST_PI} or newer, and this is Pi ${version}. Run "pi update".`;
-}
-
-/** The name that Pi gives a project's folder of sessions. Two projects can share one. */
-export function projectFolderName(cwd: string): string {
-  const path = resolve(cwd).replace(/^[/\\]/, "");
-  return `--${path.replace(/[/\\:]/g, "-")}--`;
 }
 
 /** The extensions that Pi's command line loads and its SDK does not, except `llama.cpp`, which Pi does not export. */

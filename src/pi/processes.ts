@@ -2,8 +2,7 @@
 import type { ChildProcess } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import { type Clock, systemClock } from "../engine/system/clock.ts";
-import { listProcesses, type RunningProcess } from "../engine/system/process-list.ts";
+import { type Clock, listProcesses, type RunningProcess, systemClock } from "../engine/index.ts";
 
 /** Time to tidy up after SIGTERM, and then to die after SIGKILL. */
 const GRACE_MS = 2000;

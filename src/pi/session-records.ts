@@ -1,10 +1,10 @@
 // The crew's records in the parent's session file.
 import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import * as v from "valibot";
-import { messageOf } from "../contract/errors.ts";
 import { type Message, NEWS_MESSAGE, type News, type Result, USER_ACTION_MESSAGE } from "../contract/results.ts";
 import { recordSchema } from "../crew/record-schema.ts";
 import type { CrewRecord, History, UserAction } from "../crew/records.ts";
+import { messageOf } from "../engine/startup.ts";
 import { isOwnRecord, RECORD_ENTRY, tell } from "./parent-session.ts";
 
 const VERSION = 2;

@@ -11,8 +11,8 @@ import {
   ProjectTrustStore,
 } from "@earendil-works/pi-coding-agent";
 import { type AgentFolders, agentFolders, filesIn } from "../agents/folders.ts";
-import { CrewError, messageOf } from "../contract/errors.ts";
-import { processWide } from "../engine/system/process-wide.ts";
+import { CrewError } from "../contract/errors.ts";
+import { messageOf, processWide } from "../engine/startup.ts";
 
 /** How long an RPC client has to answer the question, since a program may never do so. */
 const RPC_ANSWER_MS = 30_000;

@@ -1,5 +1,5 @@
 // Ways to stop waiting for work that cannot be made to stop. The work goes on, and a later failure of it is dropped.
-import type { Clock } from "../engine/system/clock.ts";
+import type { Clock } from "../engine/startup.ts";
 
 /** Resolves with undefined once the signal aborts. */
 export async function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T | undefined> {

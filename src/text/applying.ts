@@ -1,19 +1,18 @@
 // What apply, undo and refresh tell the parent, the user and the worker.
 
-import type { ChildAddress, Landing, Obstacle, Refreshed, Undone } from "../contract/applying.ts";
-import type { Applied } from "../contract/results.ts";
+import type { ApplyOutcome, Obstacle, Refreshed, ResultDiff, Undone, WorktreeId } from "../engine/startup.ts";
 import { changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, shortened } from "./cut.ts";
-import { verdictText } from "./evidence.ts";
+import { evidenceLines, unfinishedLines, verdictText } from "./evidence.ts";
 import { countOf, joinPaths, listLine, plural, shellWord } from "./lists.ts";
+import type { Reader } from "./reader.ts";
 import { printable, printableLine, printablePath } from "./terminal.ts";
 
-export type ApplyContext = Pick<Applied, "reviewedBy" | "checkPassed"> & {
+type ApplyContext = {
   address: string;
-  reader: "model" | "user";
+  reader: Reader;
   /** Whether this session can still continue the child in its worktree. */
   canRefresh: boolean;
-  patchPath: string;
 };
 
 const HUNKS_BYTES = 10 * 1024;
@@ -32,11 +31,29 @@ const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
     `Git no longer has the result's base, and these files have changed too much for its patch: ${paths}. At the top of the repository, git apply --reject on the patch brings in what fits.`,
 };
 
-export function landingText(landing: Landing, context: ApplyContext): string {
+export function appliedText(outcome: ApplyOutcome, context: ApplyContext): string {
+  const saved = savedFirstLines(context.address, outcome.savedAs);
+  return [...saved, landingText(outcome, context), ...evidenceLines(outcome.evidence)].join("\n");
+}
+
+/** `text` is raw: escape it for a terminal. */
+export function diffText(
+  address: string,
+  { run, text, truncated, patchPath, unfinished, savedAs }: ResultDiff,
+): { title: string; text: string } {
+  const body =
+    (text || "This result changes nothing.") + (truncated ? `\n[Cut here. The whole patch is ${patchPath}]` : "");
+  return {
+    title: `${address}, result ${run}`,
+    text: [...savedFirstLines(address, savedAs), ...unfinishedLines(unfinished), body].join("\n"),
+  };
+}
+
+function landingText(landing: ApplyOutcome, context: ApplyContext): string {
   const result = `result ${landing.run} of ${context.address}`;
   const files = plural(countOf(landing.changed), "file");
   const changes = [...changeLines(landing.changed, landing.summary), ...listLine(TAKES_BACK, landing.takesBack)];
-  const lacking = lackingLines(landing, context);
+  const lacking = lackingLines(landing);
   switch (landing.state) {
     case "conflict":
       return conflictText(result, landing, context);
@@ -46,19 +63,19 @@ export function landingText(landing: Landing, context: ApplyContext): string {
     case "would_apply": {
       const again = listLine("Applied before and gone since, so it would be written again", landing.again);
       const headline = `Dry run, nothing written: ${result} would change ${files}.`;
-      return [headline, ...changes, ...again, ...lacking, evidenceText(landing, context)].join("\n");
+      return [headline, ...changes, ...again, ...lacking, evidenceText(landing)].join("\n");
     }
     case "applied": {
       const again = listLine("Applied before and gone since, so written again", landing.again);
       const undo = `${context.reader === "model" ? "The user can take" : "Take"} it back with /crew undo ${context.address}`;
-      const closing = [evidenceText(landing, context), `Nothing was staged or committed. ${undo}`];
+      const closing = [evidenceText(landing), `Nothing was staged or committed. ${undo}`];
       return [`Applied ${result} to ${files}.`, ...changes, ...again, ...lacking, ...closing].join("\n");
     }
   }
 }
 
 /** The result's changes that the checkout does not get. */
-function lackingLines({ editedSince, rejected, dropped, bytesLeft }: Landing, { patchPath }: ApplyContext): string[] {
+function lackingLines({ editedSince, rejected, dropped, bytesLeft, patchPath }: ApplyOutcome): string[] {
   const lines = [
     ...listLine("Not written again, since the applied lines have been edited", editedSince),
     ...listLine("Not written again, since the applied change was taken back by hand", rejected),
@@ -70,20 +87,20 @@ function lackingLines({ editedSince, rejected, dropped, bytesLeft }: Landing, { 
   return [...lines, ...listLine(label, bytesLeft.paths)];
 }
 
-function evidenceText(landing: Landing, context: ApplyContext): string {
+function evidenceText(landing: ApplyOutcome): string {
   if (landing.unverified)
-    return `Only ${context.patchPath} is left of this result, so nothing shows that it is whole: test it.`;
+    return `Only ${landing.patchPath} is left of this result, so nothing shows that it is whole: test it.`;
   const combined = landing.merged
     ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
     : "";
-  return `${verdictText(context)}${combined}`;
+  return `${verdictText(landing.evidence)}${combined}`;
 }
 
-function conflictText(result: string, landing: Landing, context: ApplyContext): string {
+function conflictText(result: string, landing: ApplyOutcome, context: ApplyContext): string {
   const lines = [`Nothing written: ${result} conflicts with the checkout in ${joinPaths(landing.conflicts)}.`];
   for (const { kind, paths } of landing.obstacles) lines.push(OBSTACLES[kind](joinPaths(paths)));
-  if (landing.hunks.length + landing.notes.length > 0) lines.push(`Next: ${wayOutOfConflict(context)}`);
-  else lines.push(`The patch is ${context.patchPath}`);
+  if (landing.hunks.length + landing.notes.length > 0) lines.push(`Next: ${wayOutOfConflict(landing, context)}`);
+  else lines.push(`The patch is ${landing.patchPath}`);
   const share = Math.floor(HUNKS_BYTES / Math.max(1, landing.hunks.length));
   // The bar marks each line as file content, which therefore cannot pass for our own words.
   const hunks = landing.hunks.map(({ path, text }) =>
@@ -96,7 +113,7 @@ function conflictText(result: string, landing: Landing, context: ApplyContext): 
   ].join("\n");
 }
 
-function wayOutOfConflict({ address, reader, canRefresh, patchPath }: ApplyContext): string {
+function wayOutOfConflict({ patchPath }: ApplyOutcome, { address, reader, canRefresh }: ApplyContext): string {
   if (!canRefresh)
     return `make the change by hand from ${patchPath}, or take back the checkout's own edits and apply again.`;
   return reader === "model"
@@ -171,14 +188,16 @@ export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): str
   return lines.join("\n");
 }
 
-const addressText = ({ sessionId, name }: ChildAddress, ownSessionId: string): string =>
+const addressText = ({ sessionId, name }: WorktreeId, ownSessionId: string): string =>
   sessionId === ownSessionId ? name : `${sessionId}/${name}`;
 
-export function savedFirstText(address: string, run: number): string {
-  return `The worktree of ${address} had changed since its last result, so it was first saved as result ${run}.`;
+function savedFirstLines(address: string, run: number | undefined): string[] {
+  return run === undefined
+    ? []
+    : [`The worktree of ${address} had changed since its last result, so it was first saved as result ${run}.`];
 }
 
-export function interruptedNotice(children: ChildAddress[], ownSessionId: string): string {
+export function interruptedNotice(children: WorktreeId[], ownSessionId: string): string {
   return children
     .map((child) => addressText(child, ownSessionId))
     .map(

@@ -1,8 +1,8 @@
 // What a result changes, and why it cannot be applied. Results and applies say these in the same words.
-import type { Paths } from "../contract/paths.ts";
-import type { Barrier, ChangeSummary, FileChange } from "../engine/outcomes.ts";
+import type { Barrier, ChangeSummary, FileChange, Paths } from "../engine/startup.ts";
 import { boundedList } from "./cut.ts";
 import { joinPaths, listLine, SHORT_LIST_BYTES, shownPath } from "./lists.ts";
+import type { Reader } from "./reader.ts";
 import { printableLine } from "./terminal.ts";
 
 export const TAKES_BACK = "It takes back the user's uncommitted work in";
@@ -23,7 +23,7 @@ export function changeLines(changed: Paths, summary: ChangeSummary | undefined):
   });
 }
 
-type Reader = { address: string; reader: "model" | "user"; canRefresh: boolean };
+type BarrierContext = { address: string; reader: Reader; canRefresh: boolean };
 
 function placeText({ branch, head }: { branch?: string; head?: string }): string {
   if (branch) return `branch ${printableLine(branch)}`;
@@ -31,7 +31,7 @@ function placeText({ branch, head }: { branch?: string; head?: string }): string
 }
 
 /** The cause, as a clause, and then the way out. */
-export function barrierText(barrier: Barrier, { address, reader, canRefresh }: Reader): string {
+export function barrierText(barrier: Barrier, { address, reader, canRefresh }: BarrierContext): string {
   const have = (what: string): string => {
     if (!canRefresh)
       return `Reopen its session and have ${address} ${what}, or make the change by hand from its patch.`;

@@ -1,6 +1,5 @@
 // What the crew itself tells a child in the course of a run.
-import type { Paths } from "../contract/paths.ts";
-import type { Captured } from "../engine/outcomes.ts";
+import type { Captured, Paths } from "../engine/startup.ts";
 import { joinPaths } from "./lists.ts";
 
 export function wrapUpNotice(minutesLeft: number): string {
@@ -8,7 +7,10 @@ export function wrapUpNotice(minutesLeft: number): string {
   return `Your time is nearly up: ${left} of work remain, and the step you were in was stopped to tell you. Wrap up now. Start nothing long, leave the files in a consistent state, and write your final report: what is done, what is not, and what you verified.`;
 }
 
-export function reviewNotice(owner: string, { commit, baseCommit, patchPath }: Captured): string {
+export function reviewNotice(
+  owner: string,
+  { commit, baseCommit, patchPath }: Pick<Captured, "commit" | "baseCommit" | "patchPath">,
+): string {
   return `The latest result of ${owner} is commit ${commit}, on the base ${baseCommit}. Its patch is ${patchPath}`;
 }
 

@@ -1,6 +1,6 @@
 // What the user reads about the crew as a whole: the /crew report, and the lines at reopening and at exit.
 import type { Activity, ChildView } from "../contract/views.ts";
-import type { StoreChoice } from "../engine/outcomes.ts";
+import type { StoreChoice } from "../engine/startup.ts";
 import { formatCost, formatDuration } from "./amounts.ts";
 import { boundedList, firstLine } from "./cut.ts";
 import { unfinishedWords } from "./evidence.ts";

@@ -1,5 +1,6 @@
 // What is known of a result beside its changes: how its run ended, its check and its reviews.
-import type { Evidence, Result, Review, Reviewed, Unfinished } from "../contract/results.ts";
+import type { Result, Reviewed } from "../contract/results.ts";
+import type { Evidence, Review, Unfinished } from "../engine/startup.ts";
 import { boundedList, firstLine, quoted } from "./cut.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
@@ -56,13 +57,8 @@ export function unfinishedLines(unfinished: Unfinished[]): string[] {
   return unfinished.length > 0 ? [`This work may be ${unfinishedWords(unfinished)}.`] : [];
 }
 
-export function verdictText({
-  reviewedBy,
-  checkPassed,
-}: {
-  reviewedBy: string[];
-  checkPassed: boolean | null;
-}): string {
+export function verdictText({ reviews, checkPassed }: Pick<Evidence, "reviews" | "checkPassed">): string {
+  const reviewedBy = reviews.map(({ name }) => name);
   const review = reviewedBy.length > 0 && `was reviewed by ${reviewedBy.join(", ")}`;
   const check = checkPassed !== null && (checkPassed ? "passed its check" : "FAILED its check");
   if (check && review) return `This exact result ${check} and ${review}.`;

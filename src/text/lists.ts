@@ -1,4 +1,4 @@
-import type { Paths } from "../contract/paths.ts";
+import type { Paths } from "../engine/startup.ts";
 import { boundedList, quoted } from "./cut.ts";
 import { printablePath } from "./terminal.ts";
 

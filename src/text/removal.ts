@@ -1,8 +1,11 @@
 // What `/crew remove` answers. `address` is a child's name, or `<session id>/<name>`.
-import type { Paths } from "../contract/paths.ts";
-import type { KeepReason, Kept, Removal, Removed } from "../engine/outcomes.ts";
+import type { Failure } from "../contract/errors.ts";
+import type { KeepReason, Kept, Paths, Removal, Removed } from "../engine/startup.ts";
 import { countOf, joinPaths, joinSome, shellWord } from "./lists.ts";
 import { formatBytes, printableLine } from "./terminal.ts";
+
+/** The worktree is busy, is not ours, or git failed. Nothing changed. */
+export type Refused = { outcome: "refused"; failure: Failure };
 
 /** `brief` names the reason, `detail` lists what it is about, and `wayOut` resolves it, one command a line. */
 type Explanation = { brief: string; detail?: string; wayOut: string };
@@ -65,7 +68,7 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
   }
 }
 
-export function removalText(address: string, removal: Removal): string {
+export function removalText(address: string, removal: Removal | Refused): string {
   if (removal.outcome === "removed") return removedText(address, removal);
   if (removal.outcome === "refused") return `kept ${address}: ${removal.failure.code}: ${removal.failure.message}`;
   const git = `git -C ${shellWord(removal.worktreePath)}`;
@@ -99,7 +102,7 @@ function removedText(address: string, { salvaged, leftovers, unapplied }: Remove
 }
 
 /** The reasons in one line, for a row of a list. */
-export function keptBriefly(kept: Kept): string {
+export function keptBriefly(kept: Kept | Refused): string {
   if (kept.outcome === "refused") return printableLine(kept.failure.message);
   return kept.reasons.map((reason) => explain(reason, "", "").brief).join("; ");
 }

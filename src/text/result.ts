@@ -2,7 +2,7 @@
 import type { Failure } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import type { Artifacts, Check, Result, Reviewed } from "../contract/results.ts";
-import type { Forecast } from "../engine/outcomes.ts";
+import type { Forecast } from "../engine/startup.ts";
 import { formatCost } from "./amounts.ts";
 import { barrierText, changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";

@@ -1,6 +1,5 @@
 // What the parent is told when the user does something to the crew. Each text completes "The user ...".
-import type { WorkState } from "../contract/applying.ts";
-import type { Paths } from "../contract/paths.ts";
+import type { Paths, Removed } from "../engine/startup.ts";
 import { countOf, joinPaths } from "./lists.ts";
 
 export const userActionText = (deed: string): string => `A note from pi-crews, which needs no answer. The user ${deed}`;
@@ -15,7 +14,7 @@ export function userUndid(address: string, run: number, restored: Paths): string
   return `undid the apply of result ${run} of ${address}, so what that apply brought is no longer in the checkout. Do not apply it again unless they ask.${filesText(restored)}`;
 }
 
-export function userRemoved(name: string, work: WorkState | undefined): string {
-  const unapplied = work === "unapplied" ? " Its latest result is not applied, and its patch is kept." : "";
+export function userRemoved(name: string, removed: Removed): string {
+  const unapplied = removed.unapplied ? " Its latest result is not applied, and its patch is kept." : "";
   return `removed the worktree of ${name}, which can no longer be continued or be a target.${unapplied}`;
 }

@@ -201,7 +201,7 @@ test("turns, budgets, news and messages hold over thousands of random histories"
       await history.drain();
       history.checkLedgers();
 
-      const reopened = scriptedCrew(agentDir, { sessionId: history.crew.session.sessionId });
+      const reopened = scriptedCrew(agentDir, { sessionId: history.crew.sessionId });
       await history.crew.shutdown();
       await reopened.crew.restore({ records: history.records, undelivered: { results: [], messages: [] } });
       assert.equal(

@@ -1,5 +1,4 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import test from "ava";
 import { aCrew, minutes, settle } from "../support/scripted-crew.js";
 
@@ -227,7 +226,7 @@ test("a long result is cut between characters, and its file holds all of it", as
 test("a result that cannot be written still reaches the parent, as a failure", async (t) => {
   const { crew, spawn, session } = aCrew(t);
   await spawn("a");
-  writeFileSync(join(crew.session.folder, "a"), "in the way");
+  writeFileSync(crew.repository.worktree({ sessionId: "session", name: "a" }).folder, "in the way");
   await session("a").finish("The answer.");
   t.like(crew.takeNews().results[0], { status: "failed", text: "The answer.", error: { code: "EXECUTION_FAILED" } });
 });

@@ -4,9 +4,8 @@ import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { open, readFile } from "node:fs/promises";
 import test from "ava";
-import { evidenceOn } from "../../src/engine/results/evidence.ts";
-import { applyAgent } from "../../src/pi/commands/apply-agent.ts";
 import { runCrewCommand } from "../../src/pi/commands/crew-command.ts";
+import { applyAgent } from "../../src/pi/commands/tools.ts";
 import { aRepo, tempFolder, WorkTree } from "../support/repos.js";
 import { aCrew } from "../support/scripted-crew.js";
 
@@ -73,7 +72,7 @@ test("readers share a worktree, and a writer or its owner needs it alone until i
   await reaches("f", "ended");
 
   const removing = Promise.withResolvers();
-  const held = crew.withWorktree("w", "alone", () => removing.promise);
+  const held = crew.worktreeOf("w").withLease(() => removing.promise);
   await t.throwsAsync(send("w", "More."), BUSY);
   removing.resolve();
   await held;
@@ -116,7 +115,7 @@ test("a review counts for the tree that it examined, and a second one is told of
   await folderOf("r");
   t.true(session("r").received[0].includes(second.patchPath));
   t.like((await work("r")).reviewed, { commit: second.commit, changed: { paths: ["stray.txt"] }, saved: undefined });
-  const { reviews } = evidenceOn(crew.evidenceOf("w"), "w", { run: 2, tree: second.tree });
+  const { reviews } = (await crew.repository.checkout.apply(crew.worktreeOf("w"), { dryRun: true })).evidence;
   t.deepEqual(reviews, [], "the reviewer saw other files than the result holds");
 });
 

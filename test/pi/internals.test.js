@@ -1,4 +1,5 @@
 // Each test holds one of our copies of Pi's unpublished knowledge against the Pi that is installed.
+
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -16,6 +17,7 @@ import {
 import { getKeybindings } from "@earendil-works/pi-tui";
 import test from "ava";
 import { ROOT } from "../../scripts/scripted/home.ts";
+import { projectName } from "../../src/engine/index.ts";
 import * as internals from "../../src/pi/internals.ts";
 import { aParent } from "../support/children.js";
 import { held, startPi } from "../support/pi.js";
@@ -32,9 +34,9 @@ test("this Pi is new enough, and an older one is named in one line", (t) => {
 test.serial("a project's folder is named as Pi names its folder of sessions", async (t) => {
   const { getDefaultSessionDir } = await piModule("core/session-manager.js");
   const { home, session } = await aParent(t);
-  t.is(internals.projectFolderName(home.cwd), basename(session.sessionManager.getSessionDir()));
+  t.is(projectName(home.cwd), basename(session.sessionManager.getSessionDir()));
   for (const cwd of ["/", "/a b/c:d\\e/", "/a/../\u00e9"]) {
-    t.is(internals.projectFolderName(cwd), basename(getDefaultSessionDir(cwd, home.agentDir)));
+    t.is(projectName(cwd), basename(getDefaultSessionDir(cwd, home.agentDir)));
   }
 });
 

@@ -9,7 +9,7 @@
 import { setImmediate } from "node:timers/promises";
 import { NO_USAGE } from "../../src/contract/results.ts";
 import { Crew } from "../../src/crew/crew.ts";
-import { projectFolder, sessionPlace } from "../../src/engine/storage.ts";
+import { Repository } from "../../src/engine/index.ts";
 import { ManualClock } from "./manual-clock.js";
 import { tempFolder } from "./repos.js";
 
@@ -146,7 +146,8 @@ export function scriptedCrew(agentDir, { checkout = agentDir, sessionId = "sessi
     open: async (spec, hooks) => sessions[sessions.push(new ScriptedSession(spec, hooks)) - 1],
   };
   const crew = new Crew({
-    session: sessionPlace(checkout, projectFolder(agentDir, "--project--"), sessionId),
+    repository: new Repository(checkout, { agentDir, sessionId }),
+    sessionId,
     host,
     clock,
     settings: () => ({ concurrency: 4, ...settings }),

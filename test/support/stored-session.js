@@ -2,9 +2,9 @@
 import { isUtf8 } from "node:buffer";
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { projectFolderName } from "../../src/pi/internals.ts";
+import { projectName } from "../../src/engine/index.ts";
 
-const markers = (home) => ({ "{{project}}": projectFolderName(home.cwd), "{{home}}": home.folder });
+const markers = (home) => ({ "{{project}}": projectName(home.cwd), "{{home}}": home.folder });
 
 /** `others` are further texts to hide, by their marker. Nothing reads those back. */
 export function storeHome(home, others) {

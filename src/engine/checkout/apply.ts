@@ -1,10 +1,9 @@
 // Merges a child's latest result into the checkout's files, all or nothing. HEAD and the index are never written.
 import { rename, rm } from "node:fs/promises";
-import { Barred, type Landing } from "../../contract/applying.ts";
-import { CrewError } from "../../contract/errors.ts";
-import { asWorkspaceError } from "../failure.ts";
-import type { GitPath } from "../git/git-path.ts";
+import { type Aftermath, EngineError, explained } from "../errors.ts";
+import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
 import type { Repo } from "../git/repo.ts";
+import type { Landing } from "../outcomes.ts";
 import {
   type Application,
   appliedOn,
@@ -13,18 +12,19 @@ import {
   requireWhole,
   writeApplyRecord,
 } from "../results/apply-record.ts";
+import type { WorktreeContext } from "../results/context.ts";
 import { momentOf } from "../results/history.ts";
-import { type Incoming, openCheckoutOf, readIncoming } from "../results/incoming.ts";
+import { type Incoming, readIncoming } from "../results/incoming.ts";
 import { bytesLeft } from "../results/incoming-bytes.ts";
 import { putUpSign, takeDownSign } from "../results/interrupted.ts";
 import { snapshotFor } from "../results/standing.ts";
 import { summarize } from "../results/summary.ts";
-import { appliedFolder, type Place } from "../storage.ts";
+import { appliedFolder } from "../storage.ts";
 import { allEnded, type Effort } from "../system/effort.ts";
+import { exists } from "../system/file-stats.ts";
 import { unlessGone } from "../system/files.ts";
 import { reached } from "../system/steps.ts";
 import { stage } from "../working-copy/update/materialize.ts";
-import { listGitPaths, refusal } from "../working-copy/update/path-lists.ts";
 import {
   copiesAfter,
   copiesAreWhole,
@@ -32,38 +32,38 @@ import {
   rewriteOrTakeBack,
   traceOf,
 } from "../working-copy/update/undo-log.ts";
-import { withCheckoutLock } from "../working-copy/working-copy.ts";
 import { describeConflicts } from "./conflicts.ts";
 import { droppedByDrivers, findBarrier, type Plan, planLanding } from "./plan.ts";
 
-/** `address` is what the user calls the child. `here` applies on another branch, or in the middle of a git operation. */
-type ApplyOptions = { address: string; dryRun?: boolean; here?: boolean };
+/** `here` applies on another branch than the child began on, or in the middle of a git operation. */
+export type ApplyOptions = Effort & { dryRun?: boolean; here?: boolean };
 
-export async function applyResult(place: Place, options: ApplyOptions, effort: Effort = {}): Promise<Landing> {
+/** Throws for a result that must not be applied now, and answers `conflict` for one that does not merge. */
+export async function applyResult(repo: Repo, child: WorktreeContext, options: ApplyOptions): Promise<Landing> {
   try {
-    const repo = await openCheckoutOf(place);
-    return await withCheckoutLock(repo, place, effort.signal, () => applyLocked(repo, place, options, effort));
+    return await applyLocked(repo, child, options);
   } catch (error) {
-    // Whatever fails from the first write on explains itself, even if the call has been cancelled.
-    if (error instanceof CrewError && error.reason !== "git-failed") throw error;
-    throw asWorkspaceError(error, "Nothing was written", effort.signal);
+    // Whatever fails from the first write on says what it left, even if the call has been cancelled.
+    if (!(error instanceof EngineError && error.aftermath)) options.signal?.throwIfAborted();
+    throw explained(error, "apply", child.address);
   }
 }
 
-async function applyLocked(repo: Repo, place: Place, options: ApplyOptions, effort: Effort): Promise<Landing> {
-  await giveUpBrokenUndo(repo, place);
-  const incoming = await readIncoming(repo, place);
+async function applyLocked(repo: Repo, child: WorktreeContext, options: ApplyOptions): Promise<Landing> {
+  await giveUpBrokenUndo(repo, child);
+  const incoming = await readIncoming(repo, child);
   const { record, result } = incoming;
-  requireWhole(record, options.address);
-  requireSameCheckout(repo, place, record);
-  const plan = await planLanding(repo, incoming, () => snapshotFor(repo, incoming, effort));
+  requireWhole(record, child.address);
+  requireSameCheckout(repo, child.address, record);
+  const plan = await planLanding(repo, incoming, () => snapshotFor(repo, incoming, options));
   const { snapshot, standing, trees, merge, changes, surveyed, conflicts } = plan;
   const barrier = await findBarrier(repo, incoming, plan, options);
-  if (barrier) throw new Barred(barrier);
-  if (surveyed.room.links.length > 0) {
-    const next = "Replace the link with a folder, or have the child put those files elsewhere.";
-    throw refusal("through-link", "the result would write through a symbolic link", surveyed.room.links, next);
+  if (barrier) {
+    const canRefresh = child.own && exists(child.files.folder);
+    throw new EngineError({ reason: "barred", address: child.address, barrier, canRefresh });
   }
+  const { links } = surveyed.room;
+  if (links.length > 0) throw new EngineError({ reason: "through-link", paths: links.map(toText) });
 
   const written = new Set(conflicts.length > 0 ? [] : changes.map(({ path }) => path));
   const combined = merge?.tree ?? (snapshot.tree === trees.from ? trees.to : undefined);
@@ -92,20 +92,20 @@ async function applyLocked(repo: Repo, place: Place, options: ApplyOptions, effo
   const [summary] = await allEnded([
     // The files matter more than their line counts, and are being written by now.
     summarize(repo, from, to, changes).catch(() => undefined),
-    isNews && !options.dryRun && write(repo, incoming, plan, options, effort),
+    isNews && !options.dryRun && write(repo, incoming, plan, options),
   ]);
   if (changes.length === 0) return { ...landing, state: "already_applied" };
   return { ...landing, summary, state: options.dryRun ? "would_apply" : "applied" };
 }
 
 /** An interrupted apply whose copies are damaged cannot be undone, so it is finished instead. The copies are kept. */
-async function giveUpBrokenUndo(repo: Repo, place: Place): Promise<void> {
-  const record = await readApplyRecord(place);
-  const [last, copies] = [record.applications.at(-1), appliedFolder(place, record.applications.length)];
+async function giveUpBrokenUndo(repo: Repo, child: WorktreeContext): Promise<void> {
+  const record = await readApplyRecord(child);
+  const [last, copies] = [record.applications.at(-1), appliedFolder(child, record.applications.length)];
   if (!last || last.whole || (await copiesAreWhole(repo.top, last, copies))) return;
   await unlessGone(rename(copies, `${copies}.damaged-${Date.now()}`));
-  await writeApplyRecord(place, { ...record, applications: record.applications.slice(0, -1) });
-  await takeDownSign(place);
+  await writeApplyRecord(child, { ...record, applications: record.applications.slice(0, -1) });
+  await takeDownSign(child);
 }
 
 /** The applications that stay on record. The newest go if nothing is left of them, since this one takes their place. */
@@ -117,12 +117,12 @@ function stillApplied({ record, result }: Incoming, { standing }: Plan): Applica
 }
 
 /** The copies and the record are on disk before the first file changes, so that undo works after any crash. */
-async function write(repo: Repo, incoming: Incoming, plan: Plan, { address }: ApplyOptions, { signal }: Effort) {
-  const { place, record, result } = incoming;
+async function write(repo: Repo, incoming: Incoming, plan: Plan, { signal }: Effort) {
+  const { child, record, result } = incoming;
   const earlier = stillApplied(incoming, plan);
-  const copies = appliedFolder(place, earlier.length + 1);
+  const copies = appliedFolder(child, earlier.length + 1);
   const save = (...added: Application[]) =>
-    writeApplyRecord(place, { ...record, applications: [...earlier, ...added] });
+    writeApplyRecord(child, { ...record, applications: [...earlier, ...added] });
   const dropCopies = () => rm(copies, { recursive: true, force: true });
   const prepare = async () => {
     await dropCopies();
@@ -136,35 +136,35 @@ async function write(repo: Repo, incoming: Incoming, plan: Plan, { address }: Ap
     signal?.throwIfAborted();
     const { run, tree, base } = result;
     const application: Application = { run, tree, base, checkout: repo.top, whole: false, moment, ...trace };
-    await putUpSign(place);
+    await putUpSign(child);
     await save(application);
     return { rewrite, application };
   };
   if (earlier.length < record.applications.length) await save();
   const { rewrite, application } = await prepare().catch(async (error) => {
     // A record whose flush failed is in place all the same. Without its copies, the next apply passes over it.
-    if ((await readApplyRecord(place)).applications.length > earlier.length) await save().catch(() => {});
+    if ((await readApplyRecord(child)).applications.length > earlier.length) await save().catch(() => {});
     await dropCopies();
-    await takeDownSign(place);
+    await takeDownSign(child);
     throw error;
   });
   reached("apply:recorded");
 
-  const undo = `/crew undo ${address}`;
+  const failed = (cause: unknown, written: Aftermath["written"], recorded: boolean): EngineError => {
+    const error = explained(cause, "apply", child.address);
+    return new EngineError(error.problem, {
+      cause: error.cause,
+      aftermath: { address: child.address, written, recorded },
+    });
+  };
   const stopped = await rewriteOrTakeBack(repo.top, rewrite, application, copies);
   reached("apply:written");
-  if (stopped && !stopped.takenBack) throw failed(stopped.error, `Only some files were written: ${undo} restores them`);
+  if (stopped && !stopped.takenBack) throw failed(stopped.error, "some", true);
   try {
     await (stopped ? save().then(dropCopies) : save({ ...application, whole: true }));
-    await takeDownSign(place);
+    await takeDownSign(child);
   } catch (error) {
-    const state = stopped ? "The checkout is as it was" : "Every file was written";
-    throw failed(stopped?.error ?? error, `${state}, but that is not on record: run ${undo} before you apply again`);
+    throw failed(stopped?.error ?? error, stopped ? "none" : "all", false);
   }
-  if (stopped) throw failed(stopped.error, "The checkout is as it was");
-}
-
-function failed(cause: unknown, outcome: string): CrewError {
-  const { code, reason, message } = asWorkspaceError(cause, "The apply stopped") as CrewError;
-  return new CrewError({ code, reason, message: `${outcome}. ${message}`, cause });
+  if (stopped) throw failed(stopped.error, "none", true);
 }

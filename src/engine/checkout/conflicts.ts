@@ -1,11 +1,10 @@
 // What a reader needs to see of a merge that conflicts.
-import type { Hunks, Landing } from "../../contract/applying.ts";
-import { LIMITS } from "../../contract/limits.ts";
 import { toText } from "../git/git-path.ts";
 import type { Merge } from "../git/merge.ts";
 import type { Change } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
+import { type Hunks, type Landing, LISTED_PATHS } from "../outcomes.ts";
 
 const CONTEXT_LINES = 2;
 const LEFT_IN_TREE = / +Version \w+ of .* left in tree\.$/s;
@@ -18,7 +17,7 @@ export async function describeConflicts(
 ): Promise<Pick<Landing, "hunks" | "notes">> {
   const { ours, theirs } = merge.labels;
   const named = (text: string): string => text.replaceAll(ours, "checkout").replaceAll(theirs, "result");
-  const marked = new Set(merge.marked.slice(0, LIMITS.listedPaths));
+  const marked = new Set(merge.marked.slice(0, LISTED_PATHS));
   const hunks: Hunks[] = [];
   for (const { path, after } of changes) {
     if (!after || !marked.has(path)) continue;
@@ -26,9 +25,7 @@ export async function describeConflicts(
     hunks.push({ path: toText(path), text: named(markedParts(stdout.toString(), merge.labels)) });
   }
   // Git describes the tree that it made, which never reaches the checkout.
-  const notes = merge.unmarked
-    .slice(0, LIMITS.listedPaths)
-    .map(({ message }) => named(message).replace(LEFT_IN_TREE, ""));
+  const notes = merge.unmarked.slice(0, LISTED_PATHS).map(({ message }) => named(message).replace(LEFT_IN_TREE, ""));
   return { hunks, notes };
 }
 

@@ -1,58 +1,92 @@
-import { listPaths } from "../../contract/paths.ts";
 import { toText } from "../git/git-path.ts";
 import { mergeTrees, overlap } from "../git/merge.ts";
 import type { Repo } from "../git/repo.ts";
-import type { Forecast } from "../outcomes.ts";
-import { type Incoming, openCheckoutOf, readIncoming } from "../results/incoming.ts";
+import { type Forecast, listPaths } from "../outcomes.ts";
+import { type Incoming, readIncoming } from "../results/incoming.ts";
 import { snapshotFor } from "../results/standing.ts";
-import { applyRecordPath, type Place, worktreeRecordPath } from "../storage.ts";
+import { applyRecordPath, worktreeRecordPath } from "../storage.ts";
 import { stampOf } from "../system/file-stats.ts";
-import { withCheckoutLock } from "../working-copy/working-copy.ts";
+import { CONTEXT, type Worktree } from "../worktree/worktree.ts";
 import { findBarrier, type Plan, planLanding } from "./plan.ts";
 
-/** What each child would bring, by its folder. Every forecast asks this of every other child. */
-const remembered = new Map<string, { stamp: string; incoming: Promise<Incoming> }>();
+const NOTHING_TO_APPLY: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
 
-export const forgetForecasts = (): void => remembered.clear();
+/** The forecasts for one checkout. Its methods run under the checkout's lock, so none is made of half an apply. */
+export class Forecasts {
+  /** What each worktree would bring. Every forecast asks this of every other worktree. */
+  readonly #incoming = new WeakMap<Worktree, { stamp: string; incoming: Promise<Incoming> }>();
+  readonly #latest = new Map<Worktree, Forecast>();
 
-/**
- * Whether a child's latest result would merge into the checkout, and which of the others it would not merge with.
- * The checkout is as it is now, or as a scan saw it after the `performance.now()` of `since`.
- */
-export async function forecast(place: Place, others: Place[], since?: number): Promise<Forecast> {
-  const asked = new Set([place, ...others].map(({ folder }) => folder));
-  for (const folder of remembered.keys()) if (!asked.has(folder)) remembered.delete(folder);
-
-  const empty: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
-  const repo = await openCheckoutOf(place);
-  const incoming = await incomingOf(repo, place);
-  const { applied, difference, bytes, result } = incoming;
-  if (applied.length + bytes.paths.length === 0 && difference?.files.length === 0 && !result.unsettled) return empty;
-  // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
-  const snapshot = await withCheckoutLock(repo, place, undefined, () => snapshotFor(repo, incoming, { since }));
-  const plan = await planLanding(repo, incoming, async () => snapshot);
-  const barrier = await findBarrier(repo, incoming, plan);
-  const conflicts = [...plan.conflicts.map(toText), ...(barrier && "paths" in barrier ? barrier.paths.paths : [])];
-  if (!barrier && conflicts.length + plan.changes.length === 0) return empty;
-
-  const conflictsWith: string[] = [];
-  for (const other of others) {
-    // A result that cannot be read cannot be applied either.
-    const theirs = await incomingOf(repo, other).catch(() => undefined);
-    if (theirs && (await clashes(repo, plan, theirs))) conflictsWith.push(other.name);
+  /** The last one that was made, unless the checkout is known to have changed since. */
+  of(worktree: Worktree): Forecast | undefined {
+    return this.#latest.get(worktree);
   }
-  const state = barrier || conflicts.length > 0 ? "conflict" : "clean";
-  return { state, conflicts: listPaths(conflicts), conflictsWith, ...(barrier && { barrier }) };
-}
 
-function incomingOf(repo: Repo, place: Place): Promise<Incoming> {
-  const stamp = [worktreeRecordPath(place), applyRecordPath(place)].map(stampOf).join();
-  const known = remembered.get(place.folder);
-  if (known?.stamp === stamp) return known.incoming;
-  const incoming = readIncoming(repo, place);
-  remembered.set(place.folder, { stamp, incoming });
-  incoming.catch(() => remembered.delete(place.folder));
-  return incoming;
+  /** After a change to the checkout. It is known to hold all of `applied`. */
+  forget(applied?: Worktree): void {
+    this.#latest.clear();
+    if (applied) this.#latest.set(applied, NOTHING_TO_APPLY);
+  }
+
+  /** Takes a worktree out of the others' forecasts. Without it the checkout is the same, so all else in them holds. */
+  drop(worktree: Worktree): void {
+    this.#latest.delete(worktree);
+    this.#incoming.delete(worktree);
+    this.#noteConflicts(worktree, []);
+  }
+
+  /** Whether a latest result would merge into the checkout, as a scan saw it after `since`, and with each of `others`. */
+  async make(repo: Repo, worktree: Worktree, others: Worktree[], since: number): Promise<Forecast> {
+    this.#latest.delete(worktree);
+    const forecast = await this.#compute(repo, worktree, others, since);
+    this.#noteConflicts(worktree, forecast.conflictsWith);
+    this.#latest.set(worktree, forecast);
+    return forecast;
+  }
+
+  /** A conflict between two results is mutual, so the other side learns of it without a merge of its own. */
+  #noteConflicts({ address }: Worktree, conflictsWith: string[]): void {
+    for (const [other, forecast] of this.#latest) {
+      const rest = forecast.conflictsWith.filter((each) => each !== address);
+      this.#latest.set(other, {
+        ...forecast,
+        conflictsWith: conflictsWith.includes(other.address) ? [...rest, address] : rest,
+      });
+    }
+  }
+
+  async #compute(repo: Repo, worktree: Worktree, others: Worktree[], since: number): Promise<Forecast> {
+    // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
+    const incoming = await this.#incomingOf(repo, worktree);
+    const { applied, difference, bytes, result } = incoming;
+    if (applied.length + bytes.paths.length === 0 && difference?.files.length === 0 && !result.unsettled)
+      return NOTHING_TO_APPLY;
+    const snapshot = await snapshotFor(repo, incoming, { since });
+    const plan = await planLanding(repo, incoming, async () => snapshot);
+    const barrier = await findBarrier(repo, incoming, plan);
+    const conflicts = [...plan.conflicts.map(toText), ...(barrier && "paths" in barrier ? barrier.paths.paths : [])];
+    if (!barrier && conflicts.length + plan.changes.length === 0) return NOTHING_TO_APPLY;
+
+    const conflictsWith: string[] = [];
+    for (const other of others) {
+      // A result that cannot be read cannot be applied either.
+      const theirs = await this.#incomingOf(repo, other).catch(() => undefined);
+      if (theirs && (await clashes(repo, plan, theirs))) conflictsWith.push(other.address);
+    }
+    const state = barrier || conflicts.length > 0 ? "conflict" : "clean";
+    return { state, conflicts: listPaths(conflicts), conflictsWith, ...(barrier && { barrier }) };
+  }
+
+  #incomingOf(repo: Repo, worktree: Worktree): Promise<Incoming> {
+    const child = worktree[CONTEXT];
+    const stamp = [worktreeRecordPath(child), applyRecordPath(child)].map(stampOf).join();
+    const known = this.#incoming.get(worktree);
+    if (known?.stamp === stamp) return known.incoming;
+    const incoming = readIncoming(repo, child);
+    this.#incoming.set(worktree, { stamp, incoming });
+    incoming.catch(() => this.#incoming.delete(worktree));
+    return incoming;
+  }
 }
 
 async function clashes(repo: Repo, plan: Plan, { trees, difference }: Incoming): Promise<boolean> {

@@ -2,7 +2,7 @@
 
 import { isAncestor } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
-import type { GitPath } from "../git/git-path.ts";
+import { type GitPath, listGitPaths } from "../git/git-path.ts";
 import {
   type Difference,
   differenceOf,
@@ -20,11 +20,10 @@ import { applyWithoutBase, type Incoming } from "../results/incoming.ts";
 import { landBytes } from "../results/incoming-bytes.ts";
 import { presenceOf, type Trees } from "../results/presence.ts";
 import { type Standing, standingOf } from "../results/standing.ts";
+import { unmergedPaths } from "../working-copy/scan/indexed.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
 import { withUnchanged } from "../working-copy/update/hidden-content.ts";
 import { type Survey, surveyAround } from "../working-copy/update/materialize.ts";
-import { listGitPaths } from "../working-copy/update/path-lists.ts";
-import { unmergedPaths } from "../worktree/removal/proof.ts";
 
 export type Plan = {
   snapshot: Snapshot;
@@ -114,10 +113,10 @@ export async function findBarrier(
   if (here) return undefined;
 
   const [then, now] = [result.position, await positionOf(repo)];
-  const places = { began: { branch: then?.branch, head: then?.head }, now: { branch: now.branch, head: now.head } };
+  const children = { began: { branch: then?.branch, head: then?.head }, now: { branch: now.branch, head: now.head } };
   const started = now.operations.find(({ startedAt }) => !then?.operations.some((old) => old.startedAt === startedAt));
-  if (started) return { kind: "checkout-operation", operation: started.operation, ...places };
+  if (started) return { kind: "checkout-operation", operation: started.operation, ...children };
   const sameBranch = now.branch !== undefined && now.branch === then?.branch;
   if (!then?.head || sameBranch || (await isAncestor(repo, then.head, now.head))) return undefined;
-  return { kind: "other-branch", ...places };
+  return { kind: "other-branch", ...children };
 }

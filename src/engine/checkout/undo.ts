@@ -1,75 +1,77 @@
 // Takes a child's last apply back out of the checkout. It needs neither the worktree nor any git object.
 
 import { rm } from "node:fs/promises";
-import type { Undone } from "../../contract/applying.ts";
-import { asWorkspaceError } from "../failure.ts";
+import { explained } from "../errors.ts";
+import { listGitPaths } from "../git/git-path.ts";
 import { startedOperations } from "../git/operations.ts";
-import { openRepo, type Repo } from "../git/repo.ts";
+import type { Repo } from "../git/repo.ts";
+import type { Undone } from "../outcomes.ts";
 import { type ApplyRecord, readApplyRecord, requireSameCheckout, writeApplyRecord } from "../results/apply-record.ts";
+import type { WorktreeContext } from "../results/context.ts";
 import { historySince } from "../results/history.ts";
 import { putUpSign, takeDownSign } from "../results/interrupted.ts";
 import { readRecord } from "../results/worktree-record.ts";
-import { appliedFolder, type Place, patchPath } from "../storage.ts";
+import { appliedFolder, patchPath } from "../storage.ts";
 import { TICK_MS } from "../system/file-stats.ts";
-import { listGitPaths } from "../working-copy/update/path-lists.ts";
 import { copiesBefore, type Reversed, reverse } from "../working-copy/update/undo-log.ts";
-import { withCheckoutLock } from "../working-copy/working-copy.ts";
 
-export async function undoApply(place: Place): Promise<Undone> {
-  const repo = await openRepo(place.checkout);
-  return withCheckoutLock(repo, place, undefined, async () => {
-    const record = await readApplyRecord(place);
-    const earlier = record.applications.slice(0, -1);
-    const last = record.applications.at(-1);
-    if (!last) return { state: "nothing" };
-    requireSameCheckout(repo, place, record);
+export async function undoApply(repo: Repo, child: WorktreeContext): Promise<Undone> {
+  const record = await readApplyRecord(child);
+  const earlier = record.applications.slice(0, -1);
+  const last = record.applications.at(-1);
+  if (!last) return { state: "nothing" };
+  requireSameCheckout(repo, child.address, record);
 
-    const copies = appliedFolder(place, record.applications.length);
-    let refusal: Undone | undefined;
-    const reversed = await reverse(repo.top, last, copies, async (planned) => {
-      refusal = await whyNot(repo, place, record, planned);
-      if (refusal) return false;
-      await putUpSign(place);
-      await writeApplyRecord(place, { ...record, applications: [...earlier, { ...last, whole: false }] });
-      return true;
-    }).catch((cause) => {
-      throw asWorkspaceError(cause, "The undo is not finished");
-    });
-    const { conflicts, restored, keptEdits } = reversed;
-    if (conflicts.length > 0) {
-      const conflict = { state: "conflict", conflicts: listGitPaths(conflicts), copies: copiesBefore(copies) } as const;
-      return (await whyNot(repo, place, record, reversed)) ?? conflict;
-    }
-    if (refusal) return refusal;
-    const undos = [...record.undos, { atMs: Date.now(), paths: last.files.map(({ path }) => path) }];
-    await writeApplyRecord(place, { ...record, applications: earlier, undos }).catch((cause) => {
-      throw asWorkspaceError(cause, "The files are restored, but the undo is not on record");
-    });
-    await takeDownSign(place);
-    await rm(copies, { recursive: true, force: true });
-    const base = (await readRecord(place).catch(() => undefined))?.results.at(-1)?.base ?? last.base;
-    return {
-      state: "undone",
-      run: last.run,
-      restored: listGitPaths(restored),
-      keptEdits: listGitPaths(keptEdits),
-      earlierRun: earlier.at(-1)?.run,
-      onlyIn:
-        base === last.base || record.absorbed.some((absorbed) => absorbed.base === base)
-          ? undefined
-          : patchPath(place, last.run),
-    };
+  const copies = appliedFolder(child, record.applications.length);
+  let refusal: Undone | undefined;
+  const reversed = await reverse(repo.top, last, copies, async (planned) => {
+    refusal = await whyNot(repo, child, record, planned);
+    if (refusal) return false;
+    await putUpSign(child);
+    await writeApplyRecord(child, { ...record, applications: [...earlier, { ...last, whole: false }] });
+    return true;
+  }).catch((cause) => {
+    throw explained(cause, "undo", child.address);
   });
+  const { conflicts, restored, keptEdits } = reversed;
+  if (conflicts.length > 0) {
+    const conflict = { state: "conflict", conflicts: listGitPaths(conflicts), copies: copiesBefore(copies) } as const;
+    return (await whyNot(repo, child, record, reversed)) ?? conflict;
+  }
+  if (refusal) return refusal;
+  const undos = [...record.undos, { atMs: Date.now(), paths: last.files.map(({ path }) => path) }];
+  await writeApplyRecord(child, { ...record, applications: earlier, undos }).catch((cause) => {
+    throw explained(cause, "record-undo", child.address);
+  });
+  await takeDownSign(child);
+  await rm(copies, { recursive: true, force: true });
+  const base = (await readRecord(child).catch(() => undefined))?.results.at(-1)?.base ?? last.base;
+  return {
+    state: "undone",
+    run: last.run,
+    restored: listGitPaths(restored),
+    keptEdits: listGitPaths(keptEdits),
+    earlierRun: earlier.at(-1)?.run,
+    onlyIn:
+      base === last.base || record.absorbed.some((absorbed) => absorbed.base === base)
+        ? undefined
+        : patchPath(child, last.run),
+  };
 }
 
 /** Why the last apply cannot be taken back now, apart from edits that overlap it. */
-async function whyNot(repo: Repo, place: Place, record: ApplyRecord, planned: Reversed): Promise<Undone | undefined> {
+async function whyNot(
+  repo: Repo,
+  child: WorktreeContext,
+  record: ApplyRecord,
+  planned: Reversed,
+): Promise<Undone | undefined> {
   const { applications } = record;
   const { run, whole, files, moment } = applications[applications.length - 1];
   // Half an apply is expected to be missing in part.
   const absent = new Set([...(whole ? planned.missing : []), ...planned.conflicts]);
   if (absent.size === 0) return undefined;
-  const { applies, stashed, switched } = await historySince(repo, place, moment);
+  const { applies, stashed, switched } = await historySince(repo, child, moment);
   const inTheWay = applies.filter(({ paths }) => paths.some((path) => absent.has(path)));
   const missing = { state: "missing", run, paths: listGitPaths([...absent]), branch: moment?.branch } as const;
   const [started] = startedOperations(repo).filter(({ startedAt }) => startedAt > (moment?.atMs ?? 0) - TICK_MS);
@@ -77,7 +79,7 @@ async function whyNot(repo: Repo, place: Place, record: ApplyRecord, planned: Re
   if (whole && switched) return { ...missing, why: "switch" };
   if (whole && !stashed.isDisjointFrom(absent)) return { ...missing, why: "stash" };
   if (inTheWay.length > 0) {
-    const by = new Map(inTheWay.map(({ place: { folder, sessionId, name } }) => [folder, { sessionId, name }]));
+    const by = new Map(inTheWay.map(({ child: { folder, sessionId, name } }) => [folder, { sessionId, name }]));
     const paths = inTheWay.flatMap(({ paths }) => paths.filter((path) => absent.has(path)));
     return { state: "blocked", by: [...by.values()], paths: listGitPaths(paths) };
   }

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { listPaths, type Paths } from "../outcomes.ts";
 
 /**
  * A path from the top of a working tree, with one character for each byte. Names need not be UTF-8, and in this form
@@ -50,4 +51,13 @@ const INVISIBLE = /\xe2\x80[\x8c-\x8f\xaa-\xae]|\xe2\x81[\xaa-\xaf]|\xef\xbb\xbf
 export function gitRefuses(name: string, isLink: boolean): boolean {
   const visible = name.replace(INVISIBLE, "");
   return SPELT_LIKE_GIT_FOLDER.test(visible) || (isLink && SPELT_LIKE_GITMODULES.test(visible));
+}
+
+export const listGitPaths = (paths: GitPath[]): Paths => listPaths(paths.map(toText));
+
+/** Whether a path, of one character for each byte, stays inside the working tree and outside `.git`. */
+export function isSafePath(path: string): boolean {
+  // A wider character would be cut to a byte on its way to the disk, and could turn into a slash or a dot.
+  if (path.includes("\0") || /[\u0100-\uffff]/.test(path)) return false;
+  return path.split("/").every((name) => !["", ".", ".."].includes(name) && !gitRefuses(name, false));
 }

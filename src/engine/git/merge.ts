@@ -29,7 +29,7 @@ export const hasMergeDrivers = ({ config }: Repo): boolean =>
 
 /** The merge that `git merge` would make, with no index and no working tree. Without `drivers`, it goes line by line. */
 export async function mergeTrees(repo: Repo, sides: Sides, { drivers = true } = {}): Promise<Merge> {
-  await requireGit(38, "Merging a result into a checkout that has changed the same files");
+  requireGit(repo, 38, "merge");
   const store = await openStore(repo);
   // Naming the base directly needs git 2.40, so both sides get a commit on top of it.
   const base = await store.writeCommit({ tree: sides.base, parents: [], message: "base\n" });

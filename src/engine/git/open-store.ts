@@ -1,4 +1,4 @@
-import { CrewError, messageOf } from "../../contract/errors.ts";
+import { EngineError, messageOf } from "../errors.ts";
 import type { StoreChoice } from "../outcomes.ts";
 import { isOn, isShared } from "./config.ts";
 import { callLibgit2, libgit2Store } from "./libgit2-store.ts";
@@ -42,14 +42,12 @@ export async function chooseStore(repo: Repo | undefined): Promise<StoreChoice> 
   const forced = process.env.PI_CREWS_STORE?.trim().toLowerCase();
   if (forced === "git") return { kind: "git", why: "PI_CREWS_STORE asks for it" };
   if (forced && forced !== "libgit2") {
-    const message = `PI_CREWS_STORE is ${JSON.stringify(forced)}. Set it to "git" or "libgit2", or unset it.`;
-    throw new CrewError({ code: "CONFIG_INVALID", reason: "unknown-store", message });
+    throw new EngineError({ reason: "unknown-store", value: forced });
   }
   const why = await obstacleToLibgit2(repo);
   if (why === undefined) return { kind: "libgit2" };
   if (!forced) return { kind: "git", why };
-  const message = `PI_CREWS_STORE asks for libgit2, but ${why}. Unset it to use git's own commands.`;
-  throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-libgit2", message });
+  throw new EngineError({ reason: "no-libgit2", why });
 }
 
 export async function openStore(repo: Repo): Promise<ObjectStore> {

@@ -1,9 +1,11 @@
-import { join, resolve } from "node:path";
-import { CrewError, messageOf } from "../../contract/errors.ts";
-import { statOf } from "../system/file-stats.ts";
-import { type Config, isOn, readConfig } from "./config.ts";
+import { readFileSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { EngineError, failedFor } from "../errors.ts";
+import { allEnded } from "../system/effort.ts";
+import { isFolder, stampOf, statOf } from "../system/file-stats.ts";
+import { type Config, isOn, readConfig, userFolder } from "./config.ts";
 import type { CommitId, ObjectFormat } from "./objects.ts";
-import { stampOfRepo } from "./repo-stamp.ts";
 import { gitLines } from "./run.ts";
 
 /** A working tree and its repository, as they were at the start of one operation. */
@@ -20,6 +22,7 @@ export type Repo = {
   head: CommitId | undefined;
   config: Config;
   configFiles: string[];
+  gitVersion: string;
   /** The attributes file of git's installation. A git before 2.42 does not name it. */
   systemAttributes: string | undefined;
   /** Whether a file that is marked skip-worktree and absent is still part of the tree. */
@@ -28,72 +31,70 @@ export type Repo = {
   keepsModes: boolean;
 };
 
-const versions = new Map<string | undefined, Promise<string>>();
+/** The git on the `PATH`. */
+type Installation = Pick<Repo, "gitVersion" | "systemAttributes">;
 
-/** Refuses a git older than `2.<minor>`, saying what needs the newer one. */
-export async function requireGit(minor: number, purpose: string): Promise<void> {
-  const { PATH } = process.env;
-  const asked = versions.get(PATH) ?? gitLines({ top: "/" }, ["version"]).then(([line = ""]) => line);
-  versions.set(PATH, asked);
-  try {
-    const [version = "unknown", major, found] = /(\d+)\.(\d+)\S*/.exec(await asked) ?? [];
-    if (Number(major) > 2 || (Number(major) === 2 && Number(found) >= minor)) return;
-    const message = `${purpose} needs git 2.${minor} or later, and the one on the PATH is ${version}. Upgrade git.`;
-    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "old-git", message });
-  } catch (error) {
-    // The user may install one without restarting Pi.
-    versions.delete(PATH);
-    if (!(error instanceof CrewError && error.reason === "no-git")) throw error;
-    const message = `${purpose} needs git 2.${minor} or later, and none is on the PATH. Install git.`;
-    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-git", message, cause: error });
-  }
+const OLDEST_MINOR = 34;
+
+/** Refuses a git older than `2.<minor>`. */
+export function requireGit({ gitVersion }: Installation, minor: number, neededFor: "worktree" | "merge"): void {
+  const [major, found] = gitVersion.split(".").map((part) => Number.parseInt(part, 10));
+  if (major > 2 || (major === 2 && found >= minor)) return;
+  throw new EngineError({ reason: "old-git", neededFor, minor, found: gitVersion });
 }
 
-const systemFiles = new Map<string | undefined, Promise<string | undefined>>();
+async function findInstallation(): Promise<Installation> {
+  const [[line = ""], [systemAttributes]] = await Promise.all([
+    gitLines({ top: "/" }, ["version"]).catch((cause) => {
+      throw failedFor(cause, "no-git") ? new EngineError({ reason: "no-git" }, { cause }) : cause;
+    }),
+    gitLines({ top: "/" }, ["var", "GIT_ATTR_SYSTEM"]).catch(() => []),
+  ]);
+  const installation = { gitVersion: /\d+\.\d+\S*/.exec(line)?.[0] ?? "unknown", systemAttributes };
+  requireGit(installation, OLDEST_MINOR, "worktree");
+  return installation;
+}
 
-function systemAttributesFile(): Promise<string | undefined> {
-  const { PATH } = process.env;
-  const asked =
-    systemFiles.get(PATH) ??
-    gitLines({ top: "/" }, ["var", "GIT_ATTR_SYSTEM"]).then(
-      ([file]) => file,
-      () => undefined,
-    );
-  systemFiles.set(PATH, asked);
-  return asked;
+/** Opens the repository around one folder, and reuses git's answers while `stat` shows that they still hold. */
+export class RepoOpener {
+  readonly #folder: string;
+  /** Only a git that works is remembered, since the user may install one at any time. */
+  #git: { PATH: string | undefined; installation: Installation } | undefined;
+  #known: { repo: Repo; stamp: string | undefined } | undefined;
+
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  async open(): Promise<Repo> {
+    const known = this.#known;
+    // Taken before git is asked, so that a change in between shows the next time.
+    const stamp = known && stampOfRepo(this.#folder, known.repo);
+    if (known && stamp !== undefined && stamp === known.stamp) return known.repo;
+    const { PATH } = process.env;
+    const [installation, repo] = await allEnded([
+      this.#git && this.#git.PATH === PATH ? this.#git.installation : findInstallation(),
+      askGit(this.#folder).catch((error: Error) => error),
+    ]);
+    if (repo instanceof Error) throw repo;
+    this.#git = { PATH, installation };
+    this.#known = { repo: { ...repo, ...installation }, stamp };
+    return this.#known.repo;
+  }
 }
 
 const WHERE = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix", "--show-object-format"];
 
-const opened = new Map<string, { repo: Repo; stamp: string | undefined }>();
-
-export async function openRepo(folder: string): Promise<Repo> {
-  const known = opened.get(folder);
-  // Taken before git is asked, so that a change in between shows the next time.
-  const stamp = known && stampOfRepo(folder, known.repo);
-  if (known && stamp !== undefined && stamp === known.stamp) return known.repo;
-  const repo = await askGit(folder);
-  opened.set(folder, { repo, stamp });
-  return repo;
-}
-
-async function askGit(folder: string): Promise<Repo> {
+async function askGit(folder: string): Promise<Omit<Repo, keyof Installation>> {
   const args = ["rev-parse", "--path-format=absolute", ...WHERE, "--verify", "--quiet", "HEAD^{commit}"];
-  const answers = Promise.all([gitLines({ top: folder }, args, { expectedExits: [0, 1] }), readConfig(folder)]);
-  const [systemAttributes] = await Promise.all([
-    systemAttributesFile(),
-    requireGit(34, "A worktree"),
-    Promise.allSettled([answers]),
-  ]);
+  const answers = allEnded([gitLines({ top: folder }, args, { expectedExits: [0, 1] }), readConfig(folder)]);
   const [[top, gitDir, commonDir, subfolder, format, head], { config, files }] = await answers.catch(
     (cause: unknown) => {
-      const message = `A worktree needs a git repository, and ${folder} cannot be opened as one. Run "git init" there, or use an agent without "isolation: worktree". (${messageOf(cause)})`;
-      throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-repository", message, cause });
+      throw new EngineError({ reason: "no-repository", folder }, { cause });
     },
   );
   if (format !== "sha1" && format !== "sha256") {
-    const message = `Cannot read git's description of ${JSON.stringify(folder)}. If a folder name on that path holds a line break, rename it.`;
-    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "unreadable-location", message });
+    throw new EngineError({ reason: "unreadable-location", folder });
   }
   return {
     top,
@@ -105,9 +106,50 @@ async function askGit(folder: string): Promise<Repo> {
     head: head as CommitId | undefined,
     config,
     configFiles: [...files.map((file) => resolve(top, file)), join(commonDir, "config")],
-    systemAttributes,
     sparse: isOn(config, "core.sparsecheckout"),
     // core.fileMode=false alone would hide a real chmod. Git never makes HEAD executable, so that shows the file system.
     keepsModes: isOn(config, "core.filemode", true) || (statOf(join(commonDir, "HEAD")).mode & 0o100) === 0,
   };
+}
+
+// Starting a process costs about 5 ms. These stamps tell, by a few `stat` calls, that git would answer as before.
+
+/** Changes whenever this shared ref does, however refs are stored. */
+function stampOfRef({ commonDir }: Repo, name: string): string {
+  return [name, "packed-refs", "reftable/tables.list"].map((file) => stampOf(join(commonDir, file))).join();
+}
+
+function symbolicTarget(file: string): string | undefined {
+  return statOf(file).mode === 0 ? undefined : /^ref:[ \t]*([^ \t\r\n]+)/.exec(readFileSync(file, "utf8"))?.[1];
+}
+
+/** Covers all that opening `folder` gave when it gave `repo`. `undefined` where a stamp cannot. */
+function stampOfRepo(folder: string, repo: Repo): string | undefined {
+  const { gitDir, commonDir, top, config, configFiles } = repo;
+  // An included file may not exist yet, or may depend on the branch.
+  if (config.keys().some((key) => key.startsWith("include"))) return undefined;
+  try {
+    const branch = symbolicTarget(join(gitDir, "HEAD"));
+    // A name that is not UTF-8 was misread, so the wrong file would be watched.
+    if (branch?.includes("\ufffd")) return undefined;
+    const real = realpathSync(folder);
+    if (!`${real}/`.startsWith(`${top}/`) || (branch && symbolicTarget(join(commonDir, branch)))) return undefined;
+    const entrances: (string | number)[] = [];
+    for (let above = real; above.length >= top.length; above = dirname(above)) {
+      const { mode, ino } = statOf(join(above, ".git"));
+      entrances.push(isFolder(mode) && above === top ? ino : stampOf(join(above, ".git")));
+    }
+    const variables = Object.entries(process.env).filter(([name]) => /^(GIT_|(HOME|PATH|XDG_CONFIG_HOME)$)/.test(name));
+    const files = [
+      ...configFiles,
+      process.env.GIT_CONFIG_SYSTEM ?? "/etc/gitconfig",
+      process.env.GIT_CONFIG_GLOBAL ?? join(homedir(), ".gitconfig"),
+      join(userFolder(), "config"),
+      ...["HEAD", "config.worktree", "reftable/tables.list"].map((name) => join(gitDir, name)),
+    ];
+    return JSON.stringify([real, gitDir, entrances, variables, files.map(stampOf), branch && stampOfRef(repo, branch)]);
+  } catch {
+    // Git will say what is wrong.
+    return undefined;
+  }
 }

@@ -2,7 +2,9 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { devNull } from "node:os";
 import { setImmediate } from "node:timers/promises";
-import { CrewError } from "../../contract/errors.ts";
+import PQueue from "p-queue";
+import { EngineError } from "../errors.ts";
+import { processWide } from "../system/process-wide.ts";
 import { AUTHOR } from "./objects.ts";
 
 /** Without `gitDir`, git looks for a repository from `top` upwards. */
@@ -107,24 +109,27 @@ async function waitForExit(git: ChildProcess, place: GitPlace, args: string[], o
   signal?.addEventListener("abort", stop);
   const [exitCode, killedBy] = await once(git, "close")
     .catch((cause: Error) => {
-      const message = `Cannot run git in ${place.top} (${cause.message}). Check that the folder exists, and that git 2.34 or later is on the PATH.`;
-      throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-git", message, cause });
+      throw new EngineError({ reason: "no-git", folder: place.top }, { cause });
     })
     .finally(() => signal?.removeEventListener("abort", stop));
   signal?.throwIfAborted();
   if (expectedExits.includes(exitCode)) return exitCode;
-  const command = args.find((arg) => !arg.startsWith("-")) ?? "";
-  const message = `git ${command} failed in ${place.top}: ${complaint.trim() || `it ended with ${killedBy ?? exitCode}`}`;
-  throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "git-failed", message });
+  throw new EngineError({
+    reason: "git-failed",
+    args,
+    folder: place.top,
+    exitCode,
+    signal: killedBy,
+    stderr: complaint.trim(),
+  });
 }
 
-let lastTurn: Promise<unknown> = Promise.resolve();
+const starts = processWide("git-starts", () => new PQueue({ concurrency: 1 }));
 
 /** Runs git with no hooks, no optional locks, and no inherited variable that could point it elsewhere. */
 export async function runGit(place: GitPlace, args: string[], options: GitOptions = {}): Promise<GitOutput> {
   // Starting a process blocks for milliseconds, so several workers' processes in a row would freeze the screen.
-  lastTurn = lastTurn.then(() => setImmediate());
-  await lastTurn;
+  await starts.add(() => setImmediate());
   const { git, ended } = startGit(place, args, options);
   const chunks: Buffer[] = [];
   git.stdout?.on("data", (chunk: Buffer) => chunks.push(chunk));

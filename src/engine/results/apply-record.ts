@@ -1,11 +1,10 @@
 // Which of a child's results are in the checkout, and what it takes to undo each.
 
-import { CrewError } from "../../contract/errors.ts";
-import type { GitPath } from "../git/git-path.ts";
+import { EngineError } from "../errors.ts";
+import { type GitPath, isSafePath } from "../git/git-path.ts";
 import { type CommitId, isObjectId, type TreeId } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
-import { isSafePath } from "../git/safe-path.ts";
-import { applyRecordPath, type Place } from "../storage.ts";
+import { applyRecordPath, type ChildFolder } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { flushToDisk, writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
@@ -39,8 +38,8 @@ export type ApplyRecord = {
   undos: { atMs: number; paths: GitPath[] }[];
 };
 
-export async function readApplyRecord(place: Place): Promise<ApplyRecord> {
-  const stored = await readJsonRecord<ApplyRecord>(applyRecordPath(place), {
+export async function readApplyRecord(child: ChildFolder): Promise<ApplyRecord> {
+  const stored = await readJsonRecord<ApplyRecord>(applyRecordPath(child), {
     version: VERSION,
     isValid: ({ applications, markerLabels }) => each(applications, isApplication) && each(markerLabels, isId),
   });
@@ -48,12 +47,12 @@ export async function readApplyRecord(place: Place): Promise<ApplyRecord> {
   return { applications, markerLabels, absorbed, undos };
 }
 
-export async function writeApplyRecord(place: Place, record: ApplyRecord): Promise<void> {
-  await writeWhole(applyRecordPath(place), async (draft) => {
+export async function writeApplyRecord(child: ChildFolder, record: ApplyRecord): Promise<void> {
+  await writeWhole(applyRecordPath(child), async (draft) => {
     await draft.writeFile(`${JSON.stringify({ version: VERSION, ...record })}\n`);
     await draft.sync();
   });
-  await flushToDisk([place.folder]);
+  await flushToDisk([child.folder]);
 }
 
 /** The applications that a result of this base builds on, oldest first. Those from before a refresh are in the base. */
@@ -62,18 +61,16 @@ export function appliedOn({ applications }: ApplyRecord, base: string): Applicat
 }
 
 /** A checkout that is gone has been moved here. One that exists is another worktree of the repository. */
-export function requireSameCheckout(repo: Repo, place: Place, { applications }: ApplyRecord): void {
+export function requireSameCheckout(repo: Repo, address: string, { applications }: ApplyRecord): void {
   const checkout = applications.at(-1)?.checkout ?? repo.top;
   if (checkout === repo.top || !exists(checkout)) return;
-  const message = `${place.name} was applied to another checkout, ${checkout}. Undo it from a Pi that runs there, or use git apply on the patch here.`;
-  throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "other-checkout", message });
+  throw new EngineError({ reason: "other-checkout", address, checkout });
 }
 
 /** Half an apply must not be built on: the undo that follows would take back part of what came later. */
 export function requireWhole({ applications }: ApplyRecord, address: string): void {
   if (applications.at(-1)?.whole !== false) return;
-  const message = `Nothing was written: an earlier apply or undo of ${address} was interrupted. Run /crew undo ${address} first.`;
-  throw new CrewError({ code: "WORKSPACE_DIRTY", reason: "interrupted", message });
+  throw new EngineError({ reason: "interrupted", address });
 }
 
 type Fields = Record<string, unknown> | null | undefined;

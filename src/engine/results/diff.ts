@@ -1,14 +1,14 @@
 import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
-import type { ResultDiff } from "../../contract/applying.ts";
-import { CrewError } from "../../contract/errors.ts";
 import { linesOf } from "../git/apply-patch.ts";
 import { writePatch } from "../git/diff.ts";
-import { type Place, patchPath } from "../storage.ts";
+import type { ResultDiff } from "../outcomes.ts";
+import { patchPath } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { withScratch } from "../system/files.ts";
-import { openCheckoutOf } from "./incoming.ts";
+import type { WorktreeContext } from "./context.ts";
+import { openCheckoutOf, patchDamaged } from "./incoming.ts";
 import { latestResult } from "./latest-result.ts";
 
 const SHOWN_CHARACTERS = 2 * 1024 * 1024;
@@ -16,19 +16,18 @@ const SHOWN_CHARACTERS = 2 * 1024 * 1024;
 const READ_BYTES = 64 * 1024 * 1024;
 
 /** The latest result's patch, for reading. */
-export async function resultDiff(place: Place): Promise<ResultDiff> {
-  const { run, base, commit } = await latestResult(place);
-  const file = patchPath(place, run);
+export async function resultDiff(child: WorktreeContext): Promise<Omit<ResultDiff, "unfinished">> {
+  const { run, base, commit } = await latestResult(child);
+  const file = patchPath(child, run);
   if (exists(file)) return { run, patchPath: file, ...(await readable(file)) };
-  const repo = await openCheckoutOf(place);
+  const repo = await openCheckoutOf(child);
   return withScratch(async (scratch) => {
     const rebuilt = join(scratch, "patch");
     const output = await open(rebuilt, "wx");
     try {
       await writePatch(repo, base, commit, output.fd);
-    } catch (cause) {
-      const message = `${file} is missing, and git no longer has that result either. Restore the file from a backup.`;
-      throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "patch-damaged", message, cause });
+    } catch {
+      throw patchDamaged(child, run);
     } finally {
       await output.close();
     }

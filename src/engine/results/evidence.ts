@@ -2,8 +2,8 @@
 import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } from "../../contract/results.ts";
-import { type Place, runFolder } from "../storage.ts";
+import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } from "../outcomes.ts";
+import { type ChildFolder, runFolder } from "../storage.ts";
 import { unlessGone } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 
@@ -19,7 +19,7 @@ export type RunEvidence = {
 /** By the number of the run, which is also that of its result. */
 export type EvidenceByRun = ReadonlyMap<number, RunEvidence>;
 
-const evidencePath = (place: Place, run: number): string => join(runFolder(place, run), "evidence.json");
+const evidencePath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "evidence.json");
 const areTexts = (...values: unknown[]): boolean => values.every((value) => typeof value === "string");
 
 function isValid(stored: object): boolean {
@@ -32,8 +32,8 @@ function isValid(stored: object): boolean {
 }
 
 /** Synchronous, so that the file is in place before anyone hears of what it records. Only for the child's own session. */
-export function writeEvidence(place: Place, run: number, evidence: RunEvidence): void {
-  const file = evidencePath(place, run);
+export function writeEvidence(child: ChildFolder, run: number, evidence: RunEvidence): void {
+  const file = evidencePath(child, run);
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   if (!evidence.ending && !evidence.check && evidence.reviews.length === 0) {
     // A folder of a run that made no result would use up that number.
@@ -46,12 +46,12 @@ export function writeEvidence(place: Place, run: number, evidence: RunEvidence):
 }
 
 /** A file that cannot be read blocks nothing, and leaves the ending of its run unknown. */
-export async function readEvidence(place: Place): Promise<EvidenceByRun> {
-  const runs = ((await unlessGone(readdir(dirname(runFolder(place, 1))))) ?? []).map(Number).filter(Number.isInteger);
+export async function readEvidence(child: ChildFolder): Promise<EvidenceByRun> {
+  const runs = ((await unlessGone(readdir(dirname(runFolder(child, 1))))) ?? []).map(Number).filter(Number.isInteger);
   const found = new Map<number, RunEvidence>();
   for (const run of runs) {
-    const stored = await readJsonRecord<RunEvidence>(evidencePath(place, run), { version: VERSION, isValid }).catch(
-      (): RunEvidence => ({ ending: { by: place.name, how: "unknown" }, reviews: [] }),
+    const stored = await readJsonRecord<RunEvidence>(evidencePath(child, run), { version: VERSION, isValid }).catch(
+      (): RunEvidence => ({ ending: { by: child.name, how: "unknown" }, reviews: [] }),
     );
     if (stored) found.set(run, { ending: stored.ending, check: stored.check, reviews: stored.reviews });
   }

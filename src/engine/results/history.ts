@@ -6,10 +6,11 @@ import { positionOf } from "../git/position.ts";
 import { resolveNames } from "../git/refs.ts";
 import type { Repo } from "../git/repo.ts";
 import { listStash, stashedPaths } from "../git/stash.ts";
-import { type Place, sessionOf } from "../storage.ts";
+import { type ChildFolder, projectOf } from "../storage.ts";
 import { allEnded } from "../system/effort.ts";
 import { type Moment, readApplyRecord } from "./apply-record.ts";
 import { findChildren } from "./children.ts";
+import type { WorktreeContext } from "./context.ts";
 
 export async function momentOf(repo: Repo): Promise<Moment> {
   const [{ head, branch }, stash] = await allEnded([positionOf(repo), listStash(repo)]);
@@ -24,15 +25,15 @@ export type History = {
   /** The paths that later undos wrote. */
   undone: Set<GitPath>;
   /** Other children's later applies, newest first. */
-  applies: { place: Place; paths: GitPath[] }[];
+  applies: { child: ChildFolder; paths: GitPath[] }[];
 };
 
 /** An apply that was recorded without its moment counts as older than every stash entry and every apply. */
-export async function historySince(repo: Repo, place: Place, moment: Moment | undefined): Promise<History> {
+export async function historySince(repo: Repo, child: WorktreeContext, moment: Moment | undefined): Promise<History> {
   const [stash, switched, children] = await allEnded([
     listStash(repo),
     moment !== undefined && hasSwitched(repo, moment),
-    findChildren(sessionOf(place)),
+    findChildren(child.checkout.folder, projectOf(child)),
   ]);
   const stashed: GitPath[][] = [];
   for (const entry of stash) if (!moment?.stash.includes(entry.id)) stashed.push(await stashedPaths(repo, entry));
@@ -40,13 +41,13 @@ export async function historySince(repo: Repo, place: Place, moment: Moment | un
   const since = moment?.atMs ?? 0;
   const undone: GitPath[][] = [];
   const applies: (History["applies"][number] & { atMs: number })[] = [];
-  for (const { place: child } of children) {
+  for (const { child: other } of children) {
     // A record that cannot be read is reported when that child is applied or undone.
-    const record = await readApplyRecord(child).catch(() => undefined);
+    const record = await readApplyRecord(other).catch(() => undefined);
     for (const { atMs, paths } of record?.undos ?? []) if (atMs >= since) undone.push(paths);
     for (const { checkout, files, moment: { atMs = -1 } = {} } of record?.applications ?? []) {
-      if (child.folder === place.folder || checkout !== repo.top || atMs < since) continue;
-      applies.push({ place: child, paths: files.map(({ path }) => path), atMs });
+      if (other.folder === child.folder || checkout !== repo.top || atMs < since) continue;
+      applies.push({ child: other, paths: files.map(({ path }) => path), atMs });
     }
   }
   applies.sort((a, b) => b.atMs - a.atMs);

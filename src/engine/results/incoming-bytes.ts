@@ -1,14 +1,14 @@
 // The kept bytes that an apply brings to the checkout.
 
-import type { GitPath } from "../git/git-path.ts";
+import { type GitPath, listGitPaths } from "../git/git-path.ts";
 import { type Change, sameEntry } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import type { KeptBytes } from "../outcomes.ts";
-import { keptFolder, type Place } from "../storage.ts";
+import { keptFolder } from "../storage.ts";
 import type { Identified } from "../working-copy/scan/identify.ts";
 import { mergeBytes, type Sources } from "../working-copy/update/hidden-content.ts";
 import type { Survey } from "../working-copy/update/materialize.ts";
-import { listGitPaths } from "../working-copy/update/path-lists.ts";
+import type { WorktreeContext } from "./context.ts";
 import { keptByAll, keptSince, readKept } from "./kept-files.ts";
 
 export type IncomingBytes = Sources & {
@@ -19,14 +19,18 @@ export type IncomingBytes = Sources & {
   unapplied: Set<GitPath>;
 };
 
-export async function readIncomingBytes(place: Place, run: number, appliedRun?: number): Promise<IncomingBytes> {
-  const kept = await readKept(place, run);
-  const { files: applied } = await keptByAll(place, appliedRun === undefined ? [] : [{ run: appliedRun }]);
+export async function readIncomingBytes(
+  child: WorktreeContext,
+  run: number,
+  appliedRun?: number,
+): Promise<IncomingBytes> {
+  const kept = await readKept(child, run);
+  const { files: applied } = await keptByAll(child, appliedRun === undefined ? [] : [{ run: appliedRun }]);
   const files = kept.files.filter(({ pointer }) => !pointer);
   return {
     kept,
     earlier: [...applied, ...kept.files],
-    folder: keptFolder(place, run),
+    folder: keptFolder(child, run),
     paths: files.map(({ path }) => path),
     unapplied: new Set(keptSince(files, applied).map(({ path }) => path)),
   };

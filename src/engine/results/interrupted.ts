@@ -1,39 +1,39 @@
-// While an apply or an undo writes, a file in the project's folder names the child and the process. Every start of Pi
-// reads that one folder, so this module loads no more than it needs for that.
+// While an apply or an undo writes, a file in the project's records names the child and the process. Every start of the
+// agent reads that one folder, so this module loads no more than it needs for that.
 import { readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { ChildAddress } from "../../contract/applying.ts";
-import { applyingFolder, childPlace, type Place, projectOf, sessionOf, sessionPlace } from "../storage.ts";
+import type { WorktreeId } from "../outcomes.ts";
+import { applyingFolder, type ChildFolder, childFolder, projectOf } from "../storage.ts";
 import { makePrivateFolder } from "../system/files.ts";
 import { writeProcessFile, writerOf } from "../system/process-file.ts";
 
-const signPath = (place: Place): string =>
-  join(applyingFolder(projectOf(sessionOf(place))), `${place.sessionId}.${place.name}`);
+const signPath = (child: ChildFolder): string =>
+  join(applyingFolder(projectOf(child)), `${child.sessionId}.${child.name}`);
 
-export async function putUpSign(place: Place): Promise<void> {
-  await makePrivateFolder(dirname(signPath(place)));
-  await takeDownSign(place);
-  await writeProcessFile(signPath(place), place.name);
+export async function putUpSign(child: ChildFolder): Promise<void> {
+  await makePrivateFolder(dirname(signPath(child)));
+  await takeDownSign(child);
+  writeProcessFile(signPath(child), child.name);
 }
 
-export const takeDownSign = (place: Place): Promise<void> => rm(signPath(place), { force: true });
+export const takeDownSign = (child: ChildFolder): Promise<void> => rm(signPath(child), { force: true });
 
 /** The children, of any session, whose result the checkout may hold only in part. */
-export async function interruptedApplies(project: string): Promise<ChildAddress[]> {
-  const interrupted: ChildAddress[] = [];
+export async function interruptedApplies(project: string): Promise<WorktreeId[]> {
+  const interrupted: WorktreeId[] = [];
   for (const sign of await readdir(applyingFolder(project)).catch(() => [])) {
     const [, sessionId, name] = /^(.+)\.([^.]+)$/.exec(sign) ?? [];
     if (!name) continue;
-    const place = childPlace(sessionPlace("", project, sessionId), name);
+    const child = childFolder(project, { sessionId, name });
     // What cannot be read is reported: undo then says what is wrong with it.
-    if (await wasInterrupted(place).catch(() => true)) interrupted.push({ sessionId, name });
+    if (await wasInterrupted(child).catch(() => true)) interrupted.push({ sessionId, name });
   }
   return interrupted;
 }
 
-async function wasInterrupted(place: Place): Promise<boolean> {
-  const { state } = await writerOf(signPath(place));
+async function wasInterrupted(child: ChildFolder): Promise<boolean> {
+  const { state } = writerOf(signPath(child));
   if (state === "running" || state === "absent") return false;
   const { readApplyRecord } = await import("./apply-record.ts");
-  return (await readApplyRecord(place)).applications.at(-1)?.whole === false;
+  return (await readApplyRecord(child)).applications.at(-1)?.whole === false;
 }

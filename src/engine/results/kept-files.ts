@@ -3,35 +3,28 @@
 import { linkSync, mkdirSync, readlinkSync, realpathSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { type GitPath, onDisk, parentOf, toGitPath, upwardsFrom } from "../git/git-path.ts";
-import { isObjectId, MODE, type ObjectId } from "../git/objects.ts";
-import { isSafePath } from "../git/safe-path.ts";
+import { isSafePath, listGitPaths, onDisk, parentOf, toGitPath, upwardsFrom } from "../git/git-path.ts";
+import { isObjectId, MODE } from "../git/objects.ts";
 import type { KeptBytes } from "../outcomes.ts";
-import { keptFolder, keptListPath, type Place } from "../storage.ts";
+import { keptFolder, keptListPath } from "../storage.ts";
 import { paced } from "../system/effort.ts";
 import { exists, isFile, statOf } from "../system/file-stats.ts";
 import { writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 import type { Identified } from "../working-copy/scan/identify.ts";
 import { copyItem } from "../working-copy/update/file-io.ts";
-import { listGitPaths } from "../working-copy/update/path-lists.ts";
-import { type Findings, findUnstored, statOnDisk, type Unstored } from "../working-copy/update/unstored-bytes.ts";
-import type { Attached } from "../worktree/work/registration.ts";
-import { digestOf } from "./result-files.ts";
+import {
+  findUnstored,
+  isCopyWhole,
+  type KeptContent,
+  type KeptList,
+  NOTHING_KEPT,
+  statOnDisk,
+  type Unstored,
+} from "../working-copy/update/unstored-bytes.ts";
+import type { OpenWorktree, WorktreeContext } from "./context.ts";
 
 const VERSION = 1;
-
-type KeptList = Findings & {
-  /** New files with fewer permissions than git would give them. */
-  modes: { path: GitPath; mode: number }[];
-  /** Absolute links into the worktree. `target` is the rest after the worktree's folder: empty, or from a slash on. */
-  links: { path: GitPath; id: ObjectId; target: string }[];
-};
-
-export type KeptFile = Unstored & { copy: string | Buffer };
-export type Kept = Omit<KeptList, "files"> & { files: KeptFile[] };
-
-export const NOTHING_KEPT: Kept = { files: [], copies: [], modes: [], links: [] };
 
 function isValid(stored: object): boolean {
   const { files, copies, modes, links } = stored as KeptList;
@@ -44,19 +37,20 @@ function isValid(stored: object): boolean {
   );
 }
 
-export async function readKept(place: Place, run: number | undefined): Promise<Kept> {
-  if (run === undefined || !exists(keptListPath(place, run))) return NOTHING_KEPT;
-  const list = (await readJsonRecord<KeptList>(keptListPath(place, run), { version: VERSION, isValid })) as KeptList;
-  return { ...list, files: list.files.map((file) => ({ ...file, copy: onDisk(keptFolder(place, run), file.path) })) };
+export async function readKept(child: WorktreeContext, run: number | undefined): Promise<KeptContent> {
+  if (run === undefined || !exists(keptListPath(child, run))) return NOTHING_KEPT;
+  const list = (await readJsonRecord<KeptList>(keptListPath(child, run), { version: VERSION, isValid })) as KeptList;
+  return { ...list, files: list.files.map((file) => ({ ...file, copy: onDisk(keptFolder(child, run), file.path) })) };
 }
 
 /** What all these results keep. A list that is damaged proves nothing, so it adds nothing. */
-export async function keptByAll(place: Place, results: { run: number }[]): Promise<Pick<Kept, "files" | "copies">> {
-  const lists = await Promise.all(results.map(({ run }) => readKept(place, run).catch(() => NOTHING_KEPT)));
+export async function keptByAll(
+  child: WorktreeContext,
+  results: { run: number }[],
+): Promise<Pick<KeptContent, "files" | "copies">> {
+  const lists = await Promise.all(results.map(({ run }) => readKept(child, run).catch(() => NOTHING_KEPT)));
   return { files: lists.flatMap(({ files }) => files), copies: lists.flatMap(({ copies }) => copies) };
 }
-
-export const isWhole = async ({ copy, digest }: KeptFile): Promise<boolean> => digest === (await digestOf(copy));
 
 /** The kept files that `earlier` lacks in this form. */
 export function keptSince(files: Unstored[], earlier: Unstored[]): Unstored[] {
@@ -65,28 +59,28 @@ export function keptSince(files: Unstored[], earlier: Unstored[]): Unstored[] {
 }
 
 /** What the worktree's latest result keeps, and what it would keep now. */
-async function compare(place: Place, attached: Attached, found: Identified) {
-  const last = await keptByAll(place, attached.record.results.slice(-1));
+async function compare(child: WorktreeContext, attached: OpenWorktree, found: Identified) {
+  const last = await keptByAll(child, attached.record.results.slice(-1));
   return { last, now: await findUnstored(attached, found, { earlier: last }) };
 }
 
 /** Whether the latest result keeps just the bytes that the worktree has. */
-export async function isKept(place: Place, attached: Attached, found: Identified): Promise<boolean> {
-  const { last, now } = await compare(place, attached, found);
+export async function isKept(child: WorktreeContext, attached: OpenWorktree, found: Identified): Promise<boolean> {
+  const { last, now } = await compare(child, attached, found);
   return now.files.length === last.files.length && keptSince(now.files, last.files).length === 0;
 }
 
 /** Replaces what is kept for result `run`. */
 export async function saveKept(
-  place: Place,
-  attached: Attached,
+  child: WorktreeContext,
+  attached: OpenWorktree,
   found: Identified,
   run: number,
 ): Promise<KeptBytes | undefined> {
-  const { last, now } = await compare(place, attached, found);
+  const { last, now } = await compare(child, attached, found);
   const earlier = new Map(last.files.map((file) => [file.path, file]));
   const list: KeptList = { ...now, ...(await findModesAndLinks(found)) };
-  const [folder, listPath] = [keptFolder(place, run), keptListPath(place, run)];
+  const [folder, listPath] = [keptFolder(child, run), keptListPath(child, run)];
   if (Object.values(list).every(({ length }) => length === 0) && !exists(listPath)) return undefined;
 
   const draft = `${folder}.tmp`;
@@ -95,7 +89,7 @@ export async function saveKept(
     const [copy, same] = [onDisk(draft, path), earlier.get(path)];
     mkdirSync(onDisk(draft, parentOf(path)), { recursive: true, mode: 0o700 });
     // Results share a copy, so that a large file takes its space once.
-    if (same?.digest === digest && (await isWhole(same))) linkSync(same.copy, copy);
+    if (same?.digest === digest && (await isCopyWhole(same))) linkSync(same.copy, copy);
     else await copyItem(onDisk(found.reading.repo.top, path), copy);
   }
   await rm(folder, { recursive: true, force: true });
@@ -124,8 +118,8 @@ async function findModesAndLinks({ reading, changes }: Identified): Promise<Pick
 }
 
 /** Every file and folder of what is kept for a result. */
-export async function keptPaths(place: Place, run: number): Promise<(string | Buffer)[]> {
-  const inside = new Set((await keptByAll(place, [{ run }])).files.flatMap(({ path }) => [...upwardsFrom(path)]));
-  const folder = keptFolder(place, run);
-  return [...inside.values().map((path) => onDisk(folder, path)), folder, keptListPath(place, run)].filter(exists);
+export async function keptPaths(child: WorktreeContext, run: number): Promise<(string | Buffer)[]> {
+  const inside = new Set((await keptByAll(child, [{ run }])).files.flatMap(({ path }) => [...upwardsFrom(path)]));
+  const folder = keptFolder(child, run);
+  return [...inside.values().map((path) => onDisk(folder, path)), folder, keptListPath(child, run)].filter(exists);
 }

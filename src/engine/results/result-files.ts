@@ -1,18 +1,9 @@
 // The files that hold a result once its ref is gone: the patch, and a bundle of the child's own commits.
-import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { pipeline } from "node:stream/promises";
 import { type Treeish, writePatch } from "../git/diff.ts";
 import type { CommitId } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { asLines, runGit } from "../git/run.ts";
-import { unlessGone, writeWhole } from "../system/files.ts";
-
-/** `undefined` for a file that is not there. */
-export async function digestOf(file: string | Buffer): Promise<string | undefined> {
-  const digest = createHash("sha256");
-  return unlessGone(pipeline(createReadStream(file), digest).then(() => digest.digest("hex")));
-}
+import { digestOf, writeWhole } from "../system/files.ts";
 
 export async function savePatch(repo: Repo, file: string, base: Treeish, commit: Treeish): Promise<string | undefined> {
   await writeWhole(file, ({ fd }) => writePatch(repo, base, commit, fd));

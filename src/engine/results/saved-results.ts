@@ -6,20 +6,21 @@ import type { CommitId } from "../git/objects.ts";
 import type { Ref } from "../git/refs.ts";
 import type { Repo } from "../git/repo.ts";
 import type { KeepReason } from "../outcomes.ts";
-import { bundlePath, type Place, patchPath, resultRefs } from "../storage.ts";
+import { bundlePath, patchPath, resultRefs } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
-import { flushToDisk, withScratch } from "../system/files.ts";
+import { digestOf, flushToDisk, withScratch } from "../system/files.ts";
+import type { WorktreeContext } from "./context.ts";
 import { keptPaths } from "./kept-files.ts";
-import { digestOf, saveBundle, savePatch } from "./result-files.ts";
+import { saveBundle, savePatch } from "./result-files.ts";
 import type { SavedResult, WorktreeRecord } from "./worktree-record.ts";
 
 /** `head` is the child's own last commit, where that is known. */
 export type Held = Omit<SavedResult, "tree"> & { head?: CommitId };
 
-export function resultsInRefs(place: Place, refs: Ref[]): Held[] {
+export function resultsInRefs(child: WorktreeContext, refs: Ref[]): Held[] {
   return refs
     .flatMap(({ name, id, parents: [base, head] }) => {
-      const run = name.startsWith(`${resultRefs(place)}/`) ? name.slice(resultRefs(place).length + 1) : "";
+      const run = name.startsWith(`${resultRefs(child)}/`) ? name.slice(resultRefs(child).length + 1) : "";
       return /^[1-9]\d{0,8}$/.test(run) && base ? { run: Number(run), commit: id as CommitId, base, head } : [];
     })
     .sort((a, b) => a.run - b.run);
@@ -27,12 +28,12 @@ export function resultsInRefs(place: Place, refs: Ref[]): Held[] {
 
 /** Oldest first. A result whose ref was deleted by hand still counts while its commit exists. */
 export async function findResults(
-  place: Place,
+  child: WorktreeContext,
   record: WorktreeRecord,
   refs: Ref[],
   store: ObjectStore,
 ): Promise<Held[]> {
-  const inRefs = resultsInRefs(place, refs).map((result) => ({
+  const inRefs = resultsInRefs(child, refs).map((result) => ({
     ...record.results.find(({ run, commit }) => run === result.run && commit === result.commit),
     ...result,
   }));
@@ -42,17 +43,17 @@ export async function findResults(
 }
 
 /** The results whose patch or bundle is not as the capture wrote it. */
-export async function checkResultFiles(repo: Repo, place: Place, results: Held[]): Promise<KeepReason[]> {
+export async function checkResultFiles(repo: Repo, child: WorktreeContext, results: Held[]): Promise<KeepReason[]> {
   const reasons: KeepReason[] = [];
   for (const { run, base, commit, head, patchDigest, bundleDigest } of results) {
-    const found = await digestOf(patchPath(place, run));
+    const found = await digestOf(patchPath(child, run));
     const expected =
       patchDigest ?? (await withScratch((scratch) => savePatch(repo, join(scratch, "patch"), base, commit)));
     const bundleHolds = bundleDigest
-      ? bundleDigest === (await digestOf(bundlePath(place, run)))
+      ? bundleDigest === (await digestOf(bundlePath(child, run)))
       : !head ||
         patchDigest ||
-        exists(bundlePath(place, run)) ||
+        exists(bundlePath(child, run)) ||
         (await listCommits(repo, [head], [base])).length === 0;
     if (found === undefined) reasons.push({ kind: "patch-missing", run });
     else if (found !== expected || !bundleHolds) reasons.push({ kind: "patch-incomplete", run });
@@ -62,19 +63,19 @@ export async function checkResultFiles(repo: Repo, place: Place, results: Held[]
 
 export async function rewriteResultFiles(
   repo: Repo,
-  place: Place,
+  child: WorktreeContext,
   origin: CommitId | undefined,
   result: Held,
 ): Promise<void> {
   const { run, base, commit, head, filesCommit } = result;
-  await savePatch(repo, patchPath(place, run), base, commit);
+  await savePatch(repo, patchPath(child, run), base, commit);
   if (filesCommit || (head && (await listCommits(repo, [head], [base])).length > 0))
-    await saveBundle(repo, bundlePath(place, run), origin, head ?? base, filesCommit);
+    await saveBundle(repo, bundlePath(child, run), origin, head ?? base, filesCommit);
 }
 
-export async function flushResultFiles(place: Place, results: Held[]): Promise<void> {
-  const files = results.flatMap(({ run }) => [patchPath(place, run), bundlePath(place, run)]).filter(exists);
+export async function flushResultFiles(child: WorktreeContext, results: Held[]): Promise<void> {
+  const files = results.flatMap(({ run }) => [patchPath(child, run), bundlePath(child, run)]).filter(exists);
   await flushToDisk(files.flatMap((file) => [file, dirname(file), dirname(dirname(file))]));
   // One at a time, since there may be more of them than a process can have open.
-  for (const { run } of results) for (const path of await keptPaths(place, run)) await flushToDisk([path]);
+  for (const { run } of results) for (const path of await keptPaths(child, run)) await flushToDisk([path]);
 }

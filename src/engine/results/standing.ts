@@ -10,7 +10,7 @@ import { appliedFolder } from "../storage.ts";
 import type { Effort } from "../system/effort.ts";
 import { statOf } from "../system/file-stats.ts";
 import type { ReadOptions } from "../working-copy/scan/scan.ts";
-import { type Snapshot, takeSnapshot } from "../working-copy/snapshot.ts";
+import type { Snapshot } from "../working-copy/snapshot.ts";
 import { sameContent } from "../working-copy/update/file-io.ts";
 import { copiesAfter } from "../working-copy/update/undo-log.ts";
 import { type History, historySince } from "./history.ts";
@@ -23,20 +23,20 @@ type Checkout = Pick<Snapshot, "tree" | "secrets" | "leftOut">;
 /** A snapshot that also holds the files which look secret, but are just as this child's applies wrote them. */
 export async function snapshotFor(
   repo: Repo,
-  { place, record }: Pick<Incoming, "place" | "record">,
+  { child, record }: Pick<Incoming, "child" | "record">,
   options: Effort & ReadOptions,
 ): Promise<Snapshot> {
-  const snapshot = await takeSnapshot(repo, options);
+  const snapshot = await child.checkout.snapshot(repo, options);
   const secrets = new Set(snapshot.secrets);
   const alsoStore = new Set<GitPath>();
   for (const [n, { files }] of record.applications.entries()) {
     for (const { path } of files.filter(({ path }) => secrets.has(path))) {
-      const [now, written] = [repo.top, copiesAfter(appliedFolder(place, n + 1))].map((root) => onDisk(root, path));
+      const [now, written] = [repo.top, copiesAfter(appliedFolder(child, n + 1))].map((root) => onDisk(root, path));
       if (await sameContent({ file: now, stat: statOf(now) }, { file: written, stat: statOf(written) }))
         alsoStore.add(path);
     }
   }
-  return alsoStore.size === 0 ? snapshot : takeSnapshot(repo, { ...options, alsoStore });
+  return alsoStore.size === 0 ? snapshot : child.checkout.snapshot(repo, { ...options, alsoStore });
 }
 
 export type Standing = {
@@ -68,7 +68,7 @@ export async function standingOf(
 ): Promise<Standing> {
   const [again, rejected, edited, held, settled] = Array.from({ length: 5 }, () => new Set<GitPath>());
   let asked: Promise<History> | undefined;
-  const history = (): Promise<History> => (asked ??= historySince(repo, incoming.place, incoming.lastSeen));
+  const history = (): Promise<History> => (asked ??= historySince(repo, incoming.child, incoming.lastSeen));
   // Each step's trees are made only if a later one asks for them, which it rarely does.
   let ancestor = async (): Promise<TreeId> => start;
   let without = async (): Promise<TreeId> => checkout.tree;

@@ -1,8 +1,8 @@
 import { countLines, type Treeish } from "../git/diff.ts";
+import { listGitPaths } from "../git/git-path.ts";
 import type { Change } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import type { ChangeSummary } from "../outcomes.ts";
-import { listGitPaths } from "../working-copy/update/path-lists.ts";
 
 /** Sorts the changes between two trees into added, changed and deleted files, and counts the lines of those listed. */
 export async function summarize(repo: Repo, from: Treeish, to: Treeish, changes: Change[]): Promise<ChangeSummary> {

@@ -1,22 +1,23 @@
-import type { WorkState } from "../../contract/applying.ts";
-import { type Place, patchPath } from "../storage.ts";
+import type { WorkState } from "../outcomes.ts";
+import { patchPath } from "../storage.ts";
 import { statOf } from "../system/file-stats.ts";
 import { appliedOn, readApplyRecord } from "./apply-record.ts";
+import type { WorktreeContext } from "./context.ts";
 import { readIncomingBytes } from "./incoming-bytes.ts";
 import { readRecord } from "./worktree-record.ts";
 
 /** Whether a child's latest result has reached the checkout, by the records alone. `undefined` if it has none. */
-export async function workState(place: Place): Promise<WorkState | undefined> {
-  const result = (await readRecord(place))?.results.at(-1);
+export async function workState(child: WorktreeContext): Promise<WorkState | undefined> {
+  const result = (await readRecord(child))?.results.at(-1);
   if (!result) return undefined;
   // A damaged record must not fail a capture. Apply and undo report it.
-  const applied = await readApplyRecord(place).then(
+  const applied = await readApplyRecord(child).then(
     (record) => appliedOn(record, result.base).at(-1),
     () => undefined,
   );
-  const bytes = await readIncomingBytes(place, result.run, applied?.run).catch(() => undefined);
+  const bytes = await readIncomingBytes(child, result.run, applied?.run).catch(() => undefined);
   if (bytes?.unapplied.size !== 0) return "unapplied";
   if (applied) return applied.whole && applied.tree === result.tree ? "applied" : "unapplied";
-  const patch = statOf(patchPath(place, result.run));
+  const patch = statOf(patchPath(child, result.run));
   return patch.mode !== 0 && patch.size === 0 ? "empty" : "unapplied";
 }

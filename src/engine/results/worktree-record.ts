@@ -1,9 +1,9 @@
-import { CrewError } from "../../contract/errors.ts";
+import { EngineError } from "../errors.ts";
 import { type GitPath, gitRefuses } from "../git/git-path.ts";
 import { type CommitId, isObjectId, type TreeId } from "../git/objects.ts";
 import type { Position } from "../git/position.ts";
 import type { Unsettled } from "../outcomes.ts";
-import { type Place, worktreeRecordPath } from "../storage.ts";
+import { type ChildFolder, worktreeRecordPath } from "../storage.ts";
 import { writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 
@@ -94,25 +94,24 @@ function isValid(stored: object): boolean {
   );
 }
 
-export function readRecord(place: Place): Promise<WorktreeRecord | undefined> {
-  return readJsonRecord(worktreeRecordPath(place), { version: VERSION, isValid });
+export function readRecord(child: ChildFolder): Promise<WorktreeRecord | undefined> {
+  return readJsonRecord(worktreeRecordPath(child), { version: VERSION, isValid });
 }
 
-export function writeRecord(place: Place, record: WorktreeRecord): Promise<void> {
-  return writeWhole(worktreeRecordPath(place), `${JSON.stringify({ ...record, version: VERSION }, null, 2)}\n`);
+export function writeRecord(child: ChildFolder, record: WorktreeRecord): Promise<void> {
+  return writeWhole(worktreeRecordPath(child), `${JSON.stringify({ ...record, version: VERSION }, null, 2)}\n`);
 }
 
-export async function requireRecord(place: Place): Promise<WorktreeRecord> {
-  const record = await readRecord(place);
+export async function requireRecord(child: ChildFolder): Promise<WorktreeRecord> {
+  const record = await readRecord(child);
   if (record) return record;
-  const message = `${place.name} has no worktree on record in ${place.folder}. Spawn a new child to go on.`;
-  throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-worktree", message });
+  throw new EngineError({ reason: "no-worktree", address: child.name, folder: child.folder });
 }
 
 /** Only for the holder of the worktree's claim. */
-export async function updateRecord(place: Place, change: Partial<WorktreeRecord>): Promise<WorktreeRecord> {
-  const record = { ...(await requireRecord(place)), ...change };
-  await writeRecord(place, record);
+export async function updateRecord(child: ChildFolder, change: Partial<WorktreeRecord>): Promise<WorktreeRecord> {
+  const record = { ...(await requireRecord(child)), ...change };
+  await writeRecord(child, record);
   return record;
 }
 

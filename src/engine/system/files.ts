@@ -1,8 +1,10 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import type { PathLike } from "node:fs";
+import { createReadStream } from "node:fs";
 import { type FileHandle, mkdir, mkdtemp, open, readFile, rename, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import { isGone } from "./file-stats.ts";
 
 export async function makePrivateFolder(folder: string): Promise<void> {
@@ -61,4 +63,10 @@ export async function withScratch<T>(work: (folder: string) => Promise<T>): Prom
 
 export async function removeIfEmpty(folder: string): Promise<void> {
   await rmdir(folder).catch(() => {});
+}
+
+/** The SHA-256 of a file's bytes, or `undefined` for one that is not there. */
+export async function digestOf(file: string | Buffer): Promise<string | undefined> {
+  const digest = createHash("sha256");
+  return unlessGone(pipeline(createReadStream(file), digest).then(() => digest.digest("hex")));
 }

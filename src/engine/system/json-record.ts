@@ -1,4 +1,4 @@
-import { CrewError } from "../../contract/errors.ts";
+import { EngineError } from "../errors.ts";
 import { readTextIfPresent } from "./files.ts";
 
 type RecordFormat = { version: number; isValid: (record: Record<string, unknown>) => boolean };
@@ -17,11 +17,5 @@ export async function readJsonRecord<T>(file: string, format: RecordFormat): Pro
     // Reported below, like any other damage.
   }
   const newer = typeof record?.version === "number" && record.version > format.version;
-  throw new CrewError({
-    code: "WORKSPACE_UNAVAILABLE",
-    reason: newer ? "newer-record" : "damaged-record",
-    message: newer
-      ? `${file} was written by a newer pi-crews. Upgrade pi-crews to use it.`
-      : `${file} is damaged, so nothing was changed. Restore it from a backup, or move it away and try again.`,
-  });
+  throw new EngineError({ reason: newer ? "newer-record" : "damaged-record", file });
 }

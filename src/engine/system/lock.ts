@@ -1,25 +1,23 @@
 // A lock between processes. Each contender writes a ticket, and holds the lock once it has hard-linked the ticket to
 // the lock's name, so a crash never leaves a lock half written. Tickets also keep the order of the line.
+
 import { randomUUID } from "node:crypto";
 import { link, readdir, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { CrewError } from "../../contract/errors.ts";
-import { LIMITS } from "../../contract/limits.ts";
+import type PQueue from "p-queue";
+import { EngineError, type Problem } from "../errors.ts";
 import { type Clock, systemClock } from "./clock.ts";
 import { makePrivateFolder } from "./files.ts";
-import { type Writer, writeProcessFile, writerOf } from "./process-file.ts";
+import { holderOf, type Writer, writeProcessFile, writerOf } from "./process-file.ts";
 
 const ABANDONED_AFTER_MS = 10 * 60_000;
+const LONGEST_WAIT_MS = 60_000;
 const POLL_MS = 5;
 const SLOWEST_POLL_MS = 100;
 /** How long a free lock is left to earlier contenders. One of them may be suspended, and must not stop the line. */
 const COURTESY_MS = 250;
 
-type LockOptions = {
-  /** Completes "Another Pi process is ...". */
-  activity?: string;
-  clock?: Clock;
-};
+type LockOptions = { lock?: Problem<"lock-held">["lock"]; clock?: Clock };
 
 export async function withFileLock<T>(
   file: string,
@@ -32,7 +30,7 @@ export async function withFileLock<T>(
   const token = randomUUID();
   const ticket = `${file}.ticket-${Date.now()}-${token}`;
   try {
-    await writeProcessFile(ticket, token);
+    writeProcessFile(ticket, token);
     await acquire(file, ticket, signal ?? new AbortController().signal, options);
   } finally {
     await rm(ticket, { force: true });
@@ -40,13 +38,33 @@ export async function withFileLock<T>(
   try {
     return await work();
   } finally {
-    const holder = await writerOf(file);
+    const holder = writerOf(file);
     if ("token" in holder && holder.token === token) await rm(file, { force: true });
   }
 }
 
+/** `withFileLock` behind a queue, so that the callers in one process take turns without polling. */
+export async function withQueuedLock<T>(
+  queue: PQueue,
+  file: string,
+  signal: AbortSignal | undefined,
+  work: () => Promise<T>,
+  options?: LockOptions,
+): Promise<T> {
+  // The queue would free the turn on an abort while the work still runs, so it gets the signal only for the wait.
+  const waiting = new AbortController();
+  const giveUp = (): void => waiting.abort(signal?.reason);
+  signal?.throwIfAborted();
+  signal?.addEventListener("abort", giveUp, { once: true });
+  const takeTurn = (): Promise<T> => {
+    signal?.removeEventListener("abort", giveUp);
+    return withFileLock(file, signal, work, options);
+  };
+  return queue.add(takeTurn, { signal: waiting.signal });
+}
+
 async function acquire(file: string, ticket: string, signal: AbortSignal, options: LockOptions): Promise<void> {
-  const { clock = systemClock, activity = "changing worktrees of this repository" } = options;
+  const { clock = systemClock, lock = "worktree-list" } = options;
   const since = clock.now();
   let lastMoved = since;
   let lastAhead = -1;
@@ -57,9 +75,10 @@ async function acquire(file: string, ticket: string, signal: AbortSignal, option
     lastAhead = ahead;
     if ((ahead === 0 || now - lastMoved >= COURTESY_MS) && (await tryToTake(file, ticket))) return;
 
-    const holder = await writerOf(file);
+    const holder = writerOf(file);
     if (isAbandoned(holder) && (await clearAbandoned(file, ticket))) continue;
-    if (now - since >= LIMITS.lockWaitMs) throw busy(file, holder, activity);
+    if (now - since >= LONGEST_WAIT_MS)
+      throw new EngineError({ reason: "lock-held", lock, file, holder: holderOf(file, holder) });
     // The longer nothing has moved, the less often we look.
     await clock.sleep(Math.min(SLOWEST_POLL_MS, POLL_MS + (now - lastMoved) / 20), signal);
   }
@@ -71,7 +90,7 @@ async function countAhead(file: string, ticket: string): Promise<number> {
   const earlier = (await readdir(dirname(file))).filter((name) => name.startsWith(prefix) && name < basename(ticket));
   let ahead = 0;
   for (const path of earlier.map((name) => join(dirname(file), name))) {
-    const writer = await writerOf(path);
+    const writer = writerOf(path);
     if (isAbandoned(writer)) await rm(path, { force: true });
     else if (writer.state !== "absent") ahead++;
   }
@@ -100,22 +119,11 @@ function isAbandoned(writer: Writer): boolean {
  */
 async function clearAbandoned(file: string, ticket: string): Promise<boolean> {
   const guard = `${file}.clearing`;
-  if (!(await tryToTake(guard, ticket))) return isAbandoned(await writerOf(guard)) && clearAbandoned(guard, ticket);
+  if (!(await tryToTake(guard, ticket))) return isAbandoned(writerOf(guard)) && clearAbandoned(guard, ticket);
   try {
-    if (isAbandoned(await writerOf(file))) await rm(file, { force: true });
+    if (isAbandoned(writerOf(file))) await rm(file, { force: true });
     return true;
   } finally {
     await rm(guard, { force: true });
   }
-}
-
-function busy(file: string, holder: Writer, activity: string): CrewError {
-  const named = "pid" in holder ? ` (process ${holder.pid} on ${holder.host})` : "";
-  const unchecked = holder.state === "damaged" || holder.state === "unreachable";
-  const wayOut = unchecked ? ` If no such process runs, delete ${file}; it expires after ten minutes.` : "";
-  return new CrewError({
-    code: "WORKSPACE_BUSY",
-    reason: "lock-held",
-    message: `Another Pi process${named} is ${activity}. Try again shortly.${wayOut}`,
-  });
 }

@@ -1,6 +1,8 @@
 // A file that names the process which wrote it. Locks and owner files are such files.
-import { open, writeFile } from "node:fs/promises";
-import { unlessGone } from "./files.ts";
+import { fstatSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import type { Holder } from "../errors.ts";
+import { withFile } from "./descriptors.ts";
+import { isGone } from "./file-stats.ts";
 import { type Liveness, livenessOf, ownIdentity, type ProcessIdentity } from "./process-identity.ts";
 
 const VERSION = 1;
@@ -13,24 +15,33 @@ export type Writer =
   | { state: "damaged"; ageMs: number }
   | { state: "absent" };
 
-export async function writeProcessFile(file: string, token: string): Promise<void> {
-  const record = { version: VERSION, token, ...(await ownIdentity()) };
-  await writeFile(file, `${JSON.stringify(record)}\n`, { flag: "wx", mode: 0o600 });
+export function writeProcessFile(file: string, token: string): void {
+  const record = { version: VERSION, token, ...ownIdentity() };
+  writeFileSync(file, `${JSON.stringify(record)}\n`, { flag: "wx", mode: 0o600 });
 }
 
-/** Rejects if the file is there but cannot be read. */
-export async function writerOf(file: string): Promise<Writer> {
-  const handle = await unlessGone(open(file));
-  if (!handle) return { state: "absent" };
+/** Throws if the file is there but cannot be read. */
+export function writerOf(file: string): Writer {
   try {
-    const { size, mtimeMs } = await handle.stat();
-    const ageMs = Date.now() - mtimeMs;
-    const record = size <= MAX_BYTES ? parse(await handle.readFile("utf8")) : undefined;
-    if (!record) return { state: "damaged", ageMs };
-    return { state: await livenessOf(record), pid: record.pid, host: record.host, token: record.token, ageMs };
-  } finally {
-    await handle.close();
+    return withFile(openSync(file, "r"), (fd): Writer => {
+      const { size, mtimeMs } = fstatSync(fd);
+      const ageMs = Date.now() - mtimeMs;
+      const record = size <= MAX_BYTES ? parse(readFileSync(fd, "utf8")) : undefined;
+      if (!record) return { state: "damaged", ageMs };
+      return { state: livenessOf(record), pid: record.pid, host: record.host, token: record.token, ageMs };
+    });
+  } catch (error) {
+    if (isGone(error)) return { state: "absent" };
+    throw error;
   }
+}
+
+/** `undefined` if the file's writer is known to be gone. */
+export function holderOf(file: string, writer = writerOf(file)): Holder | undefined {
+  if (writer.state === "absent" || writer.state === "ended") return undefined;
+  return writer.state === "damaged"
+    ? { file, state: "damaged" }
+    : { file, state: writer.state, pid: writer.pid, host: writer.host };
 }
 
 function parse(text: string): (ProcessIdentity & { token: string }) | undefined {

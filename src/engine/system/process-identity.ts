@@ -1,7 +1,9 @@
 // Names a process so that another one can tell, later, whether it still runs.
-import { readFile, readlink } from "node:fs/promises";
+import { execFileSync } from "node:child_process";
+import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
-import { procStat, ps } from "./process-list.ts";
+import { procStat, psCommand } from "./process-list.ts";
+import { processWide } from "./process-wide.ts";
 
 export type ProcessIdentity = {
   host: string;
@@ -16,34 +18,35 @@ export type ProcessIdentity = {
 
 export type Liveness = "running" | "ended" | "unreachable";
 
-const orEmpty = (): string => "";
-let own: Promise<ProcessIdentity> | undefined;
+function orEmpty(read: () => string): string {
+  try {
+    return read().trim();
+  } catch {
+    return "";
+  }
+}
 
-export function ownIdentity(): Promise<ProcessIdentity> {
-  own ??= (async () => ({
+export function ownIdentity(): ProcessIdentity {
+  return processWide("identity", () => ({
     host: hostname(),
     pid: process.pid,
-    started: await startTimeOf(process.pid),
-    pidNamespace: await readlink("/proc/self/ns/pid").catch(orEmpty),
-    boot: (await readFile("/proc/sys/kernel/random/boot_id", "utf8").catch(orEmpty)).trim(),
-  }))();
-  return own;
+    started: startTimeOf(process.pid),
+    pidNamespace: orEmpty(() => readlinkSync("/proc/self/ns/pid")),
+    boot: orEmpty(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8")),
+  }));
 }
 
 const ZOMBIE = "zombie";
 
-async function startTimeOf(pid: number): Promise<string> {
-  const [state = "", started = ""] = await stateAndStart(pid).catch(() => []);
-  return state.startsWith("Z") ? ZOMBIE : started;
+function startTimeOf(pid: number): string {
+  const [state, ...started] = orEmpty(() => stateAndStart(pid)).split(/\s+/);
+  return state.startsWith("Z") ? ZOMBIE : started.join(" ");
 }
 
-async function stateAndStart(pid: number): Promise<(string | undefined)[]> {
-  if (process.platform === "linux") {
-    const { state, started } = procStat(pid);
-    return [state, started];
-  }
-  const [state, ...date] = (await ps(["state", "lstart"], "-p", String(pid))).trim().split(/\s+/);
-  return [state, date.join(" ")];
+function stateAndStart(pid: number): string {
+  if (process.platform !== "linux") return execFileSync(...psCommand(["state", "lstart"], "-p", String(pid)));
+  const { state, started } = procStat(pid);
+  return `${state} ${started}`;
 }
 
 function pidExists(pid: number): boolean {
@@ -56,13 +59,13 @@ function pidExists(pid: number): boolean {
 }
 
 /** Says "ended" only on evidence. */
-export async function livenessOf(other: ProcessIdentity): Promise<Liveness> {
-  const self = await ownIdentity();
+export function livenessOf(other: ProcessIdentity): Liveness {
+  const self = ownIdentity();
   if (other.host !== self.host) return "unreachable";
   if (differ(other.boot, self.boot)) return "ended";
   if (other.pidNamespace !== self.pidNamespace) return "unreachable";
   if (!pidExists(other.pid)) return "ended";
-  const started = await startTimeOf(other.pid);
+  const started = startTimeOf(other.pid);
   return started === ZOMBIE || differ(started, other.started) ? "ended" : "running";
 }
 

@@ -57,18 +57,19 @@ export function procStat(pid: number) {
   return { name, state, parent: Number(parent), group: Number(group), started: rest[16] };
 }
 
-/** One line for each selected process, with no heading, and with dates in one fixed form. */
-export async function ps(columns: string[], ...selection: string[]): Promise<string> {
+/** The call of `ps` that prints one line for each selected process, with no heading, and with dates in one fixed form. */
+export function psCommand(columns: string[], ...selection: string[]) {
   const args = [...selection, ...columns.flatMap((column) => ["-o", `${column}=`])];
-  const options = { env: { PATH: process.env.PATH, LC_ALL: "C", TZ: "UTC" }, maxBuffer: Number.POSITIVE_INFINITY };
-  return (await promisify(execFile)("ps", args, options)).stdout;
+  const env = { PATH: process.env.PATH, LC_ALL: "C", TZ: "UTC" };
+  return ["ps", args, { env, encoding: "utf8", maxBuffer: Number.POSITIVE_INFINITY }] as const;
 }
 
 const PS_LINE = /^\s*(\d+)\s+(\d+)\s+(\d+)\s+[^Z\s]\S*\s+((?:\S+\s+){4}\d+)\s(.*)$/gm;
 
 export async function listFromPs(): Promise<RunningProcess[]> {
   // `e` appends the environment to the command.
-  const lines = await ps(["pid", "ppid", "pgid", "state", "lstart", "command"], "axeww");
+  const command = psCommand(["pid", "ppid", "pgid", "state", "lstart", "command"], "axeww");
+  const { stdout: lines } = await promisify(execFile)(...command);
   return [...lines.matchAll(PS_LINE)].map(([, pid, parent, group, started = "", environment = ""]) => ({
     pid: Number(pid),
     parent: Number(parent),

@@ -1,5 +1,4 @@
-import { CrewError } from "../../contract/errors.ts";
-import { LIMITS } from "../../contract/limits.ts";
+import { EngineError } from "../errors.ts";
 import { type GitPath, onDisk, toText } from "../git/git-path.ts";
 import type { ObjectStore } from "../git/object-store.ts";
 import type { CommitId, TreeId } from "../git/objects.ts";
@@ -9,8 +8,8 @@ import { allEnded, type Effort, paced } from "../system/effort.ts";
 import { exists } from "../system/file-stats.ts";
 import { reached } from "../system/steps.ts";
 import { type Identified, readAndIdentify, withTree } from "./scan/identify.ts";
-import { type Bulk, findOversize } from "./scan/oversize.ts";
-import { type Reading, type ReadOptions, scanOf } from "./scan/scan.ts";
+import { type Bulk, findOversize, UNTRACKED_LIMITS } from "./scan/oversize.ts";
+import type { Reading, ReadOptions, Scan } from "./scan/scan.ts";
 import { canRead, findSecrets, findUnreadable, withoutUntracked } from "./scan/secrets.ts";
 
 /** The untracked files that a snapshot lacks. Its `reading` lacks them too. */
@@ -24,7 +23,7 @@ type Unstored = {
 /** A checkout as it is on disk, as a commit. No ref holds it yet. */
 export type Snapshot = Identified & Unstored & { commit: CommitId; tree: TreeId; store: ObjectStore };
 
-type SnapshotOptions = Effort &
+export type SnapshotOptions = Effort &
   ReadOptions & {
     /** May refuse the checkout by throwing, before anything is hashed. */
     admit?: (reading: Reading) => Promise<void>;
@@ -32,13 +31,9 @@ type SnapshotOptions = Effort &
     alsoStore?: ReadonlySet<GitPath>;
   };
 
-export function readCheckout(repo: Repo, options?: ReadOptions): Promise<Reading> {
-  return scanOf(repo.top).read({ repo, reference: repo.head }, options);
-}
-
-export async function takeSnapshot(repo: Repo, effort: SnapshotOptions = {}): Promise<Snapshot> {
+export async function takeSnapshot(scan: Scan, repo: Repo, effort: SnapshotOptions = {}): Promise<Snapshot> {
   const readAdmitted = async (since?: number): Promise<Reading> => {
-    const reading = await readCheckout(repo, { signal: effort.signal, since });
+    const reading = await scan.read({ repo, reference: repo.head }, { signal: effort.signal, since });
     refuseOversize(await findOversize(reading));
     await effort.admit?.(reading);
     return reading;
@@ -95,17 +90,7 @@ async function storeFiles(
   }
 }
 
-export const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20).toLocaleString("en")} MiB`;
-
 function refuseOversize(oversize: Bulk[]): void {
-  if (oversize.length === 0) return;
-  const largest = oversize
-    .slice(0, 5)
-    .map(
-      ({ path, bytes, files }) =>
-        `${JSON.stringify(toText(path))} (${files > 1 ? `${files} files, ` : ""}${mebibytes(bytes)})`,
-    );
-  const limits = `${mebibytes(LIMITS.untrackedFileBytes)} a file, and ${mebibytes(LIMITS.untrackedBytes)} or ${LIMITS.untrackedFiles.toLocaleString("en")} files in all`;
-  const message = `The checkout has more untracked content than a snapshot takes (${limits}). The largest: ${largest.join(", ")}. Add them to .gitignore or .git/info/exclude, then try again.`;
-  throw new CrewError({ code: "LIMIT_EXCEEDED", reason: "untracked-too-large", message });
+  const largest = oversize.map((each) => ({ ...each, path: toText(each.path) }));
+  if (largest.length > 0) throw new EngineError({ reason: "untracked-too-large", limits: UNTRACKED_LIMITS, largest });
 }

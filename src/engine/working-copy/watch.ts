@@ -1,20 +1,16 @@
-import { messageOf } from "../../contract/errors.ts";
-import { listPaths, type Paths } from "../../contract/paths.ts";
-import { type GitPath, toText } from "../git/git-path.ts";
+import { type GitPath, listGitPaths } from "../git/git-path.ts";
 import { PathReader, packPaths } from "../git/path-list.ts";
-import { listRefs } from "../git/refs.ts";
-import { openRepo, type Repo } from "../git/repo.ts";
-import { stampOfRef } from "../git/repo-stamp.ts";
-import type { SessionPlace } from "../storage.ts";
+import { listStash } from "../git/stash.ts";
+import type { Paths } from "../outcomes.ts";
 import { allEnded, paced } from "../system/effort.ts";
 import { ABSENT, type FileStat, sameStat } from "../system/file-stats.ts";
 import type { Reading } from "./scan/scan.ts";
 import { asSeen, type SeenSheet, seenAt, seenMode } from "./scan/seen.ts";
 import { statAll } from "./scan/stats.ts";
-import { readCheckout } from "./snapshot.ts";
+import type { WorkingCopy } from "./working-copy.ts";
 
-type CheckoutChanges = {
-  sourceChanges: Paths | { error: string };
+export type CheckoutChanges = {
+  sourceChanges: Paths | { error: unknown };
   /** What `refs/stash` names now, or "" for nothing. Set only if that changed. */
   stash?: string;
 };
@@ -58,49 +54,41 @@ async function collectUnlike(
   while (newRow < newPaths.count) note(is, now, newPaths, newRow++);
 }
 
-const STASH = "refs/stash";
+/** Tells which files of the checkout changed during a run, by stat data alone. Neither of its steps rejects. */
+export class Watch {
+  readonly #checkout: WorkingCopy;
+  readonly #start: Promise<Observation>;
+  /** Resolves once the checkout has been read, so that any later change shows. */
+  readonly started: Promise<unknown>;
 
-let lastStash: { stamp: string; id: string } | undefined;
+  constructor(checkout: WorkingCopy) {
+    this.#checkout = checkout;
+    this.#start = this.#observe();
+    this.started = Promise.allSettled([this.#start]);
+  }
 
-async function readStash(repo: Repo): Promise<string> {
-  const stamp = `${repo.commonDir} ${stampOfRef(repo, STASH)}`;
-  if (lastStash?.stamp === stamp) return lastStash.id;
-  const id = (await listRefs(repo, [STASH]))[0]?.id ?? "";
-  lastStash = { stamp, id };
-  return id;
+  async finish(): Promise<CheckoutChanges> {
+    try {
+      const before = await this.#start;
+      const after = await this.#observe();
+      const sourceChanges = listGitPaths(await changedBetween(before.sheets, after.sheets));
+      return { sourceChanges, ...(before.stash !== after.stash && { stash: after.stash }) };
+    } catch (error) {
+      return { sourceChanges: { error } };
+    }
+  }
+
+  async #observe(): Promise<Observation> {
+    const since = performance.now();
+    const repo = await this.#checkout.open();
+    const [reading, [stash]] = await allEnded([
+      this.#checkout.scan.read({ repo, reference: repo.head }, { since }),
+      listStash(repo),
+    ]);
+    const foreign = packPaths(reading.layout.foreign.toSorted());
+    const sheets = [...sheetsOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
+    return { sheets, stash: stash?.id ?? "" };
+  }
 }
 
-async function observe(checkout: string, since = performance.now()): Promise<{ sheets: SeenSheet[]; stash: string }> {
-  const repo = await openRepo(checkout);
-  const [reading, stash] = await allEnded([readCheckout(repo, { since }), readStash(repo)]);
-  const foreign = packPaths(reading.layout.foreign.toSorted());
-  const sheets = [...sheetsOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
-  return { sheets, stash };
-}
-
-/**
- * Tells which files of the checkout changed during a run, by stat data alone. Neither step rejects.
- * It starts from the checkout as it is now, or as a scan saw it after the `performance.now()` of `since`.
- */
-export async function watchCheckout(
-  { checkout }: Pick<SessionPlace, "checkout">,
-  since?: number,
-): Promise<{ finish(): Promise<CheckoutChanges> }> {
-  const start = observe(checkout, since);
-  await Promise.allSettled([start]);
-  return {
-    async finish() {
-      try {
-        const before = await start;
-        const after = await observe(checkout);
-        const changed = await changedBetween(before.sheets, after.sheets);
-        return {
-          sourceChanges: listPaths(changed.map(toText)),
-          ...(before.stash !== after.stash && { stash: after.stash }),
-        };
-      } catch (error) {
-        return { sourceChanges: { error: messageOf(error) } };
-      }
-    },
-  };
-}
+type Observation = { sheets: SeenSheet[]; stash: string };

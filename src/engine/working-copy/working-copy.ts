@@ -1,16 +1,40 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { join } from "node:path";
-import type { Repo } from "../git/repo.ts";
-import { locksFolder, type Place } from "../storage.ts";
-import { withFileLock } from "../system/lock.ts";
+import PQueue from "p-queue";
+import { type Repo, RepoOpener } from "../git/repo.ts";
+import { withQueuedLock } from "../system/lock.ts";
+import { Scan } from "./scan/scan.ts";
+import { type Snapshot, type SnapshotOptions, takeSnapshot } from "./snapshot.ts";
 
-/** Applies and undos run one after the other, and a snapshot never sees half of one. */
-export function withCheckoutLock<T>(
-  checkout: Repo,
-  place: Place,
-  signal: AbortSignal | undefined,
-  work: () => Promise<T>,
-): Promise<T> {
-  const name = `checkout-${createHash("sha256").update(checkout.top).digest("hex").slice(0, 32)}.lock`;
-  return withFileLock(join(locksFolder(place), name), signal, work, { activity: "applying a result to this checkout" });
+/** One folder that git works in, the user's checkout or a worktree, with what is remembered of it between operations. */
+export class WorkingCopy {
+  /** Where it is opened, which may lie below the top of the working tree. */
+  readonly folder: string;
+  /** The folder of the locks that processes share. */
+  readonly locks: string;
+  readonly scan = new Scan();
+  readonly #opener: RepoOpener;
+  readonly #turns = new PQueue({ concurrency: 1 });
+
+  constructor(folder: string, locks: string) {
+    this.folder = folder;
+    this.locks = locks;
+    this.#opener = new RepoOpener(folder);
+  }
+
+  /** The repository as it is now. Throws if the folder lies in none. */
+  open(): Promise<Repo> {
+    return this.#opener.open();
+  }
+
+  /** Stores the files as a commit on `HEAD`. A caller that must not see half an apply holds the lock. */
+  snapshot(repo: Repo, options?: SnapshotOptions): Promise<Snapshot> {
+    return takeSnapshot(this.scan, repo, options);
+  }
+
+  /** Runs `work` while no other apply, undo or snapshot of this working tree does, in any process. */
+  withLock<T>(repo: Repo, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    const file = join(this.locks, `checkout-${hash("sha256", repo.top).slice(0, 32)}.lock`);
+    return withQueuedLock(this.#turns, file, signal, work, { lock: "checkout" });
+  }
 }

@@ -1,49 +1,66 @@
 import { join } from "node:path";
-import { CrewError, messageOf } from "../../contract/errors.ts";
-import { locksFolderOf, type SessionPlace } from "../storage.ts";
+import { EngineError, type Holder } from "../errors.ts";
 import { withFileLock } from "../system/lock.ts";
-import { becomeOwner, type Ownership, whyOwned } from "../system/owner.ts";
+import { becomeOwner, type Ownership, ownersOf } from "../system/owner.ts";
 
-/** Keeps a session from being reopened between the look at its owners and the end of a removal. */
-function withSessionLock<T>(
-  session: SessionPlace,
-  signal: AbortSignal | undefined,
-  work: () => Promise<T>,
-): Promise<T> {
-  const file = join(locksFolderOf(session), `session-${session.sessionId}.lock`);
-  return withFileLock(file, signal, work, { activity: `removing a worktree of session ${session.sessionId}` });
-}
+const OWNER = ".owner-";
 
-/** Makes the session's folder, and marks it as open so that no other session removes its worktrees. */
-export async function claimSession(session: SessionPlace): Promise<Ownership> {
-  try {
-    return await withSessionLock(session, undefined, () => becomeOwner(session.folder));
-  } catch (cause) {
-    if (cause instanceof CrewError) throw cause;
-    throw new CrewError({
-      code: "WORKSPACE_UNAVAILABLE",
-      reason: "session-folder-unwritable",
-      message: `Cannot write to ${session.folder} (${messageOf(cause)}). Make that folder writable, then try again.`,
-      cause,
+/** The records of one session. While a process has it open, no other removes or refreshes its worktrees. */
+export class Session {
+  readonly #folder: string;
+  readonly #lock: string;
+  #claim: Promise<Ownership> | undefined;
+
+  constructor(folder: string, id: string, locks: string) {
+    this.#folder = folder;
+    this.#lock = join(locks, `session-${id}.lock`);
+  }
+
+  /**
+   * Makes the session's folder and marks it as open, unless a running process has it open already: that is an error.
+   * Two processes that try at the same moment cannot both succeed.
+   */
+  async claim(): Promise<void> {
+    this.#claim ??= withFileLock(
+      this.#lock,
+      undefined,
+      async () => {
+        const holder = ownersOf(this.#folder, OWNER).find(({ state }) => state === "running");
+        if (holder) throw new EngineError({ reason: "session-open", holder });
+        return becomeOwner(this.#folder, OWNER);
+      },
+      { lock: "session" },
+    );
+    await this.#claim.catch((cause) => {
+      this.#claim = undefined;
+      throw cause instanceof EngineError
+        ? cause
+        : new EngineError({ reason: "records-unwritable", folder: this.#folder }, { cause });
     });
   }
-}
 
-/** Why the session counts as open, or `undefined` if it is closed. */
-export async function whyOpen(session: SessionPlace): Promise<string | undefined> {
-  const why = await whyOwned(session.folder);
-  return why && `Its session counts as open: ${why}`;
-}
+  async release(): Promise<void> {
+    const claim = this.#claim;
+    this.#claim = undefined;
+    await claim?.then((ownership) => ownership.release()).catch(() => {});
+  }
 
-/** Runs `work` on another session's records, unless a Pi has that session open. */
-export function whileClosed<T>(
-  session: SessionPlace,
-  signal: AbortSignal | undefined,
-  work: () => Promise<T>,
-): Promise<T> {
-  return withSessionLock(session, signal, async () => {
-    const message = await whyOpen(session);
-    if (message) throw new CrewError({ code: "WORKSPACE_BUSY", reason: "session-open", message });
-    return work();
-  });
+  /** A process that has the session open, or that cannot be shown to have ended. */
+  get holder(): Holder | undefined {
+    return ownersOf(this.#folder, OWNER)[0];
+  }
+
+  /** Runs `work` unless the session is open, and keeps it from being opened meanwhile. */
+  whileClosed<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    return withFileLock(
+      this.#lock,
+      signal,
+      () => {
+        const { holder } = this;
+        if (holder) throw new EngineError({ reason: "session-open", holder });
+        return work();
+      },
+      { lock: "session" },
+    );
+  }
 }

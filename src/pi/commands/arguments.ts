@@ -1,6 +1,6 @@
 import { validateToolArguments } from "@earendil-works/pi-ai";
-import { messageOf } from "../../contract/errors.ts";
 import { invalid } from "../../crew/input.ts";
+import { messageOf } from "../../engine/startup.ts";
 import { quoted, shortened } from "../../text/cut.ts";
 import { TOOLS, type ToolName } from "./schemas.ts";
 

@@ -5,11 +5,9 @@ import type { ChildView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
 import { crewReport } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
-import { applyCommand, undoCommand } from "./apply.ts";
-import { diffCommand } from "./diff.ts";
-import { objectStore } from "./object-store.ts";
 import { removeCommand } from "./remove.ts";
-import { otherAddresses, otherSessionsReport } from "./stored.ts";
+import { applyCommand, diffCommand, undoCommand } from "./results.ts";
+import { objectStore, otherAddresses, otherSessionsReport } from "./stored.ts";
 import type { Invocation, Subcommand } from "./subcommand.ts";
 
 type Entry = {
@@ -103,7 +101,7 @@ export async function runCrewCommand(
 }
 
 async function report(crew: Crew): Promise<string> {
-  const [store, others] = await Promise.all([objectStore(crew), otherSessionsReport(crew)]);
+  const [store, others] = await Promise.all([objectStore(crew), otherSessionsReport(crew), crew.refreshForecasts()]);
   return crewReport(crew.children(), crew.totalCost, store, others);
 }
 

@@ -1,49 +1,34 @@
-import { CrewError, failureOf } from "../../contract/errors.ts";
+import PQueue from "p-queue";
+import { CrewError } from "../../contract/errors.ts";
 import type { Crew } from "../../crew/crew.ts";
-import type { Removal } from "../../engine/outcomes.ts";
-import { type Place, sessionOf } from "../../engine/storage.ts";
-import { discardLeftovers } from "../../engine/worktree/removal/disk-items.ts";
-import { removeWorktree } from "../../engine/worktree/removal/removal.ts";
-import { unappliedWork } from "../../engine/worktree/removal/unapplied.ts";
-import { whileClosed } from "../../engine/worktree/session.ts";
-import { removalText } from "../../text/removal.ts";
+import type { Effort, LeasedWorktree, Removal, RemoveOptions, Worktree } from "../../engine/index.ts";
+import { failureOf } from "../../text/failures.ts";
+import type { Reader } from "../../text/reader.ts";
+import { type Refused, removalText } from "../../text/removal.ts";
 import { formatBytes } from "../../text/terminal.ts";
-import { type Addressee, type Answer, resolveAddress } from "./address.ts";
-import { listStored, type Stored } from "./stored.ts";
+import { userRemoved } from "../../text/user-actions.ts";
+import { type Answer, findWorktree } from "./results.ts";
+import { listStored, refused } from "./stored.ts";
 import type { Subcommand } from "./subcommand.ts";
 
-type Effort = NonNullable<Parameters<typeof removeWorktree>[2]>;
-type RemoveOptions = { salvage?: boolean };
-
-/** Takes this session's claim at once, so that no child starts in a worktree whose removal waits for its turn. */
-function withSoleUse<T>(
+/** One after the other, since a proof takes every core. Each is leased at once, so that no child starts in it meanwhile. */
+export function removeEach(
   crew: Crew,
-  { own, place }: Addressee,
-  signal: AbortSignal | undefined,
-  work: (place: Place) => Promise<T>,
-): Promise<T> {
-  return own ? crew.withWorktree(place.name, "alone", work) : whileClosed(sessionOf(place), signal, () => work(place));
-}
-
-/** One after the other, since a proof takes every core. */
-function removeEach(
-  crew: Crew,
-  addressees: Addressee[],
-  { salvage }: RemoveOptions,
-  effort: Effort,
-): Promise<Removal[]> {
-  let line: Promise<unknown> = Promise.resolve();
+  worktrees: Worktree[],
+  by: Reader,
+  options: RemoveOptions,
+): Promise<(Removal | Refused)[]> {
+  const turns = new PQueue({ concurrency: 1 });
+  const remove = async (lease: LeasedWorktree): Promise<Removal> => {
+    const { worktree } = lease;
+    const existed = !worktree.own || worktree.state === "ready";
+    const removal = await turns.add(() => crew.repository.checkout.remove(lease, options));
+    if (by === "user" && existed && removal.outcome === "removed")
+      crew.userDid(worktree.name, userRemoved(worktree.address, removal));
+    return removal;
+  };
   return Promise.all(
-    addressees.map((addressee) => {
-      const turn = line;
-      const removal = withSoleUse(crew, addressee, effort.signal, async (place) => {
-        await turn;
-        const removal = await removeWorktree(place, { own: addressee.own, salvage }, effort);
-        return removal.outcome === "removed" ? { ...removal, ...(await unappliedWork(place)) } : removal;
-      }).catch((error): Removal => ({ outcome: "refused", failure: failureOf(error, "WORKSPACE_UNAVAILABLE") }));
-      line = Promise.all([turn, removal]);
-      return removal;
-    }),
+    worktrees.map((worktree) => crew.operate(worktree, () => worktree.withLease(remove)).catch(refused)),
   );
 }
 
@@ -52,25 +37,22 @@ export async function removeOne(
   address: string,
   options: RemoveOptions,
   effort: Effort = {},
-): Promise<Removal> {
-  return (await removeEach(crew, [await resolveAddress(crew, address)], options, effort))[0];
+): Promise<Removal | Refused> {
+  return (await removeEach(crew, [await findWorktree(crew, address)], "user", { ...options, ...effort }))[0];
 }
 
-async function chosen(crew: Crew, address: string | undefined, leftovers: boolean): Promise<Addressee[]> {
-  if (address !== undefined) return [await resolveAddress(crew, address)];
-  return (await listStored(crew, "own")).filter(({ kind }: Stored) => (kind === "leftovers") === leftovers);
+async function chosen(crew: Crew, address: string | undefined, leftovers: boolean): Promise<Worktree[]> {
+  if (address !== undefined) return [await findWorktree(crew, address)];
+  return (await listStored(crew, "own")).flatMap(({ kind, worktree }) =>
+    (kind === "leftovers") === leftovers ? worktree : [],
+  );
 }
 
-async function removeAll(
-  crew: Crew,
-  addressees: Addressee[],
-  options: RemoveOptions,
-  effort: Effort = {},
-): Promise<Answer> {
-  const removals = await removeEach(crew, addressees, options, effort);
+async function removeAll(crew: Crew, worktrees: Worktree[], options: RemoveOptions): Promise<Answer> {
+  const removals = await removeEach(crew, worktrees, "user", options);
   return {
     text:
-      removals.map((removal, n) => removalText(addressees[n].address, removal)).join("\n") ||
+      removals.map((removal, n) => removalText(worktrees[n].address, removal)).join("\n") ||
       "This session has no worktree to remove.",
     ok: removals.every(({ outcome }) => outcome === "removed"),
   };
@@ -78,16 +60,16 @@ async function removeAll(
 
 /** Every worktree of this session that can go. */
 export async function removeWorktrees(crew: Crew, options: RemoveOptions, effort?: Effort): Promise<Answer> {
-  return removeAll(crew, await chosen(crew, undefined, false), options, effort);
+  return removeAll(crew, await chosen(crew, undefined, false), { ...options, ...effort });
 }
 
-async function discardAll(crew: Crew, addressees: Addressee[]): Promise<Answer> {
+async function discardAll(crew: Crew, worktrees: Worktree[]): Promise<Answer> {
   const lines: string[] = [];
   let ok = true;
-  for (const addressee of addressees) {
-    const { address } = addressee;
+  for (const worktree of worktrees) {
+    const { address } = worktree;
     try {
-      const bytes = await withSoleUse(crew, addressee, undefined, discardLeftovers);
+      const bytes = await crew.operate(worktree, () => worktree.withLease((lease) => lease.discardLeftovers()));
       lines.push(
         bytes === undefined
           ? `${address} has no leftovers`
@@ -112,9 +94,9 @@ export const removeCommand: Subcommand = async ({ crew, ctx, name, flags }) => {
     const message = "--leftovers would delete what --salvage sets aside. Give one of them at a time.";
     throw new CrewError({ code: "INVALID_INPUT", reason: "both-flags", message });
   }
-  const addressees = await chosen(crew, name, leftovers);
-  if (name === undefined && flags.size > 0 && addressees.length > 0) {
-    const names = addressees.map(({ address }) => address).join(", ");
+  const worktrees = await chosen(crew, name, leftovers);
+  if (name === undefined && flags.size > 0 && worktrees.length > 0) {
+    const names = worktrees.map(({ address }) => address).join(", ");
     if (!ctx.hasUI) {
       const message = `Without a name, ${[...flags][0]} needs a confirmation, and this mode cannot ask for one. Name one of: ${names}`;
       throw new CrewError({ code: "INVALID_INPUT", reason: "cannot-confirm", message });
@@ -127,5 +109,5 @@ export const removeCommand: Subcommand = async ({ crew, ctx, name, flags }) => {
         );
     if (!confirmed) return "Nothing was removed.";
   }
-  return (await (leftovers ? discardAll(crew, addressees) : removeAll(crew, addressees, { salvage }))).text;
+  return (await (leftovers ? discardAll(crew, worktrees) : removeAll(crew, worktrees, { salvage }))).text;
 };

@@ -4,17 +4,14 @@ import PQueue from "p-queue";
 import { loadCrewSettings } from "../../agents/crew-settings.ts";
 import type { AgentFolders } from "../../agents/folders.ts";
 import { Crew } from "../../crew/crew.ts";
-import { projectFolder, sessionPlace } from "../../engine/storage.ts";
+import { Repository } from "../../engine/index.ts";
 import { exitLines, reopenedNotice } from "../../text/crew-report.ts";
 import { createChildHost } from "../child-host.ts";
-import { projectFolderName } from "../internals.ts";
 import { endsWithTheTurn, NewsDelivery } from "../news-delivery.ts";
-import type { IsSteered } from "../parent-session.ts";
-import { tell } from "../parent-session.ts";
+import { type IsSteered, tell } from "../parent-session.ts";
 import { journalIn, readHistory } from "../session-records.ts";
 import type { ProjectTrust } from "../trust.ts";
 
-export { warmUp } from "../../engine/repository.ts";
 export { completeCrewCommand, runCrewCommand } from "./crew-command.ts";
 export { runTool } from "./tools.ts";
 
@@ -32,11 +29,12 @@ type Parent = { pi: ExtensionAPI; ctx: ExtensionContext; trust: ProjectTrust; is
 
 export async function openRuntime({ pi, ctx, trust, isSteered }: Parent): Promise<Runtime> {
   const agentDir = getAgentDir();
-  const project = projectFolder(agentDir, projectFolderName(ctx.cwd));
+  const sessionId = ctx.sessionManager.getSessionId();
   const host = createChildHost(pi, () => ctx, { projectTrusted: trust.byPi });
   const journal = journalIn(pi, ctx);
   const crew: Crew = new Crew({
-    session: sessionPlace(ctx.cwd, project, ctx.sessionManager.getSessionId()),
+    repository: new Repository(ctx.cwd, { agentDir, sessionId }),
+    sessionId,
     host,
     settings: () => loadCrewSettings(agentDir),
     journal(record) {

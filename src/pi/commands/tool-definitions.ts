@@ -1,7 +1,8 @@
 // The parent's tools as Pi registers them. Loaded at start-up, so what they do is handed in.
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
-import { CrewError, failureOf } from "../../contract/errors.ts";
+import { CrewError } from "../../contract/errors.ts";
 import { shortened } from "../../text/cut.ts";
+import { failureOf } from "../../text/failures.ts";
 import { checkedArguments } from "./arguments.ts";
 import { TOOLS, type ToolName } from "./schemas.ts";
 

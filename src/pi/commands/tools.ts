@@ -2,13 +2,18 @@
 import type { AgentToolResult, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Static } from "typebox";
 import { loadCatalog } from "../../agents/catalog.ts";
+import { LIMITS } from "../../contract/limits.ts";
 import type { Report } from "../../contract/results.ts";
 import type { Waiting } from "../../contract/views.ts";
+import type { Crew } from "../../crew/crew.ts";
 import type { WaitRequest } from "../../crew/waits.ts";
-import type { Progress } from "../../engine/outcomes.ts";
+import type { Progress } from "../../engine/startup.ts";
+import { shortened } from "../../text/cut.ts";
+import { removalText } from "../../text/removal.ts";
 import { cancelledText, pendingText, reportText, sentText } from "../../text/report.ts";
-import { applyAgent } from "./apply-agent.ts";
 import { hire } from "./hire.ts";
+import { removeEach } from "./remove.ts";
+import { applyLatest, findWorktree } from "./results.ts";
 import type { Runtime } from "./runtime.ts";
 import type { TOOLS, ToolName } from "./schemas.ts";
 
@@ -44,6 +49,8 @@ const ACTIONS: Actions = {
   },
 
   async wait_agent(request, call) {
+    // The list of children says which work is applied, and the user may have stashed or committed since.
+    if (request.timeoutSeconds === 0) void call.runtime.calls.add(() => call.runtime.crew.refreshForecasts());
     // The promise is wrapped, so that later calls wait only until this one has begun.
     const [answer] = await call.runtime.calls.add(() => [wait(request, call)]);
     return answer;
@@ -64,6 +71,20 @@ const ACTIONS: Actions = {
 
   apply_agent: (params, { runtime: { crew, calls }, signal }) => calls.add(() => applyAgent(crew, params, signal)),
 };
+
+export async function applyAgent(
+  crew: Crew,
+  { name, dryRun, remove }: Static<(typeof TOOLS)["apply_agent"]["parameters"]>,
+  signal?: AbortSignal,
+): Promise<Answer> {
+  const worktree = await findWorktree(crew, name);
+  const { text, details } = await applyLatest(crew, worktree, "model", { dryRun, signal });
+  if (!remove) return { text, details };
+  if (dryRun || details.state === "conflict") return { text: `${text}\nThe worktree was not removed.`, details };
+  const [outcome] = await removeEach(crew, [worktree], "model", { signal });
+  const removal = removalText(worktree.address, outcome);
+  return { text: `${text}\n${shortened(removal, LIMITS.resultBytes)}`, details: { ...details, removal } };
+}
 
 export async function runTool(name: ToolName, params: unknown, call: Call): Promise<AgentToolResult<unknown>> {
   const { text, details } = await ACTIONS[name](params as never, call);

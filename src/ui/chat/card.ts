@@ -1,6 +1,6 @@
 import { getMarkdownTheme, keyHint, type Theme, type ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type Component, Markdown, stripTerminalSequences } from "@earendil-works/pi-tui";
-import type { Paths } from "../../contract/paths.ts";
+import type { Paths } from "../../engine/startup.ts";
 import { printable, printablePath } from "../../text/terminal.ts";
 import { drawn, wrap } from "../shared/layout.ts";
 

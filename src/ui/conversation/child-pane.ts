@@ -1,7 +1,7 @@
 // One child's conversation and footer, while the conversation screen shows that child.
 import type { ExtensionAPI, ModelRegistry, SessionManager } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
-import { messageOf } from "../../contract/errors.ts";
+import { messageOf } from "../../engine/startup.ts";
 import { childFooter } from "../../pi/drawing-footer.ts";
 import { printable, printableLine } from "../../text/terminal.ts";
 import { wrap } from "../shared/layout.ts";

@@ -15,7 +15,7 @@ import {
   UserMessageComponent,
 } from "@earendil-works/pi-coding-agent";
 import { Box, type Component, Container, Spacer, Text, type TUI } from "@earendil-works/pi-tui";
-import { messageOf } from "../../contract/errors.ts";
+import { messageOf } from "../../engine/startup.ts";
 import { type ConversationWatch, PARENT_MESSAGE } from "../../pi/conversation.ts";
 import type { Display } from "../../pi/drawing.ts";
 import { sanitized } from "../shared/sanitize.ts";

@@ -11,7 +11,7 @@ import {
   planDeletion,
   saveAgent,
 } from "../../agents/saving.ts";
-import { messageOf } from "../../contract/errors.ts";
+import { messageOf } from "../../engine/startup.ts";
 import { resolveModel } from "../../pi/models.ts";
 import { printable, printableLine, printablePath } from "../../text/terminal.ts";
 import { titleLine } from "../shared/frame.ts";

@@ -4,7 +4,7 @@ import { deleteLeftovers, removeWorktrees } from "../../pi/commands/remove.ts";
 import { keptBriefly } from "../../text/removal.ts";
 import { formatBytes } from "../../text/terminal.ts";
 import { dotted, hasEnded } from "../shared/states.ts";
-import type { DiskItem, DiskListing, Inventory } from "./inventory.ts";
+import type { DiskListing, Inventory, MeasuredItem } from "./inventory.ts";
 import { problemRows, type Row, type Section } from "./list-page.ts";
 import type { Action, ActionOutcome, PageContext } from "./pages.ts";
 import { keptPage, removeWorktree, workerPage } from "./work-pages.ts";
@@ -72,12 +72,12 @@ function cleanupRows(context: PageContext, own: DiskListing): Row[] {
   ];
 }
 
-function sizeText(theme: Theme, { bytes, stored }: DiskItem): string {
+function sizeText(theme: Theme, { bytes, stored }: MeasuredItem): string {
   if (stored.kind === "refs") return theme.fg("muted", "folder gone");
   return theme.fg("muted", bytes === undefined ? MEASURING : bytes === null ? "size unknown" : formatBytes(bytes));
 }
 
-function leftoversRow(context: PageContext, item: DiskItem, label: string): Row {
+function leftoversRow(context: PageContext, item: MeasuredItem, label: string): Row {
   const { address, path } = item.stored;
   return {
     label: `${label} leftovers`,
@@ -91,7 +91,7 @@ function leftoversRow(context: PageContext, item: DiskItem, label: string): Row 
   };
 }
 
-function ownRow(context: PageContext, item: DiskItem): Row {
+function ownRow(context: PageContext, item: MeasuredItem): Row {
   const { pages } = context;
   const { kind, name, path } = item.stored;
   if (kind === "leftovers") return leftoversRow(context, item, name);
@@ -99,7 +99,7 @@ function ownRow(context: PageContext, item: DiskItem): Row {
   return { label: name, value: sizeText(pages.theme, item), about: path, action };
 }
 
-function otherRow(context: PageContext, item: DiskItem): Row {
+function otherRow(context: PageContext, item: MeasuredItem): Row {
   const { pages } = context;
   const { theme } = pages;
   const { stored, verdict } = item;

@@ -3,11 +3,11 @@ import type { ExtensionContext, SessionEntry, Theme } from "@earendil-works/pi-c
 import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Agent, UnusableAgent } from "../../agents/agent.ts";
 import { loadCatalog } from "../../agents/catalog.ts";
-import { messageOf } from "../../contract/errors.ts";
 import type { ChildView } from "../../contract/views.ts";
-import { objectStore } from "../../pi/commands/object-store.ts";
 import type { Runtime } from "../../pi/commands/runtime.ts";
+import { objectStore } from "../../pi/commands/stored.ts";
 import { formatCost } from "../../text/amounts.ts";
+import { errorText } from "../../text/failures.ts";
 import { printableLine } from "../../text/terminal.ts";
 import { titleLine } from "../shared/frame.ts";
 import { column, spread, widest } from "../shared/layout.ts";
@@ -17,8 +17,7 @@ import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-
 import { cleanupSections } from "./disk-sections.ts";
 import { Inventory } from "./inventory.ts";
 import { ListPage, problemRows, type Row, type Section } from "./list-page.ts";
-import type { PageContext } from "./pages.ts";
-import { type Page, Pages } from "./pages.ts";
+import { type Page, type PageContext, Pages } from "./pages.ts";
 import { workerPage } from "./work-pages.ts";
 
 const LOGO = ["┏━╸┏━┓┏━╸╻ ╻", "┃  ┣┳┛┣╸ ┃╻┃", "┗━╸╹┗╸┗━╸┗┻┛"];
@@ -92,7 +91,7 @@ function listAgents({ folders }: PageContext): AgentListing {
     const { agents, unusable } = loadCatalog(folders);
     return { listed: [...agents, ...unusable] };
   } catch (error) {
-    return { listed: [], problem: messageOf(error) };
+    return { listed: [], problem: errorText(error, "user") };
   }
 }
 

@@ -1,13 +1,18 @@
 // What the worktrees take on disk, and which of other sessions' can go. Filled in while the screen is open.
 
-import { failureOf, messageOf } from "../../contract/errors.ts";
-import type { Kept } from "../../engine/outcomes.ts";
+import type { Kept } from "../../engine/startup.ts";
 import { listStored, measure, type Stored, whyKept } from "../../pi/commands/stored.ts";
+import { errorText, failureOf } from "../../text/failures.ts";
+import type { Refused } from "../../text/removal.ts";
 import type { PageContext } from "./pages.ts";
 
 /** A worktree or its leftovers. `bytes` and `verdict` are unset until known, and `bytes` is null if measuring failed. */
-export type DiskItem = { stored: Stored; bytes?: number | null; verdict?: Kept | { outcome: "removable" } };
-export type DiskListing = { items: DiskItem[]; problem?: string };
+export type MeasuredItem = {
+  stored: Stored;
+  bytes?: number | null;
+  verdict?: Kept | Refused | { outcome: "removable" };
+};
+export type DiskListing = { items: MeasuredItem[]; problem?: string };
 
 export class Inventory {
   own: DiskListing = { items: [] };
@@ -36,7 +41,7 @@ export class Inventory {
     try {
       return { items: (await listStored(this.#context.crew, whose)).map((stored) => ({ stored })) };
     } catch (error) {
-      return { items: [], problem: messageOf(error) };
+      return { items: [], problem: errorText(error, "user") };
     }
   }
 
@@ -58,4 +63,4 @@ export class Inventory {
   }
 }
 
-const refusal = (error: unknown): Kept => ({ outcome: "refused", failure: failureOf(error) });
+const refusal = (error: unknown): Kept | Refused => ({ outcome: "refused", failure: failureOf(error) });

@@ -7,9 +7,9 @@ import {
   type Theme,
 } from "@earendil-works/pi-coding-agent";
 import type { AgentFolders } from "../../agents/folders.ts";
-import { messageOf } from "../../contract/errors.ts";
 import type { Crew } from "../../crew/crew.ts";
-import type { Progress } from "../../engine/outcomes.ts";
+import type { Progress } from "../../engine/startup.ts";
+import { errorText } from "../../text/failures.ts";
 import { printable } from "../../text/terminal.ts";
 import { drawFrame, type Frame } from "../shared/frame.ts";
 import { hint, isHeldEnter, isNavigation, isText, keyName, pressed } from "../shared/keys.ts";
@@ -86,7 +86,7 @@ export class Pages implements Screen {
     try {
       this.push(make());
     } catch (error) {
-      this.#tell({ text: messageOf(error), ok: false });
+      this.#tell({ text: errorText(error, "user"), ok: false });
     }
   }
 
@@ -119,7 +119,7 @@ export class Pages implements Screen {
     try {
       outcome = await work({ onProgress: (progress) => say(`${doing} ${progressText(progress)}`) });
     } catch (error) {
-      outcome = { text: messageOf(error), ok: false };
+      outcome = { text: errorText(error, "user"), ok: false };
     }
     this.#doing = undefined;
     if (outcome) this.#tell(outcome);

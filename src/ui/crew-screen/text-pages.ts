@@ -1,7 +1,7 @@
 // Pages for typing a text, and for reading one before deciding.
 import { ExtensionEditorComponent, keyHint } from "@earendil-works/pi-coding-agent";
 import { Input } from "@earendil-works/pi-tui";
-import { messageOf } from "../../contract/errors.ts";
+import { messageOf } from "../../engine/startup.ts";
 import { editingArea } from "../../pi/internals.ts";
 import { printable } from "../../text/terminal.ts";
 import { titleLine } from "../shared/frame.ts";

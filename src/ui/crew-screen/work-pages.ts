@@ -1,10 +1,9 @@
 // What can be done with a worker's result and its worktree.
 
-import type { Kept } from "../../engine/outcomes.ts";
-import { applyForUser, undoForUser } from "../../pi/commands/apply.ts";
-import { readDiff } from "../../pi/commands/diff.ts";
+import type { Kept } from "../../engine/startup.ts";
 import { removeOne } from "../../pi/commands/remove.ts";
-import { removalText } from "../../text/removal.ts";
+import { applyForUser, readDiff, undoForUser } from "../../pi/commands/results.ts";
+import { type Refused, removalText } from "../../text/removal.ts";
 import { DiffScreen } from "../diff/diff-screen.ts";
 import { titleLine } from "../shared/frame.ts";
 import { clip, homeRelative, wrap } from "../shared/layout.ts";
@@ -67,7 +66,7 @@ export function removeWorktree(context: PageContext, address: string, salvage = 
   });
 }
 
-export function keptPage(context: PageContext, address: string, kept: Kept): Page {
+export function keptPage(context: PageContext, address: string, kept: Kept | Refused): Page {
   const salvage = {
     verb: "salvage and remove",
     question: "Save what would be lost under refs/pi-crews-salvage/, then remove the worktree?",

@@ -1,6 +1,6 @@
 // A patch as the diff screen shows it: its files, and its lines in colour.
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import type { FileChange } from "../../engine/outcomes.ts";
+import type { FileChange } from "../../engine/startup.ts";
 import { printable } from "../../text/terminal.ts";
 import { wrap } from "../shared/layout.ts";
 import type { Blocks } from "../shared/viewport.ts";

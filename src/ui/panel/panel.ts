@@ -1,12 +1,12 @@
 // The panel under the input: which keys it takes, and when it draws. The input keeps the focus throughout.
 import type { ExtensionAPI, ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, isKeyRelease, parseKey, type TUI } from "@earendil-works/pi-tui";
-import { messageOf } from "../../contract/errors.ts";
 import type { Activity, ChildView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
 import { watchConversation } from "../../pi/conversation.ts";
 import { editorHasFocus } from "../../pi/drawing.ts";
 import { formatCost } from "../../text/amounts.ts";
+import { errorText } from "../../text/failures.ts";
 import { printable } from "../../text/terminal.ts";
 import { ConversationScreen } from "../conversation/conversation-screen.ts";
 import type { Extensions } from "../conversation/message-views.ts";
@@ -219,6 +219,6 @@ class Panel implements Component {
   }
 
   #report(error: unknown): void {
-    this.#ctx.ui.notify(printable(messageOf(error)), "error");
+    this.#ctx.ui.notify(printable(errorText(error, "user")), "error");
   }
 }

@@ -2,7 +2,7 @@
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import type { Check, Status } from "../../contract/results.ts";
 import type { Activity, ChildView, RunningTool } from "../../contract/views.ts";
-import type { Barrier, FileChange, Forecast, Progress } from "../../engine/outcomes.ts";
+import type { Barrier, FileChange, Forecast, Progress } from "../../engine/startup.ts";
 import { formatDuration } from "../../text/amounts.ts";
 import { printableLine, printablePath } from "../../text/terminal.ts";
 import { column, widest } from "./layout.ts";

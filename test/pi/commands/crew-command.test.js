@@ -1,6 +1,7 @@
 import test from "ava";
 import fc from "fast-check";
 import { CrewError } from "../../../src/contract/errors.ts";
+import { EngineError } from "../../../src/engine/index.ts";
 import { completeCrewCommand, runCrewCommand } from "../../../src/pi/commands/crew-command.ts";
 import { aHome } from "../../support/pi.js";
 import { aCrew } from "../../support/scripted-crew.js";
@@ -78,7 +79,10 @@ test("any line gets an answer or an error with a code", async (t) => {
   const ctx = { hasUI: false };
   const answers = async (typed) => {
     const answer = await runCrewCommand(crew, typed, ctx).catch((error) => error);
-    t.true(typeof answer === "string" || answer instanceof CrewError, `${JSON.stringify(typed)}: ${answer}`);
+    t.true(
+      typeof answer === "string" || answer instanceof CrewError || answer instanceof EngineError,
+      `${JSON.stringify(typed)}: ${answer}`,
+    );
     t.true(Array.isArray(await completeCrewCommand(crew, typed)));
   };
   await fc.assert(fc.asyncProperty(line, answers), { seed: 3, numRuns: 300 });

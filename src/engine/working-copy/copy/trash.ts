@@ -2,15 +2,12 @@ import { setTimeout } from "node:timers/promises";
 import { TOP } from "../../git/git-path.ts";
 import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
-import { processWide } from "../../system/process-wide.ts";
 import { spread } from "../../system/threads.ts";
 import { statAll } from "../scan/stats.ts";
 import { deleteJob, emptyJob } from "./copy-jobs.ts";
 
 /** A small folder is deleted on the main thread, which would hold up the answer to the removal. */
 const ANSWER_FIRST_MS = 20;
-
-const deleting = processWide("deleting", () => new Map<string, Promise<void>>());
 
 /** Deletes a folder that holds nothing of value, on all cores. */
 export async function deleteFolder(root: string, { background = false } = {}): Promise<void> {
@@ -31,14 +28,18 @@ export async function deleteFolder(root: string, { background = false } = {}): P
     await spread(deleteJob, { root, list }, { count: list.count, microseconds: 500, background });
 }
 
-/** A failure leaves the folder for the next start, which tries again. */
-export function deleteInBackground(folder: string): void {
-  if (deleting.has(folder)) return;
-  const ended = (): void => void deleting.delete(folder);
-  const deleted = setTimeout(ANSWER_FIRST_MS).then(() => deleteFolder(folder, { background: true }));
-  deleting.set(folder, deleted.then(ended, ended));
-}
+/** Deletes folders in the background. A failure leaves the folder for the next start, which tries again. */
+export class Trash {
+  readonly #deleting = new Map<string, Promise<void>>();
 
-export async function finishDeleting(): Promise<void> {
-  await Promise.all(deleting.values());
+  add(folder: string): void {
+    if (this.#deleting.has(folder)) return;
+    const ended = (): void => void this.#deleting.delete(folder);
+    const deleted = setTimeout(ANSWER_FIRST_MS).then(() => deleteFolder(folder, { background: true }));
+    this.#deleting.set(folder, deleted.then(ended, ended));
+  }
+
+  async emptied(): Promise<void> {
+    await Promise.all(this.#deleting.values());
+  }
 }

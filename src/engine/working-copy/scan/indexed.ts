@@ -1,6 +1,6 @@
 // What git's index says of a working tree.
 import { diffIndex } from "../../git/diff.ts";
-import { type EntryTable, entryAt, flaggedRows, SKIP_WORKTREE } from "../../git/entry-table.ts";
+import { type EntryTable, entryAt, flaggedRows, SKIP_WORKTREE, UNMERGED } from "../../git/entry-table.ts";
 import { type GitPath, nameOf } from "../../git/git-path.ts";
 import { type AbsentRules, indexPath, readIndex } from "../../git/index-file.ts";
 import type { WrittenIndex } from "../../git/index-writer.ts";
@@ -59,3 +59,10 @@ export function absentRulesOf(table: EntryTable): AbsentRules {
   }
   return rules;
 }
+
+export function flaggedPaths({ table }: Indexed, flag: number): GitPath[] {
+  const paths = new PathReader(table);
+  return flaggedRows(table, flag).map((row) => paths.at(row));
+}
+
+export const unmergedPaths = (indexed: Indexed): GitPath[] => flaggedPaths(indexed, UNMERGED);

@@ -1,9 +1,13 @@
-import { LIMITS } from "../../../contract/limits.ts";
 import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { paced } from "../../system/effort.ts";
 import { sizeAt } from "../../system/file-stats.ts";
 import type { Reading } from "./scan.ts";
+
+const MIB = 2 ** 20;
+
+/** How much untracked content a snapshot takes. */
+export const UNTRACKED_LIMITS = { fileBytes: 512 * MIB, bytes: 4096 * MIB, files: 500_000 };
 
 /** An untracked file or folder. */
 export type Bulk = { path: GitPath; bytes: number; files: number };
@@ -15,10 +19,10 @@ export async function findOversize({ layout, untrackedStats, memory }: Reading):
   let [bytes, files] = [0, 0];
   for (let row = 0; row < untracked.count; row++) {
     const size = sizeAt(untrackedStats, row);
-    if (size > LIMITS.untrackedFileBytes) oversize.push({ path: untracked.at(row), bytes: size, files: 1 });
+    if (size > UNTRACKED_LIMITS.fileBytes) oversize.push({ path: untracked.at(row), bytes: size, files: 1 });
     else [bytes, files] = [bytes + size, files + 1];
   }
-  const withinLimits = (): boolean => bytes <= LIMITS.untrackedBytes && files <= LIMITS.untrackedFiles;
+  const withinLimits = (): boolean => bytes <= UNTRACKED_LIMITS.bytes && files <= UNTRACKED_LIMITS.files;
   if (withinLimits()) return oversize.sort((a, b) => b.bytes - a.bytes);
 
   // Each file counts towards the outermost folder around it that holds nothing tracked.
@@ -34,7 +38,7 @@ export async function findOversize({ layout, untrackedStats, memory }: Reading):
     groups[groups.length - 1].bytes += sizeAt(untrackedStats, row);
     groups[groups.length - 1].files++;
   });
-  const measure = files > LIMITS.untrackedFiles ? "files" : "bytes";
+  const measure = files > UNTRACKED_LIMITS.files ? "files" : "bytes";
   for (const group of groups.sort((a, b) => b[measure] - a[measure])) {
     if (withinLimits()) break;
     oversize.push(group);

@@ -50,13 +50,23 @@ function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): strin
   const ignoreFiles = [join(repo.commonDir, "info", "exclude"), userRuleFiles(repo.config, repo.top).ignore];
   const ruleFiles = [...ignoreFiles, ...outerAttributeFiles(repo)];
   const { ctimeMs, ino, size } = statOf(indexPath(repo));
-  return JSON.stringify([reference, [...repo.config], [...alsoIgnored], ctimeMs, ino, size, ruleFiles.map(stampOf)]);
+  return JSON.stringify([
+    repo.top,
+    reference,
+    [...repo.config],
+    [...alsoIgnored],
+    ctimeMs,
+    ino,
+    size,
+    ruleFiles.map(stampOf),
+  ]);
 }
 
 /** `since` is a `performance.now()`. Any reading that began then or later will do, so callers can share one. */
 export type ReadOptions = { signal?: AbortSignal; since?: number };
 
-class Scan {
+/** Reads one working tree again and again, and looks only at what may have changed. */
+export class Scan {
   readonly #turns = new PQueue({ concurrency: 1 });
   #known: { premises: string; memory: Memory; last?: { began: number; reading: Reading } } | undefined;
   #written: WrittenIndex | undefined;
@@ -85,6 +95,12 @@ class Scan {
       await withRules(target, memory, undefined, (areIgnored) => memory.folders.read({ root, areIgnored }));
       this.#known = { premises, memory };
     });
+  }
+
+  /** Gives back the memory. The next reading starts afresh. */
+  forget(): void {
+    this.#known = undefined;
+    this.#written = undefined;
   }
 
   /** A scan that rests on no stat data. It shares the written table only while the index has the very same bytes. */
@@ -159,27 +175,4 @@ async function lookWith(
     checkSheet(root, { list: table, stats: table.stats }, { signal, gone, fromHere }),
   ]);
   return listed && { ...target, ...listed, memory, tracked };
-}
-
-const KEPT_SCANS = 10;
-const scans = new Map<string, Scan>();
-
-/** The scan of a working tree. Only the most recently used are kept, so memory does not grow with their number. */
-export function scanOf(top: string): Scan {
-  const scan = scans.get(top) ?? new Scan();
-  scans.delete(top);
-  scans.set(top, scan);
-  for (const oldest of [...scans.keys()].slice(0, -KEPT_SCANS)) scans.delete(oldest);
-  return scan;
-}
-
-/** For the proof. It leaves the kept scans as they are. */
-export const freshScanOf = (top: string): Scan => scans.get(top)?.anew() ?? new Scan();
-
-export function forgetScan(top: string): void {
-  scans.delete(top);
-}
-
-export function forgetScans(): void {
-  scans.clear();
 }

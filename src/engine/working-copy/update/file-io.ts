@@ -4,8 +4,8 @@ import { constants, copyFileSync, type PathLike, readFileSync, readlinkSync, sym
 import { copyFile, readFile } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
-import { digestOf } from "../../results/result-files.ts";
 import { type FileStat, isFile, isLink, statOf } from "../../system/file-stats.ts";
+import { digestOf } from "../../system/files.ts";
 
 const SMALL_BYTES = 256 * 1024;
 /** Working on a file as text takes several copies of it in memory. */

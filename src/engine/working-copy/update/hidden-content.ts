@@ -5,16 +5,23 @@ import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Change, type Entry, sameEntry } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import type { Repo } from "../../git/repo.ts";
-import { isWhole, type Kept, type KeptFile, NOTHING_KEPT } from "../../results/kept-files.ts";
-import { digestOf } from "../../results/result-files.ts";
 import { isFile } from "../../system/file-stats.ts";
-import { withScratch } from "../../system/files.ts";
+import { digestOf, withScratch } from "../../system/files.ts";
 import type { Identified } from "../scan/identify.ts";
 import { readText } from "./file-io.ts";
 import { keepLineEndings, linesOf, toLf } from "./line-endings.ts";
 import { linesBeyond, mergeLines } from "./line-merge.ts";
 import type { Content, Survey } from "./materialize.ts";
-import { entryOnDisk, isFileEntry, sameIn, withoutIds } from "./unstored-bytes.ts";
+import {
+  entryOnDisk,
+  isCopyWhole,
+  isFileEntry,
+  type KeptContent,
+  type KeptFile,
+  NOTHING_KEPT,
+  sameIn,
+  withoutIds,
+} from "./unstored-bytes.ts";
 import { checkOutBefore, checkOutUnderNewRules } from "./versions.ts";
 
 /** Adds a change from an entry to itself for each of these files that has none, so that its bytes can be written. */
@@ -27,7 +34,7 @@ export function withUnchanged(changes: Change[], paths: GitPath[], found: Identi
 }
 
 export type Sources = {
-  kept?: Kept;
+  kept?: KeptContent;
   /** The child's kept files of all its results. One that an apply wrote holds nothing that a later result may not replace. */
   earlier?: KeptFile[];
   /** Files whose hidden content is nobody's work. */
@@ -101,7 +108,7 @@ export async function mergeBytes(
 /** To merge kept bytes into another blob takes their own, which `git gc` may have deleted since the removal. */
 async function isUsable(repo: Repo, file: KeptFile, { after }: Change): Promise<boolean> {
   const hasBlob = file.id === after?.id || (await (await openStore(repo)).missing([file.id])).length === 0;
-  return hasBlob && isWhole(file);
+  return hasBlob && isCopyWhole(file);
 }
 
 async function checkOutVersions(repo: Repo, files: File[], scratch: string, options: FilterOptions): Promise<Folders> {

@@ -2,20 +2,19 @@
 // apply. In place, it would overwrite ignored files, change every line ending and reset permissions.
 import { chmodSync, createReadStream, symlinkSync, unlinkSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
-import type { Obstacle } from "../../../contract/applying.ts";
-import { CrewError } from "../../../contract/errors.ts";
+import { EngineError } from "../../errors.ts";
 import type { FilterOptions } from "../../git/filters.ts";
-import { bytesOf, type GitPath, onDisk, parentOf, toGitPath, toText } from "../../git/git-path.ts";
+import { bytesOf, type GitPath, isSafePath, onDisk, parentOf, toGitPath, toText } from "../../git/git-path.ts";
 import { type Change, type Entry, isSubmodule, MODE, sameEntry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
-import { isSafePath } from "../../git/safe-path.ts";
-import type { Kept } from "../../results/kept-files.ts";
+import type { Obstacle } from "../../outcomes.ts";
 import { paced } from "../../system/effort.ts";
 import { ABSENT, isFile, isLink, statOf } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
 import { findRoom, folderAt, isFileOrLink, type Room } from "./collisions.ts";
 import { LARGEST_TEXT_BYTES, readBytes } from "./file-io.ts";
 import { keepLineEndings } from "./line-endings.ts";
+import type { KeptContent } from "./unstored-bytes.ts";
 import { checkOutBefore, checkOutUnderNewRules } from "./versions.ts";
 import { type Edit, foldersAbove, lookAtAll, permissionsOf, type Rewrite, type Seen } from "./write.ts";
 
@@ -25,7 +24,7 @@ const ATTEMPTS = 3;
 export type Content = { copy: string | Buffer } | { text: string };
 
 /** `notWritten` are the files that do not get the bytes which the result keeps for them. */
-type Bytes = Pick<Kept, "modes" | "links"> & { contents: Map<GitPath, Content>; notWritten: GitPath[] };
+type Bytes = Pick<KeptContent, "modes" | "links"> & { contents: Map<GitPath, Content>; notWritten: GitPath[] };
 
 /** Changes, and what they meet on disk. */
 export type Survey = { changes: Change[]; seen: Seen; room: Room; obstacles: Map<Obstacle, GitPath[]>; bytes: Bytes };
@@ -37,12 +36,7 @@ function refuseUnsafePaths(repo: Repo, changes: Change[]): void {
   const unsafe = changes.find(
     ({ path }) => !isSafePath(path) || gitDirs.some((dir) => `${top}/${path}`.startsWith(dir)),
   );
-  if (!unsafe) return;
-  throw new CrewError({
-    code: "INVALID_INPUT",
-    reason: "unsafe-path",
-    message: `Nothing was written: ${JSON.stringify(toText(unsafe.path))} lies outside the repository or in its git directory. Read the patch before you use any of it.`,
-  });
+  if (unsafe) throw new EngineError({ reason: "unsafe-path", path: toText(unsafe.path) });
 }
 
 /**
@@ -65,8 +59,7 @@ export async function surveyAround<T extends { changes: Change[] }>(
     for (const { path } of existing) seen.set(path, earlier.get(path) ?? ABSENT);
     return { ...decided, surveyed: await survey(repo, changes, seen) };
   }
-  const message = `Nothing was written: the files in ${repo.top} keep changing. Try again when they are at rest.`;
-  throw new CrewError({ code: "WORKSPACE_BUSY", reason: "changed-meanwhile", message });
+  throw new EngineError({ reason: "changed-meanwhile", folder: repo.top });
 }
 
 function lookAtChanges(repo: Repo, changes: Change[]): Promise<Seen> {

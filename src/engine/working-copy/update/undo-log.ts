@@ -3,7 +3,7 @@
 import { mkdirSync } from "node:fs";
 import { copyFile, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { CrewError } from "../../../contract/errors.ts";
+import { EngineError, failedFor } from "../../errors.ts";
 import { type GitPath, onDisk, parentOf, toText } from "../../git/git-path.ts";
 import { mergeFiles } from "../../git/merge.ts";
 import { ABSENT, type FileStat, isFile, statOf } from "../../system/file-stats.ts";
@@ -51,8 +51,7 @@ async function versionsOf(top: string, files: TracedFile[], copies: string): Pro
     const file = onDisk(root, path);
     const stat = statOf(file);
     if (isFileOrLink(stat.mode) && stat.size === size) return { file, stat };
-    const message = `Nothing was written: the copy of ${toText(path)} in ${root} is missing or damaged. Put it back, or apply again so that the checkout has the whole result, and take that back with git apply --reverse on the patch.`;
-    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "copy-damaged", message });
+    throw new EngineError({ reason: "copy-damaged", path: toText(path), folder: root });
   };
   const onDiskNow = await lookAtAll(
     top,
@@ -74,7 +73,7 @@ async function versionsOf(top: string, files: TracedFile[], copies: string): Pro
 export function copiesAreWhole(top: string, trace: Trace, copies: string): Promise<boolean> {
   return versionsOf(top, trace.files, copies).then(
     () => true,
-    (error) => (error instanceof CrewError ? false : Promise.reject(error)),
+    (error) => (failedFor(error, "copy-damaged") ? false : Promise.reject(error)),
   );
 }
 

@@ -6,12 +6,10 @@ import { type Conversion, checkOutEntries, readConversions } from "../../git/fil
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Entry, MODE, type ObjectId } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
-import { digestOf } from "../../results/result-files.ts";
-import type { WorktreeRecord } from "../../results/worktree-record.ts";
+import type { Repo } from "../../git/repo.ts";
 import { paced } from "../../system/effort.ts";
 import { ABSENT, ctimeAt, type FileStat, ROW, statAt, statOf } from "../../system/file-stats.ts";
-import { withScratch } from "../../system/files.ts";
-import type { Attached } from "../../worktree/work/registration.ts";
+import { digestOf, withScratch } from "../../system/files.ts";
 import type { Identified } from "../scan/identify.ts";
 import type { Reading } from "../scan/scan.ts";
 import { seenAt } from "../scan/seen.ts";
@@ -51,7 +49,7 @@ const mtimeAt = (rows: Float64Array, row: number): number => rows[row * ROW + 2]
  * `git status` renews its stat data, and neither can `filledAt`, which a refresh renews. But every copy has a
  * modification time from before the worktree was registered.
  */
-export function writtenFiles({ repo, tracked }: Reading, { filledAt = Infinity }: WorktreeRecord): GitPath[] {
+export function writtenFiles({ repo, tracked }: Reading, { filledAt = Infinity }: { filledAt?: number }): GitPath[] {
   const registeredAt = statOf(join(repo.gitDir, "commondir")).mtimeMs;
   const { list, slots, stats } = tracked;
   const paths = new PathReader(list);
@@ -78,7 +76,7 @@ type Options = {
 
 /** A file with no other change is no work while the checkout has the same bytes. */
 export async function findUnstored(
-  { checkout, record }: Attached,
+  { checkout, record }: { checkout: Repo; record: { filledAt?: number } },
   found: Identified,
   options: Options,
 ): Promise<Findings> {
@@ -127,3 +125,17 @@ async function isAsGitWrites(top: string, fromGit: string, path: GitPath, conver
   const [own, git] = await Promise.all([top, fromGit].map((root) => readText(onDisk(root, path))));
   return own !== undefined && git !== undefined && withoutIds(own) === withoutIds(git);
 }
+
+export type KeptList = Findings & {
+  /** New files with fewer permissions than git would give them. */
+  modes: { path: GitPath; mode: number }[];
+  /** Absolute links into the worktree. `target` is the rest after the worktree's folder: empty, or from a slash on. */
+  links: { path: GitPath; id: ObjectId; target: string }[];
+};
+
+export type KeptFile = Unstored & { copy: string | Buffer };
+export type KeptContent = Omit<KeptList, "files"> & { files: KeptFile[] };
+
+export const NOTHING_KEPT: KeptContent = { files: [], copies: [], modes: [], links: [] };
+
+export const isCopyWhole = async ({ copy, digest }: KeptFile): Promise<boolean> => digest === (await digestOf(copy));

@@ -2,7 +2,7 @@
 // seen, nothing is written through a link, and each file changes in one step.
 import { chmodSync, mkdirSync, type PathLike, readdirSync, renameSync, unlinkSync } from "node:fs";
 import { rm, rmdir, unlink } from "node:fs/promises";
-import { CrewError } from "../../../contract/errors.ts";
+import { EngineError } from "../../errors.ts";
 import { type GitPath, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
 import { paced } from "../../system/effort.ts";
 import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
@@ -57,10 +57,8 @@ function isSpeltSo(top: string, path: GitPath): boolean {
   return upwardsFrom(path).every((part) => readdirSync(onDisk(top, parentOf(part)), "latin1").includes(nameOf(part)));
 }
 
-function changedMeanwhile(path: GitPath): CrewError {
-  const message = `${toText(path)} was changed by something else just before it would have been written. Try again.`;
-  return new CrewError({ code: "WORKSPACE_BUSY", reason: "changed-meanwhile", message });
-}
+const changedMeanwhile = (folder: string, path: GitPath): EngineError =>
+  new EngineError({ reason: "changed-meanwhile", folder, path: toText(path) });
 
 /** `done` gains each path as it is changed, so that a caller knows how far a failed rewrite came. */
 export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath>()): Promise<void> {
@@ -71,7 +69,7 @@ export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath
     const expected = isFolder(seen.mode) ? ABSENT : seen;
     // Replacing one name of a hard-linked file gives its other names a new change time.
     const ctimeMs = unlinked.has(now.ino) ? expected.ctimeMs : now.ctimeMs;
-    if (!sameStat({ ...now, ctimeMs }, expected)) throw changedMeanwhile(path);
+    if (!sameStat({ ...now, ctimeMs }, expected)) throw changedMeanwhile(top, path);
     step(onDisk(top, path));
     unlinked.add(now.ino);
     done.add(path);
@@ -114,7 +112,7 @@ function draftBeside(top: string, path: GitPath): PathLike {
   if (breakAbove(top, path)) {
     for (const folder of foldersAbove(path)) makeFolder(top, { path: folder });
     const inTheWay = breakAbove(top, path);
-    if (inTheWay) throw changedMeanwhile(inTheWay.path);
+    if (inTheWay) throw changedMeanwhile(top, inTheWay.path);
   }
   return onDisk(top, within(parentOf(path), DRAFT_NAME));
 }

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import { asWorkspaceError } from "../../failure.ts";
+import { explained } from "../../errors.ts";
 import { entryAt } from "../../git/entry-table.ts";
 import { checkOutEntries } from "../../git/filters.ts";
 import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
@@ -10,23 +10,21 @@ import { newIndexStats, type WrittenIndex } from "../../git/index-writer.ts";
 import type { Entry } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
+import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { requireRecord, updateRecord } from "../../results/worktree-record.ts";
-import type { Place } from "../../storage.ts";
 import { allEnded, type Effort, paced } from "../../system/effort.ts";
 import { exists, settle } from "../../system/file-stats.ts";
 import { reached } from "../../system/steps.ts";
 import { copyAll } from "../../working-copy/copy/copier.ts";
-import { scanOf } from "../../working-copy/scan/scan.ts";
 import { targetOf } from "../work/reading.ts";
-import { recoverRefresh } from "../work/refresh-journal.ts";
-import { type Attached, attach, register, worktreeRepo } from "../work/registration.ts";
+import { attach, register, worktreeRepo } from "../work/registration.ts";
 import { copyIncludes, missingDependencies } from "./includes.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
 import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
 
 export type ReadyWorktree = {
   path: string;
-  /** The same subfolder as the one that Pi runs in. */
+  /** The same subfolder as the one that the repository was opened in. */
   cwd: string;
   /** The top of the user's checkout. */
   checkout: string;
@@ -43,25 +41,31 @@ export type ReadyWorktree = {
   gitSetting?: GitSetting;
 };
 
+/** `includes` are patterns for the ignored paths to copy in. */
+export type CreateOptions = Effort & { includes?: string[] };
+
 /** Git reads a file again if it is from the same second as the index. */
 const BEFORE_THE_INDEX_MS = 2000;
 
 /** Makes a reserved worktree. After a failure or a cancel nothing is left, not even the reservation. */
-export async function createWorktree(place: Place, base: Base, effort: Effort = {}): Promise<ReadyWorktree> {
+export async function createWorktree(
+  child: WorktreeContext,
+  base: Base,
+  { includes: patterns = [], ...effort }: CreateOptions = {},
+): Promise<ReadyWorktree> {
   const { repo: checkout, layout } = base.snapshot.reading;
   const { secrets, leftOut } = base.snapshot;
   try {
     // The threads are idle while git registers the worktree. Filling it reports any failure.
     base.blueprint.cacheTree().catch(() => {});
-    const gitDir = await register(checkout, place, base.commit, effort.signal);
+    const gitDir = await register(checkout, child, base.commit, effort.signal);
     reached("worktree:registered");
-    const worktree = await worktreeRepo(checkout, place, gitDir);
+    const worktree = await worktreeRepo(checkout, child, gitDir);
     // git-crypt looks for its key in the worktree's own git directory, so the child's git would fail without this.
     const keys = join(checkout.gitDir, "git-crypt");
     if (exists(keys)) await symlink(keys, join(gitDir, "git-crypt"));
     const index = await fill(worktree, base, effort);
 
-    const patterns = base.requests.find((request) => request.place.folder === place.folder)?.includes ?? [];
     const copies = await copyIncludes(
       { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns, secrets },
       effort,
@@ -71,7 +75,7 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
     reached("worktree:filled");
     effort.signal?.throwIfAborted();
     const missing = missingDependencies(worktree.top, layout.ignored);
-    const record = await updateRecord(place, {
+    const record = await updateRecord(child, {
       ...copies,
       missingDependencies: missing,
       secrets: secrets.map(toText),
@@ -81,15 +85,14 @@ export async function createWorktree(place: Place, base: Base, effort: Effort = 
       registration: basename(gitDir),
     });
     reached("worktree:ready");
-    const attached = { checkout, worktree, record };
+    const attached = { checkout, worktree, record, files: child.files };
     // While the child waits for its model, so that the capture finds the scan warm. The capture reports any failure.
-    scanOf(worktree.top)
-      .prepare(targetOf(attached), index)
-      .catch(() => {});
+    child.files.scan.prepare(targetOf(attached), index).catch(() => {});
     return describe(attached);
   } catch (error) {
-    await releaseReservation(place).catch(() => {});
-    throw asWorkspaceError(error, `Could not make the worktree of ${place.name}`, effort.signal);
+    await releaseReservation(child).catch(() => {});
+    effort.signal?.throwIfAborted();
+    throw explained(error, "create", child.name);
   }
 }
 
@@ -116,7 +119,7 @@ async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: Effor
   return writeIndex({ file: indexPath(worktree), table, stats: copies, cacheTree });
 }
 
-function describe({ checkout, worktree, record }: Attached): ReadyWorktree {
+function describe({ checkout, worktree, record }: OpenWorktree): ReadyWorktree {
   const start = resolve(worktree.top, record.subfolder);
   return {
     path: worktree.top,
@@ -132,15 +135,14 @@ function describe({ checkout, worktree, record }: Attached): ReadyWorktree {
 }
 
 /** Records that `setup` has just ended, so that what it put into `node_modules` is not taken for the child's work. */
-export async function recordSetup(place: Place): Promise<void> {
-  const { included } = await requireRecord(place);
+export async function recordSetup(child: WorktreeContext): Promise<void> {
+  const { included } = await requireRecord(child);
   const setUpAt = Date.now() + 1;
-  await updateRecord(place, { included: { ...included, setUpAt } });
+  await updateRecord(child, { included: { ...included, setUpAt } });
   await settle(setUpAt);
 }
 
 /** For a later run, or for a child with a target. */
-export async function openWorktree(place: Place): Promise<ReadyWorktree> {
-  await recoverRefresh(place);
-  return describe(await attach(place));
+export async function openWorktree(child: WorktreeContext): Promise<ReadyWorktree> {
+  return describe(await attach(child));
 }

@@ -1,52 +1,41 @@
 import { realpath, rm, statfs } from "node:fs/promises";
-import { join } from "node:path";
-import { CrewError } from "../../../contract/errors.ts";
-import { asWorkspaceError } from "../../failure.ts";
+import { dirname, join } from "node:path";
+import { EngineError, explained } from "../../errors.ts";
 import type { CommitId } from "../../git/objects.ts";
 import { positionOf } from "../../git/position.ts";
 import { deleteRefs, listRefs } from "../../git/refs.ts";
-import { openRepo, type Repo } from "../../git/repo.ts";
+import type { Repo } from "../../git/repo.ts";
+import type { WorktreeContext } from "../../results/context.ts";
 import { NOTHING_INCLUDED, readRecord, writeRecord } from "../../results/worktree-record.ts";
-import { baseRef, type Place, recordsFolder, sessionOf, worktreePath, worktreeRecordPath } from "../../storage.ts";
+import { baseRef, projectOf, worktreePath, worktreeRecordPath } from "../../storage.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
-import { forgetScan, type Reading } from "../../working-copy/scan/scan.ts";
+import type { Reading } from "../../working-copy/scan/scan.ts";
 import { type SeenSheet, seenSize } from "../../working-copy/scan/seen.ts";
-import { mebibytes, type Snapshot, takeSnapshot } from "../../working-copy/snapshot.ts";
+import type { Snapshot } from "../../working-copy/snapshot.ts";
 import { sheetsOf } from "../../working-copy/watch.ts";
-import { withCheckoutLock } from "../../working-copy/working-copy.ts";
-import { eraseRegistration, realWorktreePath } from "../work/registration.ts";
+import { eraseRegistration } from "../work/registration.ts";
 import { type Blueprint, blueprintOf } from "./blueprint.ts";
 
-type WorktreeRequest = { place: Place; includes: string[] };
-
 /** What the worktrees of one call start from. */
-export type Base = {
-  commit: CommitId;
-  snapshot: Snapshot;
-  /** A `performance.now()` from before the checkout was read. */
-  since: number;
-  blueprint: Blueprint;
-  requests: WorktreeRequest[];
-};
+export type Base = { commit: CommitId; snapshot: Snapshot; blueprint: Blueprint };
 
-/** Takes one snapshot for all requests, and gives each a ref that keeps it from `git gc`. All or nothing. */
-export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effort = {}): Promise<Base> {
-  const since = performance.now();
-  const places = requests.map(({ place }) => place);
-  await Promise.all(places.map(clearPlace));
-  const repo = await openRepo(places[0].checkout);
+/** Takes one snapshot for all these worktrees, and gives each a ref that keeps it from `git gc`. All or nothing. */
+export async function reserveWorktrees(children: WorktreeContext[], effort: Effort = {}): Promise<Base> {
+  const [{ checkout }] = children;
+  await Promise.all(children.map(clearPlace));
+  const repo = await checkout.open();
   try {
-    await hideRecordsFrom(repo, places[0]);
-    const admit = (reading: Reading) => requireRoom(reading, places);
-    const [snapshot, position] = await withCheckoutLock(repo, places[0], effort.signal, () =>
-      allEnded([takeSnapshot(repo, { ...effort, admit }), positionOf(repo)]),
+    await hideRecordsFrom(repo, children[0]);
+    const admit = (reading: Reading) => requireRoom(reading, children);
+    const [snapshot, position] = await checkout.withLock(repo, effort.signal, () =>
+      allEnded([checkout.snapshot(repo, { ...effort, admit }), positionOf(repo)]),
     );
-    const reserve = async (place: Place): Promise<void> => {
-      await writeRecord(place, {
+    const reserve = async (child: WorktreeContext): Promise<void> => {
+      await writeRecord(child, {
         state: "reserved",
         checkout: repo.top,
         subfolder: repo.subfolder,
@@ -59,29 +48,29 @@ export async function reserveWorktrees(requests: WorktreeRequest[], effort: Effo
         results: [],
       });
       reached("reservation:recorded");
-      await snapshot.store.createRef(baseRef(place), snapshot.commit, { replace: true });
+      await snapshot.store.createRef(baseRef(child), snapshot.commit, { replace: true });
       reached("reservation:held");
     };
-    const [blueprint] = await allEnded([blueprintOf(snapshot), allEnded(places.map(reserve))]);
+    const [blueprint] = await allEnded([blueprintOf(snapshot), allEnded(children.map(reserve))]);
     effort.signal?.throwIfAborted();
-    return { commit: snapshot.commit, snapshot, since, blueprint, requests };
+    return { commit: snapshot.commit, snapshot, blueprint };
   } catch (error) {
-    await Promise.allSettled(places.map(releaseReservation));
-    throw asWorkspaceError(error, `Could not take a snapshot of ${repo.top}`, effort.signal);
+    await Promise.allSettled(children.map(releaseReservation));
+    effort.signal?.throwIfAborted();
+    throw explained(error, "snapshot", repo.top);
   }
 }
 
-async function clearPlace(place: Place): Promise<void> {
-  const record = await readRecord(place);
-  if (record?.state === "reserved") return releaseReservation(place);
-  if (!record && !exists(worktreePath(place))) return;
-  const message = `${place.folder} already holds the work of a child named ${place.name}. Choose another name.`;
-  throw new CrewError({ code: "NAME_TAKEN", reason: "folder-in-use", message });
+async function clearPlace(child: WorktreeContext): Promise<void> {
+  const record = await readRecord(child);
+  if (record?.state === "reserved") return releaseReservation(child);
+  if (!record && !exists(worktreePath(child))) return;
+  throw new EngineError({ reason: "folder-in-use", name: child.name, folder: child.folder });
 }
 
 /** In a repository of dotfiles the records lie inside the checkout, and each snapshot would hold all earlier work. */
-async function hideRecordsFrom(repo: Repo, place: Place): Promise<void> {
-  const folder = await unlessGone(realpath(recordsFolder(sessionOf(place))));
+async function hideRecordsFrom(repo: Repo, child: WorktreeContext): Promise<void> {
+  const folder = await unlessGone(realpath(dirname(projectOf(child))));
   if (folder?.startsWith(`${repo.top}/`) && !exists(join(folder, ".gitignore"))) {
     await writeWhole(join(folder, ".gitignore"), "*\n");
   }
@@ -93,27 +82,31 @@ function bytesOnDisk(seen: SeenSheet): number {
   return blocks * 4096;
 }
 
-async function requireRoom(reading: Reading, places: Place[]): Promise<void> {
-  await makePrivateFolder(places[0].folder);
-  const { bavail, bsize, blocks } = await statfs(places[0].folder);
+async function requireRoom(reading: Reading, children: WorktreeContext[]): Promise<void> {
+  await makePrivateFolder(children[0].folder);
+  const { bavail, bsize, blocks } = await statfs(children[0].folder);
   const bytes = sheetsOf(reading).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
   // Some virtual file systems give no size at all.
-  if (blocks === 0 || bytes * places.length <= bavail * bsize) return;
-  const message = `The worktrees need ${mebibytes(bytes * places.length)}, and the disk of ${places[0].folder} has ${mebibytes(bavail * bsize)} free. Free some space, for example with /crew remove, or ask for fewer at once.`;
-  throw new CrewError({ code: "LIMIT_EXCEEDED", reason: "disk-full", message });
+  if (blocks === 0 || bytes * children.length <= bavail * bsize) return;
+  throw new EngineError({
+    reason: "no-room",
+    folder: children[0].folder,
+    neededBytes: bytes * children.length,
+    freeBytes: bavail * bsize,
+  });
 }
 
 /** Takes back all that was made for a worktree that never became ready. No child has worked in such a one. */
-export async function releaseReservation(place: Place): Promise<void> {
-  const record = await readRecord(place);
+export async function releaseReservation(child: WorktreeContext): Promise<void> {
+  const record = await readRecord(child);
   if (record?.state === "reserved") {
-    const checkout = await openRepo(place.checkout);
-    forgetScan(await realWorktreePath(place));
+    const checkout = await child.checkout.open();
+    child.files.scan.forget();
     // The folder goes first: on a full disk there is no room even for the lock until then.
-    await deleteFolder(worktreePath(place));
-    await eraseRegistration(checkout, place);
-    await deleteRefs(checkout, await listRefs(checkout, [baseRef(place)]));
-    await rm(worktreeRecordPath(place));
+    await deleteFolder(worktreePath(child));
+    await eraseRegistration(checkout, child);
+    await deleteRefs(checkout, await listRefs(checkout, [baseRef(child)]));
+    await rm(worktreeRecordPath(child));
   }
-  await removeIfEmpty(place.folder);
+  await removeIfEmpty(child.folder);
 }

@@ -1,12 +1,12 @@
 // What a child still takes up, on disk and in the repository.
 import { existsSync } from "node:fs";
-import { asideFolder, leftoversFolder, type Place, worktreePath } from "../../storage.ts";
+import { asideFolder, type ChildFolder, leftoversFolder, worktreePath } from "../../storage.ts";
 import { diskUse } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
 
 /** `refs` is a worktree whose folder is gone, and whose removal is therefore unfinished. */
-export type Holding = { kind: "worktree" | "refs" | "leftovers"; path: string };
+export type DiskItem = { kind: "worktree" | "refs" | "leftovers"; path: string };
 
 function mayExist(path: string): boolean {
   try {
@@ -16,20 +16,18 @@ function mayExist(path: string): boolean {
   }
 }
 
-export function holdingsOf(place: Place, hasRefs: boolean): Holding[] {
-  const holdings: Holding[] = [];
-  const folder = [worktreePath(place), asideFolder(place)].find(mayExist);
-  if (folder) holdings.push({ kind: "worktree", path: folder });
-  else if (hasRefs) holdings.push({ kind: "refs", path: worktreePath(place) });
-  if (existsSync(leftoversFolder(place))) holdings.push({ kind: "leftovers", path: leftoversFolder(place) });
-  return holdings;
+export function diskItemsOf(child: ChildFolder, hasRefs: boolean): DiskItem[] {
+  const items: DiskItem[] = [];
+  const folder = [worktreePath(child), asideFolder(child)].find(mayExist);
+  if (folder) items.push({ kind: "worktree", path: folder });
+  else if (hasRefs) items.push({ kind: "refs", path: worktreePath(child) });
+  if (existsSync(leftoversFolder(child))) items.push({ kind: "leftovers", path: leftoversFolder(child) });
+  return items;
 }
 
-export const sizeOf = ({ path }: Holding, signal?: AbortSignal): Promise<number> => diskUse(path, signal);
-
 /** The space that this frees, or `undefined` if there were none. */
-export async function discardLeftovers(place: Place): Promise<number | undefined> {
-  const folder = leftoversFolder(place);
+export async function discardLeftovers(child: ChildFolder): Promise<number | undefined> {
+  const folder = leftoversFolder(child);
   if (!exists(folder)) return undefined;
   const bytes = await diskUse(folder);
   await deleteFolder(folder);

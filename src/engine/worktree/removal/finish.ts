@@ -4,25 +4,25 @@ import { onDisk, parentOf } from "../../git/git-path.ts";
 import { deleteRefs, listRefs, type Ref } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { Removed } from "../../outcomes.ts";
+import type { WorktreeContext } from "../../results/context.ts";
 import { type WorktreeRecord, writeRecord } from "../../results/worktree-record.ts";
-import { asideFolder, baseRef, leftoversFolder, type Place, resultRefs, trashFolder } from "../../storage.ts";
+import { asideFolder, baseRef, leftoversFolder, resultRefs, trashFolder } from "../../storage.ts";
 import { diskUse } from "../../system/disk-use.ts";
 import { paced } from "../../system/effort.ts";
 import { exists } from "../../system/file-stats.ts";
 import { reached } from "../../system/steps.ts";
 import { makeWritable } from "../../working-copy/copy/copy-jobs.ts";
-import { deleteInBackground } from "../../working-copy/copy/trash.ts";
 import { describePaths } from "../work/ignored.ts";
 import { reconnectSubmodules } from "./salvage-submodules.ts";
 
 /** The steps after git has let go of a worktree. Each can be run again. */
 export async function finishRemoval(
   checkout: Repo,
-  place: Place,
+  child: WorktreeContext,
   record: WorktreeRecord,
   provenRefs?: Ref[],
 ): Promise<Removed["leftovers"]> {
-  const [aside, folder] = [asideFolder(place), leftoversFolder(place)];
+  const [aside, folder] = [asideFolder(child), leftoversFolder(child)];
   await paced(record.leftovers ?? [], (path) => {
     if (!exists(onDisk(aside, path))) return;
     mkdirSync(onDisk(folder, parentOf(path)), { recursive: true });
@@ -30,22 +30,22 @@ export async function finishRemoval(
     renameSync(onDisk(aside, path), onDisk(folder, path));
     reached("removal:left-over");
   });
-  await reconnectSubmodules(place);
-  await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(place), baseRef(place)])));
+  await reconnectSubmodules(child);
+  await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(child), baseRef(child)])));
   reached("removal:refs-deleted");
-  if (exists(aside)) await rename(aside, trashFolder(place));
+  if (exists(aside)) await rename(aside, trashFolder(child));
   reached("removal:trashed");
-  await writeRecord(place, { ...record, state: "removed", leftovers: undefined });
+  await writeRecord(child, { ...record, state: "removed", leftovers: undefined });
   reached("removal:recorded");
-  deleteInBackground(trashFolder(place));
-  return describeLeftovers(place, record);
+  child.trash.add(trashFolder(child));
+  return describeLeftovers(child, record);
 }
 
 export async function describeLeftovers(
-  place: Place,
+  child: WorktreeContext,
   { leftovers = [] }: WorktreeRecord,
 ): Promise<Removed["leftovers"]> {
-  const folder = leftoversFolder(place);
+  const folder = leftoversFolder(child);
   if (!exists(folder)) return undefined;
   const bytes = await diskUse(folder);
   return { folder, bytes, paths: await describePaths(folder, leftovers) };

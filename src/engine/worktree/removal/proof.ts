@@ -2,11 +2,9 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { LIMITS } from "../../../contract/limits.ts";
-import { listPaths } from "../../../contract/paths.ts";
 import { listCommits } from "../../git/commits.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { flaggedRows, INTENT_TO_ADD, SKIP_WORKTREE, submoduleRows, UNMERGED } from "../../git/entry-table.ts";
+import { INTENT_TO_ADD, SKIP_WORKTREE, submoduleRows } from "../../git/entry-table.ts";
 import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import { type Change, type CommitId, EMPTY_TREE, sameEntry } from "../../git/objects.ts";
@@ -15,26 +13,31 @@ import { PathReader } from "../../git/path-list.ts";
 import { type Reflog, readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
-import type { KeepReason } from "../../outcomes.ts";
-import { isWhole, type Kept } from "../../results/kept-files.ts";
-import { digestOf } from "../../results/result-files.ts";
+import { type KeepReason, LISTED_PATHS, listPaths } from "../../outcomes.ts";
+import type { OpenWorktree } from "../../results/context.ts";
 import type { Held } from "../../results/saved-results.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { exists, isFile, sameStat, statAt, statOf } from "../../system/file-stats.ts";
-import { type Indexed, readIndexed, stagedChanges } from "../../working-copy/scan/indexed.ts";
+import { digestOf } from "../../system/files.ts";
+import {
+  flaggedPaths,
+  type Indexed,
+  readIndexed,
+  stagedChanges,
+  unmergedPaths,
+} from "../../working-copy/scan/indexed.ts";
 import type { Reading } from "../../working-copy/scan/scan.ts";
 import { seenAt, seenMode } from "../../working-copy/scan/seen.ts";
-import { findUnstored } from "../../working-copy/update/unstored-bytes.ts";
+import { findUnstored, isCopyWhole, type KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import { describePaths } from "../work/ignored.ts";
 import { readWorktree, type WorktreeReading } from "../work/reading.ts";
-import type { Attached } from "../work/registration.ts";
 
 export const OWN_REFS = ["refs/worktree", "refs/bisect", "refs/rewritten"];
 
-export type Subject = Attached & {
+export type Subject = OpenWorktree & {
   store: ObjectStore;
   results: Held[];
-  kept: Pick<Kept, "files" | "copies">;
+  kept: Pick<KeptContent, "files" | "copies">;
   ownRefs: Ref[];
 };
 
@@ -85,7 +88,7 @@ async function findUnkept(
   const unkept: GitPath[] = [];
   for (const { path, digest } of (await findUnstored(subject, files, options)).files) {
     const copy = byDigest.get(digest);
-    if (!copy || !(await isWhole(copy))) unkept.push(path);
+    if (!copy || !(await isCopyWhole(copy))) unkept.push(path);
   }
   return unkept;
 }
@@ -164,13 +167,6 @@ async function inNoResult(
   return unsaved;
 }
 
-function flaggedPaths({ table }: Indexed, flag: number): GitPath[] {
-  const paths = new PathReader(table);
-  return flaggedRows(table, flag).map((row) => paths.at(row));
-}
-
-export const unmergedPaths = (indexed: Indexed): GitPath[] => flaggedPaths(indexed, UNMERGED);
-
 /**
  * Leaves out the files that are still the copies which the worktree began with, and that the checkout still has byte for
  * byte. Such a file differs from its blob once the filter or line-ending rule that stood between them is gone.
@@ -204,10 +200,10 @@ async function readHistory(worktree: Repo): Promise<History> {
 
 /** Whether the worktree's refs are as the proof saw them, and its reflog has at most lost entries. */
 export async function namesNothingNew(worktree: Repo, ownRefs: Ref[], { history }: Proof): Promise<boolean> {
-  const place = { top: worktree.gitDir, gitDir: worktree.gitDir };
+  const location = { top: worktree.gitDir, gitDir: worktree.gitDir };
   const [[head], refs, { reflog, heads }] = await allEnded([
-    resolveNames(place, ["HEAD"]),
-    listRefs(place, OWN_REFS),
+    resolveNames(location, ["HEAD"]),
+    listRefs(location, OWN_REFS),
     readHistory(worktree),
   ]);
   return (
@@ -225,7 +221,7 @@ async function checkHistory({
   store,
 }: Subject): Promise<Pick<Proof, "reasons" | "strays" | "history">> {
   const { gitDir } = worktree;
-  const place = { top: gitDir, gitDir };
+  const location = { top: gitDir, gitDir };
   const history = await readHistory(worktree);
   const { reflog, heads } = history;
   const reasons: KeepReason[] = [];
@@ -241,9 +237,9 @@ async function checkHistory({
     saved,
   );
   if (strays.length > 0) {
-    const commits = (await listCommits(place, strays, saved)).reverse();
-    const omitted = Math.max(0, commits.length - LIMITS.listedPaths);
-    reasons.push({ kind: "unsaved-commits", commits: commits.slice(0, LIMITS.listedPaths), omitted });
+    const commits = (await listCommits(location, strays, saved)).reverse();
+    const omitted = Math.max(0, commits.length - LISTED_PATHS);
+    reasons.push({ kind: "unsaved-commits", commits: commits.slice(0, LISTED_PATHS), omitted });
   }
 
   for (const operation of await operationsUnderWay(worktree, heads))

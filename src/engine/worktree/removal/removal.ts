@@ -1,17 +1,16 @@
 import { rename } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
-import { failureOf } from "../../../contract/errors.ts";
-import { listPaths } from "../../../contract/paths.ts";
-import { asWorkspaceError } from "../../failure.ts";
+import { explained } from "../../errors.ts";
 import { type GitPath, isUnder, parentOf, toText } from "../../git/git-path.ts";
-import type { KeepReason, Kept, Removal, Removed } from "../../outcomes.ts";
+import { type KeepReason, type Kept, listPaths, type Removal, type Removed } from "../../outcomes.ts";
+import type { WorktreeContext } from "../../results/context.ts";
 import { checkResultFiles, flushResultFiles, rewriteResultFiles } from "../../results/saved-results.ts";
 import { readRecord, writeRecord } from "../../results/worktree-record.ts";
-import { asideFolder, type Place, worktreePath } from "../../storage.ts";
+import { asideFolder, worktreePath } from "../../storage.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { exists } from "../../system/file-stats.ts";
 import { reached } from "../../system/steps.ts";
-import { forgetScan, lookAgain, type Reading } from "../../working-copy/scan/scan.ts";
+import { lookAgain, type Reading } from "../../working-copy/scan/scan.ts";
 import { changedBetween, sheetsOf } from "../../working-copy/watch.ts";
 import { ignoredWork } from "../work/ignored.ts";
 import { findGitDir, unregister, withWorktreeList } from "../work/registration.ts";
@@ -21,26 +20,26 @@ import { recoverWorktree, undoRemoval } from "./recovery.ts";
 import { salvage } from "./salvage.ts";
 import { findRemains, type Remains, requireOurs, stampOfGitDir } from "./target.ts";
 
-/** `own` is for this session's child, whose damaged patch is simply written again from its ref. */
-type RemovalOptions = { own: boolean; salvage?: boolean };
+export type RemoveOptions = Effort & { salvage?: boolean };
 
 type Verdict = Remains & { proof: Proof | undefined; reasons: KeepReason[]; toRewrite: number[] };
 
-async function judge(place: Place, options: RemovalOptions, effort: Effort): Promise<Verdict> {
-  const remains = await findRemains(place);
+async function judge(child: WorktreeContext, { salvage, ...effort }: RemoveOptions): Promise<Verdict> {
+  const remains = await findRemains(child);
   const { checkout, worktree, results } = remains;
   const [proof, damaged] = await allEnded([
-    worktree && prove({ ...remains, worktree }, { ...effort, write: options.salvage }),
-    checkResultFiles(checkout, place, results),
+    worktree && prove({ ...remains, worktree }, { ...effort, write: salvage }),
+    checkResultFiles(checkout, child, results),
   ]);
-  const reasons: KeepReason[] = [...(proof?.reasons ?? []), ...(options.own ? [] : damaged)];
+  // A damaged patch of the session's own child is written again from its ref.
+  const reasons: KeepReason[] = [...(proof?.reasons ?? []), ...(child.own ? [] : damaged)];
   if (!remains.baseKnown) reasons.push({ kind: "base-unknown" });
   return { ...remains, proof, reasons, toRewrite: damaged.flatMap((reason) => ("run" in reason ? reason.run : [])) };
 }
 
-const kept = (place: Place, reasons: KeepReason[]): Kept => ({
+const kept = (child: WorktreeContext, reasons: KeepReason[]): Kept => ({
   outcome: "kept",
-  worktreePath: worktreePath(place),
+  worktreePath: worktreePath(child),
   reasons,
 });
 
@@ -50,91 +49,89 @@ const removed = (leftovers: Removed["leftovers"], salvaged: string[]): Removed =
   ...(leftovers && { leftovers }),
 });
 
-function refused(place: Place, error: unknown, signal?: AbortSignal): Kept {
-  signal?.throwIfAborted();
-  const explained = asWorkspaceError(error, `Could not remove the worktree of ${place.name}`);
-  return { outcome: "refused", failure: failureOf(explained) };
-}
-
-/** What `removeWorktree` would answer. Changes nothing. */
+/** What `removeWorktree` would answer. It removes and saves nothing. */
 export async function judgeRemoval(
-  place: Place,
-  { own }: RemovalOptions,
+  child: WorktreeContext,
   effort: Effort = {},
 ): Promise<Kept | { outcome: "removable" }> {
   try {
     // The removal itself finishes or undoes these first.
-    if (((await readRecord(place))?.state ?? "ready") !== "ready") return { outcome: "removable" };
-    const { reasons } = await judge(place, { own }, effort);
-    return reasons.length > 0 ? kept(place, reasons) : { outcome: "removable" };
+    if (((await readRecord(child))?.state ?? "ready") !== "ready") return { outcome: "removable" };
+    const { reasons } = await judge(child, effort);
+    return reasons.length > 0 ? kept(child, reasons) : { outcome: "removable" };
   } catch (error) {
-    return refused(place, error, effort.signal);
+    effort.signal?.throwIfAborted();
+    throw explained(error, "remove", child.name);
   }
 }
 
-/** Removes a worktree and its refs, if that provably loses nothing. The caller sees to it that nobody is using it. */
-export async function removeWorktree(place: Place, options: RemovalOptions, effort: Effort = {}): Promise<Removal> {
+/** Removes a worktree and its refs, if that provably loses nothing. */
+export async function removeWorktree(child: WorktreeContext, options: RemoveOptions = {}): Promise<Removal> {
   try {
-    const stored = await readRecord(place);
-    if (stored && (await recoverWorktree(place)) !== "ready")
-      return removed(await describeLeftovers(place, stored), []);
-    const verdict = await judge(place, options, effort);
+    const stored = await readRecord(child);
+    if (stored && (await recoverWorktree(child)) !== "ready")
+      return removed(await describeLeftovers(child, stored), []);
+    const verdict = await judge(child, options);
     const { checkout, worktree, record, proof, results, reasons } = verdict;
     reached("removal:proved");
     // A lock is the user's word, and nothing that could be saved.
     if (options.salvage ? reasons.some(({ kind }) => kind === "locked") : reasons.length > 0)
-      return kept(place, reasons);
+      return kept(child, reasons);
 
     for (const result of results.filter(({ run }) => verdict.toRewrite.includes(run))) {
-      await rewriteResultFiles(checkout, place, record.origin, result);
+      await rewriteResultFiles(checkout, child, record.origin, result);
     }
     const salvaged =
-      worktree && proof && reasons.length > 0 ? await salvage(place, { ...verdict, worktree }, proof) : [];
-    await flushResultFiles(place, results);
+      worktree && proof && reasons.length > 0 ? await salvage(child, { ...verdict, worktree }, proof) : [];
+    await flushResultFiles(child, results);
     reached("removal:saved");
 
-    const outcome = await withWorktreeList(checkout, place, effort.signal, () => letGo(place, verdict));
+    const outcome = await withWorktreeList(checkout, child, options.signal, () => letGo(child, verdict));
     if ("changed" in outcome)
-      return kept(place, [{ kind: "changed-during-removal", paths: listPaths(outcome.changed) }]);
-    const leftovers = await finishRemoval(checkout, place, { ...record, leftovers: outcome.leftovers }, verdict.refs);
+      return kept(child, [{ kind: "changed-during-removal", paths: listPaths(outcome.changed) }]);
+    const leftovers = await finishRemoval(checkout, child, { ...record, leftovers: outcome.leftovers }, verdict.refs);
     return removed(leftovers, salvaged);
   } catch (error) {
-    return refused(place, error, effort.signal);
+    options.signal?.throwIfAborted();
+    throw explained(error, "remove", child.name);
   }
 }
 
 /** Moves the folder out of any writer's way, checks that the proof still holds, and has git forget the worktree. */
-async function letGo(place: Place, verdict: Verdict): Promise<{ changed: string[] } | { leftovers: GitPath[] }> {
+async function letGo(
+  child: WorktreeContext,
+  verdict: Verdict,
+): Promise<{ changed: string[] } | { leftovers: GitPath[] }> {
   const { checkout, worktree, record, proof } = verdict;
-  const gitDir = await findGitDir(checkout, place, record.registration);
-  requireOurs(place, worktreePath(place), gitDir);
-  await writeRecord(place, { ...record, state: "removing" });
+  const gitDir = await findGitDir(checkout, child, record.registration);
+  requireOurs(child, worktreePath(child), gitDir);
+  await writeRecord(child, { ...record, state: "removing" });
   reached("removal:begun");
   try {
-    if (exists(worktreePath(place))) await rename(worktreePath(place), asideFolder(place));
+    if (exists(worktreePath(child))) await rename(worktreePath(child), asideFolder(child));
     reached("removal:renamed");
     const before = proof?.files?.reading;
-    const now = before && (await lookAgain(before, asideFolder(place)));
-    const changed = before ? await changedSince(before, now) : exists(asideFolder(place)) ? ["."] : [];
+    const now = before && (await lookAgain(before, asideFolder(child)));
+    const changed = before ? await changedSince(before, now) : exists(asideFolder(child)) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
     if (await gitDirChanged(gitDir, verdict)) changed.push(".git");
-    if (exists(worktreePath(place))) changed.push(".");
+    if (exists(worktreePath(child))) changed.push(".");
     if (changed.length > 0) {
-      await undoRemoval(place);
+      await undoRemoval(child);
       return { changed };
     }
 
     const { heldBack = [], foreign = [], submodules = [] } = proof?.files ?? {};
     const moving = new Set([...ignored, ...heldBack, ...foreign, ...submodules, ...(proof?.unkept ?? [])]);
     const leftovers = [...moving].filter((path) => !isUnder(parentOf(path), moving));
-    await writeRecord(place, { ...record, state: "proven", leftovers });
+    await writeRecord(child, { ...record, state: "proven", leftovers });
     reached("removal:confirmed");
-    if (worktree) await unregister(checkout, place, worktree.gitDir);
+    if (worktree) await unregister(checkout, child, worktree.gitDir);
     reached("removal:unregistered");
-    if (worktree) forgetScan(worktree.top);
+    child.files.scan.forget();
     return { leftovers };
   } catch (error) {
-    await undoRemoval(place);
+    await undoRemoval(child);
     throw error;
   }
 }

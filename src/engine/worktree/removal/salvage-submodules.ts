@@ -3,11 +3,12 @@ import { cp, glob, rm, writeFile } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Repo } from "../../git/repo.ts";
 import { gitLines, runGit } from "../../git/run.ts";
-import { leftoversFolder, type Place } from "../../storage.ts";
+import type { WorktreeContext } from "../../results/context.ts";
+import { leftoversFolder } from "../../storage.ts";
 import { exists, isFile, statOf } from "../../system/file-stats.ts";
 
 /** No working tree can hold a path of this name, so it cannot collide with a leftover. */
-const savedModules = (place: Place): string => join(leftoversFolder(place), "git~1", "modules");
+const savedModules = (child: WorktreeContext): string => join(leftoversFolder(child), "git~1", "modules");
 
 async function* repositoriesIn(modules: string): AsyncGenerator<{ gitDir: string; workTree: string }> {
   for await (const config of glob("**/config", { cwd: modules, exclude: ["**/objects/??"] })) {
@@ -20,25 +21,25 @@ async function* repositoriesIn(modules: string): AsyncGenerator<{ gitDir: string
 }
 
 /** Copies the repositories to the leftovers, aimed at the places that their files are about to have there. */
-export async function saveSubmodules(worktree: Repo, place: Place): Promise<void> {
-  const [modules, saved] = [join(worktree.gitDir, "modules"), savedModules(place)];
+export async function saveSubmodules(worktree: Repo, child: WorktreeContext): Promise<void> {
+  const [modules, saved] = [join(worktree.gitDir, "modules"), savedModules(child)];
   if (!exists(modules)) return;
   await rm(saved, { recursive: true, force: true });
   await cp(modules, saved, { recursive: true, verbatimSymlinks: true });
   for await (const { gitDir, workTree } of repositoriesIn(saved)) {
     const before = resolve(modules, relative(saved, gitDir), workTree);
-    const after = join(leftoversFolder(place), relative(worktree.top, before));
+    const after = join(leftoversFolder(child), relative(worktree.top, before));
     await runGit({ top: "/" }, ["config", "--file", join(gitDir, "config"), "core.worktree", relative(gitDir, after)]);
   }
 }
 
 /** Once their files are in the leftovers too, ordinary git works in each submodule again. */
-export async function reconnectSubmodules(place: Place): Promise<void> {
-  if (!exists(savedModules(place))) return;
-  for await (const { gitDir, workTree } of repositoriesIn(savedModules(place))) {
+export async function reconnectSubmodules(child: WorktreeContext): Promise<void> {
+  if (!exists(savedModules(child))) return;
+  for await (const { gitDir, workTree } of repositoriesIn(savedModules(child))) {
     const folder = resolve(gitDir, workTree);
     const pointer = join(folder, ".git");
-    if (folder.startsWith(leftoversFolder(place)) && isFile(statOf(pointer).mode)) {
+    if (folder.startsWith(leftoversFolder(child)) && isFile(statOf(pointer).mode)) {
       await writeFile(pointer, `gitdir: ${relative(folder, gitDir)}\n`);
     }
   }

@@ -5,22 +5,23 @@ import { type Change, type CommitId, isObjectId, type ObjectId } from "../../git
 import { plumbingStore } from "../../git/plumbing-store.ts";
 import { listRefs } from "../../git/refs.ts";
 import { asLines, runGit } from "../../git/run.ts";
-import { type Place, salvageRefs } from "../../storage.ts";
+import type { WorktreeContext } from "../../results/context.ts";
+import { salvageRefs } from "../../storage.ts";
 import { readTextIfPresent } from "../../system/files.ts";
-import { stagedChanges } from "../../working-copy/scan/indexed.ts";
-import { type Proof, type Subject, unmergedPaths } from "./proof.ts";
+import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
+import type { Proof, Subject } from "./proof.ts";
 import { saveSubmodules } from "./salvage-submodules.ts";
 
 /** Takes a proof that wrote its blobs. Gives the refs that it made. */
-export async function salvage(place: Place, subject: Subject, proof: Proof): Promise<string[]> {
+export async function salvage(child: WorktreeContext, subject: Subject, proof: Proof): Promise<string[]> {
   const { checkout, worktree, record, store } = subject;
-  const prefix = salvageRefs(place);
+  const prefix = salvageRefs(child);
   const earlier = await listRefs(checkout, [prefix]);
   const saved = new Map<string, ObjectId>();
   const saveTree = async (name: string, on: CommitId | undefined, changes: Change[]): Promise<void> => {
     // What an interrupted salvage saved under this name stays in the history.
     const before = earlier.filter((ref) => ref.name === `${prefix}/${name}`).map(({ id }) => id as CommitId);
-    const message = `Salvaged ${name} of ${place.name}\n\nSession: ${place.sessionId}\n`;
+    const message = `Salvaged ${name} of ${child.name}\n\nSession: ${child.sessionId}\n`;
     saved.set(
       name,
       await store.writeCommit({ tree: await store.editTree(on, changes), parents: [record.base, ...before], message }),
@@ -42,7 +43,7 @@ export async function salvage(place: Place, subject: Subject, proof: Proof): Pro
     input,
   });
   for (const [name, id] of saved) await plumbingStore(checkout).createRef(`${prefix}/${name}`, id, { replace: true });
-  await saveSubmodules(worktree, place);
+  await saveSubmodules(worktree, child);
   return [...saved.keys()].map((name) => `${prefix}/${name}`);
 }
 

@@ -1,23 +1,27 @@
 // Finds out what there is to remove at a place: a whole worktree, what is left of one, or something that is not ours.
 import { readdirSync } from "node:fs";
 import { basename, join, relative } from "node:path";
-import { CrewError } from "../../../contract/errors.ts";
+import { EngineError } from "../../errors.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import type { CommitId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref } from "../../git/refs.ts";
-import { openRepo, type Repo } from "../../git/repo.ts";
-import { type Kept, keptByAll } from "../../results/kept-files.ts";
+import type { Repo } from "../../git/repo.ts";
+import type { WorktreeContext } from "../../results/context.ts";
+import { keptByAll } from "../../results/kept-files.ts";
 import { findResults, type Held, resultsInRefs } from "../../results/saved-results.ts";
 import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
-import { baseRef, type Place, resultRef, resultRefs, worktreePath } from "../../storage.ts";
+import { baseRef, resultRef, resultRefs, worktreePath } from "../../storage.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
+import type { KeptContent } from "../../working-copy/update/unstored-bytes.ts";
+import type { WorkingCopy } from "../../working-copy/working-copy.ts";
 import { findGitDir, notOurs, worktreeRepo } from "../work/registration.ts";
 import { OWN_REFS } from "./proof.ts";
 
 export type Remains = {
   checkout: Repo;
+  files: WorkingCopy;
   /** `undefined` when git no longer knows it, and its folder is gone. */
   worktree: Repo | undefined;
   record: WorktreeRecord;
@@ -25,7 +29,7 @@ export type Remains = {
   baseKnown: boolean;
   store: ObjectStore;
   results: Held[];
-  kept: Pick<Kept, "files" | "copies">;
+  kept: Pick<KeptContent, "files" | "copies">;
   /** The refs that go with the worktree. */
   refs: Ref[];
   ownRefs: Ref[];
@@ -58,40 +62,39 @@ export function stampOfGitDir(gitDir: string | undefined): GitDirStamp {
 }
 
 /** Fails unless the folder, if it is there, is this repository's worktree and no link to one. */
-export function requireOurs(place: Place, folder: string, gitDir: string | undefined): void {
+export function requireOurs(child: WorktreeContext, folder: string, gitDir: string | undefined): void {
   const ours = gitDir && isFolder(statOf(folder).mode) && isFile(statOf(join(folder, ".git")).mode);
-  if (exists(folder) && !ours) throw notOurs(place);
+  if (exists(folder) && !ours) throw notOurs(child);
 }
 
-export async function findRemains(place: Place): Promise<Remains> {
-  const [checkout, stored] = await Promise.all([openRepo(place.checkout), readRecord(place)]);
-  const gitDir = await findGitDir(checkout, place, stored?.registration);
-  requireOurs(place, worktreePath(place), gitDir);
+export async function findRemains(child: WorktreeContext): Promise<Remains> {
+  const [checkout, stored] = await Promise.all([child.checkout.open(), readRecord(child)]);
+  const gitDir = await findGitDir(checkout, child, stored?.registration);
+  requireOurs(child, worktreePath(child), gitDir);
   const gitDirStamp = stampOfGitDir(gitDir);
-  const worktree = gitDir ? await worktreeRepo(checkout, place, gitDir) : undefined;
+  const worktree = gitDir ? await worktreeRepo(checkout, child, gitDir) : undefined;
   const [store, all] = await Promise.all([
     openStore(worktree && exists(worktree.top) ? worktree : checkout),
     listRefs(gitDir ? { top: gitDir, gitDir } : checkout, [
-      resultRefs(place),
-      baseRef(place),
+      resultRefs(child),
+      baseRef(child),
       ...(gitDir ? OWN_REFS : []),
     ]),
   ]);
   const ownRefs = all.filter(({ name }) => OWN_REFS.some((prefix) => name.startsWith(`${prefix}/`)));
-  const inRefs = resultsInRefs(place, all);
+  const inRefs = resultsInRefs(child, all);
   const refs = all.filter(
-    ({ name }) => name === baseRef(place) || inRefs.some(({ run }) => name === resultRef(place, run)),
+    ({ name }) => name === baseRef(child) || inRefs.some(({ run }) => name === resultRef(child, run)),
   );
 
   const base =
     stored?.base ??
-    (refs.find(({ name }) => name === baseRef(place))?.id as CommitId) ??
+    (refs.find(({ name }) => name === baseRef(child))?.id as CommitId) ??
     inRefs.at(-1)?.base ??
     (await unmovedHead(worktree));
   const start = base ?? worktree?.head;
   if (!start) {
-    const message = `${place.name} has no worktree and no refs in this repository. /crew lists those that exist.`;
-    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "no-worktree", message });
+    throw new EngineError({ reason: "no-worktree", address: child.address });
   }
   const record = stored ?? {
     state: "ready",
@@ -104,10 +107,11 @@ export async function findRemains(place: Place): Promise<Remains> {
     missingDependencies: [],
     results: [],
   };
-  const results = await findResults(place, record, refs, store);
-  const kept = await keptByAll(place, results);
+  const results = await findResults(child, record, refs, store);
+  const kept = await keptByAll(child, results);
   return {
     checkout,
+    files: child.files,
     worktree,
     record,
     baseKnown: base !== undefined,

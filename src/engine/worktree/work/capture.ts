@@ -1,41 +1,34 @@
-import { readdir } from "node:fs/promises";
-import { dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { LIMITS } from "../../../contract/limits.ts";
-import { listPaths, type Paths } from "../../../contract/paths.ts";
-import { asWorkspaceError } from "../../failure.ts";
+import { explained } from "../../errors.ts";
 import { listCommits } from "../../git/commits.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { type GitPath, toText } from "../../git/git-path.ts";
+import { type GitPath, listGitPaths, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import { type Change, type CommitId, EMPTY_TREE, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
 import { deleteRefs } from "../../git/refs.ts";
-import type { Captured, Unsettled } from "../../outcomes.ts";
+import { type Captured, LISTED_PATHS, listPaths, type Paths, type Unsettled } from "../../outcomes.ts";
+import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { isKept, saveKept } from "../../results/kept-files.ts";
 import { presenceOf } from "../../results/presence.ts";
 import { saveBundle, savePatch } from "../../results/result-files.ts";
 import { summarize } from "../../results/summary.ts";
-import { readRecord, usersHead, writeRecord } from "../../results/worktree-record.ts";
-import { bundlePath, type Place, patchPath, resultRef, runFolder, worktreePath } from "../../storage.ts";
+import { usersHead, writeRecord } from "../../results/worktree-record.ts";
+import { bundlePath, patchPath, resultRef } from "../../storage.ts";
 import { allEnded } from "../../system/effort.ts";
-import { exists } from "../../system/file-stats.ts";
-import { unlessGone } from "../../system/files.ts";
 import { reached } from "../../system/steps.ts";
-import { listGitPaths } from "../../working-copy/update/path-lists.ts";
-import { unmergedPaths } from "../removal/proof.ts";
+import { unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import { describePaths, ignoredWork } from "./ignored.ts";
 import { type OwnWork, ownWork } from "./own-work.ts";
 import { saveWorktree, type WorktreeReading } from "./reading.ts";
-import { recoverRefresh } from "./refresh-journal.ts";
-import { type Attached, attach } from "./registration.ts";
+import { attach } from "./registration.ts";
 
-type RunFacts = { run: number; agent: string; task: string };
+export type RunFacts = { run: number; agent: string; task: string };
 
 const SUBJECT_LENGTH = 60;
 
-function commitMessage({ name, sessionId }: Place, { run, agent, task }: RunFacts): string {
+function commitMessage({ name, sessionId }: WorktreeContext, { run, agent, task }: RunFacts): string {
   const text = task
     .toWellFormed()
     .replace(/(?![\n\t])\p{Cc}/gu, "")
@@ -49,8 +42,11 @@ function commitMessage({ name, sessionId }: Place, { run, agent, task }: RunFact
 const pathsOf = (changes: Change[]): Paths => listPaths(changes.map(({ path }) => toText(path)));
 
 /** What differs from the base, or from the commit `since`. Makes no ref and no patch. */
-export async function worktreeChanges(place: Place, since?: string): Promise<{ tree: TreeId; changed: Paths }> {
-  const attached = await attach(place);
+export async function worktreeChanges(
+  child: WorktreeContext,
+  since?: string,
+): Promise<{ tree: TreeId; changed: Paths }> {
+  const attached = await attach(child);
   const found = await saveWorktree(attached, await openStore(attached.worktree));
   const { tree } = found;
   return {
@@ -60,77 +56,57 @@ export async function worktreeChanges(place: Place, since?: string): Promise<{ t
 }
 
 /** Saves a worktree as a commit on its base, a patch and a ref. The same run again replaces its result. */
-export async function captureResult(place: Place, facts: RunFacts, onScanned?: () => void): Promise<Captured> {
-  return (await captureUnless(place, facts, () => false, onScanned)) as Captured;
+export async function captureResult(child: WorktreeContext, facts: RunFacts): Promise<Captured> {
+  return (await captureUnless(child, facts, () => false)) as Captured;
 }
 
 /** Saves a worktree that nobody is working in as its next result, unless the latest one is still true. */
-export async function captureChanges(place: Place, after: number): Promise<(Captured & { run: number }) | undefined> {
-  const record = await readRecord(place);
-  if (record?.state !== "ready" || !exists(worktreePath(place))) return undefined;
-  await recoverRefresh(place);
-  const run = Math.max(after, record.results.at(-1)?.run ?? 0, await lastRunOf(place)) + 1;
+export async function captureChanges(child: WorktreeContext, run: number): Promise<Captured | undefined> {
   const facts = { run, agent: "none", task: "Changes made in the worktree after its last run" };
-  const captured = await captureUnless(place, facts, (work) => isSaved(place, work));
-  return captured && { ...captured, run };
-}
-
-export async function hasUnsavedChanges(place: Place): Promise<boolean> {
-  if ((await readRecord(place))?.state !== "ready" || !exists(worktreePath(place))) return false;
-  return !(await isSaved(place, await readWork(await attach(place))));
-}
-
-/** The highest number that a run or a result of this child has. */
-export async function lastRunOf(place: Place): Promise<number> {
-  const folders = (await unlessGone(readdir(dirname(runFolder(place, 1))))) ?? [];
-  return Math.max(0, ...folders.map(Number).filter(Number.isInteger));
+  return captureUnless(child, facts, (work) => isSaved(child, work));
 }
 
 type Work = OwnWork & {
-  attached: Attached;
+  attached: OpenWorktree;
   store: ObjectStore;
   found: WorktreeReading & { tree: TreeId };
   unsettled?: Unsettled;
 };
 
-async function isSaved(place: Place, { attached, store, found, tree, unsettled }: Work): Promise<boolean> {
+async function isSaved(child: WorktreeContext, { attached, store, found, tree, unsettled }: Work): Promise<boolean> {
   const { record } = attached;
   const latest = record.results.at(-1);
   if (latest?.tree !== tree || latest.base !== record.base || !isDeepStrictEqual(latest.unsettled, unsettled))
     return false;
-  return (await store.missing([latest.commit])).length === 0 && isKept(place, attached, found);
+  return (await store.missing([latest.commit])).length === 0 && isKept(child, attached, found);
 }
 
 const ATTEMPTS = 3;
 
 async function captureUnless(
-  place: Place,
+  child: WorktreeContext,
   facts: RunFacts,
   isNeedless: (work: Work) => boolean | Promise<boolean>,
-  onScanned?: () => void,
 ): Promise<Captured | undefined> {
   for (let attempt = 1; ; attempt++) {
     let work: Work | undefined;
     try {
-      work = await readWork(await attach(place), onScanned);
-      return (await isNeedless(work)) ? undefined : await save(place, work, facts, attempt > 1);
+      work = await readWork(await attach(child));
+      return (await isNeedless(work)) ? undefined : await save(child, work, facts, attempt > 1);
     } catch (error) {
       // Until the ref is made, `git gc --prune=now` may take any of the new objects.
       if (work && attempt < ATTEMPTS) {
         work.found.reading.memory.hashed.clear();
         continue;
       }
-      throw asWorkspaceError(error, `Could not save the work of ${place.name}, which is still in its worktree`);
+      throw explained(error, "capture", child.name);
     }
   }
 }
 
-async function readWork(attached: Attached, onScanned?: () => void): Promise<Work> {
+async function readWork(attached: OpenWorktree): Promise<Work> {
   const store = await openStore(attached.worktree);
-  const [found, [operation]] = await allEnded([
-    saveWorktree(attached, store, { onScanned }),
-    operationsUnderWay(attached.worktree),
-  ]);
+  const [found, [operation]] = await allEnded([saveWorktree(attached, store), operationsUnderWay(attached.worktree)]);
   const work = { ...(await ownWork(attached, found.tree)), attached, store, found };
   const [unmerged, offBase = []] = [unmergedPaths(found.reading.memory), work.leftBase?.conflicts];
   if (operation) return { ...work, unsettled: { kind: "worktree-operation", operation } };
@@ -138,7 +114,7 @@ async function readWork(attached: Attached, onScanned?: () => void): Promise<Wor
   return offBase.length > 0 ? { ...work, unsettled: { kind: "off-base", paths: listGitPaths(offBase) } } : work;
 }
 
-async function save(place: Place, work: Work, facts: RunFacts, again: boolean): Promise<Captured> {
+async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: boolean): Promise<Captured> {
   const { attached, store, found, tree, unsettled } = work;
   const { worktree, record } = attached;
   const { base, origin, position } = record;
@@ -152,35 +128,35 @@ async function save(place: Place, work: Work, facts: RunFacts, again: boolean): 
   };
   const filesCommit = tree === found.tree ? undefined : await store.writeCommit(lying);
   const parents = [base, ...ownHead, ...(filesCommit ? [filesCommit] : [])];
-  const commit = await store.writeCommit({ tree, parents, message: commitMessage(place, facts) });
+  const commit = await store.writeCommit({ tree, parents, message: commitMessage(child, facts) });
   reached("capture:committed");
 
   const changes = filesCommit ? await diffTrees(worktree, base, tree) : found.changes;
   const notItsOwn = [base, ...record.results.map((result) => result.base), work.leftBase?.commit ?? []].flat();
   const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes] = await allEnded([
-    savePatch(worktree, patchPath(place, run), base, commit),
+    savePatch(worktree, patchPath(child, run), base, commit),
     summarize(worktree, base, commit, changes),
     listCommits(worktree, ownHead, notItsOwn),
     ignoredWork(found.reading, record.included),
     takenBack(work, changes),
     diffTrees(worktree, found.tree, tree),
-    saveKept(place, attached, found, run),
+    saveKept(child, attached, found, run),
   ]);
   const bundleDigest =
     commits.length > 0 || filesCommit
-      ? await saveBundle(worktree, bundlePath(place, run), origin, worktree.head ?? base, filesCommit)
+      ? await saveBundle(worktree, bundlePath(child, run), origin, worktree.head ?? base, filesCommit)
       : undefined;
   reached("capture:written");
 
   const earlier = record.results.filter((result) => result.run !== run);
   const result = { run, commit, tree, base, patchDigest, bundleDigest, position, filesCommit, unsettled, takesBack };
-  await writeRecord(place, { ...record, results: [...earlier, result] });
+  await writeRecord(child, { ...record, results: [...earlier, result] });
   reached("capture:recorded");
-  const ref = resultRef(place, run);
+  const ref = resultRef(child, run);
   await store.createRef(ref, commit, { replace: again || earlier.length < record.results.length });
   reached("capture:held");
   const blobs = changes.flatMap(({ after }) => (after && !isSubmodule(after) ? after.id : []));
-  if ((await store.missing([commit, tree, ...blobs.slice(0, LIMITS.listedPaths)])).length > 0) {
+  if ((await store.missing([commit, tree, ...blobs.slice(0, LISTED_PATHS)])).length > 0) {
     // A ref to a missing object would fail every `git gc` and `git fetch`.
     await deleteRefs(worktree, [{ name: ref, id: commit }]);
     throw new Error("git gc deleted the result while it was being saved");
@@ -195,7 +171,7 @@ async function save(place: Place, work: Work, facts: RunFacts, again: boolean): 
     commit,
     tree,
     ref,
-    patchPath: patchPath(place, run),
+    patchPath: patchPath(child, run),
     changed,
     files: changed.paths.flatMap((path) => counts.get(path) ?? []),
     summary,

@@ -1,8 +1,8 @@
 // Tells the ignored files that a child made from those that can be had again.
 import { accessSync, constants, readdirSync } from "node:fs";
-import { listPaths, type Paths } from "../../../contract/paths.ts";
 import { type GitPath, isUnder, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
 import { PathReader, packPaths } from "../../git/path-list.ts";
+import { listPaths, type Paths } from "../../outcomes.ts";
 import type { Included } from "../../results/worktree-record.ts";
 import { paced } from "../../system/effort.ts";
 import { exists, isFile, isFolder, statAt, statOf } from "../../system/file-stats.ts";

@@ -1,17 +1,17 @@
 // Brings a worktree's files to another tree, with the same care as an apply. Refresh and restore both do.
+import { EngineError } from "../../errors.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
+import { toText } from "../../git/git-path.ts";
 import { type Change, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
+import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
-import type { Place } from "../../storage.ts";
 import { mergeBytes } from "../../working-copy/update/hidden-content.ts";
 import { type Survey, stage, surveyAround } from "../../working-copy/update/materialize.ts";
-import { refusal } from "../../working-copy/update/path-lists.ts";
 import { copiesAfter, rewriteOrTakeBack, type Trace, traceOf } from "../../working-copy/update/undo-log.ts";
 import { writtenFiles } from "../../working-copy/update/unstored-bytes.ts";
 import { lookAt } from "../../working-copy/update/write.ts";
 import { saveWorktree, type WorktreeReading } from "./reading.ts";
-import type { Attached } from "./registration.ts";
 
 type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
 
@@ -26,10 +26,10 @@ type MoveOptions = {
 };
 
 /** Merges what a filter hides in the files. In one that is still a copy of the checkout's, that is no work of the child. */
-export function keepingHidden(place: Place, { worktree, record }: Attached): WithBytes {
+export function keepingHidden(child: WorktreeContext, { worktree, record }: OpenWorktree): WithBytes {
   return async (surveyed, found) => {
     const written = new Set([...writtenFiles(found.reading, record), ...found.changes.map(({ path }) => path)]);
-    const copies = new Set<string | undefined>((await keptByAll(place, record.results)).copies);
+    const copies = new Set<string | undefined>((await keptByAll(child, record.results)).copies);
     return mergeBytes(worktree, surveyed, found, {
       disposable: (path, digest) => !written.has(path) || copies.has(digest),
     });
@@ -38,7 +38,7 @@ export function keepingHidden(place: Place, { worktree, record }: Attached): Wit
 
 /** `destination` is given the worktree as it is. */
 export async function planMove<T extends { tree: Treeish }>(
-  attached: Attached,
+  attached: OpenWorktree,
   destination: (now: TreeId, found: WorktreeReading) => Promise<T>,
   { signal, only = (changes) => changes, withBytes }: MoveOptions,
 ): Promise<Move & T> {
@@ -59,21 +59,17 @@ export async function planMove<T extends { tree: Treeish }>(
     return { ...target, found, submodules: submodule, changes: await only(file, found) };
   });
   const obstacles = [...move.surveyed.obstacles.values()].flat();
-  if (obstacles.length > 0) {
-    const cause = `ignored files or submodules are in the way in ${worktree.top}`;
-    throw refusal("in-the-way", cause, obstacles, "Move them, then try again.");
-  }
+  if (obstacles.length > 0)
+    throw new EngineError({ reason: "in-the-way", folder: worktree.top, paths: obstacles.map(toText) });
   const surveyed = await withBytes(move.surveyed, move.found);
   const hiding = surveyed.obstacles.get("hidden-content");
   if (!hiding) return { ...move, surveyed };
-  const cause = `content that a filter hides from git would be lost in ${worktree.top}`;
-  const next = "Take that content out of those files, or have the child do so without a refresh. Then try again.";
-  throw refusal("hidden-content", cause, hiding, next);
+  throw new EngineError({ reason: "hidden-content", folder: worktree.top, paths: hiding.map(toText) });
 }
 
 /** `beforeWriting` is given what it takes, with the files in `copies`, to take the move back after a crash. */
 export async function makeMove(
-  { worktree }: Attached,
+  { worktree }: OpenWorktree,
   { found, surveyed, submodules }: Move,
   copies: string,
   beforeWriting?: (trace: Trace) => Promise<void>,

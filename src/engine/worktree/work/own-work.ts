@@ -2,7 +2,7 @@
 // the files of a child that left that commit would seem to revert it.
 
 import { lstatSync } from "node:fs";
-import { CrewError } from "../../../contract/errors.ts";
+import { failedFor } from "../../errors.ts";
 import { mergeBase } from "../../git/commits.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
@@ -10,9 +10,9 @@ import { mergeTrees, withPathsFrom } from "../../git/merge.ts";
 import { type CommitId, EMPTY_TREE, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { readHeadMoves, readHeadReflog } from "../../git/reflog.ts";
+import type { OpenWorktree } from "../../results/context.ts";
 import { usersHead } from "../../results/worktree-record.ts";
 import { exists } from "../../system/file-stats.ts";
-import type { Attached } from "./registration.ts";
 
 /** The message of the reflog entry with which a worktree gets a new base. */
 export const REFRESH_ENTRY = "pi-crews: refresh";
@@ -40,7 +40,7 @@ export type OwnWork = {
 };
 
 /** What the child made of its base, given the tree of the worktree's files. */
-export async function ownWork(attached: Attached, files: TreeId): Promise<OwnWork> {
+export async function ownWork(attached: OpenWorktree, files: TreeId): Promise<OwnWork> {
   const departure = await findDeparture(attached, files);
   if (!departure) return { tree: files };
   const { worktree, record } = attached;
@@ -61,7 +61,7 @@ export async function ownWork(attached: Attached, files: TreeId): Promise<OwnWor
     );
     return { tree, leftBase: { commit, conflicts, labels: Object.values(merge.labels) } };
   } catch (error) {
-    if (!(error instanceof CrewError && error.reason === "old-git")) throw error;
+    if (!failedFor(error, "old-git")) throw error;
     // The work must be saved even by a git that cannot merge it.
     const conflicts = (await diffTrees(worktree, base, record.base)).map(({ path }) => path);
     return { tree: files, leftBase: { commit, conflicts, labels: [] } };
@@ -69,7 +69,7 @@ export async function ownWork(attached: Attached, files: TreeId): Promise<OwnWor
 }
 
 /** Replays the reflog. A checkout or a hard reset brings another commit's files, and any other move keeps the work. */
-async function findDeparture(attached: Attached, files: TreeId): Promise<Departure | undefined> {
+async function findDeparture(attached: OpenWorktree, files: TreeId): Promise<Departure | undefined> {
   const { worktree, record } = attached;
   const { base } = record;
   if (!worktree.head) return { commit: undefined, from: base, certain: false };
@@ -103,7 +103,12 @@ async function findDeparture(attached: Attached, files: TreeId): Promise<Departu
 }
 
 /** Whether a reset left the files alone. A hard one makes every file anew in which the two commits differ. */
-async function keptFiles({ worktree, record }: Attached, from: Treeish, to: Treeish, atMs: number): Promise<boolean> {
+async function keptFiles(
+  { worktree, record }: OpenWorktree,
+  from: Treeish,
+  to: Treeish,
+  atMs: number,
+): Promise<boolean> {
   const changes = await diffTrees(worktree, from, to);
   const isOlder = (file: string | Buffer): boolean => {
     const { birthtimeMs, mtimeMs } = lstatSync(file);
@@ -117,7 +122,7 @@ async function keptFiles({ worktree, record }: Attached, from: Treeish, to: Tree
 }
 
 /** Whether a file that the user had edited is as `commit` has it. A hard reset after a soft one leaves no other trace. */
-async function lostUsersEdit({ worktree, record }: Attached, commit: CommitId, files: TreeId): Promise<boolean> {
+async function lostUsersEdit({ worktree, record }: OpenWorktree, commit: CommitId, files: TreeId): Promise<boolean> {
   const head = usersHead(record);
   const unlikeCommit = new Set((await diffTrees(worktree, commit, files)).map(({ path }) => path));
   const uncommitted = head ? await diffTrees(worktree, head, record.base) : [];

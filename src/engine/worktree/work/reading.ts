@@ -9,6 +9,7 @@ import type { ObjectStore } from "../../git/object-store.ts";
 import { isSubmodule, MODE, type TreeId } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { runGit } from "../../git/run.ts";
+import type { OpenWorktree } from "../../results/context.ts";
 import { isFolder } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
 import {
@@ -19,9 +20,8 @@ import {
   withTree,
 } from "../../working-copy/scan/identify.ts";
 import { findOversize } from "../../working-copy/scan/oversize.ts";
-import { freshScanOf, type Reading, scanOf, type Target } from "../../working-copy/scan/scan.ts";
+import type { Reading, Target } from "../../working-copy/scan/scan.ts";
 import { seenMode } from "../../working-copy/scan/seen.ts";
-import type { Attached } from "./registration.ts";
 
 export type WorktreeReading = Identified & {
   /** Files that git could hold, but that are too large, were copied in, or lost their filter. */
@@ -32,21 +32,20 @@ export type WorktreeReading = Identified & {
   submodules: GitPath[];
 };
 
-export function targetOf({ worktree, record }: Attached): Target {
+export function targetOf({ worktree, record }: OpenWorktree): Target {
   return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths), keepsReference: true };
 }
 
-/** `onScanned` is called when the scan, which takes every core, is over. */
-type Options = Omit<IdentifyOptions, "withhold"> & { onScanned?: () => void };
+type Options = Omit<IdentifyOptions, "withhold">;
 
-export async function readWorktree(attached: Attached, options: Options): Promise<WorktreeReading> {
+export async function readWorktree(attached: OpenWorktree, options: Options): Promise<WorktreeReading> {
   const target = targetOf(attached);
+  const { scan } = attached.files;
   let reading: Reading;
   let heldBack: GitPath[] = [];
   let repositories: GitPath[] = [];
   const read = async (): Promise<Reading> => {
-    reading = await (options.exact ? freshScanOf : scanOf)(target.repo.top).read(target, options);
-    options.onScanned?.();
+    reading = await (options.exact ? scan.anew() : scan).read(target, options);
     return reading;
   };
   const withhold = async (candidates: Candidate[]): Promise<Set<GitPath>> => {
@@ -66,9 +65,9 @@ export async function readWorktree(attached: Attached, options: Options): Promis
 
 /** Stores the worktree's files as a tree. */
 export function saveWorktree(
-  attached: Attached,
+  attached: OpenWorktree,
   store: ObjectStore,
-  options: Pick<Options, "signal" | "onScanned"> = {},
+  options: Pick<Options, "signal"> = {},
 ): Promise<WorktreeReading & { tree: TreeId }> {
   return withTree(store, () => readWorktree(attached, { ...options, store }));
 }

@@ -1,60 +1,57 @@
 // Gives a worker a new base, the checkout as it is now, and merges its work in. Conflicts end up in the worktree only.
-import type { Refreshed } from "../../../contract/applying.ts";
-import { CrewError } from "../../../contract/errors.ts";
-import { asWorkspaceError } from "../../failure.ts";
+import { EngineError, explained } from "../../errors.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { type GitPath, nulTerminated } from "../../git/git-path.ts";
-import { hasMergeDrivers, type Merge, mergeTrees } from "../../git/merge.ts";
+import { type GitPath, listGitPaths, nulTerminated, toText } from "../../git/git-path.ts";
+import { findMarkers, hasMergeDrivers, type Merge, mergeTrees } from "../../git/merge.ts";
 import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { positionOf } from "../../git/position.ts";
 import type { Repo } from "../../git/repo.ts";
 import { runGit } from "../../git/run.ts";
+import type { Paths, Refreshed } from "../../outcomes.ts";
 import { readApplyRecord, requireWhole, writeApplyRecord } from "../../results/apply-record.ts";
+import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { momentOf } from "../../results/history.ts";
 import { type Incoming, readIncoming } from "../../results/incoming.ts";
 import type { Trees } from "../../results/presence.ts";
 import { savePatch } from "../../results/result-files.ts";
 import { snapshotFor, standingOf } from "../../results/standing.ts";
 import { updateRecord } from "../../results/worktree-record.ts";
-import { absorbedPatchPath, type Place, refreshingFolder } from "../../storage.ts";
+import { absorbedPatchPath, refreshingFolder } from "../../storage.ts";
 import { allEnded, type Effort } from "../../system/effort.ts";
 import { reached } from "../../system/steps.ts";
-import { stagedChanges } from "../../working-copy/scan/indexed.ts";
+import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
-import { listGitPaths, refusal } from "../../working-copy/update/path-lists.ts";
-import { withCheckoutLock } from "../../working-copy/working-copy.ts";
-import { unmergedPaths } from "../removal/proof.ts";
+import { worktreeChanges } from "./capture.ts";
 import { keepingHidden, makeMove, planMove } from "./move.ts";
 import { ownWork } from "./own-work.ts";
 import type { WorktreeReading } from "./reading.ts";
 import { finishRefresh, recoverRefresh, writeJournal } from "./refresh-journal.ts";
-import { type Attached, attach } from "./registration.ts";
+import { attach } from "./registration.ts";
 
-export async function refreshWorktree(place: Place, effort: Effort = {}): Promise<Refreshed> {
+export async function refreshWorktree(child: WorktreeContext, effort: Effort = {}): Promise<Refreshed> {
   try {
-    await recoverRefresh(place);
-    const attached = await attach(place);
-    return await withCheckoutLock(attached.checkout, place, effort.signal, () => refresh(place, attached, effort));
+    const attached = await attach(child);
+    return await child.checkout.withLock(attached.checkout, effort.signal, () => refresh(child, attached, effort));
   } catch (error) {
     // If this fails too, the journal stays for the next start.
-    await recoverRefresh(place).catch(() => {});
-    throw asWorkspaceError(error, `Could not refresh the worktree of ${place.name}`, effort.signal);
+    await recoverRefresh(child).catch(() => {});
+    effort.signal?.throwIfAborted();
+    throw explained(error, "refresh", child.name);
   }
 }
 
-async function refresh(place: Place, attached: Attached, effort: Effort): Promise<Refreshed> {
+async function refresh(child: WorktreeContext, attached: OpenWorktree, effort: Effort): Promise<Refreshed> {
   const { checkout, worktree, record } = attached;
   const [operation] = await operationsUnderWay(worktree);
   if (operation) {
-    const message = `Nothing was written: a git ${operation} is under way in the worktree of ${place.name}. Send the child a message without refresh, to finish or abort it. Then refresh.`;
-    throw new CrewError({ code: "WORKSPACE_DIRTY", reason: "worktree-operation", message });
+    throw new EngineError({ reason: "operation-under-way", address: child.address, operation });
   }
-  const applies = await readApplyRecord(place);
-  requireWhole(applies, place.name);
+  const applies = await readApplyRecord(child);
+  requireWhole(applies, child.address);
   const [snapshot, position] = await allEnded([
-    snapshotFor(checkout, { place, record: applies }, effort),
+    snapshotFor(checkout, { child, record: applies }, effort),
     positionOf(checkout),
   ]);
 
@@ -64,7 +61,7 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
       await refuseStagedWork(attached, found);
       const { tree: work, leftBase } = await ownWork(attached, now);
       const asResult = { run: 0, commit: record.base, base: record.base, tree: work, position: record.position };
-      const incoming = await readIncoming(checkout, place, asResult);
+      const incoming = await readIncoming(checkout, child, asResult);
       const fresh = incoming.trees as Trees;
       // What is applied is the checkout's now, so the user's later edits to it are no conflict.
       const { from, onto, rejected } = await standingOf(checkout, incoming, fresh.from, snapshot);
@@ -80,17 +77,17 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
         withoutChild: await withoutChild(checkout, incoming, snapshot),
       };
     },
-    { ...effort, withBytes: keepingHidden(place, attached) },
+    { ...effort, withBytes: keepingHidden(child, attached) },
   );
   effort.signal?.throwIfAborted();
   const absorbed = applies.absorbed.filter(({ base }) => base !== snapshot.commit);
   if (move.withoutChild !== snapshot.tree) {
-    await savePatch(checkout, absorbedPatchPath(place, snapshot.commit), move.withoutChild, snapshot.tree);
+    await savePatch(checkout, absorbedPatchPath(child, snapshot.commit), move.withoutChild, snapshot.tree);
     absorbed.push({ base: snapshot.commit, from: move.withoutChild, moment: await momentOf(checkout) });
   }
   const markerLabels = [...applies.markerLabels, ...(move.conflicted.length > 0 ? move.labels : [])];
-  await writeApplyRecord(place, { ...applies, absorbed, markerLabels });
-  await makeMove(attached, move, refreshingFolder(place), (trace) => writeJournal(place, attached, trace));
+  await writeApplyRecord(child, { ...applies, absorbed, markerLabels });
+  await makeMove(attached, move, refreshingFolder(child), (trace) => writeJournal(child, attached, trace));
   reached("refresh:merged");
 
   // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
@@ -104,9 +101,9 @@ async function refresh(place: Place, attached: Attached, effort: Effort): Promis
     added.filter((path) => indexed.find(path) >= 0),
   );
   reached("refresh:indexed");
-  await updateRecord(place, { base: snapshot.commit, position, filledAt: Date.now() });
+  await updateRecord(child, { base: snapshot.commit, position, filledAt: Date.now() });
   reached("refresh:recorded");
-  await finishRefresh(place, attached, snapshot.commit);
+  await finishRefresh(child, attached, snapshot.commit);
   return {
     baseCommit: snapshot.commit,
     rejected: listGitPaths([...move.rejected]),
@@ -138,7 +135,10 @@ async function decidedByOrder(checkout: Repo, merge: Merge): Promise<GitPath[]> 
 }
 
 /** The index is about to be replaced, so it must hold nothing that the files and the worker's commits lack. */
-async function refuseStagedWork({ worktree, record }: Attached, { reading, changes }: WorktreeReading): Promise<void> {
+async function refuseStagedWork(
+  { worktree, record }: OpenWorktree,
+  { reading, changes }: WorktreeReading,
+): Promise<void> {
   const committed = await diffTrees(worktree, record.base, worktree.head ?? record.base);
   const elsewhere = Map.groupBy([...changes, ...committed], ({ path }) => path);
   const staged = stagedChanges(reading.memory).filter(({ path, before, after }) => {
@@ -146,14 +146,7 @@ async function refuseStagedWork({ worktree, record }: Attached, { reading, chang
     return after && after.id !== EMPTY_BLOB[worktree.format] && !copies.some((copy) => copy?.id === after.id);
   });
   const paths = [...staged.map(({ path }) => path), ...unmergedPaths(reading.memory)];
-  if (paths.length === 0) return;
-  const next = "Send the child a message without refresh, to git add or unstage them. Then refresh.";
-  throw refusal(
-    "staged-content",
-    "the worktree has staged or unmerged content that differs from its files",
-    paths,
-    next,
-  );
+  if (paths.length > 0) throw new EngineError({ reason: "staged-content", paths: paths.map(toText) });
 }
 
 async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
@@ -170,4 +163,13 @@ async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPat
     ];
     await runGit(worktree, args, { input: nulTerminated(stillTracked) });
   }
+}
+
+/** The files of a worktree that still hold the conflict markers of any refresh. */
+export async function markersInWorktree(child: WorktreeContext): Promise<Paths> {
+  // A damaged record must not keep the child from running. Apply and refresh report it.
+  const labels = (await readApplyRecord(child).catch(() => undefined))?.markerLabels ?? [];
+  if (labels.length === 0) return listGitPaths([]);
+  const [{ worktree, record }, { tree }] = await Promise.all([attach(child), worktreeChanges(child)]);
+  return listGitPaths(await findMarkers(worktree, record.base, tree, labels));
 }

@@ -3,16 +3,17 @@ import { hash } from "node:crypto";
 import { readdir, realpath, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import PQueue from "p-queue";
-import { CrewError } from "../../../contract/errors.ts";
+import { EngineError } from "../../errors.ts";
 import { type CommitId, isObjectId } from "../../git/objects.ts";
 import { resolveNames } from "../../git/refs.ts";
-import { openRepo, type Repo } from "../../git/repo.ts";
+import type { Repo } from "../../git/repo.ts";
 import { runGit } from "../../git/run.ts";
-import { requireRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
-import { locksFolder, type Place, worktreePath } from "../../storage.ts";
+import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
+import { requireRecord } from "../../results/worktree-record.ts";
+import { worktreePath } from "../../storage.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
 import { readTextIfPresent, unlessGone } from "../../system/files.ts";
-import { withFileLock } from "../../system/lock.ts";
+import { withQueuedLock } from "../../system/lock.ts";
 import { processWide } from "../../system/process-wide.ts";
 
 const queues = processWide("worktree-queues", () => new Map<string, PQueue>());
@@ -20,29 +21,20 @@ const queues = processWide("worktree-queues", () => new Map<string, PQueue>());
 /** Git does not lock its list of worktrees, so a command can read another's half-written entry. */
 export async function withWorktreeList<T>(
   checkout: Repo,
-  place: Place,
+  child: WorktreeContext,
   signal: AbortSignal | undefined,
   work: () => Promise<T>,
 ): Promise<T> {
   const gitDir = await realpath(checkout.commonDir);
   const queue = queues.get(gitDir) ?? new PQueue({ concurrency: 1 });
   queues.set(gitDir, queue);
-  const lock = join(locksFolder(place), `${hash("sha1", gitDir)}.lock`);
-  // The queue would free the turn on an abort while git still runs, so it gets the signal only for the wait.
-  const waiting = new AbortController();
-  const giveUp = (): void => waiting.abort(signal?.reason);
-  signal?.throwIfAborted();
-  signal?.addEventListener("abort", giveUp, { once: true });
-  const takeTurn = (): Promise<T> => {
-    signal?.removeEventListener("abort", giveUp);
-    return withFileLock(lock, signal, work);
-  };
-  return queue.add(takeTurn, { signal: waiting.signal });
+  const lock = join(child.checkout.locks, `${hash("sha1", gitDir)}.lock`);
+  return withQueuedLock(queue, lock, signal, work);
 }
 
 /** The worktree's path as git records it. A link in the worktree's own place is not followed. */
-export async function realWorktreePath(place: Place): Promise<string> {
-  return worktreePath({ ...place, folder: (await unlessGone(realpath(place.folder))) ?? place.folder });
+export async function realWorktreePath(child: WorktreeContext): Promise<string> {
+  return worktreePath({ ...child, folder: (await unlessGone(realpath(child.folder))) ?? child.folder });
 }
 
 async function pointerIn(file: string): Promise<string | undefined> {
@@ -54,14 +46,19 @@ async function pointerIn(file: string): Promise<string | undefined> {
 }
 
 /** Makes the entry and an empty folder. Gives the entry's git directory. */
-export async function register(checkout: Repo, place: Place, base: CommitId, signal?: AbortSignal): Promise<string> {
-  const path = await realWorktreePath(place);
+export async function register(
+  checkout: Repo,
+  child: WorktreeContext,
+  base: CommitId,
+  signal?: AbortSignal,
+): Promise<string> {
+  const path = await realWorktreePath(child);
   // The proof reads the reflog, so there must be one. Relative paths would make the repository one libgit2 cannot open.
   const config = { "core.logAllRefUpdates": "true", "worktree.useRelativePaths": "false" };
   const add = (): Promise<unknown> =>
     runGit({ top: checkout.top }, ["worktree", "add", "--quiet", "--no-checkout", "--detach", path, base], { config });
   // `git gc` takes no turn, and can prune the new entry's folder while it is still empty. Git then takes all back.
-  await withWorktreeList(checkout, place, signal, () => add().catch(add));
+  await withWorktreeList(checkout, child, signal, () => add().catch(add));
   return (await pointerIn(join(path, ".git"))) as string;
 }
 
@@ -70,9 +67,9 @@ export const isWhole = (gitDir: string): boolean =>
   ["gitdir", "HEAD", "commondir", "index"].every((name) => exists(join(gitDir, name)));
 
 /** For a worktree whose folder is not in its place. Git then checks only that it is not locked. */
-export async function unregister(checkout: Repo, place: Place, gitDir: string): Promise<void> {
+export async function unregister(checkout: Repo, child: WorktreeContext, gitDir: string): Promise<void> {
   try {
-    await runGit({ top: checkout.top }, ["worktree", "remove", await realWorktreePath(place)]);
+    await runGit({ top: checkout.top }, ["worktree", "remove", await realWorktreePath(child)]);
   } catch (error) {
     if (isWhole(gitDir) || exists(join(gitDir, "locked"))) throw error;
     // Git agreed, and then met a file that `git gc` had just put there. The entry cannot be had back.
@@ -81,13 +78,13 @@ export async function unregister(checkout: Repo, place: Place, gitDir: string): 
 }
 
 /** Deletes entries that git may have left half made or half deleted, which its own commands then stumble over. */
-export async function eraseRegistration(checkout: Repo, place: Place): Promise<void> {
+export async function eraseRegistration(checkout: Repo, child: WorktreeContext): Promise<void> {
   const find = async (): Promise<string[]> => [
-    ...(await entriesFor(checkout, place)),
+    ...(await entriesFor(checkout, child)),
     ...(await barelyBegun(checkout)),
   ];
   if ((await find()).length === 0) return;
-  await withWorktreeList(checkout, place, undefined, async () => {
+  await withWorktreeList(checkout, child, undefined, async () => {
     for (const gitDir of await find()) await rm(gitDir, { recursive: true, force: true });
   });
 }
@@ -108,22 +105,26 @@ async function barelyBegun(checkout: Repo): Promise<string[]> {
   return found;
 }
 
-async function entriesFor(checkout: Repo, place: Place): Promise<string[]> {
+async function entriesFor(checkout: Repo, child: WorktreeContext): Promise<string[]> {
   const gitDirs = await allEntries(checkout);
   const targets = await Promise.all(gitDirs.map((gitDir) => pointerIn(join(gitDir, "gitdir"))));
-  const ours = join(await realWorktreePath(place), ".git");
+  const ours = join(await realWorktreePath(child), ".git");
   return gitDirs.filter((_, n) => targets[n] === ours);
 }
 
 /** The worktree's git directory in this repository, if it has one. Mends the pointers after a move of either side. */
-export async function findGitDir(checkout: Repo, place: Place, registration?: string): Promise<string | undefined> {
+export async function findGitDir(
+  checkout: Repo,
+  child: WorktreeContext,
+  registration?: string,
+): Promise<string | undefined> {
   const gitDir = registration
     ? join(checkout.commonDir, "worktrees", registration)
-    : (await entriesFor(checkout, place))[0];
+    : (await entriesFor(checkout, child))[0];
   if (!gitDir) return undefined;
-  const gitFile = join(await realWorktreePath(place), ".git");
+  const gitFile = join(await realWorktreePath(child), ".git");
   const [back, forth] = await Promise.all([pointerIn(join(gitDir, "gitdir")), pointerIn(gitFile)]);
-  const recordsMoved = back?.endsWith(`/${place.sessionId}/${place.name}/worktree/.git`) && !exists(back);
+  const recordsMoved = back?.endsWith(`/${child.sessionId}/${child.name}/worktree/.git`) && !exists(back);
   if (back !== gitFile && !recordsMoved) return undefined;
   // A copy of the project has this entry too, but the worktree belongs to the original.
   if (forth && forth !== gitDir && exists(forth)) return undefined;
@@ -132,27 +133,27 @@ export async function findGitDir(checkout: Repo, place: Place, registration?: st
   return gitDir;
 }
 
-export async function worktreeRepo(checkout: Repo, place: Place, gitDir: string): Promise<Repo> {
+export async function worktreeRepo(checkout: Repo, child: WorktreeContext, gitDir: string): Promise<Repo> {
   const detached = (await readTextIfPresent(join(gitDir, "HEAD")))?.trim() ?? "";
   const head = isObjectId(detached) ? detached : (await resolveNames({ top: gitDir, gitDir }, ["HEAD"]))[0];
-  return { ...checkout, top: await realWorktreePath(place), gitDir, head: head as CommitId | undefined, sparse: true };
+  return { ...checkout, top: await realWorktreePath(child), gitDir, head: head as CommitId | undefined, sparse: true };
 }
 
-export function notOurs(place: Place): CrewError {
-  const message = `${worktreePath(place)} is not a worktree of this project's repository, so nothing was changed. Look at it yourself, or start Pi in the project that it came from.`;
-  return new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "not-our-worktree", message });
+export function notOurs(child: WorktreeContext): EngineError {
+  return new EngineError({ reason: "not-our-worktree", path: worktreePath(child) });
 }
-
-export type Attached = { checkout: Repo; worktree: Repo; record: WorktreeRecord };
 
 /** Opens a worktree that is ready for work. */
-export async function attach(place: Place): Promise<Attached> {
-  const [checkout, record] = await Promise.all([openRepo(place.checkout), requireRecord(place)]);
-  if (record.state !== "ready" || !exists(worktreePath(place))) {
-    const message = `The worktree of ${place.name} ${record.state === "reserved" ? "was never made" : "was removed"}. Spawn a new child to go on.`;
-    throw new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason: "worktree-removed", message });
+export async function attach(child: WorktreeContext): Promise<OpenWorktree> {
+  const [checkout, record] = await Promise.all([child.checkout.open(), requireRecord(child)]);
+  if (record.state !== "ready" || !exists(worktreePath(child))) {
+    throw new EngineError({
+      reason: "worktree-removed",
+      address: child.address,
+      everMade: record.state !== "reserved",
+    });
   }
-  const gitDir = isFolder(statOf(worktreePath(place)).mode) && (await findGitDir(checkout, place, record.registration));
-  if (!gitDir) throw notOurs(place);
-  return { checkout, record, worktree: await worktreeRepo(checkout, place, gitDir) };
+  const gitDir = isFolder(statOf(worktreePath(child)).mode) && (await findGitDir(checkout, child, record.registration));
+  if (!gitDir) throw notOurs(child);
+  return { checkout, record, files: child.files, worktree: await worktreeRepo(checkout, child, gitDir) };
 }

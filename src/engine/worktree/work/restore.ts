@@ -1,18 +1,20 @@
 import { hashText, readConversions } from "../../git/filters.ts";
 import { type GitPath, nameOf, onDisk } from "../../git/git-path.ts";
 import type { Change, CommitId } from "../../git/objects.ts";
-import { isWhole, type Kept, readKept } from "../../results/kept-files.ts";
-import { digestOf } from "../../results/result-files.ts";
-import type { Place } from "../../storage.ts";
-import { withScratch } from "../../system/files.ts";
+import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
+import { readKept } from "../../results/kept-files.ts";
+import { savePatch } from "../../results/result-files.ts";
+import { undonePatchPath } from "../../storage.ts";
+import { digestOf, withScratch } from "../../system/files.ts";
 import type { Identified } from "../../working-copy/scan/identify.ts";
 import { isRuleFile } from "../../working-copy/scan/list-jobs.ts";
 import { readText, versionAt } from "../../working-copy/update/file-io.ts";
 import { withUnchanged } from "../../working-copy/update/hidden-content.ts";
 import type { Content, Survey } from "../../working-copy/update/materialize.ts";
-import { findUnstored, isFileEntry } from "../../working-copy/update/unstored-bytes.ts";
+import { findUnstored, isCopyWhole, isFileEntry, type KeptContent } from "../../working-copy/update/unstored-bytes.ts";
+import { worktreeChanges } from "./capture.ts";
 import { keepingHidden, makeMove, planMove } from "./move.ts";
-import { type Attached, attach } from "./registration.ts";
+import { attach } from "./registration.ts";
 
 const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));
 
@@ -20,9 +22,13 @@ const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));
  * Puts the worktree's files back as the result `commit` has them, byte for byte. Ignored files stay as they are, and so
  * does what a filter hides from git if `keepHidden` says that it may be someone's work.
  */
-export async function restoreWorktree(place: Place, commit: string, { keepHidden = false } = {}): Promise<void> {
-  const attached = await attach(place);
-  const kept = await readKept(place, attached.record.results.find((result) => result.commit === commit)?.run);
+export async function restoreWorktree(
+  child: WorktreeContext,
+  commit: string,
+  { keepHidden = false } = {},
+): Promise<void> {
+  const attached = await attach(child);
+  const kept = await readKept(child, attached.record.results.find((result) => result.commit === commit)?.run);
   const destination = async () => ({ tree: commit as CommitId });
   const restored = new Set<string>();
   // The rules go back first, from the top down. Under the changed ones, an ignored file would look new and be deleted.
@@ -34,7 +40,7 @@ export async function restoreWorktree(place: Place, commit: string, { keepHidden
     return keepHidden ? changes : withUnchanged(changes, await otherBytes(attached, kept, found), found);
   };
   const withBytes = keepHidden
-    ? keepingHidden(place, attached)
+    ? keepingHidden(child, attached)
     : (surveyed: Survey, found: Identified) => withKeptBytes(attached, kept, surveyed, found);
   for (;;) {
     const move = await planMove(attached, destination, { only, withBytes });
@@ -46,7 +52,7 @@ export async function restoreWorktree(place: Place, commit: string, { keepHidden
 }
 
 /** The files whose bytes are not the result's, whether git sees that or not. */
-async function otherBytes(attached: Attached, kept: Kept, found: Identified): Promise<GitPath[]> {
+async function otherBytes(attached: OpenWorktree, kept: KeptContent, found: Identified): Promise<GitPath[]> {
   const { worktree } = attached;
   const paths = new Set((await findUnstored(attached, found, { earlier: kept })).files.map(({ path }) => path));
   for (const { path, digest } of kept.files) {
@@ -58,15 +64,16 @@ async function otherBytes(attached: Attached, kept: Kept, found: Identified): Pr
 
 /** A file that the child never wrote was a copy of the checkout's, so what a filter hid in it comes back from there. */
 async function withKeptBytes(
-  { checkout, worktree }: Attached,
-  kept: Kept,
+  { checkout, worktree }: OpenWorktree,
+  kept: KeptContent,
   surveyed: Survey,
   found: Identified,
 ): Promise<Survey> {
   const entries = new Map(surveyed.changes.flatMap(({ path, after }) => (isFileEntry(after) ? [[path, after]] : [])));
   const contents = new Map<GitPath, Content>();
   for (const file of kept.files)
-    if (entries.get(file.path)?.id === file.id && (await isWhole(file))) contents.set(file.path, { copy: file.copy });
+    if (entries.get(file.path)?.id === file.id && (await isCopyWhole(file)))
+      contents.set(file.path, { copy: file.copy });
   const changed = new Set(
     found.changes.flatMap(({ path, before }) => (before?.id === entries.get(path)?.id ? [] : path)),
   );
@@ -76,4 +83,18 @@ async function withKeptBytes(
     if (text && (await hashText(worktree, path, text)) === entries.get(path)?.id) contents.set(path, { text });
   }
   return { ...surveyed, bytes: { ...surveyed.bytes, contents, modes: kept.modes } };
+}
+
+/** Restores `commit` when the changes since may be anyone's. Returns the patch that keeps them, if there were any. */
+export async function takeBackChanges(
+  child: WorktreeContext,
+  run: number,
+  commit: string,
+): Promise<string | undefined> {
+  const { tree, changed } = await worktreeChanges(child, commit);
+  if (changed.paths.length === 0) return undefined;
+  const file = undonePatchPath(child, run, tree);
+  await savePatch((await attach(child)).worktree, file, commit as CommitId, tree as string as CommitId);
+  await restoreWorktree(child, commit, { keepHidden: true });
+  return file;
 }

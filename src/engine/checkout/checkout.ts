@@ -1,0 +1,181 @@
+import { toText } from "../git/git-path.ts";
+import type { Repo } from "../git/repo.ts";
+import type { ApplyOutcome, Captured, Forecast, Removal, Undone, WorkState } from "../outcomes.ts";
+import { evidenceOn } from "../results/evidence.ts";
+import { openCheckoutOf } from "../results/incoming.ts";
+import { keptFolder, patchPath } from "../storage.ts";
+import { allEnded, type Effort } from "../system/effort.ts";
+import { exists } from "../system/file-stats.ts";
+import { type CheckoutChanges, Watch } from "../working-copy/watch.ts";
+import type { WorkingCopy } from "../working-copy/working-copy.ts";
+import { type Base, reserveWorktrees } from "../worktree/creation/reservation.ts";
+import type { RemoveOptions } from "../worktree/removal/removal.ts";
+import type { RunFacts } from "../worktree/work/capture.ts";
+import { CONTEXT, type LeasedWorktree, type Worktree } from "../worktree/worktree.ts";
+import { type ApplyOptions, applyResult } from "./apply.ts";
+import { Forecasts } from "./forecast.ts";
+import { undoApply } from "./undo.ts";
+
+/** What is known of a worktree's latest result. Both are unset if it has none. */
+export type WorkStatus = { work?: WorkState; forecast?: Forecast };
+
+/** What a run left: its result, what changed in the checkout meanwhile, and the forecast or why there is none. */
+export type FinishedRun = { result: Captured; changes?: CheckoutChanges } & (
+  | { forecast: Forecast }
+  | { forecastError: unknown }
+);
+
+/** The user's working copy. Its snapshots, applies, undos and forecasts run one after the other, in all processes. */
+export class Checkout {
+  readonly #files: WorkingCopy;
+  readonly #onChange: () => void;
+  readonly #forecasts = new Forecasts();
+  /** The `performance.now()` at which this process last wrote to the checkout. No forecast may use an earlier scan. */
+  #writtenAt = 0;
+  #latestRound: object | undefined;
+
+  constructor(files: WorkingCopy, onChange: () => void) {
+    this.#files = files;
+    this.#onChange = onChange;
+  }
+
+  /** Stores the files as a commit on `HEAD`, which no ref holds. `secrets` and `leftOut` are on disk and not in it. */
+  async snapshot(
+    options: Effort = {},
+  ): Promise<{ commit: string; tree: string; secrets: string[]; leftOut: string[] }> {
+    const repo = await this.#files.open();
+    const { commit, tree, secrets, leftOut } = await this.#files.withLock(repo, options.signal, () =>
+      this.#files.snapshot(repo, options),
+    );
+    return { commit, tree, secrets: secrets.map(toText), leftOut: leftOut.map(toText) };
+  }
+
+  /** Takes one snapshot as the base of all these new worktrees, or of none. `LeasedWorktree.create` then makes each. */
+  reserve(worktrees: LeasedWorktree[], options?: Effort): Promise<Base> {
+    return reserveWorktrees(
+      worktrees.map(({ worktree }) => worktree[CONTEXT]),
+      options,
+    );
+  }
+
+  watch(): Watch {
+    return new Watch(this.#files);
+  }
+
+  /** Merges a worktree's latest work into the files, all or nothing. `HEAD` and the index are never written. */
+  async apply(worktree: Worktree, options: ApplyOptions = {}): Promise<ApplyOutcome> {
+    const child = worktree[CONTEXT];
+    const repo = await openCheckoutOf(child);
+    const savedAs = await worktree.saveChanges();
+    const landing = await this.#write(repo, worktree, options.signal, async () => {
+      const landing = await applyResult(repo, child, options);
+      if (landing.state === "applied") this.#noteWrite(worktree);
+      else if (landing.state === "already_applied") this.#forecasts.drop(worktree);
+      return landing;
+    });
+    const evidence = evidenceOn(await worktree.results.readEvidence(), worktree.name, landing);
+    return { ...landing, evidence, savedAs, patchPath: patchPath(child, landing.run) };
+  }
+
+  /** Takes a worktree's last apply back out of the files, and keeps the edits that were made since. */
+  async undo(worktree: Worktree): Promise<Undone> {
+    const repo = await this.#files.open();
+    return this.#write(repo, worktree, undefined, async () => {
+      const undone = await undoApply(repo, worktree[CONTEXT]);
+      if (undone.state === "undone") this.#noteWrite();
+      return undone;
+    });
+  }
+
+  /** The lease keeps the child from running while its result is in use. Its reviewers may go on. */
+  #write<T>(repo: Repo, worktree: Worktree, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    const locked = () =>
+      this.#files.withLock(repo, signal, () => work().finally(() => worktree.reload().catch(() => {})));
+    return worktree.withLease(locked, { use: "shared" });
+  }
+
+  #noteWrite(applied?: Worktree): void {
+    this.#writtenAt = performance.now();
+    this.#forecasts.forget(applied);
+  }
+
+  /** Removes a worktree like `LeasedWorktree.remove`, and says where its work is if the checkout lacks it. */
+  async remove(leased: LeasedWorktree, options?: RemoveOptions): Promise<Removal> {
+    const { worktree } = leased;
+    const removal = await leased.remove(options);
+    if (removal.outcome === "kept") return removal;
+    // The user may have taken an applied result out again.
+    if (worktree.recordedWork === "applied") await this.forecast(worktree).catch(() => {});
+    const { work } = this.statusOf(worktree);
+    this.#forecasts.drop(worktree);
+    this.#onChange();
+    if (work !== "unapplied") return removal;
+    const { run, patchPath } = await worktree.results.latest();
+    const folder = keptFolder(worktree[CONTEXT], run);
+    return { ...removal, unapplied: { patchPath, keptFolder: exists(folder) ? folder : undefined } };
+  }
+
+  /** Whether a worktree's latest result would merge into the checkout now, and which of `others` it conflicts with. */
+  forecast(worktree: Worktree, others: Worktree[] = []): Promise<Forecast> {
+    return this.#forecast(worktree, others, performance.now());
+  }
+
+  async #forecast(worktree: Worktree, others: Worktree[], since: number): Promise<Forecast> {
+    const repo = await openCheckoutOf(worktree[CONTEXT]);
+    return this.#files
+      .withLock(repo, undefined, () => {
+        const rivals = others.filter(
+          (other) => other !== worktree && other.state === "ready" && this.statusOf(other).work === "unapplied",
+        );
+        return this.#forecasts.make(repo, worktree, rivals, Math.max(since, this.#writtenAt));
+      })
+      .finally(this.#onChange);
+  }
+
+  /** What the last forecast found, or else what the records say. It reads nothing, so a screen may ask for each frame. */
+  statusOf(worktree: Worktree): WorkStatus {
+    const [forecast, work] = [this.#forecasts.of(worktree), worktree.recordedWork];
+    if (!forecast) return { work };
+    return { forecast, work: forecast.state !== "empty" ? "unapplied" : work === "unapplied" ? "applied" : work };
+  }
+
+  /**
+   * Brings `statusOf` up to date for these worktrees, from one scan. With `missingOnly`, a forecast that exists stays.
+   * It never rejects, and it ends early when a later call takes over or the signal aborts.
+   */
+  async refreshStatus(
+    worktrees: Worktree[],
+    { missingOnly = false, signal }: { missingOnly?: boolean; signal?: AbortSignal } = {},
+  ): Promise<void> {
+    const [round, since] = [{}, performance.now()];
+    this.#latestRound = round;
+    if (!missingOnly) await Promise.allSettled(worktrees.map((worktree) => worktree.reload()));
+    for (const worktree of worktrees) {
+      if (signal?.aborted || (missingOnly && this.#latestRound !== round)) return;
+      if (worktree.state !== "ready" || !worktree.recordedWork || (missingOnly && this.#forecasts.of(worktree)))
+        continue;
+      await this.#forecast(worktree, worktrees, since).catch(() => {});
+    }
+  }
+
+  /**
+   * Ends a run: captures the worktree, unless `facts` is a result that was captured already, ends the watch, and makes
+   * the forecast. One scan of the checkout serves both, beside the capture.
+   */
+  async finishRun(
+    leased: LeasedWorktree,
+    facts: RunFacts | Captured,
+    { watch, others = [] }: { watch?: Watch; others?: Worktree[] } = {},
+  ): Promise<FinishedRun> {
+    const since = performance.now();
+    const finish = async () => {
+      const result = "commit" in facts ? facts : await leased.capture(facts);
+      return this.#forecast(leased.worktree, others, since).then(
+        (forecast) => ({ result, forecast }),
+        (forecastError) => ({ result, forecastError }),
+      );
+    };
+    const [finished, changes] = await allEnded([finish(), watch?.finish()]);
+    return { ...finished, changes };
+  }
+}

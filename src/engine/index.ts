@@ -1,0 +1,20 @@
+// The only way into the engine, and the package's `pi-crews/engine`. Begin with `Repository.open`.
+export type { ApplyOptions } from "./checkout/apply.ts";
+export type { Checkout, FinishedRun, WorkStatus } from "./checkout/checkout.ts";
+export { type Listing, Repository, type RepositoryOptions } from "./repository.ts";
+export { type EvidenceByRun, type RunEvidence, unfinishedIn } from "./results/evidence.ts";
+export type { Results } from "./results/results.ts";
+export * from "./startup.ts";
+export { diskUse } from "./system/disk-use.ts";
+export type { Effort } from "./system/effort.ts";
+export { listProcesses, type RunningProcess } from "./system/process-list.ts";
+export type { CheckoutChanges, Watch } from "./working-copy/watch.ts";
+export type { CreateOptions, ReadyWorktree } from "./worktree/creation/create.ts";
+export type { Base } from "./worktree/creation/reservation.ts";
+export type { GitSetting } from "./worktree/creation/secret-rules.ts";
+export type { LeaseOptions } from "./worktree/lease.ts";
+export type { DiskItem } from "./worktree/removal/disk-items.ts";
+export type { RemoveOptions } from "./worktree/removal/removal.ts";
+export type { Session } from "./worktree/session.ts";
+export type { RunFacts } from "./worktree/work/capture.ts";
+export type { LeasedWorktree, Worktree, WorktreeEvent, WorktreeState } from "./worktree/worktree.ts";

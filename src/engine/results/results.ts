@@ -1,0 +1,54 @@
+import { readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { ResultDiff } from "../outcomes.ts";
+import { patchPath, runFolder } from "../storage.ts";
+import { exists } from "../system/file-stats.ts";
+import type { WorktreeContext } from "./context.ts";
+import { resultDiff } from "./diff.ts";
+import { type EvidenceByRun, type RunEvidence, readEvidence, unfinishedIn, writeEvidence } from "./evidence.ts";
+import { latestResult } from "./latest-result.ts";
+
+/** A child's saved results, with their evidence. They outlive its worktree. */
+export class Results {
+  readonly #child: WorktreeContext;
+
+  constructor(child: WorktreeContext) {
+    this.#child = child;
+  }
+
+  /** The folder of one run. A caller may keep its own files of that run there. */
+  folderOf(run: number): string {
+    return runFolder(this.#child, run);
+  }
+
+  /** The highest run that has left more than its evidence, or 0. Another process may add one at any time. */
+  get lastRun(): number {
+    const runs = dirname(this.folderOf(1));
+    const hasEnded = (run: string) => readdirSync(join(runs, run)).some((name) => !name.startsWith("evidence"));
+    return Math.max(
+      0,
+      ...(exists(runs) ? readdirSync(runs) : []).filter((run) => /^\d+$/.test(run) && hasEnded(run)).map(Number),
+    );
+  }
+
+  /** Throws if there is none. */
+  async latest(): Promise<{ run: number; commit: string; tree: string; baseCommit: string; patchPath: string }> {
+    const { run, commit, tree, base } = await latestResult(this.#child);
+    return { run, commit, tree, baseCommit: base, patchPath: patchPath(this.#child, run) };
+  }
+
+  /** The latest result's patch, for reading. */
+  async diff(): Promise<ResultDiff> {
+    const diff = await resultDiff(this.#child);
+    return { ...diff, unfinished: unfinishedIn(await this.readEvidence(), this.#child.name, diff.run) };
+  }
+
+  readEvidence(): Promise<EvidenceByRun> {
+    return readEvidence(this.#child);
+  }
+
+  /** Replaces what is on record of how a run ended, and of its check and reviews. */
+  writeEvidence(run: number, evidence: RunEvidence): void {
+    writeEvidence(this.#child, run, evidence);
+  }
+}

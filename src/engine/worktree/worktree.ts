@@ -1,0 +1,246 @@
+import { EngineError, failedFor } from "../errors.ts";
+import type { Captured, Kept, Paths, Refreshed, Removal, ResultDiff, WorkState } from "../outcomes.ts";
+import type { WorktreeContext } from "../results/context.ts";
+import { Results } from "../results/results.ts";
+import { workState } from "../results/work-state.ts";
+import { readRecord } from "../results/worktree-record.ts";
+import type { Effort } from "../system/effort.ts";
+import { exists } from "../system/file-stats.ts";
+import type { Ownership } from "../system/owner.ts";
+import {
+  type CreateOptions,
+  createWorktree,
+  openWorktree,
+  type ReadyWorktree,
+  recordSetup,
+} from "./creation/create.ts";
+import { type Base, releaseReservation } from "./creation/reservation.ts";
+import { type LeaseOptions, takeLease } from "./lease.ts";
+import { discardLeftovers } from "./removal/disk-items.ts";
+import { recoverWorktree } from "./removal/recovery.ts";
+import { judgeRemoval, type RemoveOptions, removeWorktree } from "./removal/removal.ts";
+import type { Session } from "./session.ts";
+import { captureChanges, captureResult, type RunFacts, worktreeChanges } from "./work/capture.ts";
+import { markersInWorktree, refreshWorktree } from "./work/refresh.ts";
+import { restoreWorktree, takeBackChanges } from "./work/restore.ts";
+
+export type WorktreeState = "none" | "ready" | "removed";
+
+/** `saved` is sent when the changes in an idle worktree have become its next result. */
+export type WorktreeEvent = { worktree: Worktree } & (
+  | { kind: "status" }
+  | { kind: "saved"; run: number; result: Captured }
+);
+
+/** How the engine's own classes reach a worktree's context. It is no part of the library. */
+export const CONTEXT = Symbol("context");
+
+/** One child's worktree and its records, whether the worktree has been made yet, exists, or has been removed. */
+export class Worktree {
+  readonly sessionId: string;
+  readonly name: string;
+  /** Its name in the repository's own session, and else `<session id>/<name>`. */
+  readonly address: string;
+  /** Whether it belongs to the session that the repository was opened for. */
+  readonly own: boolean;
+  /** The folder of its records. */
+  readonly folder: string;
+  readonly session: Session;
+  readonly results: Results;
+  readonly [CONTEXT]: WorktreeContext;
+  readonly #emit: (event: WorktreeEvent) => void;
+  #state: WorktreeState = "none";
+  #recordedWork: WorkState | undefined;
+
+  constructor(child: WorktreeContext, session: Session, emit: (event: WorktreeEvent) => void) {
+    this.sessionId = child.sessionId;
+    this.name = child.name;
+    this.address = child.address;
+    this.own = child.own;
+    this.folder = child.folder;
+    this.session = session;
+    this.results = new Results(child);
+    this[CONTEXT] = child;
+    this.#emit = emit;
+  }
+
+  /** The folder of its files. */
+  get path(): string {
+    return this[CONTEXT].files.folder;
+  }
+
+  /** As of the last operation in this process, or the last `reload()`. */
+  get state(): WorktreeState {
+    return this.#state;
+  }
+
+  /** Whether the records say that its latest result was applied. `Checkout.statusOf` goes by the files. */
+  get recordedWork(): WorkState | undefined {
+    return this.#recordedWork;
+  }
+
+  /** Reads the records again, which another process may have changed. */
+  async reload(): Promise<void> {
+    try {
+      const { state = "reserved" } = (await readRecord(this[CONTEXT])) ?? {};
+      this.#recordedWork = await workState(this[CONTEXT]);
+      this.#state = state === "reserved" ? "none" : state === "removed" ? state : "ready";
+    } catch (error) {
+      // It is taken to exist, so that it is opened and reports this error, and is never made a second time.
+      if (this.#state === "none") this.#state = "ready";
+      throw error;
+    } finally {
+      this.#emit({ kind: "status", worktree: this });
+    }
+  }
+
+  /** Takes the worktree for one user, in all processes, until `release()`. Throws at once if it is in use. */
+  lease(options: LeaseOptions = {}): LeasedWorktree {
+    return new LeasedWorktree(this, takeLease(this[CONTEXT], options));
+  }
+
+  async withLease<T>(work: (leased: LeasedWorktree) => Promise<T>, options?: LeaseOptions): Promise<T> {
+    const leased = this.lease(options);
+    return work(leased).finally(() => leased.release());
+  }
+
+  /** Saves what has changed since the latest result as the next one, and gives its number. A worktree in use is left alone. */
+  async saveChanges(): Promise<number | undefined> {
+    const child = this[CONTEXT];
+    if ((await readRecord(child))?.state !== "ready" || !exists(this.path)) return undefined;
+    const save = async (leased: LeasedWorktree): Promise<number | undefined> => {
+      const run = this.results.lastRun + 1;
+      const result = await leased.captureChanges(run);
+      if (result) this.#emit({ kind: "saved", worktree: this, run, result });
+      return result && run;
+    };
+    return this.withLease(save).catch((error) => (failedFor(error, "leased") ? undefined : Promise.reject(error)));
+  }
+
+  /** The patch of its latest work, after `saveChanges()`. */
+  async diff(): Promise<ResultDiff> {
+    const savedAs = await this.saveChanges();
+    return { ...(await this.results.diff()), savedAs };
+  }
+
+  /** Why a removal would keep it, or `undefined` if it could go now. This reads every file. */
+  async whyKept(options?: Effort): Promise<Kept | undefined> {
+    const holder = this.own ? undefined : this.session.holder;
+    if (holder) throw new EngineError({ reason: "session-open", holder });
+    const verdict = await judgeRemoval(this[CONTEXT], options);
+    return verdict.outcome === "kept" ? verdict : undefined;
+  }
+}
+
+/** A worktree that no other user may change. Each operation first finishes or undoes what a crash left halfway. */
+export class LeasedWorktree {
+  readonly worktree: Worktree;
+  readonly #child: WorktreeContext;
+  readonly #lease: Ownership;
+  #recovered: Promise<unknown> | undefined;
+
+  constructor(worktree: Worktree, lease: Ownership) {
+    this.worktree = worktree;
+    this.#child = worktree[CONTEXT];
+    this.#lease = lease;
+  }
+
+  release(): void {
+    this.#lease.release();
+  }
+
+  /** Every other operation begins with this. */
+  async recover(): Promise<void> {
+    this.#recovered ??= recoverWorktree(this.#child).finally(() => this.worktree.reload());
+    await this.#recovered.catch((error) => {
+      this.#recovered = undefined;
+      throw error;
+    });
+  }
+
+  /** Makes the worktree from the base that `Checkout.reserve` gave. After a failure nothing is left of it. */
+  create(base: Base, options?: CreateOptions): Promise<ReadyWorktree> {
+    // Recovering now would take the reservation for one that a crash had left.
+    this.#recovered = Promise.resolve();
+    return this.#change(() => createWorktree(this.#child, base, options));
+  }
+
+  /** Gives up a reservation for which no worktree will be made. */
+  cancelReservation(): Promise<void> {
+    return releaseReservation(this.#child);
+  }
+
+  /** Throws unless the worktree exists. */
+  open(): Promise<ReadyWorktree> {
+    return this.#read(() => openWorktree(this.#child));
+  }
+
+  /** Records that dependencies have just been installed, so that they do not count as work. */
+  recordSetup(): Promise<void> {
+    return this.#read(() => recordSetup(this.#child));
+  }
+
+  /** The tree of its files, and where that differs from the base, or from the commit or tree `since`. */
+  changes(since?: string): Promise<{ tree: string; changed: Paths }> {
+    return this.#read(() => worktreeChanges(this.#child, since));
+  }
+
+  /** The files that still hold the conflict markers of a refresh. */
+  markers(): Promise<Paths> {
+    return this.#read(() => markersInWorktree(this.#child));
+  }
+
+  /** Saves the files as a commit on the base, a patch and a ref. The same run again replaces its result. */
+  capture(facts: RunFacts): Promise<Captured> {
+    return this.#change(() => captureResult(this.#child, facts));
+  }
+
+  /** Like `capture`, unless the latest result is still true. */
+  captureChanges(run: number): Promise<Captured | undefined> {
+    return this.#change(() => captureChanges(this.#child, run));
+  }
+
+  /** Moves the worktree onto the checkout as it is now, with its work merged in. Conflicts get markers. */
+  refresh(options: Effort = {}): Promise<Refreshed> {
+    return this.#unlessSessionOpen(options, () => this.#change(() => refreshWorktree(this.#child, options)));
+  }
+
+  /** Puts the files back as this commit has them. Ignored files stay. */
+  restore(commit: string): Promise<void> {
+    return this.#read(() => restoreWorktree(this.#child, commit));
+  }
+
+  /** Like `restore`, but keeps what it takes back as a patch in the folder of `run`, and gives that file. */
+  takeBack(run: number, commit: string): Promise<string | undefined> {
+    return this.#read(() => takeBackChanges(this.#child, run, commit));
+  }
+
+  /** Removes the worktree and its refs, if that provably loses nothing. `salvage` first saves what would be lost. */
+  remove(options: RemoveOptions = {}): Promise<Removal> {
+    // The removal recovers by itself, and its answer covers one that a crash interrupted.
+    return this.#unlessSessionOpen(options, () => removeWorktree(this.#child, options).finally(() => this.#reload()));
+  }
+
+  /** Deletes the ignored files that a removal set aside. Gives their size, or `undefined` if there were none. */
+  discardLeftovers(): Promise<number | undefined> {
+    return this.#unlessSessionOpen({}, () => discardLeftovers(this.#child));
+  }
+
+  async #read<T>(work: () => Promise<T>): Promise<T> {
+    await this.recover();
+    return work();
+  }
+
+  #change<T>(work: () => Promise<T>): Promise<T> {
+    return this.#read(work).finally(() => this.#reload());
+  }
+
+  /** The operation's own outcome matters more than a record that cannot be read afterwards. */
+  #reload(): Promise<void> {
+    return this.worktree.reload().catch(() => {});
+  }
+
+  #unlessSessionOpen<T>({ signal }: Effort, work: () => Promise<T>): Promise<T> {
+    return this.#child.own ? work() : this.worktree.session.whileClosed(signal, work);
+  }
+}
