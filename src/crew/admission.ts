@@ -8,12 +8,12 @@ import { quoted } from "../text/cut.ts";
 import type { Child } from "./child.ts";
 import type { ChildProfile } from "./child-port.ts";
 import { invalid, requireBudget, requireText } from "./input.ts";
-import type { Charter, OwnWorktreeRules } from "./records.ts";
+import type { ChildDefinition, OwnWorktreeRules } from "./records.ts";
 
 const MAX_NAME_LENGTH = 64;
 
 /** A task's agent, resolved against the parent. */
-export type Hire = { role: string; profile: ChildProfile; budgetMinutes: number; worktree?: OwnWorktreeRules };
+export type ResolvedAgent = { role: string; profile: ChildProfile; budgetMinutes: number; worktree?: OwnWorktreeRules };
 
 export function checkTasks(tasks: Task[]): void {
   if (tasks.length === 0) throw invalid("no-tasks", "tasks is empty. Give at least one { agent, task }.");
@@ -63,7 +63,10 @@ export function chooseNames(tasks: Task[], inUse: (name: string) => boolean): st
   });
 }
 
-export function charterOf({ agent, task, target }: Task, { role, profile, worktree }: Hire): Charter {
+export function definitionOf(
+  { agent, task, target }: Task,
+  { role, profile, worktree }: ResolvedAgent,
+): ChildDefinition {
   const terms = { agent, task, role, profile };
   if (target !== undefined) return { ...terms, workplace: { kind: "target", owner: target } };
   return { ...terms, workplace: worktree ? { kind: "own", ...worktree } : { kind: "shared" } };

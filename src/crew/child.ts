@@ -5,16 +5,16 @@ import { type Unfinished, unfinishedIn, type WorkStatus, type Worktree } from ".
 import { MINUTE_MS } from "./budget.ts";
 import { type Conversation, hasTool } from "./child-port.ts";
 import { EvidenceLog, runEnding } from "./evidence-log.ts";
-import type { Charter, CrewRecord, Facts } from "./records.ts";
+import type { ChildDefinition, ChildState, CrewRecord } from "./records.ts";
 import type { Run } from "./run.ts";
 
-/** One child over all its runs. What outlives the process changes only through `absorb`, live and on restore alike. */
+/** One child over all its runs. What outlives the process changes only through `applyRecord`, live and on restore alike. */
 export class Child {
   /** The engine's record of it. Only a worker ever has files there. */
   readonly worktree: Worktree;
-  readonly charter: Charter;
+  readonly charter: ChildDefinition;
   readonly conversation: Conversation;
-  #facts: Facts;
+  #facts: ChildState;
   #mailbox: string[] = [];
   #latest?: Result;
   #saved?: Artifacts;
@@ -28,7 +28,7 @@ export class Child {
   /** The run that has not ended yet. */
   run?: Run;
 
-  constructor(worktree: Worktree, charter: Charter, conversation: Conversation, budgetMinutes: number) {
+  constructor(worktree: Worktree, charter: ChildDefinition, conversation: Conversation, budgetMinutes: number) {
     this.worktree = worktree;
     this.charter = charter;
     this.evidence = new EvidenceLog(worktree.results);
@@ -45,7 +45,7 @@ export class Child {
     return Math.max(this.#facts.run, this.worktree.results.lastRun) + 1;
   }
 
-  get facts(): Readonly<Facts> {
+  get facts(): Readonly<ChildState> {
     return this.#facts;
   }
 
@@ -67,7 +67,7 @@ export class Child {
     return this.#costOfEndedRuns + (this.run?.usage.cost ?? 0);
   }
 
-  absorb(record: CrewRecord): void {
+  applyRecord(record: CrewRecord): void {
     if (record.kind === "changed") this.#facts = { ...this.#facts, ...record.facts };
     if (record.kind === "mailed") this.#mailbox.push(record.text);
     if (record.kind === "emptied") this.#mailbox = [];
@@ -114,6 +114,6 @@ export class Child {
   }
 }
 
-export function mayWrite({ profile }: Charter): boolean {
+export function mayWrite({ profile }: ChildDefinition): boolean {
   return hasTool(profile.tools, "write") || hasTool(profile.tools, "edit");
 }

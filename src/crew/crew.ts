@@ -15,8 +15,8 @@ import {
 import type { ChildView } from "../contract/views.ts";
 import {
   type Clock,
-  type Effort,
   listPaths,
+  type OperationOptions,
   processWide,
   type Repository,
   systemClock,
@@ -25,13 +25,13 @@ import {
 } from "../engine/index.ts";
 import { newsText } from "../text/report.ts";
 import { userActionText } from "../text/user-actions.ts";
-import { type Hire, requireOwner } from "./admission.ts";
-import { Changes } from "./changes.ts";
+import { type ResolvedAgent, requireOwner } from "./admission.ts";
+import { ChangeNotifier } from "./change-notifier.ts";
 import type { ChildHost, Conversation } from "./child-port.ts";
 import { invalid, requireBudget, requireText } from "./input.ts";
 import { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";
-import { type Parts, Recruiter } from "./recruiter.ts";
+import { Admission, type Parts } from "./recruiter.ts";
 import { restore } from "./restore.ts";
 import { writeResult } from "./result.ts";
 import { Roster } from "./roster.ts";
@@ -57,15 +57,15 @@ export class Crew {
   readonly repository: Repository;
   readonly sessionId: string;
   readonly #roster: Roster;
-  readonly #changes: Changes;
+  readonly #changes: ChangeNotifier;
   readonly #news = new NewsQueue();
   readonly #waits: Waits;
   readonly #runs: Runs;
   readonly #closing = new AbortController();
   /** Admissions, removals and the like, which a shutdown waits for. */
-  readonly #chores = new Set<Promise<unknown>>();
+  readonly #tracked = new Set<Promise<unknown>>();
   readonly #parts: Parts;
-  readonly #recruiter: Recruiter;
+  readonly #recruiter: Admission;
   readonly #journal: CrewOptions["journal"];
 
   constructor({
@@ -80,14 +80,14 @@ export class Crew {
     this.sessionId = sessionId;
     this.#journal = journal;
     this.#roster = new Roster(repository.checkout, journal);
-    this.#changes = new Changes(clock);
+    this.#changes = new ChangeNotifier(clock);
     this.#waits = new Waits(this.#roster, this.#news, this.#changes);
     this.#runs = new Runs(
       { repository, host, clock, roster: this.#roster, news: this.#news, changes: this.#changes },
       settings,
     );
     this.#parts = { repository, sessionId, host, roster: this.#roster, runs: this.#runs };
-    this.#recruiter = new Recruiter(this.#parts);
+    this.#recruiter = new Admission(this.#parts);
     repository.subscribe((event) => {
       if (event?.kind === "saved") this.#noteSaved(event);
       this.#changes.announce();
@@ -122,10 +122,10 @@ export class Crew {
     return this.#roster.get(name).conversation;
   }
 
-  /** Admits every task or none, and returns the children's names. `hire` throws for an agent that cannot start. */
-  spawn(tasks: Task[], hire: (task: Task) => Hire, effort: Effort = {}): Promise<string[]> {
+  /** Admits every task or none, and returns the children's names. `resolveAgent` throws for an agent that cannot start. */
+  spawn(tasks: Task[], resolveAgent: (task: Task) => ResolvedAgent, effort: OperationOptions = {}): Promise<string[]> {
     const signal = AbortSignal.any([this.#closing.signal, ...(effort.signal ? [effort.signal] : [])]);
-    return this.#chore(this.#recruiter.admit(tasks, hire, { ...effort, signal }));
+    return this.#track(this.#recruiter.admit(tasks, resolveAgent, { ...effort, signal }));
   }
 
   wait(request: WaitRequest, signal?: AbortSignal): Promise<Report> {
@@ -208,7 +208,7 @@ export class Crew {
   /** Runs an apply, undo or removal on a worktree of any session. A shutdown waits for it, and the forecasts follow it. */
   async operate<T>(worktree: Worktree, work: () => Promise<T>): Promise<T> {
     if (worktree.own) this.#runs.requireOwnSession();
-    return this.#chore(work()).finally(() => void this.refreshForecasts({ missingOnly: true }));
+    return this.#track(work()).finally(() => void this.refreshForecasts({ missingOnly: true }));
   }
 
   /** Tells the parent what the user did to a child of any session. `deed` completes "The user ...". */
@@ -230,7 +230,7 @@ export class Crew {
   /** Looks at the checkout and the records again, for the views of the workers that have ended. Never rejects. */
   refreshForecasts({ missingOnly = false } = {}): Promise<void> {
     const idle = this.#roster.worktrees.filter(({ name }) => !this.#roster.get(name).run);
-    return this.#chore(this.repository.checkout.refreshStatus(idle, { missingOnly, signal: this.#closing.signal }));
+    return this.#track(this.repository.checkout.refreshStatus(idle, { missingOnly, signal: this.#closing.signal }));
   }
 
   /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */
@@ -243,12 +243,12 @@ export class Crew {
     this.#closing.abort();
     this.#runs.close();
     await this.#changes.until(() => this.#roster.unfinished.length === 0);
-    await Promise.allSettled(this.#chores);
+    await Promise.allSettled(this.#tracked);
     await this.repository.close();
   }
 
-  #chore<T>(chore: Promise<T>): Promise<T> {
-    this.#chores.add(chore);
-    return chore.finally(() => this.#chores.delete(chore));
+  #track<T>(track: Promise<T>): Promise<T> {
+    this.#tracked.add(track);
+    return track.finally(() => this.#tracked.delete(track));
   }
 }

@@ -4,9 +4,9 @@ import {
   type Base,
   type Captured,
   type Checkout,
-  type Effort,
   type LeasedWorktree,
   listPaths,
+  type OperationOptions,
   type Paths,
   type ReadyWorktree,
   type RunFacts,
@@ -22,12 +22,12 @@ import type { Roster } from "./roster.ts";
 import {
   artifactsOf,
   captureFailed,
+  type PreparedEnvironment,
+  type RunEnvironment,
   type Saved,
   type Shell,
-  type Site,
-  type Workplace,
   type WorktreeServices,
-} from "./workplace.ts";
+} from "./run-environment.ts";
 
 const OUTPUT_TAIL_BYTES = 1536;
 
@@ -35,7 +35,7 @@ const OUTPUT_TAIL_BYTES = 1536;
 export type Start = { base?: Base; refresh?: boolean };
 
 /** One run of a child in the worktree that it owns. */
-export class OwnWorktree implements Workplace {
+export class OwnWorktree implements RunEnvironment {
   readonly #child: Child;
   readonly #rules: OwnWorktreeRules;
   readonly #roster: Roster;
@@ -67,12 +67,12 @@ export class OwnWorktree implements Workplace {
     this.#refresh = refresh;
   }
 
-  async takeBase(effort: Effort): Promise<void> {
+  async takeBase(effort: OperationOptions): Promise<void> {
     if (this.#child.worktree.state === "none") this.#base ??= await this.#checkout.reserve([this.#lease], effort);
     else if (this.#refresh) await refreshChild(this.#child, this.#lease, this.#roster, effort);
   }
 
-  async prepare(effort: Effort): Promise<Site> {
+  async prepare(effort: OperationOptions): Promise<PreparedEnvironment> {
     const { name, facts, evidence } = this.#child;
     this.#watch = this.#checkout.watch();
     evidence.noteBegun(facts.run, name);
@@ -84,7 +84,7 @@ export class OwnWorktree implements Workplace {
     markRefreshRead(this.#child, this.#roster);
   }
 
-  async #create(base: Base, effort: Effort): Promise<ReadyWorktree> {
+  async #create(base: Base, effort: OperationOptions): Promise<ReadyWorktree> {
     this.#base = undefined;
     const worktree = await this.#lease.create(base, { ...effort, includes: this.#rules.includes });
     const { skippedEnvironments, secrets, leftOut } = worktree;

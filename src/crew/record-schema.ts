@@ -2,7 +2,7 @@
 // become paths, so a record is checked before it is used.
 import * as v from "valibot";
 import { amount, count, messageSchema, name, paths, resultSchema, texts } from "../contract/result-schema.ts";
-import { ENDINGS } from "../ui/shared/states.ts";
+import { ENDINGS } from "../engine/index.ts";
 
 const text = v.string();
 const objectId = v.pipe(text, v.regex(/^[0-9a-f]{40,64}$/));

@@ -6,7 +6,7 @@ import type { ChildProfile } from "./child-port.ts";
 export type OwnWorktreeRules = { includes: string[]; setup?: string; check?: string };
 
 /** What is fixed when a child is admitted. */
-export type Charter = {
+export type ChildDefinition = {
   agent: string;
   task: string;
   /** The agent's instructions. */
@@ -15,7 +15,7 @@ export type Charter = {
   workplace: { kind: "shared" } | ({ kind: "own" } & OwnWorktreeRules) | { kind: "target"; owner: string };
 };
 
-export type Facts = {
+export type ChildState = {
   /** The latest run that was admitted. */
   run: number;
   budgetMinutes: number;
@@ -47,8 +47,8 @@ export type Ending = {
 export type UserAction = { id: string; text: string };
 
 export type CrewRecord = { name: string } & (
-  | { kind: "admitted"; project: string; charter: Charter; budgetMinutes: number }
-  | { kind: "changed"; facts: Partial<Facts> }
+  | { kind: "admitted"; project: string; charter: ChildDefinition; budgetMinutes: number }
+  | { kind: "changed"; facts: Partial<ChildState> }
   | { kind: "mailed"; text: string }
   /** What was mailed so far has been handed to the child, or dropped. */
   | { kind: "emptied" }

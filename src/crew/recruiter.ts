@@ -4,22 +4,22 @@ import { CrewError } from "../contract/errors.ts";
 import type { Task } from "../contract/results.ts";
 import {
   type Base,
-  type Effort,
   EngineError,
   type LeasedWorktree,
+  type OperationOptions,
   type Repository,
   type Worktree,
 } from "../engine/index.ts";
-import { charterOf, checkTasks, chooseNames, type Hire } from "./admission.ts";
+import { checkTasks, chooseNames, definitionOf, type ResolvedAgent } from "./admission.ts";
 import { Child } from "./child.ts";
 import type { ChildHost } from "./child-port.ts";
-import type { Charter } from "./records.ts";
+import type { ChildDefinition } from "./records.ts";
 import type { Roster } from "./roster.ts";
 import type { Runs } from "./runs.ts";
 
 type Recruit = {
   worktree: Worktree;
-  charter: Charter;
+  charter: ChildDefinition;
   budgetMinutes: number;
   context: "fresh" | "fork";
   lease?: LeasedWorktree;
@@ -31,7 +31,7 @@ export type Parts = { repository: Repository; sessionId: string; host: ChildHost
 export const conversationFolder = ({ folder }: Worktree): string => join(folder, "sessions");
 
 /** Turns the tasks of one call into children: all of them, or none and no trace. */
-export class Recruiter {
+export class Admission {
   readonly #parts: Parts;
   /** Calls of one message run side by side, so a name is taken before the snapshot is awaited. */
   readonly #namesBeingAdmitted = new Set<string>();
@@ -40,9 +40,9 @@ export class Recruiter {
     this.#parts = parts;
   }
 
-  async admit(tasks: Task[], hire: (task: Task) => Hire, effort: Effort): Promise<string[]> {
+  async admit(tasks: Task[], resolveAgent: (task: Task) => ResolvedAgent, effort: OperationOptions): Promise<string[]> {
     const { repository, host, runs } = this.#parts;
-    const recruits = this.#plan(tasks, hire);
+    const recruits = this.#plan(tasks, resolveAgent);
     const names = recruits.map(({ worktree }) => worktree.name);
     const workers = recruits.filter(({ charter }) => charter.workplace.kind === "own");
     for (const name of names) this.#namesBeingAdmitted.add(name);
@@ -84,13 +84,13 @@ export class Recruiter {
     }
   }
 
-  #plan(tasks: Task[], hire: (task: Task) => Hire): Recruit[] {
+  #plan(tasks: Task[], resolveAgent: (task: Task) => ResolvedAgent): Recruit[] {
     checkTasks(tasks);
     this.#parts.runs.requireOpen();
-    const hires = tasks.map(hire);
+    const agents = tasks.map(resolveAgent);
     return chooseNames(tasks, (name) => this.#isInUse(name)).map((name, index) => {
-      const { budgetMinutes = hires[index].budgetMinutes, context = "fresh" } = tasks[index];
-      const charter = charterOf(tasks[index], hires[index]);
+      const { budgetMinutes = agents[index].budgetMinutes, context = "fresh" } = tasks[index];
+      const charter = definitionOf(tasks[index], agents[index]);
       return { worktree: this.#worktree(name), charter, budgetMinutes, context };
     });
   }

@@ -1,6 +1,6 @@
 // A worker's refresh, and what the worker must hear of it. That stays on record until its model has read it.
 
-import { type Effort, type LeasedWorktree, listPaths, type Paths } from "../engine/index.ts";
+import { type LeasedWorktree, listPaths, type OperationOptions, type Paths } from "../engine/index.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { markersNotice, REFRESH_INTERRUPTED } from "../text/child-notices.ts";
 import { countOf } from "../text/lists.ts";
@@ -12,7 +12,12 @@ function union(...lists: (Paths | undefined)[]): Paths {
   return { paths, omitted: Math.max(omitted, ...lists.map((list) => list?.omitted ?? 0)) };
 }
 
-export async function refreshChild(child: Child, lease: LeasedWorktree, roster: Roster, effort: Effort): Promise<void> {
+export async function refreshChild(
+  child: Child,
+  lease: LeasedWorktree,
+  roster: Roster,
+  effort: OperationOptions,
+): Promise<void> {
   const { baseCommit } = await lease.open();
   const { unreadRefresh: earlier, refreshingFrom } = child.facts;
   const followsInterrupted = Boolean(refreshingFrom) && refreshingFrom !== baseCommit;

@@ -44,7 +44,7 @@ export async function restore({ records, undelivered }: History, parts: Parts, n
 function replay(records: CrewRecord[], { repository, sessionId, host, roster }: Parts): void {
   for (const record of records) {
     if (record.kind !== "admitted") {
-      roster.absorb(record);
+      roster.applyRecord(record);
       continue;
     }
     const { name, project, charter, budgetMinutes } = record;

@@ -8,7 +8,7 @@ import { firstBytes } from "../text/cut.ts";
 import { firstLinesOf } from "../text/evidence.ts";
 import type { Child } from "./child.ts";
 import type { Ending } from "./records.ts";
-import type { Saved } from "./workplace.ts";
+import type { Saved } from "./run-environment.ts";
 
 /** How a run ended, apart from what it wrote and left. */
 export type Outcome = Pick<Result, "status" | "error" | "cancelledBy">;

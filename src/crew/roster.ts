@@ -5,7 +5,7 @@ import type { Checkout, Worktree } from "../engine/index.ts";
 import { firstLine } from "../text/cut.ts";
 import { noSuchChild } from "../text/refusals.ts";
 import { type Child, mayWrite } from "./child.ts";
-import type { CrewRecord, Facts } from "./records.ts";
+import type { ChildState, CrewRecord } from "./records.ts";
 
 const TASK_SUMMARY_BYTES = 120;
 
@@ -56,15 +56,15 @@ export class Roster {
   }
 
   record(record: CrewRecord): void {
-    this.absorb(record);
+    this.applyRecord(record);
     this.#journal(record);
     if (record.kind === "ended" || record.kind === "amended") this.#ownerOf(this.get(record.name))?.evidence.write();
   }
 
   /** Takes in a record, new or restored. A review is evidence on the work of the child that was reviewed. */
-  absorb(record: CrewRecord): void {
+  applyRecord(record: CrewRecord): void {
     const child = this.find(record.name);
-    child?.absorb(record);
+    child?.applyRecord(record);
     if (record.kind !== "ended" || !child || mayWrite(child.charter)) return;
     const owner = this.#ownerOf(child);
     owner?.evidence.addReview(owner.facts.run, record);
@@ -76,7 +76,7 @@ export class Roster {
     return workplace.kind === "target" ? this.find(workplace.owner) : child;
   }
 
-  change(child: Child, facts: Partial<Facts>): void {
+  change(child: Child, facts: Partial<ChildState>): void {
     this.record({ kind: "changed", name: child.name, facts });
   }
 

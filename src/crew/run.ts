@@ -8,7 +8,7 @@ import { childInstructions } from "../text/child-rules.ts";
 import { failureOf } from "../text/failures.ts";
 import { noWholeReport, outOfTime } from "../text/refusals.ts";
 import { Budget, wrapUpMinutes } from "./budget.ts";
-import type { Changes } from "./changes.ts";
+import type { ChangeNotifier } from "./change-notifier.ts";
 import type { Child } from "./child.ts";
 import type { ChildEvent, ChildHooks, ChildHost, ChildSession } from "./child-port.ts";
 import { requireCount, requireText } from "./input.ts";
@@ -16,10 +16,10 @@ import type { NewsQueue } from "./news-queue.ts";
 import type { Ending } from "./records.ts";
 import { endingOf, type Outcome } from "./result.ts";
 import type { Roster } from "./roster.ts";
+import type { PreparedEnvironment, RunEnvironment, Shell } from "./run-environment.ts";
 import { RunText } from "./run-text.ts";
 import { SessionActivity } from "./session-activity.ts";
 import type { TurnKeeper } from "./turn-keeper.ts";
-import type { Shell, Site, Workplace } from "./workplace.ts";
 
 export type RunServices = {
   host: ChildHost;
@@ -27,7 +27,7 @@ export type RunServices = {
   turns: TurnKeeper;
   roster: Roster;
   news: NewsQueue;
-  changes: Changes;
+  changes: ChangeNotifier;
   onCost(): void;
 };
 
@@ -40,7 +40,7 @@ export class Run {
   /** Settles once the run has read what it needs of the checkout. */
   based?: Promise<void>;
   readonly #child: Child;
-  readonly #workplace: Workplace;
+  readonly #workplace: RunEnvironment;
   readonly #services: RunServices;
   readonly #sessionActivity: SessionActivity;
   readonly #stop = new AbortController();
@@ -62,7 +62,7 @@ export class Run {
   #dropped = 0;
   readonly #said = { messages: 0, questions: 0 };
 
-  constructor(child: Child, workplace: Workplace, services: RunServices) {
+  constructor(child: Child, workplace: RunEnvironment, services: RunServices) {
     this.number = child.facts.run;
     this.#child = child;
     this.#workplace = workplace;
@@ -172,7 +172,7 @@ export class Run {
     });
   }
 
-  #open({ cwd, worktree }: Site): Promise<ChildSession> {
+  #open({ cwd, worktree }: PreparedEnvironment): Promise<ChildSession> {
     const { name, charter, conversation, facts } = this.#child;
     const owner = charter.workplace.kind === "target" ? charter.workplace.owner : undefined;
     const instructions = childInstructions({

@@ -6,12 +6,12 @@ import { costReached, openElsewhere, runLost } from "../text/refusals.ts";
 import { requireWorktree } from "./admission.ts";
 import { type Child, mayWrite } from "./child.ts";
 import { OwnWorktree, type Start } from "./own-worktree.ts";
-import type { Charter, Ending } from "./records.ts";
+import type { ChildDefinition, Ending } from "./records.ts";
 import { endingOf, type Outcome } from "./result.ts";
 import { Run, type RunServices } from "./run.ts";
+import { type RunEnvironment, type Saved, sharedFolder } from "./run-environment.ts";
 import { TargetWorktree } from "./target-worktree.ts";
 import { TurnKeeper } from "./turn-keeper.ts";
-import { type Saved, sharedFolder, type Workplace } from "./workplace.ts";
 
 type Services = Omit<RunServices, "turns" | "onCost"> & { repository: Repository };
 
@@ -65,7 +65,7 @@ export class Runs {
    * What a run of this child must hold from its admission until its session has closed, or nothing in the shared folder.
    * Throws unless the worktree exists, or is the child's own and yet to be made.
    */
-  lease(worktree: Worktree, charter: Charter): LeasedWorktree | undefined {
+  lease(worktree: Worktree, charter: ChildDefinition): LeasedWorktree | undefined {
     const { workplace } = charter;
     if (workplace.kind === "shared") return undefined;
     const { roster } = this.#services;
@@ -133,7 +133,7 @@ export class Runs {
     changes.announce();
   }
 
-  #workplaceOf(child: Child, lease: LeasedWorktree | undefined, start: Start): Workplace {
+  #workplaceOf(child: Child, lease: LeasedWorktree | undefined, start: Start): RunEnvironment {
     const { roster, repository } = this.#services;
     const { workplace } = child.charter;
     if (workplace.kind === "shared" || !lease) return sharedFolder(repository.folder);

@@ -16,14 +16,14 @@ import type { Roster } from "./roster.ts";
 import {
   artifactsOf,
   captureFailed,
+  type PreparedEnvironment,
+  type RunEnvironment,
   type Saved,
-  type Site,
-  type Workplace,
   type WorktreeServices,
-} from "./workplace.ts";
+} from "./run-environment.ts";
 
 /** One run of a child in the worktree of another. */
-export class TargetWorktree implements Workplace {
+export class TargetWorktree implements RunEnvironment {
   readonly #child: Child;
   readonly #owner: Child;
   readonly #roster: Roster;
@@ -44,7 +44,7 @@ export class TargetWorktree implements Workplace {
     this.#commit = owner.saved?.commit;
   }
 
-  async prepare(): Promise<Site> {
+  async prepare(): Promise<PreparedEnvironment> {
     const owner = this.#owner;
     const worktree = await this.#lease.open();
     const latest = await owner.worktree.results.latest().catch(() => undefined);
@@ -68,7 +68,7 @@ export class TargetWorktree implements Workplace {
     this.#changedBefore = changed;
   }
 
-  async save(ended: Parameters<Workplace["save"]>[0]): Promise<Saved> {
+  async save(ended: Parameters<RunEnvironment["save"]>[0]): Promise<Saved> {
     const owner = this.#owner;
     const commit = this.#commit;
     if (!commit || owner.worktree.state !== "ready") return {};

@@ -1,7 +1,7 @@
 import { LIMITS } from "../contract/limits.ts";
 import type { Report } from "../contract/results.ts";
 import { reportText } from "../text/report.ts";
-import type { Changes } from "./changes.ts";
+import type { ChangeNotifier } from "./change-notifier.ts";
 import type { Child } from "./child.ts";
 import { invalid } from "./input.ts";
 import type { NewsQueue } from "./news-queue.ts";
@@ -15,10 +15,10 @@ type Wait = { watched: Child[]; until: "all" | "any"; steered: boolean };
 export class Waits {
   readonly #roster: Roster;
   readonly #news: NewsQueue;
-  readonly #changes: Changes;
+  readonly #changes: ChangeNotifier;
   readonly #waits = new Set<Wait>();
 
-  constructor(roster: Roster, news: NewsQueue, changes: Changes) {
+  constructor(roster: Roster, news: NewsQueue, changes: ChangeNotifier) {
     this.#roster = roster;
     this.#news = news;
     this.#changes = changes;

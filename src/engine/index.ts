@@ -5,8 +5,8 @@ export { type Listing, Repository, type RepositoryOptions } from "./repository.t
 export { type EvidenceByRun, type RunEvidence, unfinishedIn } from "./results/evidence.ts";
 export type { Results } from "./results/results.ts";
 export * from "./startup.ts";
+export type { OperationOptions } from "./system/async.ts";
 export { diskUse } from "./system/disk-use.ts";
-export type { Effort } from "./system/effort.ts";
 export { listProcesses, type RunningProcess } from "./system/process-list.ts";
 export type { CheckoutChanges, Watch } from "./working-copy/watch.ts";
 export type { CreateOptions, ReadyWorktree } from "./worktree/creation/create.ts";

@@ -14,29 +14,29 @@ import {
 } from "../results/apply-record.ts";
 import type { WorktreeContext } from "../results/context.ts";
 import { momentOf } from "../results/history.ts";
-import { type Incoming, readIncoming } from "../results/incoming.ts";
-import { bytesLeft } from "../results/incoming-bytes.ts";
-import { putUpSign, takeDownSign } from "../results/interrupted.ts";
+import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts";
+import { type PendingResult, readPendingResult } from "../results/pending.ts";
+import { bytesLeft } from "../results/pending-bytes.ts";
 import { snapshotFor } from "../results/standing.ts";
 import { summarize } from "../results/summary.ts";
 import { appliedFolder } from "../storage.ts";
-import { allEnded, type Effort } from "../system/effort.ts";
+import { allOrThrow, type OperationOptions } from "../system/async.ts";
+import { crashPoint } from "../system/crash-points.ts";
 import { exists } from "../system/file-stats.ts";
 import { unlessGone } from "../system/files.ts";
-import { reached } from "../system/steps.ts";
-import { stage } from "../working-copy/update/materialize.ts";
+import { materialize } from "../working-copy/update/materialize.ts";
 import {
   copiesAfter,
   copiesAreWhole,
   flushCopies,
   rewriteOrTakeBack,
-  traceOf,
+  undoLogOf,
 } from "../working-copy/update/undo-log.ts";
 import { describeConflicts } from "./conflicts.ts";
-import { droppedByDrivers, findBarrier, type Plan, planLanding } from "./plan.ts";
+import { type ApplyPlan, droppedByDrivers, findBarrier, planApply } from "./plan.ts";
 
 /** `here` applies on another branch than the child began on, or in the middle of a git operation. */
-export type ApplyOptions = Effort & { dryRun?: boolean; here?: boolean };
+export type ApplyOptions = OperationOptions & { dryRun?: boolean; here?: boolean };
 
 /** Throws for a result that must not be applied now, and answers `conflict` for one that does not merge. */
 export async function applyResult(repo: Repo, child: WorktreeContext, options: ApplyOptions): Promise<Landing> {
@@ -51,18 +51,18 @@ export async function applyResult(repo: Repo, child: WorktreeContext, options: A
 
 async function applyLocked(repo: Repo, child: WorktreeContext, options: ApplyOptions): Promise<Landing> {
   await giveUpBrokenUndo(repo, child);
-  const incoming = await readIncoming(repo, child);
-  const { record, result } = incoming;
+  const pending = await readPendingResult(repo, child);
+  const { record, result } = pending;
   requireWhole(record, child.address);
   requireSameCheckout(repo, child.address, record);
-  const plan = await planLanding(repo, incoming, () => snapshotFor(repo, incoming, options));
-  const { snapshot, standing, trees, merge, changes, surveyed, conflicts } = plan;
-  const barrier = await findBarrier(repo, incoming, plan, options);
+  const plan = await planApply(repo, pending, () => snapshotFor(repo, pending, options));
+  const { snapshot, standing, trees, merge, changes, diskCheck, conflicts } = plan;
+  const barrier = await findBarrier(repo, pending, plan, options);
   if (barrier) {
     const canRefresh = child.own && exists(child.files.folder);
     throw new EngineError({ reason: "barred", address: child.address, barrier, canRefresh });
   }
-  const { links } = surveyed.room;
+  const { links } = diskCheck.collisions;
   if (links.length > 0) throw new EngineError({ reason: "through-link", paths: links.map(toText) });
 
   const written = new Set(conflicts.length > 0 ? [] : changes.map(({ path }) => path));
@@ -78,21 +78,21 @@ async function applyLocked(repo: Repo, child: WorktreeContext, options: ApplyOpt
     rejected: listGitPaths([...standing.rejected]),
     dropped: listGitPaths(conflicts.length > 0 ? [] : await droppedByDrivers(repo, plan)),
     takesBack: listGitPaths((result.takesBack ?? []).filter((path) => written.has(path))),
-    ...bytesLeft(incoming.bytes, surveyed),
+    ...bytesLeft(pending.bytes, diskCheck),
   };
   if (conflicts.length > 0) {
-    const obstacles = [...surveyed.obstacles].map(([kind, paths]) => ({ kind, paths: listGitPaths(paths) }));
+    const obstacles = [...diskCheck.obstacles].map(([kind, paths]) => ({ kind, paths: listGitPaths(paths) }));
     return { ...landing, ...(merge && (await describeConflicts(repo, merge, changes))), state: "conflict", obstacles };
   }
   // A new result is recorded even if the checkout has all of it, so that the next one brings only what is new.
   const isNews =
-    changes.length + incoming.bytes.unapplied.size > 0 ||
-    (incoming.trees !== undefined && incoming.trees.from !== incoming.trees.to);
+    changes.length + pending.bytes.unapplied.size > 0 ||
+    (pending.trees !== undefined && pending.trees.from !== pending.trees.to);
   const [from, to] = merge ? [snapshot.tree, merge.tree] : [trees.from, trees.to];
-  const [summary] = await allEnded([
+  const [summary] = await allOrThrow([
     // The files matter more than their line counts, and are being written by now.
     summarize(repo, from, to, changes).catch(() => undefined),
-    isNews && !options.dryRun && write(repo, incoming, plan, options),
+    isNews && !options.dryRun && write(repo, pending, plan, options),
   ]);
   if (changes.length === 0) return { ...landing, state: "already_applied" };
   return { ...landing, summary, state: options.dryRun ? "would_apply" : "applied" };
@@ -105,11 +105,11 @@ async function giveUpBrokenUndo(repo: Repo, child: WorktreeContext): Promise<voi
   if (!last || last.whole || (await copiesAreWhole(repo.top, last, copies))) return;
   await unlessGone(rename(copies, `${copies}.damaged-${Date.now()}`));
   await writeApplyRecord(child, { ...record, applications: record.applications.slice(0, -1) });
-  await takeDownSign(child);
+  await clearApplyMarker(child);
 }
 
 /** The applications that stay on record. The newest go if nothing is left of them, since this one takes their place. */
-function stillApplied({ record, result }: Incoming, { standing }: Plan): Application[] {
+function stillApplied({ record, result }: PendingResult, { standing }: ApplyPlan): Application[] {
   const isGone = (path: GitPath): boolean => standing.again.has(path) && !standing.held.has(path);
   const current = appliedOn(record, result.base);
   const kept = current.findLastIndex(({ files }) => files.length === 0 || !files.every(({ path }) => isGone(path))) + 1;
@@ -117,26 +117,26 @@ function stillApplied({ record, result }: Incoming, { standing }: Plan): Applica
 }
 
 /** The copies and the record are on disk before the first file changes, so that undo works after any crash. */
-async function write(repo: Repo, incoming: Incoming, plan: Plan, { signal }: Effort) {
-  const { child, record, result } = incoming;
-  const earlier = stillApplied(incoming, plan);
+async function write(repo: Repo, pending: PendingResult, plan: ApplyPlan, { signal }: OperationOptions) {
+  const { child, record, result } = pending;
+  const earlier = stillApplied(pending, plan);
   const copies = appliedFolder(child, earlier.length + 1);
   const save = (...added: Application[]) =>
     writeApplyRecord(child, { ...record, applications: [...earlier, ...added] });
   const dropCopies = () => rm(copies, { recursive: true, force: true });
   const prepare = async () => {
     await dropCopies();
-    const { absentRules } = plan.snapshot.reading.memory;
-    const [rewrite, moment] = await allEnded([
-      stage(repo, plan.surveyed, copiesAfter(copies), { absentRules, signal }),
+    const { absentRules } = plan.snapshot.reading.cache;
+    const [rewrite, moment] = await allOrThrow([
+      materialize(repo, plan.diskCheck, copiesAfter(copies), { absentRules, signal }),
       momentOf(repo),
     ]);
-    const trace = await traceOf(repo.top, rewrite, copies);
-    await flushCopies(trace, copies);
+    const undoLog = await undoLogOf(repo.top, rewrite, copies);
+    await flushCopies(undoLog, copies);
     signal?.throwIfAborted();
     const { run, tree, base } = result;
-    const application: Application = { run, tree, base, checkout: repo.top, whole: false, moment, ...trace };
-    await putUpSign(child);
+    const application: Application = { run, tree, base, checkout: repo.top, whole: false, moment, ...undoLog };
+    await markApplyInProgress(child);
     await save(application);
     return { rewrite, application };
   };
@@ -145,10 +145,10 @@ async function write(repo: Repo, incoming: Incoming, plan: Plan, { signal }: Eff
     // A record whose flush failed is in place all the same. Without its copies, the next apply passes over it.
     if ((await readApplyRecord(child)).applications.length > earlier.length) await save().catch(() => {});
     await dropCopies();
-    await takeDownSign(child);
+    await clearApplyMarker(child);
     throw error;
   });
-  reached("apply:recorded");
+  crashPoint("apply:recorded");
 
   const failed = (cause: unknown, written: Aftermath["written"], recorded: boolean): EngineError => {
     const error = explained(cause, "apply", child.address);
@@ -158,11 +158,11 @@ async function write(repo: Repo, incoming: Incoming, plan: Plan, { signal }: Eff
     });
   };
   const stopped = await rewriteOrTakeBack(repo.top, rewrite, application, copies);
-  reached("apply:written");
+  crashPoint("apply:written");
   if (stopped && !stopped.takenBack) throw failed(stopped.error, "some", true);
   try {
     await (stopped ? save().then(dropCopies) : save({ ...application, whole: true }));
-    await takeDownSign(child);
+    await clearApplyMarker(child);
   } catch (error) {
     throw failed(stopped?.error ?? error, stopped ? "none" : "all", false);
   }

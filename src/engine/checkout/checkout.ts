@@ -2,9 +2,9 @@ import { toText } from "../git/git-path.ts";
 import type { Repo } from "../git/repo.ts";
 import type { ApplyOutcome, Captured, Forecast, Removal, Undone, WorkState } from "../outcomes.ts";
 import { evidenceOn } from "../results/evidence.ts";
-import { openCheckoutOf } from "../results/incoming.ts";
+import { openCheckoutOf } from "../results/pending.ts";
 import { keptFolder, patchPath } from "../storage.ts";
-import { allEnded, type Effort } from "../system/effort.ts";
+import { allOrThrow, type OperationOptions } from "../system/async.ts";
 import { exists } from "../system/file-stats.ts";
 import { type CheckoutChanges, Watch } from "../working-copy/watch.ts";
 import type { WorkingCopy } from "../working-copy/working-copy.ts";
@@ -41,7 +41,7 @@ export class Checkout {
 
   /** Stores the files as a commit on `HEAD`, which no ref holds. `secrets` and `leftOut` are on disk and not in it. */
   async snapshot(
-    options: Effort = {},
+    options: OperationOptions = {},
   ): Promise<{ commit: string; tree: string; secrets: string[]; leftOut: string[] }> {
     const repo = await this.#files.open();
     const { commit, tree, secrets, leftOut } = await this.#files.withLock(repo, options.signal, () =>
@@ -51,7 +51,7 @@ export class Checkout {
   }
 
   /** Takes one snapshot as the base of all these new worktrees, or of none. `LeasedWorktree.create` then makes each. */
-  reserve(worktrees: LeasedWorktree[], options?: Effort): Promise<Base> {
+  reserve(worktrees: LeasedWorktree[], options?: OperationOptions): Promise<Base> {
     return reserveWorktrees(
       worktrees.map(({ worktree }) => worktree[CONTEXT]),
       options,
@@ -175,7 +175,7 @@ export class Checkout {
         (forecastError) => ({ result, forecastError }),
       );
     };
-    const [finished, changes] = await allEnded([finish(), watch?.finish()]);
+    const [finished, changes] = await allOrThrow([finish(), watch?.finish()]);
     return { ...finished, changes };
   }
 }

@@ -2,19 +2,19 @@ import { toText } from "../git/git-path.ts";
 import { mergeTrees, overlap } from "../git/merge.ts";
 import type { Repo } from "../git/repo.ts";
 import { type Forecast, listPaths } from "../outcomes.ts";
-import { type Incoming, readIncoming } from "../results/incoming.ts";
+import { type PendingResult, readPendingResult } from "../results/pending.ts";
 import { snapshotFor } from "../results/standing.ts";
 import { applyRecordPath, worktreeRecordPath } from "../storage.ts";
 import { stampOf } from "../system/file-stats.ts";
 import { CONTEXT, type Worktree } from "../worktree/worktree.ts";
-import { findBarrier, type Plan, planLanding } from "./plan.ts";
+import { type ApplyPlan, findBarrier, planApply } from "./plan.ts";
 
 const NOTHING_TO_APPLY: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
 
 /** The forecasts for one checkout. Its methods run under the checkout's lock, so none is made of half an apply. */
 export class Forecasts {
   /** What each worktree would bring. Every forecast asks this of every other worktree. */
-  readonly #incoming = new WeakMap<Worktree, { stamp: string; incoming: Promise<Incoming> }>();
+  readonly #pending = new WeakMap<Worktree, { stamp: string; pending: Promise<PendingResult> }>();
   readonly #latest = new Map<Worktree, Forecast>();
 
   /** The last one that was made, unless the checkout is known to have changed since. */
@@ -31,7 +31,7 @@ export class Forecasts {
   /** Takes a worktree out of the others' forecasts. Without it the checkout is the same, so all else in them holds. */
   drop(worktree: Worktree): void {
     this.#latest.delete(worktree);
-    this.#incoming.delete(worktree);
+    this.#pending.delete(worktree);
     this.#noteConflicts(worktree, []);
   }
 
@@ -57,13 +57,13 @@ export class Forecasts {
 
   async #compute(repo: Repo, worktree: Worktree, others: Worktree[], since: number): Promise<Forecast> {
     // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
-    const incoming = await this.#incomingOf(repo, worktree);
-    const { applied, difference, bytes, result } = incoming;
+    const pending = await this.#incomingOf(repo, worktree);
+    const { applied, difference, bytes, result } = pending;
     if (applied.length + bytes.paths.length === 0 && difference?.files.length === 0 && !result.unsettled)
       return NOTHING_TO_APPLY;
-    const snapshot = await snapshotFor(repo, incoming, { since });
-    const plan = await planLanding(repo, incoming, async () => snapshot);
-    const barrier = await findBarrier(repo, incoming, plan);
+    const snapshot = await snapshotFor(repo, pending, { since });
+    const plan = await planApply(repo, pending, async () => snapshot);
+    const barrier = await findBarrier(repo, pending, plan);
     const conflicts = [...plan.conflicts.map(toText), ...(barrier && "paths" in barrier ? barrier.paths.paths : [])];
     if (!barrier && conflicts.length + plan.changes.length === 0) return NOTHING_TO_APPLY;
 
@@ -77,19 +77,19 @@ export class Forecasts {
     return { state, conflicts: listPaths(conflicts), conflictsWith, ...(barrier && { barrier }) };
   }
 
-  #incomingOf(repo: Repo, worktree: Worktree): Promise<Incoming> {
+  #incomingOf(repo: Repo, worktree: Worktree): Promise<PendingResult> {
     const child = worktree[CONTEXT];
     const stamp = [worktreeRecordPath(child), applyRecordPath(child)].map(stampOf).join();
-    const known = this.#incoming.get(worktree);
-    if (known?.stamp === stamp) return known.incoming;
-    const incoming = readIncoming(repo, child);
-    this.#incoming.set(worktree, { stamp, incoming });
-    incoming.catch(() => this.#incoming.delete(worktree));
-    return incoming;
+    const known = this.#pending.get(worktree);
+    if (known?.stamp === stamp) return known.pending;
+    const pending = readPendingResult(repo, child);
+    this.#pending.set(worktree, { stamp, pending });
+    pending.catch(() => this.#pending.delete(worktree));
+    return pending;
   }
 }
 
-async function clashes(repo: Repo, plan: Plan, { trees, difference }: Incoming): Promise<boolean> {
+async function clashes(repo: Repo, plan: ApplyPlan, { trees, difference }: PendingResult): Promise<boolean> {
   if (!trees || !difference || !overlap(plan.theirs, difference)) return false;
   const own = { base: plan.trees.from, theirs: plan.trees.to };
   if (trees.from === own.base) return (await mergeTrees(repo, { ...own, ours: trees.to })).conflicted.length > 0;

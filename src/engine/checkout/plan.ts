@@ -16,16 +16,16 @@ import type { Change } from "../git/objects.ts";
 import { positionOf } from "../git/position.ts";
 import type { Repo } from "../git/repo.ts";
 import type { Barrier } from "../outcomes.ts";
-import { applyWithoutBase, type Incoming } from "../results/incoming.ts";
-import { landBytes } from "../results/incoming-bytes.ts";
+import { applyWithoutBase, type PendingResult } from "../results/pending.ts";
+import { landBytes } from "../results/pending-bytes.ts";
 import { presenceOf, type Trees } from "../results/presence.ts";
 import { type Standing, standingOf } from "../results/standing.ts";
 import { unmergedPaths } from "../working-copy/scan/indexed.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
 import { withUnchanged } from "../working-copy/update/hidden-content.ts";
-import { type Survey, surveyAround } from "../working-copy/update/materialize.ts";
+import { checkDiskAround, type DiskCheck } from "../working-copy/update/materialize.ts";
 
-export type Plan = {
+export type ApplyPlan = {
   snapshot: Snapshot;
   standing: Standing;
   /** From the ancestor of the merge to the result. */
@@ -36,19 +36,19 @@ export type Plan = {
   merge: Merge | undefined;
   /** What changes in the checkout. After a conflict these files hold markers. */
   changes: Change[];
-  surveyed: Survey;
+  diskCheck: DiskCheck;
   /** The paths that keep the result out: those that do not merge, and those with an obstacle. */
   conflicts: GitPath[];
 };
 
-export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Promise<Snapshot>): Promise<Plan> {
-  const known = incoming.difference;
-  const planned = await surveyAround(repo, known?.files ?? [], async () => {
+export async function planApply(repo: Repo, pending: PendingResult, scan: () => Promise<Snapshot>): Promise<ApplyPlan> {
+  const known = pending.difference;
+  const planned = await checkDiskAround(repo, known?.files ?? [], async () => {
     const snapshot = await scan();
-    const { trees: fresh, misfits } = incoming.trees
-      ? { trees: incoming.trees, misfits: [] }
-      : await applyWithoutBase(repo, incoming, snapshot.tree);
-    const standing = await standingOf(repo, incoming, fresh.from, snapshot);
+    const { trees: fresh, misfits } = pending.trees
+      ? { trees: pending.trees, misfits: [] }
+      : await applyWithoutBase(repo, pending, snapshot.tree);
+    const standing = await standingOf(repo, pending, fresh.from, snapshot);
     const { from, onto } = standing;
     const trees = { from, to: fresh.to };
     const theirs = known && from === fresh.from ? known : await differenceOf(repo, from, trees.to);
@@ -62,34 +62,34 @@ export async function planLanding(repo: Repo, incoming: Incoming, scan: () => Pr
       trees,
       theirs,
       merge,
-      changes: withUnchanged(changes, incoming.bytes.paths, snapshot),
+      changes: withUnchanged(changes, pending.bytes.paths, snapshot),
       misfits,
     };
   });
   const { snapshot, theirs, merge, misfits } = planned;
   // A filter may refuse a file with conflict markers, and none of these files will be written.
-  const surveyed = merge?.conflicted.length
-    ? planned.surveyed
-    : await landBytes(repo, planned.surveyed, snapshot, incoming.bytes);
+  const diskCheck = merge?.conflicted.length
+    ? planned.diskCheck
+    : await landBytes(repo, planned.diskCheck, snapshot, pending.bytes);
   // To the merge, a file that the snapshot leaves out looks deleted.
   const unstored = new Set([...snapshot.secrets, ...snapshot.leftOut]);
   const hidden = theirs.files.flatMap(({ path, before }) => (before && unstored.has(path) ? path : []));
   if (hidden.length > 0)
-    surveyed.obstacles.set("in-the-way", [...(surveyed.obstacles.get("in-the-way") ?? []), ...hidden]);
-  if (misfits.length > 0) surveyed.obstacles.set("base-gone", misfits);
+    diskCheck.obstacles.set("in-the-way", [...(diskCheck.obstacles.get("in-the-way") ?? []), ...hidden]);
+  if (misfits.length > 0) diskCheck.obstacles.set("base-gone", misfits);
   // Git names a file that it would move aside after one of the two sides.
   const aside = merge ? new RegExp(`~(${merge.labels.ours}|${merge.labels.theirs})(_\\d+)?$`) : "";
   const unmerged = (merge?.conflicted ?? []).map((path) => path.replace(aside, "") as GitPath);
   return {
     ...planned,
-    surveyed,
-    changes: surveyed.changes,
-    conflicts: [...unmerged, ...[...surveyed.obstacles.values()].flat()],
+    diskCheck,
+    changes: diskCheck.changes,
+    conflicts: [...unmerged, ...[...diskCheck.obstacles.values()].flat()],
   };
 }
 
 /** The paths in which a merge driver left out some of the result's change without a conflict. */
-export async function droppedByDrivers(repo: Repo, { merge, trees }: Plan): Promise<GitPath[]> {
+export async function droppedByDrivers(repo: Repo, { merge, trees }: ApplyPlan): Promise<GitPath[]> {
   if (!merge || !hasMergeDrivers(repo)) return [];
   const plain = await mergeTrees(repo, merge.sides, { drivers: false });
   const decided = new Set((await diffTrees(repo, plain.tree, merge.tree)).map(({ path }) => path));
@@ -100,13 +100,13 @@ export async function droppedByDrivers(repo: Repo, { merge, trees }: Plan): Prom
 /** Why this plan must not be carried out, whether or not it merges. With `here`, the user accepts where they stand. */
 export async function findBarrier(
   repo: Repo,
-  { result, record }: Incoming,
-  { snapshot, trees, changes, conflicts }: Plan,
+  { result, record }: PendingResult,
+  { snapshot, trees, changes, conflicts }: ApplyPlan,
   { here = false } = {},
 ): Promise<Barrier | undefined> {
   if (result.unsettled) return result.unsettled;
   if (changes.length + conflicts.length === 0) return undefined;
-  const unmerged = unmergedPaths(snapshot.reading.memory);
+  const unmerged = unmergedPaths(snapshot.reading.cache);
   if (unmerged.length > 0) return { kind: "unmerged-paths", paths: listGitPaths(unmerged) };
   const markers = await findMarkers(repo, trees.from, trees.to, record.markerLabels);
   if (markers.length > 0) return { kind: "markers-left", paths: listGitPaths(markers) };

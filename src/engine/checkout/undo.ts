@@ -9,7 +9,7 @@ import type { Undone } from "../outcomes.ts";
 import { type ApplyRecord, readApplyRecord, requireSameCheckout, writeApplyRecord } from "../results/apply-record.ts";
 import type { WorktreeContext } from "../results/context.ts";
 import { historySince } from "../results/history.ts";
-import { putUpSign, takeDownSign } from "../results/interrupted.ts";
+import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts";
 import { readRecord } from "../results/worktree-record.ts";
 import { appliedFolder, patchPath } from "../storage.ts";
 import { TICK_MS } from "../system/file-stats.ts";
@@ -27,7 +27,7 @@ export async function undoApply(repo: Repo, child: WorktreeContext): Promise<Und
   const reversed = await reverse(repo.top, last, copies, async (planned) => {
     refusal = await whyNot(repo, child, record, planned);
     if (refusal) return false;
-    await putUpSign(child);
+    await markApplyInProgress(child);
     await writeApplyRecord(child, { ...record, applications: [...earlier, { ...last, whole: false }] });
     return true;
   }).catch((cause) => {
@@ -43,7 +43,7 @@ export async function undoApply(repo: Repo, child: WorktreeContext): Promise<Und
   await writeApplyRecord(child, { ...record, applications: earlier, undos }).catch((cause) => {
     throw explained(cause, "record-undo", child.address);
   });
-  await takeDownSign(child);
+  await clearApplyMarker(child);
   await rm(copies, { recursive: true, force: true });
   const base = (await readRecord(child).catch(() => undefined))?.results.at(-1)?.base ?? last.base;
   return {

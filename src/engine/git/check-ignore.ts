@@ -1,5 +1,5 @@
 import { type GitPath, nulTerminated } from "./git-path.ts";
-import { type GitOptions, type GitPlace, startGit } from "./run.ts";
+import { type GitLocation, type GitOptions, startGit } from "./run.ts";
 
 /** Says for each path whether git's rules ignore it. One question at a time. */
 export type IgnoreRules = (paths: GitPath[]) => Promise<boolean[]>;
@@ -9,7 +9,7 @@ const PATTERN_FIELD = 2;
 
 /** One git process, started by the first question, answers all that `work` asks. */
 export async function withIgnoreRules<T>(
-  place: GitPlace,
+  location: GitLocation,
   options: Pick<GitOptions, "index" | "signal">,
   work: (areIgnored: IgnoreRules) => Promise<T>,
 ): Promise<T> {
@@ -18,7 +18,7 @@ export async function withIgnoreRules<T>(
 
   const start = (): ReturnType<typeof startGit> => {
     const args = ["check-ignore", "--stdin", "-z", "--verbose", "--non-matching"];
-    const started = startGit(place, args, { ...options, env: { GIT_FLUSH: "1" }, expectedExits: [0, 1] });
+    const started = startGit(location, args, { ...options, env: { GIT_FLUSH: "1" }, expectedExits: [0, 1] });
     let unread = "";
     started.git.stdout?.setEncoding("latin1").on("data", (text: string) => {
       const fields = (unread + text).split("\0");

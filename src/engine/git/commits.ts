@@ -1,9 +1,13 @@
 import type { CommitSummary } from "../outcomes.ts";
 import type { CommitId } from "./objects.ts";
-import { asLines, type GitPlace, gitLines, runGit } from "./run.ts";
+import { asLines, type GitLocation, gitLines, runGit } from "./run.ts";
 
 /** The commits in the history of `tips` and not in that of `known`, oldest first. */
-export async function listCommits(place: GitPlace, tips: CommitId[], known: CommitId[]): Promise<CommitSummary[]> {
+export async function listCommits(
+  location: GitLocation,
+  tips: CommitId[],
+  known: CommitId[],
+): Promise<CommitSummary[]> {
   if (tips.length === 0) return [];
   const args = [
     "rev-list",
@@ -14,18 +18,23 @@ export async function listCommits(place: GitPlace, tips: CommitId[], known: Comm
     "--format=%H %s",
     "--stdin",
   ];
-  const lines = await gitLines(place, args, { input: asLines([...tips, ...known.map((commit) => `^${commit}`)]) });
+  const lines = await gitLines(location, args, { input: asLines([...tips, ...known.map((commit) => `^${commit}`)]) });
   return lines.map((line) => ({ id: line.slice(0, line.indexOf(" ")), subject: line.slice(line.indexOf(" ") + 1) }));
 }
 
 /** Whether `older` is in the history of `newer`. A commit that does not exist, or no longer does, is in none. */
-export async function isAncestor(place: GitPlace, older: CommitId, newer: CommitId | undefined): Promise<boolean> {
+export async function isAncestor(
+  location: GitLocation,
+  older: CommitId,
+  newer: CommitId | undefined,
+): Promise<boolean> {
   if (older === newer || !newer) return older === newer;
   return (
-    (await runGit(place, ["merge-base", "--is-ancestor", older, newer], { expectedExits: [0, 1, 128] })).exitCode === 0
+    (await runGit(location, ["merge-base", "--is-ancestor", older, newer], { expectedExits: [0, 1, 128] })).exitCode ===
+    0
   );
 }
 
-export async function mergeBase(place: GitPlace, one: CommitId, other: CommitId): Promise<CommitId | undefined> {
-  return (await gitLines(place, ["merge-base", one, other], { expectedExits: [0, 1] }))[0] as CommitId | undefined;
+export async function mergeBase(location: GitLocation, one: CommitId, other: CommitId): Promise<CommitId | undefined> {
+  return (await gitLines(location, ["merge-base", one, other], { expectedExits: [0, 1] }))[0] as CommitId | undefined;
 }

@@ -1,4 +1,4 @@
-import { paced } from "../system/effort.ts";
+import { forEachYielding } from "../system/async.ts";
 import { type FileStat, newStatRows, putStat, ROW, type StatRows } from "../system/file-stats.ts";
 import type { GitPath } from "./git-path.ts";
 import { type Entry, ID_BYTES, MODE, type ObjectFormat, type TreeId } from "./objects.ts";
@@ -80,7 +80,7 @@ export async function editTable(
     table.stats.set(old.stats.subarray(from * ROW, to * ROW), row * ROW);
     while (from < to) table.starts[++row] = old.starts[++from] + shift;
   };
-  await paced(edited, (path) => {
+  await forEachYielding(edited, (path) => {
     keepUpTo(oldPaths.firstFrom(path, from));
     if (from < old.count && oldPaths.at(from) === path) from++;
     const edit = edits.get(path);

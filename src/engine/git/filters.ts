@@ -7,13 +7,13 @@ import { type AbsentRules, PLAIN_INDEX, readIndex, withRulesIndex, withScratchIn
 import type { Entry, ObjectId } from "./objects.ts";
 import { PathReader } from "./path-list.ts";
 import type { Repo } from "./repo.ts";
-import { type GitOptions, type GitPlace, runGit } from "./run.ts";
+import { type GitLocation, type GitOptions, runGit } from "./run.ts";
 
 export type FilterOptions = { absentRules: AbsentRules; signal?: AbortSignal };
 
 const CONVERTING = new Set(["text", "eol", "crlf", "ident", "filter", "working-tree-encoding"]);
 
-const filterPlace = (repo: Repo): GitPlace => ({ top: repo.top, gitDir: repo.filterDir });
+const filterLocation = (repo: Repo): GitLocation => ({ top: repo.top, gitDir: repo.filterDir });
 
 /** Each attribute that is given for a path, by name: "set", "unset" or its value. */
 export async function readAttributes(
@@ -83,11 +83,15 @@ export async function readConversions(
 
 /** The id that a file with this text, of one character per byte, would get at `path`. `undefined` if its filter refuses it. */
 export async function hashText(repo: Repo, path: GitPath, text: string): Promise<ObjectId | undefined> {
-  const { stdout, exitCode } = await runGit(filterPlace(repo), ["hash-object", "--stdin", `--path=${toText(path)}`], {
-    input: bytesOf(text),
-    expectedExits: [0, 128],
-    config: { ...requireFilters(repo.config, "clean"), "core.safecrlf": "false" },
-  });
+  const { stdout, exitCode } = await runGit(
+    filterLocation(repo),
+    ["hash-object", "--stdin", `--path=${toText(path)}`],
+    {
+      input: bytesOf(text),
+      expectedExits: [0, 128],
+      config: { ...requireFilters(repo.config, "clean"), "core.safecrlf": "false" },
+    },
+  );
   return exitCode === 0 ? stdout.toString().trim() : undefined;
 }
 
@@ -103,7 +107,7 @@ export async function hashAsGitAdd(
   if (files.length === 0) return [];
   const previous = new Map(files.flatMap(({ path, previous }) => (previous ? [[path, previous]] : [])));
   const table = await withScratchIndex(repo, previous, absentRules, async (index) => {
-    await runGit(filterPlace(repo), ["update-index", "--add", ...(write ? [] : ["--info-only"]), "-z", "--stdin"], {
+    await runGit(filterLocation(repo), ["update-index", "--add", ...(write ? [] : ["--info-only"]), "-z", "--stdin"], {
       index,
       signal,
       input: nulTerminated(files.map(({ path }) => path)),
@@ -133,7 +137,7 @@ export async function checkOutEntries(
   if (entries.size === 0) return;
   await withScratchIndex(repo, entries, absentRules, (index) =>
     runGit(
-      filterPlace(repo),
+      filterLocation(repo),
       ["checkout-index", "--force", ...(prefix ? [`--prefix=${prefix}/`] : []), "-z", "--stdin"],
       {
         index,

@@ -2,7 +2,7 @@ import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
 import { statOf, UNTRUSTED } from "../system/file-stats.ts";
 import { withScratch } from "../system/files.ts";
-import { offload } from "../system/threads.ts";
+import { runOnOneThread } from "../system/threads.ts";
 import { type EntryTable, newTable, SKIP_WORKTREE, tableOf } from "./entry-table.ts";
 import type { GitPath } from "./git-path.ts";
 import { readIndexJob } from "./index-reader.ts";
@@ -23,10 +23,10 @@ export async function readIndex(
 ): Promise<EntryTable> {
   const { mode, size, mtimeMs: writtenAtMs } = statOf(file);
   if (mode === 0) return newTable(repo.format, 0, 0);
-  if (written && written.digest === (await offload(digestJob, { file, format: repo.format }, size / 1500)))
+  if (written && written.digest === (await runOnOneThread(digestJob, { file, format: repo.format }, size / 1500)))
     return written.table;
   const read = (file: string): Promise<EntryTable | undefined> =>
-    offload(readIndexJob, { file, format: repo.format, writtenAtMs }, size / 300);
+    runOnOneThread(readIndexJob, { file, format: repo.format, writtenAtMs }, size / 300);
   const table =
     (await read(file)) ??
     (await withScratch(async (scratch) => {
@@ -40,7 +40,7 @@ export async function readIndex(
 }
 
 export function writeIndex(index: NewIndex): Promise<WrittenIndex> {
-  return offload(writeIndexJob, index, index.table.count / 2);
+  return runOnOneThread(writeIndexJob, index, index.table.count / 2);
 }
 
 /** Ignore and attributes files that a sparse checkout keeps off the disk. Git reads them from the index. */

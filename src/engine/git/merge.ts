@@ -39,15 +39,19 @@ export async function mergeTrees(repo: Repo, sides: Sides, { drivers = true } = 
     ),
   );
   // Drivers are chosen by attributes files, and the git directory has none.
-  const place = drivers ? repo : { top: repo.commonDir, gitDir: repo.commonDir };
-  const { stdout, exitCode } = await runGit(place, ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs], {
-    index: NO_INDEX,
-    expectedExits: [0, 1],
-    config: {
-      "merge.conflictStyle": "merge",
-      ...(!drivers && { "core.attributesFile": devNull, "merge.default": "text" }),
+  const location = drivers ? repo : { top: repo.commonDir, gitDir: repo.commonDir };
+  const { stdout, exitCode } = await runGit(
+    location,
+    ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs],
+    {
+      index: NO_INDEX,
+      expectedExits: [0, 1],
+      config: {
+        "merge.conflictStyle": "merge",
+        ...(!drivers && { "core.attributesFile": devNull, "merge.default": "text" }),
+      },
     },
-  });
+  );
   const [tree, ...fields] = nulFields(stdout);
   const merge = { tree: tree as TreeId, ...readConflicts(fields), labels: { ours, theirs }, sides };
   if (!tree || (exitCode === 1) !== merge.conflicted.length > 0)

@@ -40,12 +40,12 @@ function readFromReftable({ gitDir, commonDir, format }: Repo): Promise<Reflog> 
       mkdir(join(scratch, "refs")),
       symlink(join(gitDir, "reftable"), join(scratch, "reftable")),
     ]);
-    const place = { top: scratch, gitDir: scratch };
+    const location = { top: scratch, gitDir: scratch };
     const env = { GIT_OBJECT_DIRECTORY: join(commonDir, "objects") };
-    const { exitCode } = await runGit(place, ["reflog", "exists", "HEAD"], { env, expectedExits: [0, 1] });
+    const { exitCode } = await runGit(location, ["reflog", "exists", "HEAD"], { env, expectedExits: [0, 1] });
     if (exitCode !== 0) return MISSING;
     return {
-      commits: (await gitLines(place, ["rev-list", "--no-walk", "--reflog", "--stdin"], { env })) as CommitId[],
+      commits: (await gitLines(location, ["rev-list", "--no-walk", "--reflog", "--stdin"], { env })) as CommitId[],
     };
   });
 }

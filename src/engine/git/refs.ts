@@ -1,11 +1,11 @@
 import type { CommitId, ObjectId } from "./objects.ts";
-import { asLines, type GitPlace, gitLines, runGit } from "./run.ts";
+import { asLines, type GitLocation, gitLines, runGit } from "./run.ts";
 
 export type Ref = { name: string; id: ObjectId; parents: CommitId[] };
 
 /** The refs with these names, and those in the folders of these names. */
-export async function listRefs(place: GitPlace, prefixes: string[]): Promise<Ref[]> {
-  const lines = await gitLines(place, [
+export async function listRefs(location: GitLocation, prefixes: string[]): Promise<Ref[]> {
+  const lines = await gitLines(location, [
     "for-each-ref",
     "--format=%(refname) %(objectname) %(parent)",
     "--",
@@ -21,16 +21,16 @@ export async function listRefs(place: GitPlace, prefixes: string[]): Promise<Ref
  * All or none, and only while each still has the id that was read. Never through libgit2: it can write back a stale
  * `packed-refs`, which loses the branches that a `git gc` packed meanwhile.
  */
-export async function deleteRefs(place: GitPlace, refs: Pick<Ref, "name" | "id">[]): Promise<void> {
+export async function deleteRefs(location: GitLocation, refs: Pick<Ref, "name" | "id">[]): Promise<void> {
   if (refs.length === 0) return;
   const input = refs.map(({ name, id }) => `delete ${name}\0${id}\0`).join("");
-  await runGit(place, ["update-ref", "--no-deref", "-z", "--stdin"], { input });
+  await runGit(location, ["update-ref", "--no-deref", "-z", "--stdin"], { input });
 }
 
 /** The object that each name stands for, or `undefined` where there is none. */
-export async function resolveNames(place: GitPlace, names: string[]): Promise<(ObjectId | undefined)[]> {
+export async function resolveNames(location: GitLocation, names: string[]): Promise<(ObjectId | undefined)[]> {
   if (names.length === 0) return [];
-  const lines = await gitLines(place, ["cat-file", "--batch-check=%(objectname)"], { input: asLines(names) });
+  const lines = await gitLines(location, ["cat-file", "--batch-check=%(objectname)"], { input: asLines(names) });
   if (lines.length !== names.length) throw new Error("git cat-file did not answer for every name.");
   return lines.map((line) => (line.endsWith(" missing") ? undefined : line));
 }

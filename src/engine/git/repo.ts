@@ -2,7 +2,7 @@ import { readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { EngineError, failedFor } from "../errors.ts";
-import { allEnded } from "../system/effort.ts";
+import { allOrThrow } from "../system/async.ts";
 import { isFolder, stampOf, statOf } from "../system/file-stats.ts";
 import { type Config, isOn, readConfig, userFolder } from "./config.ts";
 import type { CommitId, ObjectFormat } from "./objects.ts";
@@ -72,7 +72,7 @@ export class RepoOpener {
     const stamp = known && stampOfRepo(this.#folder, known.repo);
     if (known && stamp !== undefined && stamp === known.stamp) return known.repo;
     const { PATH } = process.env;
-    const [installation, repo] = await allEnded([
+    const [installation, repo] = await allOrThrow([
       this.#git && this.#git.PATH === PATH ? this.#git.installation : findInstallation(),
       askGit(this.#folder).catch((error: Error) => error),
     ]);
@@ -87,7 +87,7 @@ const WHERE = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefi
 
 async function askGit(folder: string): Promise<Omit<Repo, keyof Installation>> {
   const args = ["rev-parse", "--path-format=absolute", ...WHERE, "--verify", "--quiet", "HEAD^{commit}"];
-  const answers = allEnded([gitLines({ top: folder }, args, { expectedExits: [0, 1] }), readConfig(folder)]);
+  const answers = allOrThrow([gitLines({ top: folder }, args, { expectedExits: [0, 1] }), readConfig(folder)]);
   const [[top, gitDir, commonDir, subfolder, format, head], { config, files }] = await answers.catch(
     (cause: unknown) => {
       throw new EngineError({ reason: "no-repository", folder }, { cause });

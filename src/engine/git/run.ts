@@ -8,7 +8,7 @@ import { processWide } from "../system/process-wide.ts";
 import { AUTHOR } from "./objects.ts";
 
 /** Without `gitDir`, git looks for a repository from `top` upwards. */
-export type GitPlace = { top: string; gitDir?: string };
+export type GitLocation = { top: string; gitDir?: string };
 
 export type GitOptions = {
   input?: Buffer | string;
@@ -47,7 +47,7 @@ const ALWAYS: Record<string, string> = {
   "maintenance.auto": "false",
 };
 
-function environment(place: GitPlace, { config, index, env }: GitOptions): NodeJS.ProcessEnv {
+function environment(location: GitLocation, { config, index, env }: GitOptions): NodeJS.ProcessEnv {
   const inherited = Object.entries(process.env).filter(
     ([name]) => !name.startsWith("GIT_") || KEPT_VARIABLES.test(name),
   );
@@ -56,7 +56,7 @@ function environment(place: GitPlace, { config, index, env }: GitOptions): NodeJ
   const first = Number(process.env.GIT_CONFIG_COUNT) || 0;
   return {
     ...Object.fromEntries(inherited),
-    ...(place.gitDir && { GIT_DIR: place.gitDir, GIT_WORK_TREE: place.top }),
+    ...(location.gitDir && { GIT_DIR: location.gitDir, GIT_WORK_TREE: location.top }),
     ...(index && { GIT_INDEX_FILE: index }),
     ...Object.fromEntries(
       settings.flatMap(([key, value], n) => [
@@ -79,22 +79,27 @@ function environment(place: GitPlace, { config, index, env }: GitOptions): NodeJ
 
 /** Starts git for a caller that talks to it while it runs. `ended` rejects on any exit that was not expected. */
 export function startGit(
-  place: GitPlace,
+  location: GitLocation,
   args: string[],
   options: GitOptions = {},
 ): { git: ChildProcess; ended: Promise<number> } {
   options.signal?.throwIfAborted();
   const git = spawn("git", args, {
-    cwd: place.top,
-    env: environment(place, options),
+    cwd: location.top,
+    env: environment(location, options),
     stdio: ["pipe", options.outputFd ?? "pipe", "pipe"],
   });
   // A git that stops reading has failed, and its exit says why.
   git.stdin?.on("error", () => {});
-  return { git, ended: waitForExit(git, place, args, options) };
+  return { git, ended: waitForExit(git, location, args, options) };
 }
 
-async function waitForExit(git: ChildProcess, place: GitPlace, args: string[], options: GitOptions): Promise<number> {
+async function waitForExit(
+  git: ChildProcess,
+  location: GitLocation,
+  args: string[],
+  options: GitOptions,
+): Promise<number> {
   const { signal, expectedExits = [0] } = options;
   let complaint = "";
   git.stderr?.setEncoding("utf8").on("data", (text: string) => {
@@ -109,7 +114,7 @@ async function waitForExit(git: ChildProcess, place: GitPlace, args: string[], o
   signal?.addEventListener("abort", stop);
   const [exitCode, killedBy] = await once(git, "close")
     .catch((cause: Error) => {
-      throw new EngineError({ reason: "no-git", folder: place.top }, { cause });
+      throw new EngineError({ reason: "no-git", folder: location.top }, { cause });
     })
     .finally(() => signal?.removeEventListener("abort", stop));
   signal?.throwIfAborted();
@@ -117,7 +122,7 @@ async function waitForExit(git: ChildProcess, place: GitPlace, args: string[], o
   throw new EngineError({
     reason: "git-failed",
     args,
-    folder: place.top,
+    folder: location.top,
     exitCode,
     signal: killedBy,
     stderr: complaint.trim(),
@@ -127,10 +132,10 @@ async function waitForExit(git: ChildProcess, place: GitPlace, args: string[], o
 const starts = processWide("git-starts", () => new PQueue({ concurrency: 1 }));
 
 /** Runs git with no hooks, no optional locks, and no inherited variable that could point it elsewhere. */
-export async function runGit(place: GitPlace, args: string[], options: GitOptions = {}): Promise<GitOutput> {
+export async function runGit(location: GitLocation, args: string[], options: GitOptions = {}): Promise<GitOutput> {
   // Starting a process blocks for milliseconds, so several workers' processes in a row would freeze the screen.
   await starts.add(() => setImmediate());
-  const { git, ended } = startGit(place, args, options);
+  const { git, ended } = startGit(location, args, options);
   const chunks: Buffer[] = [];
   git.stdout?.on("data", (chunk: Buffer) => chunks.push(chunk));
   git.stdin?.end(options.input);
@@ -138,8 +143,8 @@ export async function runGit(place: GitPlace, args: string[], options: GitOption
   return { stdout: Buffer.concat(chunks), exitCode };
 }
 
-export async function gitLines(place: GitPlace, args: string[], options?: GitOptions): Promise<string[]> {
-  const { stdout } = await runGit(place, args, options);
+export async function gitLines(location: GitLocation, args: string[], options?: GitOptions): Promise<string[]> {
+  const { stdout } = await runGit(location, args, options);
   return stdout.toString().split("\n").slice(0, -1);
 }
 

@@ -8,14 +8,14 @@ import { applyRecordPath, type ChildFolder } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { flushToDisk, writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
-import type { Trace } from "../working-copy/update/undo-log.ts";
+import type { UndoLog } from "../working-copy/update/undo-log.ts";
 
 const VERSION = 2;
 
 /** A time, with the user's branch and the ids of the stash's entries at that time. */
 export type Moment = { atMs: number; head?: CommitId; branch?: string; stash: CommitId[] };
 
-export type Application = Trace & {
+export type Application = UndoLog & {
   run: number;
   tree: string;
   /** The base of that result. */
@@ -91,10 +91,10 @@ function isApplication(fields: Fields): boolean {
     each([tree, base], isId) &&
     typeof checkout === "string" &&
     typeof whole === "boolean" &&
-    isTrace(fields)
+    isUndoLog(fields)
   );
 }
 
-export function isTrace(fields: Fields): boolean {
+export function isUndoLog(fields: Fields): boolean {
   return each(fields?.files, isFile) && each(fields?.oldFolders, isFolder) && each(fields?.newFolders, isFolder);
 }

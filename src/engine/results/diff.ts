@@ -8,8 +8,8 @@ import { patchPath } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { withScratch } from "../system/files.ts";
 import type { WorktreeContext } from "./context.ts";
-import { openCheckoutOf, patchDamaged } from "./incoming.ts";
 import { latestResult } from "./latest-result.ts";
+import { openCheckoutOf, patchDamaged } from "./pending.ts";
 
 const SHOWN_CHARACTERS = 2 * 1024 * 1024;
 /** Bounds the time, and the memory that one endless line could take. */

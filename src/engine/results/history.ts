@@ -7,13 +7,13 @@ import { resolveNames } from "../git/refs.ts";
 import type { Repo } from "../git/repo.ts";
 import { listStash, stashedPaths } from "../git/stash.ts";
 import { type ChildFolder, projectOf } from "../storage.ts";
-import { allEnded } from "../system/effort.ts";
+import { allOrThrow } from "../system/async.ts";
 import { type Moment, readApplyRecord } from "./apply-record.ts";
 import { findChildren } from "./children.ts";
 import type { WorktreeContext } from "./context.ts";
 
 export async function momentOf(repo: Repo): Promise<Moment> {
-  const [{ head, branch }, stash] = await allEnded([positionOf(repo), listStash(repo)]);
+  const [{ head, branch }, stash] = await allOrThrow([positionOf(repo), listStash(repo)]);
   return { atMs: Date.now(), head, branch, stash: stash.map(({ id }) => id) };
 }
 
@@ -30,7 +30,7 @@ export type History = {
 
 /** An apply that was recorded without its moment counts as older than every stash entry and every apply. */
 export async function historySince(repo: Repo, child: WorktreeContext, moment: Moment | undefined): Promise<History> {
-  const [stash, switched, children] = await allEnded([
+  const [stash, switched, children] = await allOrThrow([
     listStash(repo),
     moment !== undefined && hasSwitched(repo, moment),
     findChildren(child.checkout.folder, projectOf(child)),

@@ -7,16 +7,16 @@ import { applyingFolder, type ChildFolder, childFolder, projectOf } from "../sto
 import { makePrivateFolder } from "../system/files.ts";
 import { writeProcessFile, writerOf } from "../system/process-file.ts";
 
-const signPath = (child: ChildFolder): string =>
+const markerPath = (child: ChildFolder): string =>
   join(applyingFolder(projectOf(child)), `${child.sessionId}.${child.name}`);
 
-export async function putUpSign(child: ChildFolder): Promise<void> {
-  await makePrivateFolder(dirname(signPath(child)));
-  await takeDownSign(child);
-  writeProcessFile(signPath(child), child.name);
+export async function markApplyInProgress(child: ChildFolder): Promise<void> {
+  await makePrivateFolder(dirname(markerPath(child)));
+  await clearApplyMarker(child);
+  writeProcessFile(markerPath(child), child.name);
 }
 
-export const takeDownSign = (child: ChildFolder): Promise<void> => rm(signPath(child), { force: true });
+export const clearApplyMarker = (child: ChildFolder): Promise<void> => rm(markerPath(child), { force: true });
 
 /** The children, of any session, whose result the checkout may hold only in part. */
 export async function interruptedApplies(project: string): Promise<WorktreeId[]> {
@@ -32,7 +32,7 @@ export async function interruptedApplies(project: string): Promise<WorktreeId[]>
 }
 
 async function wasInterrupted(child: ChildFolder): Promise<boolean> {
-  const { state } = writerOf(signPath(child));
+  const { state } = writerOf(markerPath(child));
   if (state === "running" || state === "absent") return false;
   const { readApplyRecord } = await import("./apply-record.ts");
   return (await readApplyRecord(child)).applications.at(-1)?.whole === false;

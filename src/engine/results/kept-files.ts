@@ -7,11 +7,11 @@ import { isSafePath, listGitPaths, onDisk, parentOf, toGitPath, upwardsFrom } fr
 import { isObjectId, MODE } from "../git/objects.ts";
 import type { KeptBytes } from "../outcomes.ts";
 import { keptFolder, keptListPath } from "../storage.ts";
-import { paced } from "../system/effort.ts";
+import { forEachYielding } from "../system/async.ts";
 import { exists, isFile, statOf } from "../system/file-stats.ts";
 import { writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
-import type { Identified } from "../working-copy/scan/identify.ts";
+import type { HashedScan } from "../working-copy/scan/hash-changes.ts";
 import { copyItem } from "../working-copy/update/file-io.ts";
 import {
   findUnstored,
@@ -59,25 +59,25 @@ export function keptSince(files: Unstored[], earlier: Unstored[]): Unstored[] {
 }
 
 /** What the worktree's latest result keeps, and what it would keep now. */
-async function compare(child: WorktreeContext, attached: OpenWorktree, found: Identified) {
-  const last = await keptByAll(child, attached.record.results.slice(-1));
-  return { last, now: await findUnstored(attached, found, { earlier: last }) };
+async function compare(child: WorktreeContext, opened: OpenWorktree, found: HashedScan) {
+  const last = await keptByAll(child, opened.record.results.slice(-1));
+  return { last, now: await findUnstored(opened, found, { earlier: last }) };
 }
 
 /** Whether the latest result keeps just the bytes that the worktree has. */
-export async function isKept(child: WorktreeContext, attached: OpenWorktree, found: Identified): Promise<boolean> {
-  const { last, now } = await compare(child, attached, found);
+export async function isKept(child: WorktreeContext, opened: OpenWorktree, found: HashedScan): Promise<boolean> {
+  const { last, now } = await compare(child, opened, found);
   return now.files.length === last.files.length && keptSince(now.files, last.files).length === 0;
 }
 
 /** Replaces what is kept for result `run`. */
 export async function saveKept(
   child: WorktreeContext,
-  attached: OpenWorktree,
-  found: Identified,
+  opened: OpenWorktree,
+  found: HashedScan,
   run: number,
 ): Promise<KeptBytes | undefined> {
-  const { last, now } = await compare(child, attached, found);
+  const { last, now } = await compare(child, opened, found);
   const earlier = new Map(last.files.map((file) => [file.path, file]));
   const list: KeptList = { ...now, ...(await findModesAndLinks(found)) };
   const [folder, listPath] = [keptFolder(child, run), keptListPath(child, run)];
@@ -98,13 +98,13 @@ export async function saveKept(
   return list.files.length > 0 ? { folder, paths: listGitPaths(list.files.map(({ path }) => path)) } : undefined;
 }
 
-async function findModesAndLinks({ reading, changes }: Identified): Promise<Pick<KeptList, "modes" | "links">> {
+async function findModesAndLinks({ reading, changes }: HashedScan): Promise<Pick<KeptList, "modes" | "links">> {
   const { top } = reading.repo;
   const statAt = statOnDisk(reading);
   // Git made this file under the same umask as it makes any other.
   const usual = statOf(join(top, ".git")).mode & 0o644;
   const found: Pick<KeptList, "modes" | "links"> = { modes: [], links: [] };
-  await paced(changes, ({ path, before, after }) => {
+  await forEachYielding(changes, ({ path, before, after }) => {
     if (after?.mode === MODE.link && !isFile(statAt(path).mode)) {
       const destination = `${readlinkSync(onDisk(top, path), "latin1")}/`;
       const root = [top, realpathSync(top)].map(toGitPath).find((spelling) => destination.startsWith(`${spelling}/`));

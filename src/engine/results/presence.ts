@@ -4,7 +4,7 @@ import type { GitPath } from "../git/git-path.ts";
 import { mergeTrees } from "../git/merge.ts";
 import { type Change, sameEntry, type TreeId } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
-import { allEnded } from "../system/effort.ts";
+import { allOrThrow } from "../system/async.ts";
 
 /** The change from one tree to another. */
 export type Trees = { from: TreeId; to: TreeId };
@@ -21,7 +21,7 @@ export type Presence = {
 };
 
 export async function presenceOf(repo: Repo, { from, to }: Trees, tree: TreeId): Promise<Presence> {
-  const [changes, since] = await allEnded([diffTrees(repo, from, to), from === to ? [] : diffTrees(repo, to, tree)]);
+  const [changes, since] = await allOrThrow([diffTrees(repo, from, to), from === to ? [] : diffTrees(repo, to, tree)]);
   const presence: Presence = {
     paths: changes.map(({ path }) => path),
     held: new Map(),
@@ -44,7 +44,7 @@ export async function presenceOf(repo: Repo, { from, to }: Trees, tree: TreeId):
     const edits = new Map((await diffTrees(repo, tree, merge.tree)).map((edit) => [edit.path, edit]));
     return { edits, conflicted: merge.conflicted };
   };
-  const [made, takenOut] = await allEnded([merged(from, to), merged(to, from)]);
+  const [made, takenOut] = await allOrThrow([merged(from, to), merged(to, from)]);
   const conflicted = new Set([...made.conflicted, ...takenOut.conflicted]);
   for (const path of doubtful) {
     const [lacks, edit] = conflicted.has(path) ? [] : [made.edits.has(path), takenOut.edits.get(path)];

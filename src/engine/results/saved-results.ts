@@ -15,9 +15,9 @@ import { saveBundle, savePatch } from "./result-files.ts";
 import type { SavedResult, WorktreeRecord } from "./worktree-record.ts";
 
 /** `head` is the child's own last commit, where that is known. */
-export type Held = Omit<SavedResult, "tree"> & { head?: CommitId };
+export type HeldResult = Omit<SavedResult, "tree"> & { head?: CommitId };
 
-export function resultsInRefs(child: WorktreeContext, refs: Ref[]): Held[] {
+export function resultsInRefs(child: WorktreeContext, refs: Ref[]): HeldResult[] {
   return refs
     .flatMap(({ name, id, parents: [base, head] }) => {
       const run = name.startsWith(`${resultRefs(child)}/`) ? name.slice(resultRefs(child).length + 1) : "";
@@ -32,7 +32,7 @@ export async function findResults(
   record: WorktreeRecord,
   refs: Ref[],
   store: ObjectStore,
-): Promise<Held[]> {
+): Promise<HeldResult[]> {
   const inRefs = resultsInRefs(child, refs).map((result) => ({
     ...record.results.find(({ run, commit }) => run === result.run && commit === result.commit),
     ...result,
@@ -43,7 +43,11 @@ export async function findResults(
 }
 
 /** The results whose patch or bundle is not as the capture wrote it. */
-export async function checkResultFiles(repo: Repo, child: WorktreeContext, results: Held[]): Promise<KeepReason[]> {
+export async function checkResultFiles(
+  repo: Repo,
+  child: WorktreeContext,
+  results: HeldResult[],
+): Promise<KeepReason[]> {
   const reasons: KeepReason[] = [];
   for (const { run, base, commit, head, patchDigest, bundleDigest } of results) {
     const found = await digestOf(patchPath(child, run));
@@ -65,7 +69,7 @@ export async function rewriteResultFiles(
   repo: Repo,
   child: WorktreeContext,
   origin: CommitId | undefined,
-  result: Held,
+  result: HeldResult,
 ): Promise<void> {
   const { run, base, commit, head, filesCommit } = result;
   await savePatch(repo, patchPath(child, run), base, commit);
@@ -73,7 +77,7 @@ export async function rewriteResultFiles(
     await saveBundle(repo, bundlePath(child, run), origin, head ?? base, filesCommit);
 }
 
-export async function flushResultFiles(child: WorktreeContext, results: Held[]): Promise<void> {
+export async function flushResultFiles(child: WorktreeContext, results: HeldResult[]): Promise<void> {
   const files = results.flatMap(({ run }) => [patchPath(child, run), bundlePath(child, run)]).filter(exists);
   await flushToDisk(files.flatMap((file) => [file, dirname(file), dirname(dirname(file))]));
   // One at a time, since there may be more of them than a process can have open.

@@ -7,14 +7,14 @@ import { editTree, withPathsFrom } from "../git/merge.ts";
 import type { CommitId, TreeId } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { appliedFolder } from "../storage.ts";
-import type { Effort } from "../system/effort.ts";
+import type { OperationOptions } from "../system/async.ts";
 import { statOf } from "../system/file-stats.ts";
 import type { ReadOptions } from "../working-copy/scan/scan.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
 import { sameContent } from "../working-copy/update/file-io.ts";
 import { copiesAfter } from "../working-copy/update/undo-log.ts";
 import { type History, historySince } from "./history.ts";
-import type { Incoming } from "./incoming.ts";
+import type { PendingResult } from "./pending.ts";
 import { type Presence, presenceOf, type Trees } from "./presence.ts";
 
 /** The checkout's tree, and the files that it leaves out although they are on disk. */
@@ -23,8 +23,8 @@ type Checkout = Pick<Snapshot, "tree" | "secrets" | "leftOut">;
 /** A snapshot that also holds the files which look secret, but are just as this child's applies wrote them. */
 export async function snapshotFor(
   repo: Repo,
-  { child, record }: Pick<Incoming, "child" | "record">,
-  options: Effort & ReadOptions,
+  { child, record }: Pick<PendingResult, "child" | "record">,
+  options: OperationOptions & ReadOptions,
 ): Promise<Snapshot> {
   const snapshot = await child.checkout.snapshot(repo, options);
   const secrets = new Set(snapshot.secrets);
@@ -61,21 +61,21 @@ export type Standing = {
  */
 export async function standingOf(
   repo: Repo,
-  incoming: Incoming,
+  pending: PendingResult,
   start: TreeId,
   checkout: Checkout,
   { keepsRejected = true } = {},
 ): Promise<Standing> {
   const [again, rejected, edited, held, settled] = Array.from({ length: 5 }, () => new Set<GitPath>());
   let asked: Promise<History> | undefined;
-  const history = (): Promise<History> => (asked ??= historySince(repo, incoming.child, incoming.lastSeen));
+  const history = (): Promise<History> => (asked ??= historySince(repo, pending.child, pending.lastSeen));
   // Each step's trees are made only if a later one asks for them, which it rarely does.
   let ancestor = async (): Promise<TreeId> => start;
   let without = async (): Promise<TreeId> => checkout.tree;
 
-  for (const step of incoming.applied.toReversed()) {
+  for (const step of pending.applied.toReversed()) {
     const [tree, newer] = [await without(), ancestor];
-    const found = await judge(repo, step, { ...checkout, tree }, incoming.result.position?.head, history);
+    const found = await judge(repo, step, { ...checkout, tree }, pending.result.position?.head, history);
     const open = found.paths.filter((path) => !settled.has(path));
     const someRemain = keepsRejected && found.held.size + found.edited.size > 0;
     for (const path of open) {

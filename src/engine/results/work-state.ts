@@ -3,7 +3,7 @@ import { patchPath } from "../storage.ts";
 import { statOf } from "../system/file-stats.ts";
 import { appliedOn, readApplyRecord } from "./apply-record.ts";
 import type { WorktreeContext } from "./context.ts";
-import { readIncomingBytes } from "./incoming-bytes.ts";
+import { readIncomingBytes } from "./pending-bytes.ts";
 import { readRecord } from "./worktree-record.ts";
 
 /** Whether a child's latest result has reached the checkout, by the records alone. `undefined` if it has none. */

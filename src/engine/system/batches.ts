@@ -1,4 +1,4 @@
-import { allEnded } from "./effort.ts";
+import { allOrThrow } from "./async.ts";
 import { THREAD_COUNT } from "./pool.ts";
 
 type Batching = { smallest: number; largest?: number; signal?: AbortSignal };
@@ -19,6 +19,6 @@ export async function inBatches<T, R>(
       outputs[batch] = await call(items.slice(batch * size, (batch + 1) * size));
     }
   };
-  await allEnded(Array.from({ length: THREAD_COUNT * 2 }, lane));
+  await allOrThrow(Array.from({ length: THREAD_COUNT * 2 }, lane));
   return outputs.flat();
 }

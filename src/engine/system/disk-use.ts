@@ -1,6 +1,6 @@
 import { lstatSync, readdirSync } from "node:fs";
 import { sep } from "node:path";
-import { paced } from "./effort.ts";
+import { forEachYielding } from "./async.ts";
 
 const BLOCK_BYTES = 512;
 const SEPARATOR = Buffer.from(sep);
@@ -30,7 +30,7 @@ export async function diskUse(folder: string, signal?: AbortSignal): Promise<num
       // A child may be changing the folder while it is measured.
     }
   };
-  await paced(drain(waiting), measure, signal);
+  await forEachYielding(drain(waiting), measure, signal);
   return blocks * BLOCK_BYTES;
 }
 

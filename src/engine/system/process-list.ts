@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { promisify } from "node:util";
-import { paced } from "./effort.ts";
+import { forEachYielding } from "./async.ts";
 
 export type RunningProcess = {
   pid: number;
@@ -24,7 +24,7 @@ export const listProcesses = (): Promise<RunningProcess[]> =>
 async function listFromProc(): Promise<RunningProcess[]> {
   const found: RunningProcess[] = [];
   // These two never block, and a promise for each would make the listing ten times slower.
-  await paced((await readdir("/proc")).map(Number).filter(Number.isInteger), (pid) => {
+  await forEachYielding((await readdir("/proc")).map(Number).filter(Number.isInteger), (pid) => {
     const stat = unlessUnreadable(() => procStat(pid));
     if (!stat || stat.state === "Z") return;
     found.push({ ...stat, pid, environment: "", cwd: unlessUnreadable(() => readlinkSync(`/proc/${pid}/cwd`)) });

@@ -1,13 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import type { Progress } from "../outcomes.ts";
-import type { Effort } from "./effort.ts";
+import type { OperationOptions } from "./async.ts";
 import { keptThreads } from "./job-thread.ts";
 import { type Part, Pool, THREAD_COUNT } from "./pool.ts";
 
 /** A function over the items `from` up to `to`, which `module` exports under its own name. */
 type Job<Input, Output> = { module: string; run: (input: Input, from: number, to: number) => Output };
 
-export type Plan = Effort & {
+export type Plan = OperationOptions & {
   count: number;
   /** A rough guess for one item. It decides whether threads pay, and how the items are dealt out. */
   microseconds: number | ((item: number) => number);
@@ -35,7 +35,11 @@ export function preload(jobs: { module: string }[]): void {
 }
 
 /** Runs a job over all items, on all cores if that pays. Gives the outputs of its parts, in order. */
-export async function spread<Input, Output>(job: Job<Input, Output>, input: Input, plan: Plan): Promise<Output[]> {
+export async function runOnThreads<Input, Output>(
+  job: Job<Input, Output>,
+  input: Input,
+  plan: Plan,
+): Promise<Output[]> {
   const { count, microseconds, signal, step } = plan;
   signal?.throwIfAborted();
   if (count === 0) return [];
@@ -65,12 +69,12 @@ export async function spread<Input, Output>(job: Job<Input, Output>, input: Inpu
 }
 
 /** Runs a job that cannot be divided, on a thread if it is long. */
-export async function offload<Input, Output>(
+export async function runOnOneThread<Input, Output>(
   job: Job<Input, Output>,
   input: Input,
   microseconds: number,
 ): Promise<Output> {
-  return (await spread(job, input, { count: 1, microseconds }))[0];
+  return (await runOnThreads(job, input, { count: 1, microseconds }))[0];
 }
 
 /** Gives the cost of the first so many items. */

@@ -4,12 +4,12 @@ import type { ObjectStore } from "../git/object-store.ts";
 import type { CommitId, TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
-import { allEnded, type Effort, paced } from "../system/effort.ts";
+import { allOrThrow, forEachYielding, type OperationOptions } from "../system/async.ts";
+import { crashPoint } from "../system/crash-points.ts";
 import { exists } from "../system/file-stats.ts";
-import { reached } from "../system/steps.ts";
-import { type Identified, readAndIdentify, withTree } from "./scan/identify.ts";
-import { type Bulk, findOversize, UNTRACKED_LIMITS } from "./scan/oversize.ts";
-import type { Reading, ReadOptions, Scan } from "./scan/scan.ts";
+import { type HashedScan, scanAndHash, withTree } from "./scan/hash-changes.ts";
+import { findOversize, type OversizePath, UNTRACKED_LIMITS } from "./scan/oversize.ts";
+import type { ReadOptions, Scan, ScanResult } from "./scan/scan.ts";
 import { canRead, findSecrets, findUnreadable, withoutUntracked } from "./scan/secrets.ts";
 
 /** The untracked files that a snapshot lacks. Its `reading` lacks them too. */
@@ -21,29 +21,29 @@ type Unstored = {
 };
 
 /** A checkout as it is on disk, as a commit. No ref holds it yet. */
-export type Snapshot = Identified & Unstored & { commit: CommitId; tree: TreeId; store: ObjectStore };
+export type Snapshot = HashedScan & Unstored & { commit: CommitId; tree: TreeId; store: ObjectStore };
 
-export type SnapshotOptions = Effort &
+export type SnapshotOptions = OperationOptions &
   ReadOptions & {
     /** May refuse the checkout by throwing, before anything is hashed. */
-    admit?: (reading: Reading) => Promise<void>;
+    admit?: (reading: ScanResult) => Promise<void>;
     /** Paths to store although they look secret. */
     alsoStore?: ReadonlySet<GitPath>;
   };
 
 export async function takeSnapshot(scan: Scan, repo: Repo, effort: SnapshotOptions = {}): Promise<Snapshot> {
-  const readAdmitted = async (since?: number): Promise<Reading> => {
+  const readAdmitted = async (since?: number): Promise<ScanResult> => {
     const reading = await scan.read({ repo, reference: repo.head }, { signal: effort.signal, since });
     refuseOversize(await findOversize(reading));
     await effort.admit?.(reading);
     return reading;
   };
-  const [store, first] = await allEnded([openStore(repo), readAdmitted(effort.since)]);
+  const [store, first] = await allOrThrow([openStore(repo), readAdmitted(effort.since)]);
   const readings = [first];
-  reached("snapshot:scanned");
-  const read = async (): Promise<Reading> => readings.pop() ?? readAdmitted();
+  crashPoint("snapshot:scanned");
+  const read = async (): Promise<ScanResult> => readings.pop() ?? readAdmitted();
   const saved = await withTree(store, () => storeFiles(repo, read, { ...effort, store }));
-  reached("snapshot:hashed");
+  crashPoint("snapshot:hashed");
   effort.signal?.throwIfAborted();
   const { tree, changes } = saved;
   const parents = repo.head ? [repo.head] : [];
@@ -51,7 +51,7 @@ export async function takeSnapshot(scan: Scan, repo: Repo, effort: SnapshotOptio
     repo.head && changes.length === 0
       ? repo.head
       : await store.writeCommit({ tree, parents, message: "Snapshot of the checkout, with its uncommitted work\n" });
-  reached("snapshot:committed");
+  crashPoint("snapshot:committed");
   return { ...saved, commit, store };
 }
 
@@ -61,14 +61,14 @@ const ROUNDS = 3;
 /** Stores all but the secrets. After a failure it goes on without the untracked files that may have caused it. */
 async function storeFiles(
   repo: Repo,
-  read: () => Promise<Reading>,
+  read: () => Promise<ScanResult>,
   options: SnapshotOptions & { store: ObjectStore },
-): Promise<Identified & Unstored> {
+): Promise<HashedScan & Unstored> {
   const unreadable = new Set<GitPath>();
-  let last: { whole: Reading; storable: Reading; secrets: GitPath[] } | undefined;
-  const sort = async (whole: Reading): Promise<Reading> => {
+  let last: { whole: ScanResult; storable: ScanResult; secrets: GitPath[] } | undefined;
+  const sort = async (whole: ScanResult): Promise<ScanResult> => {
     const secrets = (await findSecrets(whole)).filter((path) => !options.alsoStore?.has(path));
-    await paced(secrets, (path) => canRead(repo, path) || unreadable.add(path));
+    await forEachYielding(secrets, (path) => canRead(repo, path) || unreadable.add(path));
     last = { whole, secrets, storable: await withoutUntracked(whole, unreadable.union(new Set(secrets))) };
     return last.storable;
   };
@@ -76,7 +76,7 @@ async function storeFiles(
     // A new reading could hold new short-lived files, so the one that failed is tried first.
     const readings = last ? [last.whole] : [];
     try {
-      const identified = await readAndIdentify(async () => sort(readings.pop() ?? (await read())), options);
+      const identified = await scanAndHash(async () => sort(readings.pop() ?? (await read())), options);
       return {
         ...identified,
         secrets: last?.secrets.filter((path) => !unreadable.has(path)) ?? [],
@@ -90,7 +90,7 @@ async function storeFiles(
   }
 }
 
-function refuseOversize(oversize: Bulk[]): void {
+function refuseOversize(oversize: OversizePath[]): void {
   const largest = oversize.map((each) => ({ ...each, path: toText(each.path) }));
   if (largest.length > 0) throw new EngineError({ reason: "untracked-too-large", limits: UNTRACKED_LIMITS, largest });
 }

@@ -2,10 +2,10 @@ import { type GitPath, listGitPaths } from "../git/git-path.ts";
 import { PathReader, packPaths } from "../git/path-list.ts";
 import { listStash } from "../git/stash.ts";
 import type { Paths } from "../outcomes.ts";
-import { allEnded, paced } from "../system/effort.ts";
+import { allOrThrow, forEachYielding } from "../system/async.ts";
 import { ABSENT, type FileStat, sameStat } from "../system/file-stats.ts";
-import type { Reading } from "./scan/scan.ts";
-import { asSeen, type SeenSheet, seenAt, seenMode } from "./scan/seen.ts";
+import type { ScanResult } from "./scan/scan.ts";
+import { asSeen, type StatDiff, seenAt, seenMode } from "./scan/stat-diff.ts";
 import { statAll } from "./scan/stats.ts";
 import type { WorkingCopy } from "./working-copy.ts";
 
@@ -16,12 +16,12 @@ export type CheckoutChanges = {
 };
 
 /** Each is sorted. */
-export function sheetsOf({ tracked, layout, untrackedStats }: Reading): SeenSheet[] {
+export function statTablesOf({ tracked, layout, untrackedStats }: ScanResult): StatDiff[] {
   return [tracked, asSeen({ list: layout.untracked, stats: untrackedStats })];
 }
 
 /** The paths whose stat data differs. One may have moved between sheets, as `git add` moves it. */
-export async function changedBetween(before: SeenSheet[], after: SeenSheet[]): Promise<GitPath[]> {
+export async function changedBetween(before: StatDiff[], after: StatDiff[]): Promise<GitPath[]> {
   const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
   for (const [n, old] of before.entries()) await collectUnlike(old, after[n], was, is);
   const paths = new Set([...was.keys(), ...is.keys()]);
@@ -29,13 +29,13 @@ export async function changedBetween(before: SeenSheet[], after: SeenSheet[]): P
 }
 
 async function collectUnlike(
-  old: SeenSheet,
-  now: SeenSheet,
+  old: StatDiff,
+  now: StatDiff,
   was: Map<GitPath, FileStat>,
   is: Map<GitPath, FileStat>,
 ): Promise<void> {
   const [oldPaths, newPaths] = [new PathReader(old.list), new PathReader(now.list)];
-  const note = (stats: Map<GitPath, FileStat>, seen: SeenSheet, paths: PathReader, row: number): void => {
+  const note = (stats: Map<GitPath, FileStat>, seen: StatDiff, paths: PathReader, row: number): void => {
     if (seenMode(seen, row) !== 0) stats.set(paths.at(row), seenAt(seen, row));
   };
   const compare = (oldRow: number, newRow: number): void => {
@@ -43,9 +43,10 @@ async function collectUnlike(
     note(was, old, oldPaths, oldRow);
     note(is, now, newPaths, newRow);
   };
-  if (old.stats === now.stats) return paced([...old.unlike, ...now.unlike], (row) => compare(row, row));
+  if (old.stats === now.stats)
+    return forEachYielding([...old.changedRows, ...now.changedRows], (row) => compare(row, row));
   let newRow = 0;
-  await paced(Array(oldPaths.count).keys(), (oldRow) => {
+  await forEachYielding(Array(oldPaths.count).keys(), (oldRow) => {
     const path = oldPaths.at(oldRow);
     while (newRow < newPaths.count && newPaths.at(newRow) < path) note(is, now, newPaths, newRow++);
     if (newRow < newPaths.count && newPaths.at(newRow) === path) compare(oldRow, newRow++);
@@ -81,14 +82,14 @@ export class Watch {
   async #observe(): Promise<Observation> {
     const since = performance.now();
     const repo = await this.#checkout.open();
-    const [reading, [stash]] = await allEnded([
+    const [reading, [stash]] = await allOrThrow([
       this.#checkout.scan.read({ repo, reference: repo.head }, { since }),
       listStash(repo),
     ]);
     const foreign = packPaths(reading.layout.foreign.toSorted());
-    const sheets = [...sheetsOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
+    const sheets = [...statTablesOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
     return { sheets, stash: stash?.id ?? "" };
   }
 }
 
-type Observation = { sheets: SeenSheet[]; stash: string };
+type Observation = { sheets: StatDiff[]; stash: string };

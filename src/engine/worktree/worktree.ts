@@ -4,7 +4,7 @@ import type { WorktreeContext } from "../results/context.ts";
 import { Results } from "../results/results.ts";
 import { workState } from "../results/work-state.ts";
 import { readRecord } from "../results/worktree-record.ts";
-import type { Effort } from "../system/effort.ts";
+import type { OperationOptions } from "../system/async.ts";
 import { exists } from "../system/file-stats.ts";
 import type { Ownership } from "../system/owner.ts";
 import {
@@ -124,7 +124,7 @@ export class Worktree {
   }
 
   /** Why a removal would keep it, or `undefined` if it could go now. This reads every file. */
-  async whyKept(options?: Effort): Promise<Kept | undefined> {
+  async whyKept(options?: OperationOptions): Promise<Kept | undefined> {
     const holder = this.own ? undefined : this.session.holder;
     if (holder) throw new EngineError({ reason: "session-open", holder });
     const verdict = await judgeRemoval(this[CONTEXT], options);
@@ -201,7 +201,7 @@ export class LeasedWorktree {
   }
 
   /** Moves the worktree onto the checkout as it is now, with its work merged in. Conflicts get markers. */
-  refresh(options: Effort = {}): Promise<Refreshed> {
+  refresh(options: OperationOptions = {}): Promise<Refreshed> {
     return this.#unlessSessionOpen(options, () => this.#change(() => refreshWorktree(this.#child, options)));
   }
 
@@ -240,7 +240,7 @@ export class LeasedWorktree {
     return this.worktree.reload().catch(() => {});
   }
 
-  #unlessSessionOpen<T>({ signal }: Effort, work: () => Promise<T>): Promise<T> {
+  #unlessSessionOpen<T>({ signal }: OperationOptions, work: () => Promise<T>): Promise<T> {
     return this.#child.own ? work() : this.worktree.session.whileClosed(signal, work);
   }
 }

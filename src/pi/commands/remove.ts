@@ -1,7 +1,7 @@
 import PQueue from "p-queue";
 import { CrewError } from "../../contract/errors.ts";
 import type { Crew } from "../../crew/crew.ts";
-import type { Effort, LeasedWorktree, Removal, RemoveOptions, Worktree } from "../../engine/index.ts";
+import type { LeasedWorktree, OperationOptions, Removal, RemoveOptions, Worktree } from "../../engine/index.ts";
 import { failureOf } from "../../text/failures.ts";
 import type { Reader } from "../../text/reader.ts";
 import { type Refused, removalText } from "../../text/removal.ts";
@@ -36,7 +36,7 @@ export async function removeOne(
   crew: Crew,
   address: string,
   options: RemoveOptions,
-  effort: Effort = {},
+  effort: OperationOptions = {},
 ): Promise<Removal | Refused> {
   return (await removeEach(crew, [await findWorktree(crew, address)], "user", { ...options, ...effort }))[0];
 }
@@ -59,7 +59,7 @@ async function removeAll(crew: Crew, worktrees: Worktree[], options: RemoveOptio
 }
 
 /** Every worktree of this session that can go. */
-export async function removeWorktrees(crew: Crew, options: RemoveOptions, effort?: Effort): Promise<Answer> {
+export async function removeWorktrees(crew: Crew, options: RemoveOptions, effort?: OperationOptions): Promise<Answer> {
   return removeAll(crew, await chosen(crew, undefined, false), { ...options, ...effort });
 }
 

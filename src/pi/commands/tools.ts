@@ -11,8 +11,8 @@ import type { Progress } from "../../engine/startup.ts";
 import { shortened } from "../../text/cut.ts";
 import { removalText } from "../../text/removal.ts";
 import { cancelledText, pendingText, reportText, sentText } from "../../text/report.ts";
-import { hire } from "./hire.ts";
 import { removeEach } from "./remove.ts";
+import { resolveAgent } from "./resolve-agent.ts";
 import { applyLatest, findWorktree } from "./results.ts";
 import type { Runtime } from "./runtime.ts";
 import type { TOOLS, ToolName } from "./schemas.ts";
@@ -40,7 +40,7 @@ const ACTIONS: Actions = {
     };
     const admission = runtime.calls.add(async () => {
       const catalog = loadCatalog(await runtime.agentFolders());
-      return runtime.crew.spawn(tasks, (task) => hire(runtime.pi, ctx, catalog, task), { signal, onProgress });
+      return runtime.crew.spawn(tasks, (task) => resolveAgent(runtime.pi, ctx, catalog, task), { signal, onProgress });
     });
     const names = await withUpdates(admission, call, () => ({ pending: [], progress }));
     if (!background) return wait({ names }, call);

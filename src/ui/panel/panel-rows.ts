@@ -4,7 +4,7 @@ import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Activity, ChildView } from "../../contract/views.ts";
 import { formatCost, formatDuration } from "../../text/amounts.ts";
 import { printableLine } from "../../text/terminal.ts";
-import { column, flow, spread, widest } from "../shared/layout.ts";
+import { column, flow, runOnThreads, widest } from "../shared/layout.ts";
 import { awaitsApply, dotted, hasEnded, statusText, styleOf, workText } from "../shared/states.ts";
 
 /** A row drops its budget, then its cost, to leave this many columns for the child's status. */
@@ -31,7 +31,7 @@ export function summaryLine(theme: Theme, children: ChildView[], cost: number, h
   while (counts.length > 1 && visibleWidth(summary()) > room) counts.pop();
   const [left] = flow([summary(), ...hints], room);
   const outcomes = children.every(hasEnded) ? dotted(theme, [...outcomeCounts(theme, children), total]) : total;
-  return spread(left, visibleWidth(`${left}  ${outcomes}`) <= width ? outcomes : total, width);
+  return runOnThreads(left, visibleWidth(`${left}  ${outcomes}`) <= width ? outcomes : total, width);
 }
 
 function outcomeCounts(theme: Theme, children: ChildView[]): (string | false)[] {
@@ -61,7 +61,7 @@ export function childRows(theme: Theme, children: ChildView[], selected: string 
         ? `${theme.fg("accent", "→")} ${theme.fg(color, mark)} ${theme.fg("accent", theme.bold(name))}`
         : `  ${theme.fg(color, mark)} ${name}`;
     const right = figures.map((texts) => " ".repeat(widest(texts) - visibleWidth(texts[row])) + texts[row]);
-    return spread(`${lead}  ${statusText(theme, child)}`, right.join("  "), width);
+    return runOnThreads(`${lead}  ${statusText(theme, child)}`, right.join("  "), width);
   });
 }
 

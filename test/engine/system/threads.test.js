@@ -2,7 +2,7 @@ import test from "ava";
 import { packPaths } from "../../../src/engine/git/path-list.ts";
 import { newStatRows, sizeAt } from "../../../src/engine/system/file-stats.ts";
 import { THREAD_COUNT } from "../../../src/engine/system/pool.ts";
-import { spread, stopIdleThreads } from "../../../src/engine/system/threads.ts";
+import { runOnThreads, stopIdleThreads } from "../../../src/engine/system/threads.ts";
 import { statJob } from "../../../src/engine/working-copy/scan/stat-jobs.ts";
 import { tempFolder, WorkTree } from "../../support/repos.js";
 
@@ -12,7 +12,7 @@ test("threads start only for work that pays, can be let go, and start again", as
   const { path: root } = new WorkTree(tempFolder(t)).write({ a: "1", b: "22" });
   const sizes = async (microseconds) => {
     const rows = newStatRows(THREAD_COUNT + 2);
-    await spread(
+    await runOnThreads(
       statJob,
       { root, list: packPaths(["a", ...Array(THREAD_COUNT).fill("b")]), rows },
       { count: THREAD_COUNT + 1, microseconds },

@@ -2,7 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import { TOP } from "../../git/git-path.ts";
 import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
-import { spread } from "../../system/threads.ts";
+import { runOnThreads } from "../../system/threads.ts";
 import { statAll } from "../scan/stats.ts";
 import { deleteJob, emptyJob } from "./copy-jobs.ts";
 
@@ -22,10 +22,10 @@ export async function deleteFolder(root: string, { background = false } = {}): P
       microseconds: (row: number) => Math.max(2000, sizeAt(stats, row) / 3),
       background,
     };
-    list = packPaths((await spread(emptyJob, { root, list }, plan)).flat());
+    list = packPaths((await runOnThreads(emptyJob, { root, list }, plan)).flat());
   }
   for (const list of levels)
-    await spread(deleteJob, { root, list }, { count: list.count, microseconds: 500, background });
+    await runOnThreads(deleteJob, { root, list }, { count: list.count, microseconds: 500, background });
 }
 
 /** Deletes folders in the background. A failure leaves the folder for the next start, which tries again. */

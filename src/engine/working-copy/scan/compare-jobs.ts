@@ -6,9 +6,9 @@ import { ID_BYTES, type ObjectFormat } from "../../git/objects.ts";
 import { asBuffer, PathReader } from "../../git/path-list.ts";
 import { READ_ONLY_THAT_FILE, withFile } from "../../system/descriptors.ts";
 import { isLink } from "../../system/file-stats.ts";
-import { type SeenSheet, seenMode, seenSize } from "./seen.ts";
+import { type StatDiff, seenMode, seenSize } from "./stat-diff.ts";
 
-export type CompareInput = { root: string; table: EntryTable; seen: SeenSheet; rows: Uint32Array };
+export type CompareInput = { root: string; table: EntryTable; seen: StatDiff; rows: Uint32Array };
 
 /** Of these sorted rows, those whose bytes on disk are not exactly the row's blob. */
 export function compareFiles({ root, table, seen, rows }: CompareInput, from: number, to: number): number[] {

@@ -4,22 +4,22 @@ import type { GitPath } from "../../git/git-path.ts";
 import { type Change, type Entry, isSubmodule } from "../../git/objects.ts";
 import { PathReader, sharedWordsOf } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
-import type { Effort } from "../../system/effort.ts";
+import type { OperationOptions } from "../../system/async.ts";
 import type { FileStat } from "../../system/file-stats.ts";
-import { spread } from "../../system/threads.ts";
+import { runOnThreads } from "../../system/threads.ts";
 import { type CompareInput, compareJob } from "./compare-jobs.ts";
-import { asSeen, seenSize } from "./seen.ts";
+import { asSeen, seenSize } from "./stat-diff.ts";
 
 /** Of the input's rows, those whose file has other bytes. */
-export async function findDiffering(input: CompareInput, effort: Effort): Promise<number[]> {
+export async function findDiffering(input: CompareInput, effort: OperationOptions): Promise<number[]> {
   const microseconds = (n: number): number => 8 + seenSize(input.seen, input.rows[n]) / 1000;
   return (
-    await spread(compareJob, input, { ...effort, count: input.rows.length, microseconds, step: "reading" })
+    await runOnThreads(compareJob, input, { ...effort, count: input.rows.length, microseconds, step: "reading" })
   ).flat();
 }
 
 /** Those of the files that are byte for byte what one of the changes made of their path. */
-export async function recognize(
+export async function matchSavedBlobs(
   repo: Repo,
   files: { path: GitPath; stat: FileStat; mode: number | undefined }[],
   changes: Change[],

@@ -2,7 +2,7 @@ import type { IgnoreRules } from "../../git/check-ignore.ts";
 import type { EntryTable } from "../../git/entry-table.ts";
 import { type GitPath, isUnder } from "../../git/git-path.ts";
 import { type PathList, packPaths, sharedWordsOf } from "../../git/path-list.ts";
-import { allEnded, paced } from "../../system/effort.ts";
+import { allOrThrow, forEachYielding } from "../../system/async.ts";
 import {
   type FileStat,
   isFolder,
@@ -12,11 +12,11 @@ import {
   toRemember,
   UNTRUSTED,
 } from "../../system/file-stats.ts";
-import { offload, spread } from "../../system/threads.ts";
+import { runOnOneThread, runOnThreads } from "../../system/threads.ts";
 import { type FolderContent, foldersJob, listJob } from "./list-jobs.ts";
 import { judgeNames, type Listing } from "./listing.ts";
-import { type SeenSheet, type Sheet, seenAt, seenMode, seenSize } from "./seen.ts";
-import { checkSheet } from "./stats.ts";
+import { type StatDiff, type StatTable, seenAt, seenMode, seenSize } from "./stat-diff.ts";
+import { compareStats } from "./stats.ts";
 
 /** How the names in a working tree differ from those in its table. */
 export type Layout = {
@@ -41,17 +41,17 @@ type Known = {
   tracked: Listing[];
   untracked: Untracked[];
   /** The untracked folders and then the rule files, each with its stat data when it was read. */
-  watch: Sheet;
+  watch: StatTable;
 };
 
-const unread = (list: PathList): Sheet => ({ list, stats: newStatRows(list.count) });
+const unread = (list: PathList): StatTable => ({ list, stats: newStatRows(list.count) });
 
 /** Remembers what each folder of a working tree holds, and lists again only those that changed. */
 export class Folders {
   readonly #table: EntryTable;
   readonly #composeNames: boolean;
   /** The tracked folders, each with its stat data when it was listed. */
-  #sheet: Sheet | undefined;
+  #sheet: StatTable | undefined;
   #known: Known | undefined;
 
   constructor(table: EntryTable, composeNames: boolean) {
@@ -61,17 +61,17 @@ export class Folders {
 
   /** `undefined` when an ignore or attributes file changed, so that nothing remembered holds. Do not use it again then, or after a failure. */
   async read(walk: Walk): Promise<Layout | undefined> {
-    this.#sheet ??= unread(await offload(foldersJob, this.#table, this.#table.count / 10));
+    this.#sheet ??= unread(await runOnOneThread(foldersJob, this.#table, this.#table.count / 10));
     const known = this.#known;
     const lookedAt = Date.now();
-    const [seen, watched] = await allEnded([
-      checkSheet(walk.root, this.#sheet, walk),
-      known && checkSheet(walk.root, known.watch, walk),
+    const [seen, watched] = await allOrThrow([
+      compareStats(walk.root, this.#sheet, walk),
+      known && compareStats(walk.root, known.watch, walk),
     ]);
-    if (known && watched?.unlike.some((row) => row >= known.untracked.length)) return undefined;
+    if (known && watched?.changedRows.some((row) => row >= known.untracked.length)) return undefined;
     // The top is listed even when it is gone, which must fail and not read as an empty tree.
-    const stale = [...seen.unlike].filter((row) => row === 0 || isFolder(seenMode(seen, row)));
-    if (known && stale.length === 0 && watched?.unlike.length === 0) return known.layout;
+    const stale = [...seen.changedRows].filter((row) => row === 0 || isFolder(seenMode(seen, row)));
+    if (known && stale.length === 0 && watched?.changedRows.length === 0) return known.layout;
 
     const unchanged = known?.tracked.filter(({ row }) => seen.slots[row] === 0) ?? [];
     const tracked = await this.#listTracked(walk, seen, stale, unchanged, lookedAt);
@@ -92,13 +92,13 @@ export class Folders {
 
   async #listTracked(
     walk: Walk,
-    seen: SeenSheet,
+    seen: StatDiff,
     stale: number[],
     unchanged: Listing[],
     lookedAt: number,
   ): Promise<Listing[]> {
     const contents = await this.#list(walk, seen, stale);
-    await paced(seen.unlike, (row) => putStat(seen.stats, row, toRemember(seenAt(seen, row), lookedAt)));
+    await forEachYielding(seen.changedRows, (row) => putStat(seen.stats, row, toRemember(seenAt(seen, row), lookedAt)));
     // A folder can still be listed through one that became a link, or under another letter case.
     const gone = new Set([...unchanged, ...contents].flatMap(({ goneFolders }) => goneFolders));
     const isThere = ({ folder }: Listing | FolderContent): boolean => !isUnder(folder, gone);
@@ -115,8 +115,8 @@ export class Folders {
       const folders = above.flatMap(({ folders }) => folders);
       const unlisted = packPaths(folders.filter((folder) => !remembered.has(folder)));
       const lookedAt = Date.now();
-      const seen = await checkSheet(walk.root, unread(unlisted), walk);
-      const contents = await this.#list(walk, seen, [...seen.unlike]);
+      const seen = await compareStats(walk.root, unread(unlisted), walk);
+      const contents = await this.#list(walk, seen, [...seen.changedRows]);
       for (const listing of await judgeNames(walk.root, contents, walk.areIgnored)) {
         const stat = listing.goneFolders.length > 0 ? UNTRUSTED : toRemember(seenAt(seen, listing.row), lookedAt);
         remembered.set(listing.folder, { ...listing, stat });
@@ -126,7 +126,7 @@ export class Folders {
     return levels.flat();
   }
 
-  async #list({ root, signal }: Walk, seen: SeenSheet, rows: number[]): Promise<FolderContent[]> {
+  async #list({ root, signal }: Walk, seen: StatDiff, rows: number[]): Promise<FolderContent[]> {
     const input = {
       root,
       folders: seen.list,
@@ -135,7 +135,7 @@ export class Folders {
       composeNames: this.#composeNames,
     };
     const microseconds = (n: number): number => 30 + Math.max(0, seenSize(seen, rows[n]) - 4096) / 20;
-    return (await spread(listJob, input, { count: rows.length, microseconds, signal })).flat();
+    return (await runOnThreads(listJob, input, { count: rows.length, microseconds, signal })).flat();
   }
 }
 
@@ -164,7 +164,7 @@ function layoutOf(all: Listing[]): Layout {
   };
 }
 
-function watchOf(tracked: Listing[], untracked: Untracked[]): Sheet {
+function watchOf(tracked: Listing[], untracked: Untracked[]): StatTable {
   const watched = [
     ...untracked.map(({ folder, stat }) => [folder, stat] as const),
     ...[...tracked, ...untracked].flatMap(({ rules }) => rules),

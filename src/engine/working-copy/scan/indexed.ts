@@ -8,7 +8,7 @@ import { type Change, type CommitId, EMPTY_TREE, type Entry } from "../../git/ob
 import { openStore } from "../../git/open-store.ts";
 import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
-import { allEnded } from "../../system/effort.ts";
+import { allOrThrow } from "../../system/async.ts";
 import { sameStat, statOf } from "../../system/file-stats.ts";
 import { isRuleFile } from "./list-jobs.ts";
 
@@ -25,7 +25,7 @@ export async function readIndexed(
 ): Promise<Indexed> {
   for (;;) {
     const before = statOf(indexPath(repo));
-    const [table, [tree]] = await allEnded([
+    const [table, [tree]] = await allOrThrow([
       readIndex(repo, { written }),
       // A scan needs no store: without one, git is asked.
       reference

@@ -1,8 +1,8 @@
 import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
 import { PathReader } from "../../git/path-list.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { sizeAt } from "../../system/file-stats.ts";
-import type { Reading } from "./scan.ts";
+import type { ScanResult } from "./scan.ts";
 
 const MIB = 2 ** 20;
 
@@ -10,12 +10,12 @@ const MIB = 2 ** 20;
 export const UNTRACKED_LIMITS = { fileBytes: 512 * MIB, bytes: 4096 * MIB, files: 500_000 };
 
 /** An untracked file or folder. */
-export type Bulk = { path: GitPath; bytes: number; files: number };
+export type OversizePath = { path: GitPath; bytes: number; files: number };
 
 /** The untracked files and folders to do without, largest first, so that the rest is within the limits. */
-export async function findOversize({ layout, untrackedStats, memory }: Reading): Promise<Bulk[]> {
-  const [untracked, tracked] = [new PathReader(layout.untracked), new PathReader(memory.table)];
-  const oversize: Bulk[] = [];
+export async function findOversize({ layout, untrackedStats, cache }: ScanResult): Promise<OversizePath[]> {
+  const [untracked, tracked] = [new PathReader(layout.untracked), new PathReader(cache.table)];
+  const oversize: OversizePath[] = [];
   let [bytes, files] = [0, 0];
   for (let row = 0; row < untracked.count; row++) {
     const size = sizeAt(untrackedStats, row);
@@ -28,8 +28,8 @@ export async function findOversize({ layout, untrackedStats, memory }: Reading):
   // Each file counts towards the outermost folder around it that holds nothing tracked.
   const holdsNothingTracked = (path: GitPath): boolean => !tracked.hasBelow(path);
   const counted = new Set(oversize.map(({ path }) => path));
-  const groups: Bulk[] = [];
-  await paced(Array(untracked.count).keys(), (row) => {
+  const groups: OversizePath[] = [];
+  await forEachYielding(Array(untracked.count).keys(), (row) => {
     const path = untracked.at(row);
     if (isUnder(path, counted)) return;
     if (!path.startsWith(`${groups.at(-1)?.path}/`)) {

@@ -9,12 +9,12 @@ import { type AbsentRules, indexPath, withRulesIndex } from "../../git/index-fil
 import type { WrittenIndex } from "../../git/index-writer.ts";
 import type { CommitId, Entry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
-import { allEnded } from "../../system/effort.ts";
+import { allOrThrow } from "../../system/async.ts";
 import { type FileStat, isCurrentFolder, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
 import { Folders, type Layout } from "./folders.ts";
 import { absentRulesOf, type Indexed, readIndexed } from "./indexed.ts";
-import type { SeenSheet } from "./seen.ts";
-import { checkSheet, statAll } from "./stats.ts";
+import type { StatDiff } from "./stat-diff.ts";
+import { compareStats, statAll } from "./stats.ts";
 
 export type Target = {
   repo: Repo;
@@ -27,7 +27,7 @@ export type Target = {
 };
 
 /** What is remembered of a working tree for as long as its index, its settings and its rules stay the same. */
-export type Memory = Indexed & {
+export type ScanCache = Indexed & {
   absentRules: AbsentRules;
   folders: Folders;
   /** Files that differ from the index, as they were last hashed. */
@@ -36,17 +36,17 @@ export type Memory = Indexed & {
   plain: Map<GitPath, string>;
 };
 
-export type Reading = Target & {
-  memory: Memory;
+export type ScanResult = Target & {
+  cache: ScanCache;
   layout: Layout;
   /** The files of the table. */
-  tracked: SeenSheet;
+  tracked: StatDiff;
   /** One row for each of `layout.untracked`. */
   untrackedStats: StatRows;
 };
 
 /** All that a memory rests on, apart from what lies in the working tree. */
-function premisesOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
+function cacheKeyOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
   const ignoreFiles = [join(repo.commonDir, "info", "exclude"), userRuleFiles(repo.config, repo.top).ignore];
   const ruleFiles = [...ignoreFiles, ...outerAttributeFiles(repo)];
   const { ctimeMs, ino, size } = statOf(indexPath(repo));
@@ -68,19 +68,19 @@ export type ReadOptions = { signal?: AbortSignal; since?: number };
 /** Reads one working tree again and again, and looks only at what may have changed. */
 export class Scan {
   readonly #turns = new PQueue({ concurrency: 1 });
-  #known: { premises: string; memory: Memory; last?: { began: number; reading: Reading } } | undefined;
+  #known: { cacheKey: string; cache: ScanCache; last?: { began: number; reading: ScanResult } } | undefined;
   #written: WrittenIndex | undefined;
 
-  read(target: Target, { signal, since = performance.now() }: ReadOptions = {}): Promise<Reading> {
+  read(target: Target, { signal, since = performance.now() }: ReadOptions = {}): Promise<ScanResult> {
     return this.#turns.add(async () => {
-      const [premises, began] = [premisesOf(target), performance.now()];
-      const known = this.#known?.premises === premises ? this.#known : undefined;
+      const [cacheKey, began] = [cacheKeyOf(target), performance.now()];
+      const known = this.#known?.cacheKey === cacheKey ? this.#known : undefined;
       if (known?.last && known.last.began >= since) return known.last.reading;
       // A scan that fails halfway leaves nothing to trust.
       this.#known = undefined;
-      let reading = known && (await look(target, known.memory, signal));
+      let reading = known && (await look(target, known.cache, signal));
       while (!reading) reading = await look(target, await this.#learn(target, signal), signal);
-      this.#known = { premises, memory: reading.memory, last: { began, reading } };
+      this.#known = { cacheKey, cache: reading.cache, last: { began, reading } };
       return reading;
     });
   }
@@ -89,11 +89,11 @@ export class Scan {
   prepare(target: Target, written: WrittenIndex): Promise<void> {
     this.#written = written;
     return this.#turns.add(async () => {
-      const premises = premisesOf(target);
-      const memory = await this.#learn(target);
+      const cacheKey = cacheKeyOf(target);
+      const cache = await this.#learn(target);
       const root = target.repo.top;
-      await withRules(target, memory, undefined, (areIgnored) => memory.folders.read({ root, areIgnored }));
-      this.#known = { premises, memory };
+      await withRules(target, cache, undefined, (areIgnored) => cache.folders.read({ root, areIgnored }));
+      this.#known = { cacheKey, cache };
     });
   }
 
@@ -110,7 +110,7 @@ export class Scan {
     return scan;
   }
 
-  async #learn({ repo, reference }: Target, signal?: AbortSignal): Promise<Memory> {
+  async #learn({ repo, reference }: Target, signal?: AbortSignal): Promise<ScanCache> {
     const indexed = await readIndexed(repo, reference, { signal, written: this.#written });
     const { table } = indexed;
     if (table !== this.#written?.table) this.#written = undefined;
@@ -122,13 +122,13 @@ export class Scan {
 
 function withRules<T>(
   { repo, keepsReference, alsoIgnored = new Set() }: Target,
-  memory: Memory,
+  cache: ScanCache,
   signal: AbortSignal | undefined,
   work: (areIgnored: IgnoreRules) => Promise<T>,
 ): Promise<T> {
-  const ofReference = keepsReference ? [...memory.staged].filter(([, before]) => before) : [];
+  const ofReference = keepsReference ? [...cache.staged].filter(([, before]) => before) : [];
   const neverIgnored = new Set(ofReference.flatMap(([path]) => [...upwardsFrom(path)]));
-  return withRulesIndex(repo, memory.absentRules, (index) =>
+  return withRulesIndex(repo, cache.absentRules, (index) =>
     withIgnoreRules(repo, { index, signal }, (gitIgnores) =>
       work(async (paths) =>
         (await gitIgnores(paths)).map(
@@ -139,28 +139,28 @@ function withRules<T>(
   );
 }
 
-function look(target: Target, memory: Memory, signal?: AbortSignal): Promise<Reading | undefined> {
-  return withRules(target, memory, signal, (areIgnored) => lookWith(target, memory, signal, areIgnored));
+function look(target: Target, cache: ScanCache, signal?: AbortSignal): Promise<ScanResult | undefined> {
+  return withRules(target, cache, signal, (areIgnored) => lookWith(target, cache, signal, areIgnored));
 }
 
 /** The same working tree in its new place, without asking git: a new name counts as untracked. */
-export function lookAgain(reading: Reading, top: string): Promise<Reading | undefined> {
+export function rescanAt(reading: ScanResult, top: string): Promise<ScanResult | undefined> {
   const ignored = new Set(reading.layout.ignored);
   const target = { ...reading, repo: { ...reading.repo, top } };
-  return lookWith(target, reading.memory, undefined, async (paths) => paths.map((path) => ignored.has(path)));
+  return lookWith(target, reading.cache, undefined, async (paths) => paths.map((path) => ignored.has(path)));
 }
 
-/** `undefined` when the rules changed since `memory` was made. */
+/** `undefined` when the rules changed since `cache` was made. */
 async function lookWith(
   target: Target,
-  memory: Memory,
+  cache: ScanCache,
   signal: AbortSignal | undefined,
   areIgnored: IgnoreRules,
-): Promise<Reading | undefined> {
+): Promise<ScanResult | undefined> {
   const root = target.repo.top;
-  const { table } = memory;
-  const listUntracked = async (): Promise<Pick<Reading, "layout" | "untrackedStats"> | undefined> => {
-    const layout = await memory.folders.read({ root, areIgnored, signal });
+  const { table } = cache;
+  const listUntracked = async (): Promise<Pick<ScanResult, "layout" | "untrackedStats"> | undefined> => {
+    const layout = await cache.folders.read({ root, areIgnored, signal });
     return layout && { layout, untrackedStats: await statAll(root, layout.untracked, signal) };
   };
   const listing = listUntracked();
@@ -170,9 +170,9 @@ async function lookWith(
     () => [],
   );
   const fromHere = !target.repo.sparse && isCurrentFolder(root);
-  const [listed, tracked] = await allEnded([
+  const [listed, tracked] = await allOrThrow([
     listing,
-    checkSheet(root, { list: table, stats: table.stats }, { signal, gone, fromHere }),
+    compareStats(root, { list: table, stats: table.stats }, { signal, gone, fromHere }),
   ]);
-  return listed && { ...target, ...listed, memory, tracked };
+  return listed && { ...target, ...listed, cache, tracked };
 }

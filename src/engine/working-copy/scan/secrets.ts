@@ -6,11 +6,11 @@ import { isShared } from "../../git/config.ts";
 import { type GitPath, nameOf, onDisk, parentOf, TOP } from "../../git/git-path.ts";
 import { PathReader, packPaths } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { READ_ONLY_THAT_FILE, withFile } from "../../system/descriptors.ts";
-import { paced } from "../../system/effort.ts";
 import { isFile, modeAt, newStatRows, putStat, sameStat, statAt, statOf } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
-import type { Reading } from "./scan.ts";
+import type { ScanResult } from "./scan.ts";
 
 const SECRET_NAME = new RegExp(
   [
@@ -42,7 +42,7 @@ function readersOfNewFiles(): Promise<number> {
 }
 
 /** The untracked files that are named like a secret, or that fewer people can read than could read their blob. */
-export async function findSecrets({ repo, layout, untrackedStats }: Reading): Promise<GitPath[]> {
+export async function findSecrets({ repo, layout, untrackedStats }: ScanResult): Promise<GitPath[]> {
   if (layout.untracked.count === 0) return [];
   const paths = new PathReader(layout.untracked);
   const ofObjects = readersThrough(`${repo.commonDir}/`) & readersThrough(`${repo.commonDir}/objects/`);
@@ -55,7 +55,7 @@ export async function findSecrets({ repo, layout, untrackedStats }: Reading): Pr
 
   const named: GitPath[] = [];
   const narrower: { path: GitPath; shutOut: number }[] = [];
-  await paced(Array(paths.count).keys(), (row) => {
+  await forEachYielding(Array(paths.count).keys(), (row) => {
     const [path, mode] = [paths.at(row), modeAt(untrackedStats, row)];
     if (!isFile(mode)) return;
     const shutOut = ofObjects & ~(mode & readersIn(parentOf(path)));
@@ -76,10 +76,10 @@ export function canRead({ top }: Repo, path: GitPath): boolean {
 }
 
 /** The untracked files that cannot be read, or that have changed since the reading. */
-export async function findUnreadable({ repo, layout, untrackedStats }: Reading): Promise<GitPath[]> {
+export async function findUnreadable({ repo, layout, untrackedStats }: ScanResult): Promise<GitPath[]> {
   const paths = new PathReader(layout.untracked);
   const found: GitPath[] = [];
-  await paced(Array(paths.count).keys(), (row) => {
+  await forEachYielding(Array(paths.count).keys(), (row) => {
     const [path, seen] = [paths.at(row), statAt(untrackedStats, row)];
     if (!sameStat(seen, statOf(onDisk(repo.top, path))) || (isFile(seen.mode) && !canRead(repo, path)))
       found.push(path);
@@ -88,12 +88,12 @@ export async function findUnreadable({ repo, layout, untrackedStats }: Reading):
 }
 
 /** The reading as it would be if these untracked files were not there. */
-export async function withoutUntracked(reading: Reading, absent: ReadonlySet<GitPath>): Promise<Reading> {
+export async function withoutUntracked(reading: ScanResult, absent: ReadonlySet<GitPath>): Promise<ScanResult> {
   if (absent.size === 0) return reading;
   const paths = new PathReader(reading.layout.untracked);
   const kept: GitPath[] = [];
   const rows: number[] = [];
-  await paced(Array(paths.count).keys(), (row) => {
+  await forEachYielding(Array(paths.count).keys(), (row) => {
     const path = paths.at(row);
     if (!absent.has(path)) putStat(rows, kept.push(path) - 1, statAt(reading.untrackedStats, row));
   });

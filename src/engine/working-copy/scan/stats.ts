@@ -1,14 +1,14 @@
 import { type PathList, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
 import { newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
-import { spread } from "../../system/threads.ts";
-import { NOTHING_SLOT, type SeenSheet, type Sheet } from "./seen.ts";
+import { runOnThreads } from "../../system/threads.ts";
+import { NOTHING_SLOT, type StatDiff, type StatTable } from "./stat-diff.ts";
 import { statJob, unlikeJob } from "./stat-jobs.ts";
 
 const LSTAT_US = 2.5;
 
 export async function statAll(root: string, list: PathList, signal?: AbortSignal): Promise<StatRows> {
   const rows = newStatRows(list.count);
-  await spread(statJob, { root, list, rows }, { count: list.count, microseconds: LSTAT_US, signal });
+  await runOnThreads(statJob, { root, list, rows }, { count: list.count, microseconds: LSTAT_US, signal });
   return rows;
 }
 
@@ -21,19 +21,19 @@ type CheckOptions = {
 };
 
 /** `statAll` for files that are expected to be as the sheet has them. */
-export async function checkSheet(
+export async function compareStats(
   root: string,
-  sheet: Sheet,
+  sheet: StatTable,
   { signal, gone, fromHere = false }: CheckOptions,
-): Promise<SeenSheet> {
+): Promise<StatDiff> {
   const { count } = sheet.list;
-  const parts = await spread(unlikeJob, { root, fromHere, ...sheet }, { count, microseconds: LSTAT_US, signal });
+  const parts = await runOnThreads(unlikeJob, { root, fromHere, ...sheet }, { count, microseconds: LSTAT_US, signal });
   const slots = sharedWords(count);
   let slot = NOTHING_SLOT + 1;
   const others = newStatRows(parts.reduce((sum, { rows }) => sum + rows.length, slot));
-  const unlike: number[] = [];
+  const changedRows: number[] = [];
   const put = (row: number, slot: number): void => {
-    if (slots[row] === 0) unlike.push(row);
+    if (slots[row] === 0) changedRows.push(row);
     slots[row] = slot;
   };
   for (const { rows, stats, absent } of parts) {
@@ -42,5 +42,5 @@ export async function checkSheet(
     for (const row of absent) put(row, NOTHING_SLOT);
   }
   for (const [from, to] of (await gone) ?? []) for (let row = from; row < to; row++) put(row, NOTHING_SLOT);
-  return { ...sheet, slots, others, unlike: sharedWordsOf(unlike).sort() };
+  return { ...sheet, slots, others, changedRows: sharedWordsOf(changedRows).sort() };
 }

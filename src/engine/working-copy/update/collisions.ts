@@ -1,11 +1,11 @@
 // Whether there is room for the files that a rewrite brings, and which folders come and go with them.
 import { readdirSync } from "node:fs";
 import { type GitPath, onDisk, within } from "../../git/git-path.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { isFile, isFolder, isLink } from "../../system/file-stats.ts";
-import { breakAbove, type Folder, foldersAbove, lookAt, permissionsOf, type Seen } from "./write.ts";
+import { type Folder, firstNonFolderAncestor, foldersAbove, lookAt, permissionsOf, type Seen } from "./write.ts";
 
-export type Room = {
+export type Collisions = {
   /** What would have to be destroyed. */
   inTheWay: GitPath[];
   /** Those of `inTheWay` that are links with a new file below them. */
@@ -20,7 +20,12 @@ export const isFileOrLink = (mode: number): boolean => isFile(mode) || isLink(mo
 export const folderAt = (top: string, path: GitPath): Folder => ({ path, mode: permissionsOf(lookAt(top, path).mode) });
 
 /** `arriving` are paths where no file is expected, and `leaving` the files that are deleted first. */
-export async function findRoom(top: string, arriving: GitPath[], leaving: Set<GitPath>, seen: Seen): Promise<Room> {
+export async function findCollisions(
+  top: string,
+  arriving: GitPath[],
+  leaving: Set<GitPath>,
+  seen: Seen,
+): Promise<Collisions> {
   const inTheWay = new Set<GitPath>();
   const links = new Set<GitPath>();
   const missing = new Set<GitPath>();
@@ -33,8 +38,8 @@ export async function findRoom(top: string, arriving: GitPath[], leaving: Set<Gi
       .every((path) => leaving.has(path) || (isFolder(lookAt(top, path).mode) && wouldBeEmpty(path)));
   };
 
-  await paced(arriving, (path) => {
-    const above = breakAbove(top, path);
+  await forEachYielding(arriving, (path) => {
+    const above = firstNonFolderAncestor(top, path);
     if (!above) {
       const mode = seen.get(path)?.mode ?? 0;
       if (isFolder(mode) ? !wouldBeEmpty(path) : mode !== 0) inTheWay.add(path);

@@ -16,14 +16,14 @@ const NEW_COPY = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE;
 let pauseAt = 0;
 
 /** Keeps a long run of synchronous calls from freezing the screen. */
-export async function giveWay(): Promise<void> {
+export async function yieldToEventLoop(): Promise<void> {
   if (performance.now() < pauseAt) return;
   await setImmediate();
   pauseAt = performance.now() + LONGEST_STRETCH_MS;
 }
 
 export async function copyItem(from: PathLike, to: PathLike): Promise<void> {
-  await giveWay();
+  await yieldToEventLoop();
   const { mode, size } = statOf(from);
   if (isLink(mode)) symlinkSync(readlinkSync(from, "buffer"), to);
   else if (size <= SMALL_BYTES) copyFileSync(from, to, NEW_COPY);
@@ -31,7 +31,7 @@ export async function copyItem(from: PathLike, to: PathLike): Promise<void> {
 }
 
 export async function readBytes(file: PathLike): Promise<Buffer> {
-  await giveWay();
+  await yieldToEventLoop();
   return statOf(file).size <= SMALL_BYTES ? readFileSync(file) : readFile(file);
 }
 
@@ -54,7 +54,7 @@ export function versionAt(root: string, path: GitPath): Version {
 export async function sameContent(one: Version, other: Version): Promise<boolean> {
   if (!one || !other) return one === other;
   if (one.stat.size !== other.stat.size || isLink(one.stat.mode) !== isLink(other.stat.mode)) return false;
-  await giveWay();
+  await yieldToEventLoop();
   if (isLink(one.stat.mode)) return readlinkSync(one.file, "latin1") === readlinkSync(other.file, "latin1");
   if (one.stat.size <= SMALL_BYTES) return readFileSync(one.file).equals(readFileSync(other.file));
   const [first, second] = await Promise.all([digestOf(one.file), digestOf(other.file)]);

@@ -7,11 +7,11 @@ import { openStore } from "../../git/open-store.ts";
 import type { Repo } from "../../git/repo.ts";
 import { isFile } from "../../system/file-stats.ts";
 import { digestOf, withScratch } from "../../system/files.ts";
-import type { Identified } from "../scan/identify.ts";
+import type { HashedScan } from "../scan/hash-changes.ts";
 import { readText } from "./file-io.ts";
 import { keepLineEndings, linesOf, toLf } from "./line-endings.ts";
 import { linesBeyond, mergeLines } from "./line-merge.ts";
-import type { Content, Survey } from "./materialize.ts";
+import type { Content, DiskCheck } from "./materialize.ts";
 import {
   entryOnDisk,
   isCopyWhole,
@@ -25,7 +25,7 @@ import {
 import { checkOutBefore, checkOutUnderNewRules } from "./versions.ts";
 
 /** Adds a change from an entry to itself for each of these files that has none, so that its bytes can be written. */
-export function withUnchanged(changes: Change[], paths: GitPath[], found: Identified): Change[] {
+export function withUnchanged(changes: Change[], paths: GitPath[], found: HashedScan): Change[] {
   if (paths.length === 0) return changes;
   const entryOf = entryOnDisk(found);
   const others = [...new Set(paths).difference(new Set(changes.map(({ path }) => path)))];
@@ -52,15 +52,15 @@ type Folders = { before: string; after: string; result: string };
 /** Fills in a survey's contents, and leaves out the changes from an entry to itself that have nothing to write. */
 export async function mergeBytes(
   repo: Repo,
-  surveyed: Survey,
-  found: Identified,
+  diskCheck: DiskCheck,
+  found: HashedScan,
   { kept = NOTHING_KEPT, earlier = [], disposable }: Sources = {},
-): Promise<Survey> {
-  const { changes, seen } = surveyed;
-  const options = { absentRules: found.reading.memory.absentRules };
+): Promise<DiskCheck> {
+  const { changes, seen } = diskCheck;
+  const options = { absentRules: found.reading.cache.absentRules };
   const isOnDisk = ({ path, before }: Change): boolean => isFileEntry(before) && isFile(seen.get(path)?.mode ?? 0);
   const replaced = changes.filter(isOnDisk).map(({ path }) => path);
-  const conversions = await readConversions(repo, replaced, found.reading.memory);
+  const conversions = await readConversions(repo, replaced, found.reading.cache);
   const keptAt = new Map(kept.files.map((file) => [file.path, file]));
   const digests = new Set(earlier.map(({ digest }) => digest));
   const decisions = new Map<GitPath, Decision>();
@@ -98,9 +98,10 @@ export async function mergeBytes(
     if (decision !== "conflict" && decision.missed) notWritten.push(path);
   }
   return {
-    ...surveyed,
+    ...diskCheck,
     changes: changes.filter(({ path, before, after }) => !sameEntry(before, after) || contents.has(path)),
-    obstacles: conflicts.length > 0 ? new Map(surveyed.obstacles).set("hidden-content", conflicts) : surveyed.obstacles,
+    obstacles:
+      conflicts.length > 0 ? new Map(diskCheck.obstacles).set("hidden-content", conflicts) : diskCheck.obstacles,
     bytes: { contents, modes: kept.modes, links: kept.links, notWritten },
   };
 }

@@ -8,10 +8,10 @@ import { bytesOf, type GitPath, isSafePath, onDisk, parentOf, toGitPath, toText 
 import { type Change, type Entry, isSubmodule, MODE, sameEntry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { Obstacle } from "../../outcomes.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { ABSENT, isFile, isLink, statOf } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
-import { findRoom, folderAt, isFileOrLink, type Room } from "./collisions.ts";
+import { type Collisions, findCollisions, folderAt, isFileOrLink } from "./collisions.ts";
 import { LARGEST_TEXT_BYTES, readBytes } from "./file-io.ts";
 import { keepLineEndings } from "./line-endings.ts";
 import type { KeptContent } from "./unstored-bytes.ts";
@@ -27,7 +27,13 @@ export type Content = { copy: string | Buffer } | { text: string };
 type Bytes = Pick<KeptContent, "modes" | "links"> & { contents: Map<GitPath, Content>; notWritten: GitPath[] };
 
 /** Changes, and what they meet on disk. */
-export type Survey = { changes: Change[]; seen: Seen; room: Room; obstacles: Map<Obstacle, GitPath[]>; bytes: Bytes };
+export type DiskCheck = {
+  changes: Change[];
+  seen: Seen;
+  collisions: Collisions;
+  obstacles: Map<Obstacle, GitPath[]>;
+  bytes: Bytes;
+};
 
 function refuseUnsafePaths(repo: Repo, changes: Change[]): void {
   // The git directory may lie in the working tree under another name.
@@ -43,11 +49,11 @@ function refuseUnsafePaths(repo: Repo, changes: Change[]): void {
  * `decide` scans the working tree and says what must change. The files to replace are looked at before that scan,
  * so that any edit which the scan did not see shows when they are written. If `expected` misses one, it runs again.
  */
-export async function surveyAround<T extends { changes: Change[] }>(
+export async function checkDiskAround<T extends { changes: Change[] }>(
   repo: Repo,
   expected: Change[],
   decide: () => Promise<T>,
-): Promise<T & { surveyed: Survey }> {
+): Promise<T & { diskCheck: DiskCheck }> {
   let changes = expected;
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const earlier = await lookAtChanges(repo, changes);
@@ -57,7 +63,7 @@ export async function surveyAround<T extends { changes: Change[] }>(
     if (!existing.every(({ path }) => earlier.has(path))) continue;
     const seen = await lookAtChanges(repo, changes);
     for (const { path } of existing) seen.set(path, earlier.get(path) ?? ABSENT);
-    return { ...decided, surveyed: await survey(repo, changes, seen) };
+    return { ...decided, diskCheck: await checkDisk(repo, changes, seen) };
   }
   throw new EngineError({ reason: "changed-meanwhile", folder: repo.top });
 }
@@ -68,7 +74,7 @@ function lookAtChanges(repo: Repo, changes: Change[]): Promise<Seen> {
   return lookAtAll(repo.top, paths);
 }
 
-async function survey(repo: Repo, changes: Change[], seen: Seen): Promise<Survey> {
+async function checkDisk(repo: Repo, changes: Change[], seen: Seen): Promise<DiskCheck> {
   const submodules: GitPath[] = [];
   const notOnDisk: GitPath[] = [];
   const arriving: GitPath[] = [];
@@ -80,28 +86,33 @@ async function survey(repo: Repo, changes: Change[], seen: Seen): Promise<Survey
     else if (!after && isThere) leaving.add(path);
     else if (!after) notOnDisk.push(path);
   }
-  const room = await findRoom(repo.top, arriving, leaving, seen);
+  const collisions = await findCollisions(repo.top, arriving, leaving, seen);
   const found: [Obstacle, GitPath[]][] = [
-    ["in-the-way", room.inTheWay],
+    ["in-the-way", collisions.inTheWay],
     ["submodule", submodules],
     ["outside-sparse-checkout", notOnDisk],
   ];
   const bytes: Bytes = { contents: new Map(), modes: [], links: [], notWritten: [] };
-  return { changes, seen, room, bytes, obstacles: new Map(found.filter(([, paths]) => paths.length > 0)) };
+  return { changes, seen, collisions, bytes, obstacles: new Map(found.filter(([, paths]) => paths.length > 0)) };
 }
 
 /** Writes the new files under `folder`, exactly as they will lie in the working tree. */
-export async function stage(repo: Repo, surveyed: Survey, folder: string, options: FilterOptions): Promise<Rewrite> {
-  const { changes, seen, room, bytes } = surveyed;
+export async function materialize(
+  repo: Repo,
+  diskCheck: DiskCheck,
+  folder: string,
+  options: FilterOptions,
+): Promise<Rewrite> {
+  const { changes, seen, collisions, bytes } = diskCheck;
   const fromBlobs = changes.filter(({ path }) => !bytes.contents.has(path));
   await checkOutUnderNewRules(repo, fromBlobs, folder, options);
-  await writeBytes(repo, surveyed, folder);
+  await writeBytes(repo, diskCheck, folder);
   const edited = changes.filter(
     ({ path, after }) => after && isFile(seen.get(path)?.mode ?? 0) && isFile(statOf(onDisk(folder, path)).mode),
   );
   const merged = edited.filter(({ path, before, after }) => !bytes.contents.has(path) && !sameEntry(before, after));
   await restoreLineEndings(repo, merged, folder, options);
-  await paced(edited, ({ path, before, after }) =>
+  await forEachYielding(edited, ({ path, before, after }) =>
     chmodSync(onDisk(folder, path), permissionsAfter(seen.get(path)?.mode ?? 0, before, after)),
   );
 
@@ -112,11 +123,11 @@ export async function stage(repo: Repo, surveyed: Survey, folder: string, option
   const standingIn = foldersAbove(toGitPath(`${repo.subfolder}.`));
   const needed = new Set([...standingIn, ...edits.flatMap(({ path, source }) => (source ? foldersAbove(path) : []))]);
   const emptied = new Set(edits.flatMap(({ path, source }) => (source ? [] : foldersAbove(path)))).difference(needed);
-  const oldFolders = [...room.displaced, ...emptied.values().map((path) => folderAt(repo.top, path))];
-  return { edits, oldFolders, newFolders: room.missing };
+  const oldFolders = [...collisions.displaced, ...emptied.values().map((path) => folderAt(repo.top, path))];
+  return { edits, oldFolders, newFolders: collisions.missing };
 }
 
-async function writeBytes(repo: Repo, { changes, bytes }: Survey, folder: string): Promise<void> {
+async function writeBytes(repo: Repo, { changes, bytes }: DiskCheck, folder: string): Promise<void> {
   const { contents, modes, links } = bytes;
   if (contents.size + modes.length + links.length === 0) return;
   const changeAt = new Map(changes.map((change) => [change.path, change]));
@@ -126,11 +137,11 @@ async function writeBytes(repo: Repo, { changes, bytes }: Survey, folder: string
     // Not a copy, which would have the permissions of its source in place of git's.
     await writeFile(file, "text" in content ? bytesOf(content.text) : createReadStream(content.copy), { mode });
   }
-  await paced(modes, ({ path, mode }) => {
+  await forEachYielding(modes, ({ path, mode }) => {
     const staged = changeAt.has(path) ? statOf(onDisk(folder, path)).mode : 0;
     if (isFile(staged)) chmodSync(onDisk(folder, path), staged & mode);
   });
-  await paced(links, ({ path, id, target }) => {
+  await forEachYielding(links, ({ path, id, target }) => {
     const link = onDisk(folder, path);
     if (changeAt.get(path)?.after?.id !== id || !isLink(statOf(link).mode)) return;
     unlinkSync(link);

@@ -8,20 +8,20 @@ import { type GitPath, onDisk, parentOf, toText } from "../../git/git-path.ts";
 import { mergeFiles } from "../../git/merge.ts";
 import { ABSENT, type FileStat, isFile, statOf } from "../../system/file-stats.ts";
 import { flushToDisk, withScratch } from "../../system/files.ts";
-import { findRoom, isFileOrLink } from "./collisions.ts";
+import { findCollisions, isFileOrLink } from "./collisions.ts";
 import { copyItem, sameContent, type Version } from "./file-io.ts";
 import { clearDrafts, type Edit, type Folder, lookAtAll, permissionsOf, type Rewrite, rewrite } from "./write.ts";
 
 /** The sizes of a path's two copies, or null for a side where there is no file. */
-type TracedFile = { path: GitPath; before: number | null; after: number | null };
-export type Trace = { files: TracedFile[]; oldFolders: Folder[]; newFolders: Folder[] };
+type LoggedFile = { path: GitPath; before: number | null; after: number | null };
+export type UndoLog = { files: LoggedFile[]; oldFolders: Folder[]; newFolders: Folder[] };
 
 export const copiesBefore = (copies: string): string => join(copies, "before");
 export const copiesAfter = (copies: string): string => join(copies, "after");
 
 /** Copies what `plan` will replace. Its sources must lie in `copiesAfter(copies)`. */
-export async function traceOf(top: string, plan: Rewrite, copies: string): Promise<Trace> {
-  const files: TracedFile[] = [];
+export async function undoLogOf(top: string, plan: Rewrite, copies: string): Promise<UndoLog> {
+  const files: LoggedFile[] = [];
   for (const { path, seen, source } of plan.edits) {
     const copy = isFileOrLink(seen.mode) ? onDisk(copiesBefore(copies), path) : undefined;
     if (copy) {
@@ -36,7 +36,7 @@ export async function traceOf(top: string, plan: Rewrite, copies: string): Promi
 const FLUSHED_AT_ONCE = 64;
 
 /** After this, a power cut cannot take both a file and its copy, or leave a copy short. */
-export async function flushCopies({ files }: Trace, copies: string): Promise<void> {
+export async function flushCopies({ files }: UndoLog, copies: string): Promise<void> {
   const all = [copiesBefore(copies), copiesAfter(copies)]
     .flatMap((root) => files.map(({ path }) => onDisk(root, path)))
     .filter((copy) => isFile(statOf(copy).mode));
@@ -45,7 +45,7 @@ export async function flushCopies({ files }: Trace, copies: string): Promise<voi
 
 type Versions = { path: GitPath; seen: FileStat; now: Version; before: Version; after: Version };
 
-async function versionsOf(top: string, files: TracedFile[], copies: string): Promise<Versions[]> {
+async function versionsOf(top: string, files: LoggedFile[], copies: string): Promise<Versions[]> {
   const copyIn = (root: string, path: GitPath, size: number | null): Version => {
     if (size === null) return undefined;
     const file = onDisk(root, path);
@@ -70,8 +70,8 @@ async function versionsOf(top: string, files: TracedFile[], copies: string): Pro
 }
 
 /** Whether every copy is there in its recorded size. A power cut can leave one short. */
-export function copiesAreWhole(top: string, trace: Trace, copies: string): Promise<boolean> {
-  return versionsOf(top, trace.files, copies).then(
+export function copiesAreWhole(top: string, undoLog: UndoLog, copies: string): Promise<boolean> {
+  return versionsOf(top, undoLog.files, copies).then(
     () => true,
     (error) => (failedFor(error, "copy-damaged") ? false : Promise.reject(error)),
   );
@@ -108,16 +108,16 @@ export type Reversed = { conflicts: GitPath[]; missing: GitPath[]; restored: Git
 /** Writes nothing if there are conflicts, or if `confirm`, which is asked first, says no. */
 export function reverse(
   top: string,
-  trace: Trace,
+  undoLog: UndoLog,
   copies: string,
   confirm: (planned: Reversed) => Promise<boolean> = async () => true,
 ): Promise<Reversed> {
   return withScratch(async (scratch) => {
     await clearDrafts(
       top,
-      trace.files.map(({ path }) => path),
+      undoLog.files.map(({ path }) => path),
     );
-    const versions = await versionsOf(top, trace.files, copies);
+    const versions = await versionsOf(top, undoLog.files, copies);
     const edits: Edit[] = [];
     const conflicts: GitPath[] = [];
     const keptEdits: GitPath[] = [];
@@ -131,12 +131,21 @@ export function reverse(
     }
     const arriving = edits.flatMap(({ path, seen, source }) => (source && !isFileOrLink(seen.mode) ? [path] : []));
     const leaving = new Set(edits.flatMap(({ path, source }) => (source ? [] : [path])));
-    const room = await findRoom(top, arriving, leaving, new Map(edits.map(({ path, seen }) => [path, seen])));
-    conflicts.push(...room.inTheWay);
+    const collisions = await findCollisions(
+      top,
+      arriving,
+      leaving,
+      new Map(edits.map(({ path, seen }) => [path, seen])),
+    );
+    conflicts.push(...collisions.inTheWay);
     const planned = { conflicts, missing, restored: edits.map(({ path }) => path), keptEdits };
     if (conflicts.length > 0 || !(await confirm(planned))) return { ...planned, restored: [] };
 
-    await rewrite(top, { edits, oldFolders: [...trace.newFolders, ...room.displaced], newFolders: trace.oldFolders });
+    await rewrite(top, {
+      edits,
+      oldFolders: [...undoLog.newFolders, ...collisions.displaced],
+      newFolders: undoLog.oldFolders,
+    });
     return planned;
   });
 }
@@ -147,7 +156,7 @@ type Stopped = { error: unknown; takenBack: boolean };
 export async function rewriteOrTakeBack(
   top: string,
   plan: Rewrite,
-  trace: Trace,
+  undoLog: UndoLog,
   copies: string,
 ): Promise<Stopped | undefined> {
   const done = new Set<GitPath>();
@@ -155,7 +164,7 @@ export async function rewriteOrTakeBack(
     await rewrite(top, plan, done);
     return undefined;
   } catch (error) {
-    const written = { ...trace, files: trace.files.filter(({ path }) => done.has(path)) };
+    const written = { ...undoLog, files: undoLog.files.filter(({ path }) => done.has(path)) };
     const reversed = await reverse(top, written, copies).catch(() => undefined);
     return { error, takenBack: reversed?.conflicts.length === 0 };
   }

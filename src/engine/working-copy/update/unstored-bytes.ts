@@ -7,12 +7,12 @@ import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Entry, MODE, type ObjectId } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { ABSENT, ctimeAt, type FileStat, ROW, statAt, statOf } from "../../system/file-stats.ts";
 import { digestOf, withScratch } from "../../system/files.ts";
-import type { Identified } from "../scan/identify.ts";
-import type { Reading } from "../scan/scan.ts";
-import { seenAt } from "../scan/seen.ts";
+import type { HashedScan } from "../scan/hash-changes.ts";
+import type { ScanResult } from "../scan/scan.ts";
+import { seenAt } from "../scan/stat-diff.ts";
 import { readText, sameContent, versionAt } from "./file-io.ts";
 
 /** `id` is the blob that git makes of the bytes, and `digest` their SHA-256. A `pointer` blob only names them. */
@@ -22,8 +22,8 @@ export const isFileEntry = (entry: Entry | undefined): entry is Entry =>
   entry?.mode === MODE.file || entry?.mode === MODE.executable;
 
 /** Looks up what git makes of the file at a path. */
-export function entryOnDisk({ reading, edits }: Identified): (path: GitPath) => Entry | undefined {
-  const { table } = reading.memory;
+export function entryOnDisk({ reading, edits }: HashedScan): (path: GitPath) => Entry | undefined {
+  const { table } = reading.cache;
   const paths = new PathReader(table);
   return (path) => {
     if (edits.has(path)) return edits.get(path)?.entry;
@@ -33,7 +33,7 @@ export function entryOnDisk({ reading, edits }: Identified): (path: GitPath) => 
 }
 
 /** Looks up a path's stat data as the reading saw it. */
-export function statOnDisk({ tracked, layout, untrackedStats }: Reading): (path: GitPath) => FileStat {
+export function statOnDisk({ tracked, layout, untrackedStats }: ScanResult): (path: GitPath) => FileStat {
   const [indexed, untracked] = [new PathReader(tracked.list), new PathReader(layout.untracked)];
   return (path) => {
     const [row, otherRow] = [indexed.find(path), untracked.find(path)];
@@ -49,7 +49,7 @@ const mtimeAt = (rows: Float64Array, row: number): number => rows[row * ROW + 2]
  * `git status` renews its stat data, and neither can `filledAt`, which a refresh renews. But every copy has a
  * modification time from before the worktree was registered.
  */
-export function writtenFiles({ repo, tracked }: Reading, { filledAt = Infinity }: { filledAt?: number }): GitPath[] {
+export function writtenFiles({ repo, tracked }: ScanResult, { filledAt = Infinity }: { filledAt?: number }): GitPath[] {
   const registeredAt = statOf(join(repo.gitDir, "commondir")).mtimeMs;
   const { list, slots, stats } = tracked;
   const paths = new PathReader(list);
@@ -77,20 +77,20 @@ type Options = {
 /** A file with no other change is no work while the checkout has the same bytes. */
 export async function findUnstored(
   { checkout, record }: { checkout: Repo; record: { filledAt?: number } },
-  found: Identified,
+  found: HashedScan,
   options: Options,
 ): Promise<Findings> {
   const { earlier, skipped, signal } = options;
   const [known, knownCopies] = [new Set(earlier?.files.map(({ path }) => path)), new Set(earlier?.copies)];
   const { reading, changes, withheld } = found;
-  const { repo, memory } = reading;
+  const { repo, cache } = reading;
   const changed = new Map(changes.map((change) => [change.path, change]));
   const written = [...new Set([...changed.keys(), ...writtenFiles(reading, record), ...known])];
-  const conversions = await readConversions(repo, written, { ...memory, signal });
+  const conversions = await readConversions(repo, written, { ...cache, signal });
   const entryOf = entryOnDisk(found);
   const pointers = new Map<GitPath, Entry>();
   const others = new Map<GitPath, Entry>();
-  await paced(conversions, ([path, { pointer, lossy, endings }]) => {
+  await forEachYielding(conversions, ([path, { pointer, lossy, endings }]) => {
     const entry = entryOf(path);
     if (withheld.has(path) || skipped?.has(path) || !isFileEntry(entry) || !versionAt(repo.top, path)) return;
     if (pointer && changed.has(path) && changed.get(path)?.before?.id !== entry.id) pointers.set(path, entry);
@@ -109,7 +109,7 @@ export async function findUnstored(
   for (const [path, entry] of pointers) await add(path, entry);
   if (others.size === 0) return findings;
   await withScratch(async (fromGit) => {
-    await checkOutEntries(repo, others, { absentRules: memory.absentRules, signal, prefix: fromGit });
+    await checkOutEntries(repo, others, { absentRules: cache.absentRules, signal, prefix: fromGit });
     for (const [path, entry] of others)
       if (!(await isAsGitWrites(repo.top, fromGit, path, conversions.get(path)))) await add(path, entry);
   });

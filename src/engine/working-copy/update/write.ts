@@ -4,11 +4,11 @@ import { chmodSync, mkdirSync, type PathLike, readdirSync, renameSync, unlinkSyn
 import { rm, rmdir, unlink } from "node:fs/promises";
 import { EngineError } from "../../errors.ts";
 import { type GitPath, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
-import { reached } from "../../system/steps.ts";
-import { copyItem, giveWay } from "./file-io.ts";
+import { copyItem, yieldToEventLoop } from "./file-io.ts";
 
 export type Seen = Map<GitPath, FileStat>;
 export type Folder = { path: GitPath; mode?: number };
@@ -30,7 +30,7 @@ export const permissionsOf = (mode: number): number => mode & 0o7777;
 export const foldersAbove = (path: GitPath): GitPath[] => [...upwardsFrom(parentOf(path))].reverse();
 
 /** The first thing above a path that is not a folder. */
-export function breakAbove(top: string, path: GitPath): { path: GitPath; mode: number } | undefined {
+export function firstNonFolderAncestor(top: string, path: GitPath): { path: GitPath; mode: number } | undefined {
   for (const above of foldersAbove(path)) {
     const { mode } = statOf(onDisk(top, above));
     if (!isFolder(mode)) return { path: above, mode };
@@ -40,11 +40,11 @@ export function breakAbove(top: string, path: GitPath): { path: GitPath; mode: n
 
 /** What lies at a path, never looking through a link. */
 export const lookAt = (top: string, path: GitPath): FileStat =>
-  breakAbove(top, path) ? ABSENT : statOf(onDisk(top, path));
+  firstNonFolderAncestor(top, path) ? ABSENT : statOf(onDisk(top, path));
 
 export async function lookAtAll(top: string, paths: GitPath[]): Promise<Seen> {
   const seen: Seen = new Map();
-  await paced(paths, (path) => seen.set(path, lookAt(top, path)));
+  await forEachYielding(paths, (path) => seen.set(path, lookAt(top, path)));
   // Where the file system ignores case, both names of a file that is renamed from "a" to "A" seem to exist.
   const spellings = Map.groupBy(seen.keys(), (path) => toText(path).toLowerCase());
   for (const path of spellings.values().flatMap((group) => (group.length > 1 ? group : []))) {
@@ -73,11 +73,11 @@ export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath
     step(onDisk(top, path));
     unlinked.add(now.ino);
     done.add(path);
-    reached("rewrite:changed");
+    crashPoint("rewrite:changed");
   };
 
   for (const edit of plan.edits) {
-    await giveWay();
+    await yieldToEventLoop();
     if (!edit.source) change(edit, unlinkSync);
   }
   const byDepth = (one: Folder, other: Folder): number => one.path.length - other.path.length;
@@ -85,14 +85,14 @@ export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath
     // A folder that is not empty stays. If a file must take its place, that file's own check says so.
     if (isFolder(lookAt(top, path).mode)) await rmdir(onDisk(top, path)).catch(() => {});
   }
-  await paced(plan.newFolders.toSorted(byDepth), (folder) => makeFolder(top, folder));
+  await forEachYielding(plan.newFolders.toSorted(byDepth), (folder) => makeFolder(top, folder));
   for (const edit of plan.edits) {
     if (!edit.source) continue;
     const draft = draftBeside(top, edit.path);
     try {
       await copyItem(edit.source, draft);
       if (edit.mode !== undefined) chmodSync(draft, edit.mode);
-      reached("rewrite:drafted");
+      crashPoint("rewrite:drafted");
       change(edit, (target) => renameSync(draft, target));
     } catch (error) {
       await rm(draft, { force: true });
@@ -102,16 +102,16 @@ export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath
 }
 
 function makeFolder(top: string, { path, mode }: Folder): void {
-  if (breakAbove(top, path) || statOf(onDisk(top, path)).mode !== 0) return;
+  if (firstNonFolderAncestor(top, path) || statOf(onDisk(top, path)).mode !== 0) return;
   mkdirSync(onDisk(top, path));
   if (mode !== undefined) chmodSync(onDisk(top, path), mode);
-  reached("rewrite:folder-made");
+  crashPoint("rewrite:folder-made");
 }
 
 function draftBeside(top: string, path: GitPath): PathLike {
-  if (breakAbove(top, path)) {
+  if (firstNonFolderAncestor(top, path)) {
     for (const folder of foldersAbove(path)) makeFolder(top, { path: folder });
-    const inTheWay = breakAbove(top, path);
+    const inTheWay = firstNonFolderAncestor(top, path);
     if (inTheWay) throw changedMeanwhile(top, inTheWay.path);
   }
   return onDisk(top, within(parentOf(path), DRAFT_NAME));
@@ -121,6 +121,6 @@ function draftBeside(top: string, path: GitPath): PathLike {
 export async function clearDrafts(top: string, paths: GitPath[]): Promise<void> {
   for (const folder of new Set(paths.map(parentOf))) {
     const draft = within(folder, DRAFT_NAME);
-    if (!breakAbove(top, draft)) await unlessGone(unlink(onDisk(top, draft)));
+    if (!firstNonFolderAncestor(top, draft)) await unlessGone(unlink(onDisk(top, draft)));
   }
 }

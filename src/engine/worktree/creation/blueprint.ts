@@ -2,10 +2,10 @@
 import { type CacheTree, cacheTreeJob } from "../../git/cache-tree-jobs.ts";
 import { type EntryTable, editTable, flaggedRows, SKIP_WORKTREE, submoduleRows } from "../../git/entry-table.ts";
 import { PathReader } from "../../git/path-list.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { ABSENT, FOLDER, modeAt, putStat } from "../../system/file-stats.ts";
-import { offload } from "../../system/threads.ts";
-import { seenMode } from "../../working-copy/scan/seen.ts";
+import { runOnOneThread } from "../../system/threads.ts";
+import { seenMode } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
 
 export type Blueprint = {
@@ -17,12 +17,12 @@ export type Blueprint = {
 };
 
 export async function blueprintOf({ reading, edits, tree }: Snapshot): Promise<Blueprint> {
-  const table = await editTable(reading.memory.table, edits);
+  const table = await editTable(reading.cache.table, edits);
   const [paths, indexed] = [new PathReader(table), new PathReader(reading.tracked.list)];
   const marked = flaggedRows(table, SKIP_WORKTREE);
   table.flags.fill(0);
   for (const row of submoduleRows(table)) putStat(table.stats, row, FOLDER);
-  await paced(marked, (row) => {
+  await forEachYielding(marked, (row) => {
     if (seenMode(reading.tracked, indexed.find(paths.at(row))) !== 0) return;
     table.flags[row] = SKIP_WORKTREE;
     putStat(table.stats, row, ABSENT);
@@ -31,7 +31,7 @@ export async function blueprintOf({ reading, edits, tree }: Snapshot): Promise<B
   return {
     table,
     uncopied: withoutSource(table),
-    cacheTree: () => (cacheTree ??= offload(cacheTreeJob, { table, tree }, table.count)),
+    cacheTree: () => (cacheTree ??= runOnOneThread(cacheTreeJob, { table, tree }, table.count)),
   };
 }
 

@@ -12,12 +12,12 @@ import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { requireRecord, updateRecord } from "../../results/worktree-record.ts";
-import { allEnded, type Effort, paced } from "../../system/effort.ts";
+import { allOrThrow, forEachYielding, type OperationOptions } from "../../system/async.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { exists, settle } from "../../system/file-stats.ts";
-import { reached } from "../../system/steps.ts";
 import { copyAll } from "../../working-copy/copy/copier.ts";
 import { targetOf } from "../work/reading.ts";
-import { attach, register, worktreeRepo } from "../work/registration.ts";
+import { openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
 import { copyIncludes, missingDependencies } from "./includes.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
 import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
@@ -42,7 +42,7 @@ export type ReadyWorktree = {
 };
 
 /** `includes` are patterns for the ignored paths to copy in. */
-export type CreateOptions = Effort & { includes?: string[] };
+export type CreateOptions = OperationOptions & { includes?: string[] };
 
 /** Git reads a file again if it is from the same second as the index. */
 const BEFORE_THE_INDEX_MS = 2000;
@@ -59,7 +59,7 @@ export async function createWorktree(
     // The threads are idle while git registers the worktree. Filling it reports any failure.
     base.blueprint.cacheTree().catch(() => {});
     const gitDir = await register(checkout, child, base.commit, effort.signal);
-    reached("worktree:registered");
+    crashPoint("worktree:registered");
     const worktree = await worktreeRepo(checkout, child, gitDir);
     // git-crypt looks for its key in the worktree's own git directory, so the child's git would fail without this.
     const keys = join(checkout.gitDir, "git-crypt");
@@ -72,7 +72,7 @@ export async function createWorktree(
     );
     if (secrets.length > 0) await writeSecretRules(worktree, secrets);
     await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
-    reached("worktree:filled");
+    crashPoint("worktree:filled");
     effort.signal?.throwIfAborted();
     const missing = missingDependencies(worktree.top, layout.ignored);
     const record = await updateRecord(child, {
@@ -84,11 +84,11 @@ export async function createWorktree(
       filledAt: Date.now(),
       registration: basename(gitDir),
     });
-    reached("worktree:ready");
-    const attached = { checkout, worktree, record, files: child.files };
+    crashPoint("worktree:ready");
+    const opened = { checkout, worktree, record, files: child.files };
     // While the child waits for its model, so that the capture finds the scan warm. The capture reports any failure.
-    child.files.scan.prepare(targetOf(attached), index).catch(() => {});
-    return describe(attached);
+    child.files.scan.prepare(targetOf(opened), index).catch(() => {});
+    return describe(opened);
   } catch (error) {
     await releaseReservation(child).catch(() => {});
     effort.signal?.throwIfAborted();
@@ -97,25 +97,25 @@ export async function createWorktree(
 }
 
 /** Copies the checkout's files, which are already inflated and filtered, and writes an index that knows the copies. */
-async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: Effort): Promise<WrittenIndex> {
-  const { repo: checkout, memory } = snapshot.reading;
+async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: OperationOptions): Promise<WrittenIndex> {
+  const { repo: checkout, cache } = snapshot.reading;
   const { table, uncopied } = blueprint;
   const paths = new PathReader(table);
   const copies = newIndexStats(table.count);
   const latestMs = Date.now() - BEFORE_THE_INDEX_MS;
-  const [cacheTree, moved] = await allEnded([
+  const [cacheTree, moved] = await allOrThrow([
     blueprint.cacheTree(),
     copyAll({ source: checkout.top, target: worktree.top, list: table, stats: table.stats, latestMs, copies }, effort),
   ]);
-  reached("worktree:copied");
+  crashPoint("worktree:copied");
 
   // Files that changed since the snapshot, or that were too new to tell, come from their blobs.
   const fromBlobs = new Map<GitPath, Entry>();
-  await paced(uncopied.concat(moved), (row) => {
+  await forEachYielding(uncopied.concat(moved), (row) => {
     rmSync(onDisk(worktree.top, paths.at(row)), { force: true });
     fromBlobs.set(paths.at(row), entryAt(table, row));
   });
-  await checkOutEntries(worktree, fromBlobs, { absentRules: memory.absentRules, signal: effort.signal });
+  await checkOutEntries(worktree, fromBlobs, { absentRules: cache.absentRules, signal: effort.signal });
   return writeIndex({ file: indexPath(worktree), table, stats: copies, cacheTree });
 }
 
@@ -144,5 +144,5 @@ export async function recordSetup(child: WorktreeContext): Promise<void> {
 
 /** For a later run, or for a child with a target. */
 export async function openWorktree(child: WorktreeContext): Promise<ReadyWorktree> {
-  return describe(await attach(child));
+  return describe(await openReadyWorktree(child));
 }

@@ -14,7 +14,7 @@ import { setTimeout } from "node:timers/promises";
 import { type GitPath, isUnder, nameOf, onDisk, parentOf, toGitPath, toText, upwardsFrom } from "../../git/git-path.ts";
 import { packPaths } from "../../git/path-list.ts";
 import { type Included, NOTHING_INCLUDED } from "../../results/worktree-record.ts";
-import { type Effort, paced } from "../../system/effort.ts";
+import { forEachYielding, type OperationOptions } from "../../system/async.ts";
 import { exists, isFolder, isLink, modeAt, statOf, TICK_MS } from "../../system/file-stats.ts";
 import { copyAll, walk } from "../../working-copy/copy/copier.ts";
 import { statAll } from "../../working-copy/scan/stats.ts";
@@ -59,7 +59,7 @@ type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patt
 
 export async function copyIncludes(
   request: IncludeRequest,
-  effort: Effort,
+  effort: OperationOptions,
 ): Promise<{ included: Included; skippedEnvironments: string[] }> {
   const { source, target, secrets = [] } = request;
   const skippedEnvironments: string[] = [];
@@ -89,7 +89,10 @@ export async function copyIncludes(
   }
   const from = Date.now() - TICK_MS;
   await copyAll({ source, target, list, stats, latestMs: from - 1 }, effort);
-  await paced(all.entries(), ([row, path]) => isLink(modeAt(stats, row)) && aimLink(source, target, path, from - 1));
+  await forEachYielding(
+    all.entries(),
+    ([row, path]) => isLink(modeAt(stats, row)) && aimLink(source, target, path, from - 1),
+  );
   const until = Date.now() + 1;
   // From here on, a write has a later change time than any copy.
   await setTimeout(TICK_MS + 1);

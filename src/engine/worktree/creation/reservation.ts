@@ -8,15 +8,15 @@ import type { Repo } from "../../git/repo.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { NOTHING_INCLUDED, readRecord, writeRecord } from "../../results/worktree-record.ts";
 import { baseRef, projectOf, worktreePath, worktreeRecordPath } from "../../storage.ts";
-import { allEnded, type Effort } from "../../system/effort.ts";
+import { allOrThrow, type OperationOptions } from "../../system/async.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
-import { reached } from "../../system/steps.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
-import type { Reading } from "../../working-copy/scan/scan.ts";
-import { type SeenSheet, seenSize } from "../../working-copy/scan/seen.ts";
+import type { ScanResult } from "../../working-copy/scan/scan.ts";
+import { type StatDiff, seenSize } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
-import { sheetsOf } from "../../working-copy/watch.ts";
+import { statTablesOf } from "../../working-copy/watch.ts";
 import { eraseRegistration } from "../work/registration.ts";
 import { type Blueprint, blueprintOf } from "./blueprint.ts";
 
@@ -24,15 +24,15 @@ import { type Blueprint, blueprintOf } from "./blueprint.ts";
 export type Base = { commit: CommitId; snapshot: Snapshot; blueprint: Blueprint };
 
 /** Takes one snapshot for all these worktrees, and gives each a ref that keeps it from `git gc`. All or nothing. */
-export async function reserveWorktrees(children: WorktreeContext[], effort: Effort = {}): Promise<Base> {
+export async function reserveWorktrees(children: WorktreeContext[], effort: OperationOptions = {}): Promise<Base> {
   const [{ checkout }] = children;
   await Promise.all(children.map(clearPlace));
   const repo = await checkout.open();
   try {
     await hideRecordsFrom(repo, children[0]);
-    const admit = (reading: Reading) => requireRoom(reading, children);
+    const admit = (reading: ScanResult) => requireRoom(reading, children);
     const [snapshot, position] = await checkout.withLock(repo, effort.signal, () =>
-      allEnded([checkout.snapshot(repo, { ...effort, admit }), positionOf(repo)]),
+      allOrThrow([checkout.snapshot(repo, { ...effort, admit }), positionOf(repo)]),
     );
     const reserve = async (child: WorktreeContext): Promise<void> => {
       await writeRecord(child, {
@@ -47,11 +47,11 @@ export async function reserveWorktrees(children: WorktreeContext[], effort: Effo
         missingDependencies: [],
         results: [],
       });
-      reached("reservation:recorded");
+      crashPoint("reservation:recorded");
       await snapshot.store.createRef(baseRef(child), snapshot.commit, { replace: true });
-      reached("reservation:held");
+      crashPoint("reservation:held");
     };
-    const [blueprint] = await allEnded([blueprintOf(snapshot), allEnded(children.map(reserve))]);
+    const [blueprint] = await allOrThrow([blueprintOf(snapshot), allOrThrow(children.map(reserve))]);
     effort.signal?.throwIfAborted();
     return { commit: snapshot.commit, snapshot, blueprint };
   } catch (error) {
@@ -76,16 +76,16 @@ async function hideRecordsFrom(repo: Repo, child: WorktreeContext): Promise<void
   }
 }
 
-function bytesOnDisk(seen: SeenSheet): number {
+function bytesOnDisk(seen: StatDiff): number {
   let blocks = 0;
   for (let row = 0; row < seen.list.count; row++) blocks += Math.ceil(seenSize(seen, row) / 4096);
   return blocks * 4096;
 }
 
-async function requireRoom(reading: Reading, children: WorktreeContext[]): Promise<void> {
+async function requireRoom(reading: ScanResult, children: WorktreeContext[]): Promise<void> {
   await makePrivateFolder(children[0].folder);
   const { bavail, bsize, blocks } = await statfs(children[0].folder);
-  const bytes = sheetsOf(reading).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
+  const bytes = statTablesOf(reading).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
   // Some virtual file systems give no size at all.
   if (blocks === 0 || bytes * children.length <= bavail * bsize) return;
   throw new EngineError({

@@ -7,10 +7,10 @@ import type { Removed } from "../../outcomes.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { type WorktreeRecord, writeRecord } from "../../results/worktree-record.ts";
 import { asideFolder, baseRef, leftoversFolder, resultRefs, trashFolder } from "../../storage.ts";
+import { forEachYielding } from "../../system/async.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { diskUse } from "../../system/disk-use.ts";
-import { paced } from "../../system/effort.ts";
 import { exists } from "../../system/file-stats.ts";
-import { reached } from "../../system/steps.ts";
 import { makeWritable } from "../../working-copy/copy/copy-jobs.ts";
 import { describePaths } from "../work/ignored.ts";
 import { reconnectSubmodules } from "./salvage-submodules.ts";
@@ -23,20 +23,20 @@ export async function finishRemoval(
   provenRefs?: Ref[],
 ): Promise<Removed["leftovers"]> {
   const [aside, folder] = [asideFolder(child), leftoversFolder(child)];
-  await paced(record.leftovers ?? [], (path) => {
+  await forEachYielding(record.leftovers ?? [], (path) => {
     if (!exists(onDisk(aside, path))) return;
     mkdirSync(onDisk(folder, parentOf(path)), { recursive: true });
     for (const touched of [parentOf(path), path]) makeWritable(aside, touched);
     renameSync(onDisk(aside, path), onDisk(folder, path));
-    reached("removal:left-over");
+    crashPoint("removal:left-over");
   });
   await reconnectSubmodules(child);
   await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(child), baseRef(child)])));
-  reached("removal:refs-deleted");
+  crashPoint("removal:refs-deleted");
   if (exists(aside)) await rename(aside, trashFolder(child));
-  reached("removal:trashed");
+  crashPoint("removal:trashed");
   await writeRecord(child, { ...record, state: "removed", leftovers: undefined });
-  reached("removal:recorded");
+  crashPoint("removal:recorded");
   child.trash.add(trashFolder(child));
   return describeLeftovers(child, record);
 }

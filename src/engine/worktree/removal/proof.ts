@@ -15,8 +15,8 @@ import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import { type KeepReason, LISTED_PATHS, listPaths } from "../../outcomes.ts";
 import type { OpenWorktree } from "../../results/context.ts";
-import type { Held } from "../../results/saved-results.ts";
-import { allEnded, type Effort } from "../../system/effort.ts";
+import type { HeldResult } from "../../results/saved-results.ts";
+import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { exists, isFile, sameStat, statAt, statOf } from "../../system/file-stats.ts";
 import { digestOf } from "../../system/files.ts";
 import {
@@ -26,17 +26,17 @@ import {
   stagedChanges,
   unmergedPaths,
 } from "../../working-copy/scan/indexed.ts";
-import type { Reading } from "../../working-copy/scan/scan.ts";
-import { seenAt, seenMode } from "../../working-copy/scan/seen.ts";
+import type { ScanResult } from "../../working-copy/scan/scan.ts";
+import { seenAt, seenMode } from "../../working-copy/scan/stat-diff.ts";
 import { findUnstored, isCopyWhole, type KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import { describePaths } from "../work/ignored.ts";
-import { readWorktree, type WorktreeReading } from "../work/reading.ts";
+import { readWorktree, type WorktreeScan } from "../work/reading.ts";
 
 export const OWN_REFS = ["refs/worktree", "refs/bisect", "refs/rewritten"];
 
-export type Subject = OpenWorktree & {
+export type ProofInput = OpenWorktree & {
   store: ObjectStore;
-  results: Held[];
+  results: HeldResult[];
   kept: Pick<KeptContent, "files" | "copies">;
   ownRefs: Ref[];
 };
@@ -45,7 +45,7 @@ export type Proof = {
   reasons: KeepReason[];
   indexed: Indexed;
   /** `undefined` if the folder is gone. */
-  files: WorktreeReading | undefined;
+  files: WorktreeScan | undefined;
   /** Files with bytes that git does not store, and that no result keeps. */
   unkept: GitPath[];
   /** Commits that only this worktree names. */
@@ -55,17 +55,17 @@ export type Proof = {
 
 type History = { reflog: Reflog; heads: Map<string, string> };
 
-export async function prove(subject: Subject, effort: Effort & { write?: boolean }): Promise<Proof> {
+export async function prove(subject: ProofInput, effort: OperationOptions & { write?: boolean }): Promise<Proof> {
   const { worktree, ownRefs } = subject;
   const store = effort.write ? subject.store : undefined;
   const latest = subject.results.at(-1)?.commit ?? subject.record.base;
   const saved = diffTrees(worktree, subject.record.base, latest);
-  const [files, past, inLatest] = await allEnded([
+  const [files, past, inLatest] = await allOrThrow([
     exists(worktree.top) ? readWorktree(subject, { ...effort, store, saved, exact: true }) : undefined,
     checkHistory(subject),
     saved,
   ]);
-  const indexed = files?.reading.memory ?? (await readIndexed(worktree, subject.record.base));
+  const indexed = files?.reading.cache ?? (await readIndexed(worktree, subject.record.base));
   const content = await checkContent(subject, indexed, files, inLatest);
   // A proof that writes nothing has no blob to compare an unsaved file with. That file keeps the worktree anyway.
   const unkept = files ? await findUnkept(subject, files, effort.write ? [] : content.unsaved, effort) : [];
@@ -77,10 +77,10 @@ export async function prove(subject: Subject, effort: Effort & { write?: boolean
 }
 
 async function findUnkept(
-  subject: Subject,
-  files: WorktreeReading,
+  subject: ProofInput,
+  files: WorktreeScan,
   skipped: GitPath[],
-  { signal }: Effort,
+  { signal }: OperationOptions,
 ): Promise<GitPath[]> {
   const { kept } = subject;
   const byDigest = new Map(kept.files.map((file) => [file.digest, file]));
@@ -94,9 +94,9 @@ async function findUnkept(
 }
 
 async function checkContent(
-  subject: Subject,
+  subject: ProofInput,
   indexed: Indexed,
-  files: WorktreeReading | undefined,
+  files: WorktreeScan | undefined,
   inLatest: Change[],
 ): Promise<{ reasons: KeepReason[]; unsaved: GitPath[] }> {
   const { worktree } = subject;
@@ -137,7 +137,7 @@ async function checkContent(
 }
 
 /** Leaves out staged content that the base or the latest result has under another name, as after `git mv`. */
-async function heldNowhere({ worktree, record }: Subject, inLatest: Change[], staged: Change[]): Promise<GitPath[]> {
+async function heldNowhere({ worktree, record }: ProofInput, inLatest: Change[], staged: Change[]): Promise<GitPath[]> {
   if (staged.length === 0) return [];
   const inBase = await diffTrees(worktree, EMPTY_TREE[worktree.format], record.base);
   const held = new Set([...inBase, ...inLatest].map(({ after }) => `${after?.mode} ${after?.id}`));
@@ -146,7 +146,7 @@ async function heldNowhere({ worktree, record }: Subject, inLatest: Change[], st
 
 /** Those of the changes to the base that no result, earlier base or saved commit of the child has as well. */
 async function inNoResult(
-  { worktree, record, results }: Subject,
+  { worktree, record, results }: ProofInput,
   inLatest: Change[],
   changes: Change[],
 ): Promise<Set<Change>> {
@@ -171,8 +171,12 @@ async function inNoResult(
  * Leaves out the files that are still the copies which the worktree began with, and that the checkout still has byte for
  * byte. Such a file differs from its blob once the filter or line-ending rule that stood between them is gone.
  */
-async function withoutPlainCopies({ checkout }: Subject, reading: Reading, changed: GitPath[]): Promise<GitPath[]> {
-  const { table, staged } = reading.memory;
+async function withoutPlainCopies(
+  { checkout }: ProofInput,
+  reading: ScanResult,
+  changed: GitPath[],
+): Promise<GitPath[]> {
+  const { table, staged } = reading.cache;
   const paths = new PathReader(table);
   const others: GitPath[] = [];
   for (const path of changed) {
@@ -186,7 +190,7 @@ async function withoutPlainCopies({ checkout }: Subject, reading: Reading, chang
 }
 
 /** Even one that was never set up has an empty folder. Without it, the name may have been misread. */
-function missingSubmodules({ memory: { table }, tracked }: Reading): GitPath[] {
+function missingSubmodules({ cache: { table }, tracked }: ScanResult): GitPath[] {
   const paths = new PathReader(table);
   return submoduleRows(table)
     .filter((row) => !(table.flags[row] & SKIP_WORKTREE) && seenMode(tracked, row) === 0)
@@ -194,14 +198,14 @@ function missingSubmodules({ memory: { table }, tracked }: Reading): GitPath[] {
 }
 
 async function readHistory(worktree: Repo): Promise<History> {
-  const [reflog, heads] = await allEnded([readHeadReflog(worktree), readSpecialHeads(worktree)]);
+  const [reflog, heads] = await allOrThrow([readHeadReflog(worktree), readSpecialHeads(worktree)]);
   return { reflog, heads };
 }
 
 /** Whether the worktree's refs are as the proof saw them, and its reflog has at most lost entries. */
-export async function namesNothingNew(worktree: Repo, ownRefs: Ref[], { history }: Proof): Promise<boolean> {
+export async function refsUnchanged(worktree: Repo, ownRefs: Ref[], { history }: Proof): Promise<boolean> {
   const location = { top: worktree.gitDir, gitDir: worktree.gitDir };
-  const [[head], refs, { reflog, heads }] = await allEnded([
+  const [[head], refs, { reflog, heads }] = await allOrThrow([
     resolveNames(location, ["HEAD"]),
     listRefs(location, OWN_REFS),
     readHistory(worktree),
@@ -219,7 +223,7 @@ async function checkHistory({
   record,
   results,
   store,
-}: Subject): Promise<Pick<Proof, "reasons" | "strays" | "history">> {
+}: ProofInput): Promise<Pick<Proof, "reasons" | "strays" | "history">> {
   const { gitDir } = worktree;
   const location = { top: gitDir, gitDir };
   const history = await readHistory(worktree);

@@ -7,34 +7,34 @@ import type { WorktreeContext } from "../../results/context.ts";
 import { checkResultFiles, flushResultFiles, rewriteResultFiles } from "../../results/saved-results.ts";
 import { readRecord, writeRecord } from "../../results/worktree-record.ts";
 import { asideFolder, worktreePath } from "../../storage.ts";
-import { allEnded, type Effort } from "../../system/effort.ts";
+import { allOrThrow, type OperationOptions } from "../../system/async.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
-import { reached } from "../../system/steps.ts";
-import { lookAgain, type Reading } from "../../working-copy/scan/scan.ts";
-import { changedBetween, sheetsOf } from "../../working-copy/watch.ts";
+import { rescanAt, type ScanResult } from "../../working-copy/scan/scan.ts";
+import { changedBetween, statTablesOf } from "../../working-copy/watch.ts";
 import { ignoredWork } from "../work/ignored.ts";
 import { findGitDir, unregister, withWorktreeList } from "../work/registration.ts";
 import { describeLeftovers, finishRemoval } from "./finish.ts";
-import { namesNothingNew, type Proof, prove } from "./proof.ts";
+import { type Proof, prove, refsUnchanged } from "./proof.ts";
 import { recoverWorktree, undoRemoval } from "./recovery.ts";
 import { salvage } from "./salvage.ts";
-import { findRemains, type Remains, requireOurs, stampOfGitDir } from "./target.ts";
+import { findRemovalTarget, type RemovalTarget, requireOurs, stampOfGitDir } from "./target.ts";
 
-export type RemoveOptions = Effort & { salvage?: boolean };
+export type RemoveOptions = OperationOptions & { salvage?: boolean };
 
-type Verdict = Remains & { proof: Proof | undefined; reasons: KeepReason[]; toRewrite: number[] };
+type Verdict = RemovalTarget & { proof: Proof | undefined; reasons: KeepReason[]; toRewrite: number[] };
 
 async function judge(child: WorktreeContext, { salvage, ...effort }: RemoveOptions): Promise<Verdict> {
-  const remains = await findRemains(child);
-  const { checkout, worktree, results } = remains;
-  const [proof, damaged] = await allEnded([
-    worktree && prove({ ...remains, worktree }, { ...effort, write: salvage }),
+  const target = await findRemovalTarget(child);
+  const { checkout, worktree, results } = target;
+  const [proof, damaged] = await allOrThrow([
+    worktree && prove({ ...target, worktree }, { ...effort, write: salvage }),
     checkResultFiles(checkout, child, results),
   ]);
   // A damaged patch of the session's own child is written again from its ref.
   const reasons: KeepReason[] = [...(proof?.reasons ?? []), ...(child.own ? [] : damaged)];
-  if (!remains.baseKnown) reasons.push({ kind: "base-unknown" });
-  return { ...remains, proof, reasons, toRewrite: damaged.flatMap((reason) => ("run" in reason ? reason.run : [])) };
+  if (!target.baseKnown) reasons.push({ kind: "base-unknown" });
+  return { ...target, proof, reasons, toRewrite: damaged.flatMap((reason) => ("run" in reason ? reason.run : [])) };
 }
 
 const kept = (child: WorktreeContext, reasons: KeepReason[]): Kept => ({
@@ -52,7 +52,7 @@ const removed = (leftovers: Removed["leftovers"], salvaged: string[]): Removed =
 /** What `removeWorktree` would answer. It removes and saves nothing. */
 export async function judgeRemoval(
   child: WorktreeContext,
-  effort: Effort = {},
+  effort: OperationOptions = {},
 ): Promise<Kept | { outcome: "removable" }> {
   try {
     // The removal itself finishes or undoes these first.
@@ -73,7 +73,7 @@ export async function removeWorktree(child: WorktreeContext, options: RemoveOpti
       return removed(await describeLeftovers(child, stored), []);
     const verdict = await judge(child, options);
     const { checkout, worktree, record, proof, results, reasons } = verdict;
-    reached("removal:proved");
+    crashPoint("removal:proved");
     // A lock is the user's word, and nothing that could be saved.
     if (options.salvage ? reasons.some(({ kind }) => kind === "locked") : reasons.length > 0)
       return kept(child, reasons);
@@ -84,9 +84,9 @@ export async function removeWorktree(child: WorktreeContext, options: RemoveOpti
     const salvaged =
       worktree && proof && reasons.length > 0 ? await salvage(child, { ...verdict, worktree }, proof) : [];
     await flushResultFiles(child, results);
-    reached("removal:saved");
+    crashPoint("removal:saved");
 
-    const outcome = await withWorktreeList(checkout, child, options.signal, () => letGo(child, verdict));
+    const outcome = await withWorktreeList(checkout, child, options.signal, () => detach(child, verdict));
     if ("changed" in outcome)
       return kept(child, [{ kind: "changed-during-removal", paths: listPaths(outcome.changed) }]);
     const leftovers = await finishRemoval(checkout, child, { ...record, leftovers: outcome.leftovers }, verdict.refs);
@@ -98,7 +98,7 @@ export async function removeWorktree(child: WorktreeContext, options: RemoveOpti
 }
 
 /** Moves the folder out of any writer's way, checks that the proof still holds, and has git forget the worktree. */
-async function letGo(
+async function detach(
   child: WorktreeContext,
   verdict: Verdict,
 ): Promise<{ changed: string[] } | { leftovers: GitPath[] }> {
@@ -106,12 +106,12 @@ async function letGo(
   const gitDir = await findGitDir(checkout, child, record.registration);
   requireOurs(child, worktreePath(child), gitDir);
   await writeRecord(child, { ...record, state: "removing" });
-  reached("removal:begun");
+  crashPoint("removal:begun");
   try {
     if (exists(worktreePath(child))) await rename(worktreePath(child), asideFolder(child));
-    reached("removal:renamed");
+    crashPoint("removal:renamed");
     const before = proof?.files?.reading;
-    const now = before && (await lookAgain(before, asideFolder(child)));
+    const now = before && (await rescanAt(before, asideFolder(child)));
     const changed = before ? await changedSince(before, now) : exists(asideFolder(child)) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
     if (await gitDirChanged(gitDir, verdict)) changed.push(".git");
@@ -125,9 +125,9 @@ async function letGo(
     const moving = new Set([...ignored, ...heldBack, ...foreign, ...submodules, ...(proof?.unkept ?? [])]);
     const leftovers = [...moving].filter((path) => !isUnder(parentOf(path), moving));
     await writeRecord(child, { ...record, state: "proven", leftovers });
-    reached("removal:confirmed");
+    crashPoint("removal:confirmed");
     if (worktree) await unregister(checkout, child, worktree.gitDir);
-    reached("removal:unregistered");
+    crashPoint("removal:unregistered");
     child.files.scan.forget();
     return { leftovers };
   } catch (error) {
@@ -141,13 +141,13 @@ async function gitDirChanged(gitDir: string | undefined, verdict: Verdict): Prom
   const now = stampOfGitDir(gitDir);
   if (now.rest !== gitDirStamp.rest) return true;
   if (now.reftable === gitDirStamp.reftable) return false;
-  if (!worktree || !proof || !(await namesNothingNew(worktree, ownRefs, proof))) return true;
+  if (!worktree || !proof || !(await refsUnchanged(worktree, ownRefs, proof))) return true;
   // Asking git took a moment.
   return !isDeepStrictEqual(stampOfGitDir(gitDir), now);
 }
 
-async function changedSince(before: Reading, now: Reading | undefined): Promise<string[]> {
+async function changedSince(before: ScanResult, now: ScanResult | undefined): Promise<string[]> {
   if (!now) return [".gitignore or .gitattributes"];
   const foreign = now.layout.foreign.filter((path) => !before.layout.foreign.includes(path));
-  return [...(await changedBetween(sheetsOf(before), sheetsOf(now))), ...foreign].map(toText);
+  return [...(await changedBetween(statTablesOf(before), statTablesOf(now))), ...foreign].map(toText);
 }

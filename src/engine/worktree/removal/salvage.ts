@@ -9,11 +9,11 @@ import type { WorktreeContext } from "../../results/context.ts";
 import { salvageRefs } from "../../storage.ts";
 import { readTextIfPresent } from "../../system/files.ts";
 import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
-import type { Proof, Subject } from "./proof.ts";
+import type { Proof, ProofInput } from "./proof.ts";
 import { saveSubmodules } from "./salvage-submodules.ts";
 
 /** Takes a proof that wrote its blobs. Gives the refs that it made. */
-export async function salvage(child: WorktreeContext, subject: Subject, proof: Proof): Promise<string[]> {
+export async function salvage(child: WorktreeContext, subject: ProofInput, proof: Proof): Promise<string[]> {
   const { checkout, worktree, record, store } = subject;
   const prefix = salvageRefs(child);
   const earlier = await listRefs(checkout, [prefix]);
@@ -48,7 +48,7 @@ export async function salvage(child: WorktreeContext, subject: Subject, proof: P
 }
 
 /** Each side of each unmerged path, in the folders `base`, `ours` and `theirs`. */
-async function conflictSides({ worktree: { gitDir } }: Subject): Promise<Change[]> {
+async function conflictSides({ worktree: { gitDir } }: ProofInput): Promise<Change[]> {
   const { stdout } = await runGit({ top: gitDir, gitDir }, ["ls-files", "--unmerged", "-z"]);
   return nulFields(stdout).map((line) => {
     const [mode, id, stage] = line.slice(0, line.indexOf("\t")).split(" ");

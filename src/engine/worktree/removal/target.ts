@@ -10,7 +10,7 @@ import { listRefs, type Ref } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
-import { findResults, type Held, resultsInRefs } from "../../results/saved-results.ts";
+import { findResults, type HeldResult, resultsInRefs } from "../../results/saved-results.ts";
 import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
 import { baseRef, resultRef, resultRefs, worktreePath } from "../../storage.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
@@ -19,7 +19,7 @@ import type { WorkingCopy } from "../../working-copy/working-copy.ts";
 import { findGitDir, notOurs, worktreeRepo } from "../work/registration.ts";
 import { OWN_REFS } from "./proof.ts";
 
-export type Remains = {
+export type RemovalTarget = {
   checkout: Repo;
   files: WorkingCopy;
   /** `undefined` when git no longer knows it, and its folder is gone. */
@@ -28,7 +28,7 @@ export type Remains = {
   /** False when there was no record, and `record.base` is only where the worktree stands now. */
   baseKnown: boolean;
   store: ObjectStore;
-  results: Held[];
+  results: HeldResult[];
   kept: Pick<KeptContent, "files" | "copies">;
   /** The refs that go with the worktree. */
   refs: Ref[];
@@ -67,7 +67,7 @@ export function requireOurs(child: WorktreeContext, folder: string, gitDir: stri
   if (exists(folder) && !ours) throw notOurs(child);
 }
 
-export async function findRemains(child: WorktreeContext): Promise<Remains> {
+export async function findRemovalTarget(child: WorktreeContext): Promise<RemovalTarget> {
   const [checkout, stored] = await Promise.all([child.checkout.open(), readRecord(child)]);
   const gitDir = await findGitDir(checkout, child, stored?.registration);
   requireOurs(child, worktreePath(child), gitDir);

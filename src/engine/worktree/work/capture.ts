@@ -16,13 +16,13 @@ import { saveBundle, savePatch } from "../../results/result-files.ts";
 import { summarize } from "../../results/summary.ts";
 import { usersHead, writeRecord } from "../../results/worktree-record.ts";
 import { bundlePath, patchPath, resultRef } from "../../storage.ts";
-import { allEnded } from "../../system/effort.ts";
-import { reached } from "../../system/steps.ts";
+import { allOrThrow } from "../../system/async.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import { describePaths, ignoredWork } from "./ignored.ts";
 import { type OwnWork, ownWork } from "./own-work.ts";
-import { saveWorktree, type WorktreeReading } from "./reading.ts";
-import { attach } from "./registration.ts";
+import { saveWorktree, type WorktreeScan } from "./reading.ts";
+import { openReadyWorktree } from "./registration.ts";
 
 export type RunFacts = { run: number; agent: string; task: string };
 
@@ -46,12 +46,12 @@ export async function worktreeChanges(
   child: WorktreeContext,
   since?: string,
 ): Promise<{ tree: TreeId; changed: Paths }> {
-  const attached = await attach(child);
-  const found = await saveWorktree(attached, await openStore(attached.worktree));
+  const opened = await openReadyWorktree(child);
+  const found = await saveWorktree(opened, await openStore(opened.worktree));
   const { tree } = found;
   return {
     tree,
-    changed: pathsOf(since ? await diffTrees(attached.worktree, since as CommitId, tree) : found.changes),
+    changed: pathsOf(since ? await diffTrees(opened.worktree, since as CommitId, tree) : found.changes),
   };
 }
 
@@ -67,18 +67,18 @@ export async function captureChanges(child: WorktreeContext, run: number): Promi
 }
 
 type Work = OwnWork & {
-  attached: OpenWorktree;
+  opened: OpenWorktree;
   store: ObjectStore;
-  found: WorktreeReading & { tree: TreeId };
+  found: WorktreeScan & { tree: TreeId };
   unsettled?: Unsettled;
 };
 
-async function isSaved(child: WorktreeContext, { attached, store, found, tree, unsettled }: Work): Promise<boolean> {
-  const { record } = attached;
+async function isSaved(child: WorktreeContext, { opened, store, found, tree, unsettled }: Work): Promise<boolean> {
+  const { record } = opened;
   const latest = record.results.at(-1);
   if (latest?.tree !== tree || latest.base !== record.base || !isDeepStrictEqual(latest.unsettled, unsettled))
     return false;
-  return (await store.missing([latest.commit])).length === 0 && isKept(child, attached, found);
+  return (await store.missing([latest.commit])).length === 0 && isKept(child, opened, found);
 }
 
 const ATTEMPTS = 3;
@@ -91,12 +91,12 @@ async function captureUnless(
   for (let attempt = 1; ; attempt++) {
     let work: Work | undefined;
     try {
-      work = await readWork(await attach(child));
+      work = await readWork(await openReadyWorktree(child));
       return (await isNeedless(work)) ? undefined : await save(child, work, facts, attempt > 1);
     } catch (error) {
       // Until the ref is made, `git gc --prune=now` may take any of the new objects.
       if (work && attempt < ATTEMPTS) {
-        work.found.reading.memory.hashed.clear();
+        work.found.reading.cache.hashed.clear();
         continue;
       }
       throw explained(error, "capture", child.name);
@@ -104,23 +104,23 @@ async function captureUnless(
   }
 }
 
-async function readWork(attached: OpenWorktree): Promise<Work> {
-  const store = await openStore(attached.worktree);
-  const [found, [operation]] = await allEnded([saveWorktree(attached, store), operationsUnderWay(attached.worktree)]);
-  const work = { ...(await ownWork(attached, found.tree)), attached, store, found };
-  const [unmerged, offBase = []] = [unmergedPaths(found.reading.memory), work.leftBase?.conflicts];
+async function readWork(opened: OpenWorktree): Promise<Work> {
+  const store = await openStore(opened.worktree);
+  const [found, [operation]] = await allOrThrow([saveWorktree(opened, store), operationsUnderWay(opened.worktree)]);
+  const work = { ...(await ownWork(opened, found.tree)), opened, store, found };
+  const [unmerged, offBase = []] = [unmergedPaths(found.reading.cache), work.leftBase?.conflicts];
   if (operation) return { ...work, unsettled: { kind: "worktree-operation", operation } };
   if (unmerged.length > 0) return { ...work, unsettled: { kind: "worktree-unmerged", paths: listGitPaths(unmerged) } };
   return offBase.length > 0 ? { ...work, unsettled: { kind: "off-base", paths: listGitPaths(offBase) } } : work;
 }
 
 async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: boolean): Promise<Captured> {
-  const { attached, store, found, tree, unsettled } = work;
-  const { worktree, record } = attached;
+  const { opened, store, found, tree, unsettled } = work;
+  const { worktree, record } = opened;
   const { base, origin, position } = record;
   const { run } = facts;
   const ownHead = worktree.head && worktree.head !== base ? [worktree.head] : [];
-  reached("capture:hashed");
+  crashPoint("capture:hashed");
   const lying = {
     tree: found.tree,
     parents: [worktree.head ?? base],
@@ -129,32 +129,32 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
   const filesCommit = tree === found.tree ? undefined : await store.writeCommit(lying);
   const parents = [base, ...ownHead, ...(filesCommit ? [filesCommit] : [])];
   const commit = await store.writeCommit({ tree, parents, message: commitMessage(child, facts) });
-  reached("capture:committed");
+  crashPoint("capture:committed");
 
   const changes = filesCommit ? await diffTrees(worktree, base, tree) : found.changes;
   const notItsOwn = [base, ...record.results.map((result) => result.base), work.leftBase?.commit ?? []].flat();
-  const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes] = await allEnded([
+  const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes] = await allOrThrow([
     savePatch(worktree, patchPath(child, run), base, commit),
     summarize(worktree, base, commit, changes),
     listCommits(worktree, ownHead, notItsOwn),
     ignoredWork(found.reading, record.included),
     takenBack(work, changes),
     diffTrees(worktree, found.tree, tree),
-    saveKept(child, attached, found, run),
+    saveKept(child, opened, found, run),
   ]);
   const bundleDigest =
     commits.length > 0 || filesCommit
       ? await saveBundle(worktree, bundlePath(child, run), origin, worktree.head ?? base, filesCommit)
       : undefined;
-  reached("capture:written");
+  crashPoint("capture:written");
 
   const earlier = record.results.filter((result) => result.run !== run);
   const result = { run, commit, tree, base, patchDigest, bundleDigest, position, filesCommit, unsettled, takesBack };
   await writeRecord(child, { ...record, results: [...earlier, result] });
-  reached("capture:recorded");
+  crashPoint("capture:recorded");
   const ref = resultRef(child, run);
   await store.createRef(ref, commit, { replace: again || earlier.length < record.results.length });
-  reached("capture:held");
+  crashPoint("capture:held");
   const blobs = changes.flatMap(({ after }) => (after && !isSubmodule(after) ? after.id : []));
   if ((await store.missing([commit, tree, ...blobs.slice(0, LISTED_PATHS)])).length > 0) {
     // A ref to a missing object would fail every `git gc` and `git fetch`.
@@ -185,7 +185,7 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
 }
 
 /** The paths in which the result undoes what the user had not committed, or deletes a file that held some of that. */
-async function takenBack({ attached: { worktree, record }, store, tree }: Work, changes: Change[]): Promise<GitPath[]> {
+async function takenBack({ opened: { worktree, record }, store, tree }: Work, changes: Change[]): Promise<GitPath[]> {
   const head = usersHead(record);
   if (head === record.base || changes.length === 0) return [];
   const from = head ?? EMPTY_TREE[worktree.format];

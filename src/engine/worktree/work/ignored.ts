@@ -4,10 +4,10 @@ import { type GitPath, isUnder, nameOf, onDisk, parentOf, toText, upwardsFrom, w
 import { PathReader, packPaths } from "../../git/path-list.ts";
 import { listPaths, type Paths } from "../../outcomes.ts";
 import type { Included } from "../../results/worktree-record.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { exists, isFile, isFolder, statAt, statOf } from "../../system/file-stats.ts";
 import { walk } from "../../working-copy/copy/copier.ts";
-import type { Reading } from "../../working-copy/scan/scan.ts";
+import type { ScanResult } from "../../working-copy/scan/scan.ts";
 import { statAll } from "../../working-copy/scan/stats.ts";
 import { installedModules, installedPackages, isEnvironment } from "./installed.ts";
 
@@ -26,9 +26,9 @@ function kindOf(root: string, folder: GitPath): FolderKind {
 }
 
 /** The ignored paths of a worktree that are no caches, installed files or unchanged copies. A new folder is one entry. */
-export async function ignoredWork({ repo, layout, memory }: Reading, included: Included): Promise<GitPath[]> {
+export async function ignoredWork({ repo, layout, cache }: ScanResult, included: Included): Promise<GitPath[]> {
   const root = repo.top;
-  const tracked = new PathReader(memory.table);
+  const tracked = new PathReader(cache.table);
   const kinds = new Map<GitPath, FolderKind>();
   const kindAt = (path: GitPath): FolderKind => {
     if (!kinds.has(path)) kinds.set(path, tracked.hasBelow(path) ? "other" : kindOf(root, path));
@@ -56,7 +56,7 @@ export async function ignoredWork({ repo, layout, memory }: Reading, included: I
     if (names && aroundCopies.has(path)) for (const name of names) sort(within(path, name));
     else if (names?.length !== 0) work.push([path]);
   };
-  await paced(layout.ignored, sort);
+  await forEachYielding(layout.ignored, sort);
 
   for await (const { others } of walk(root, folders, { enter: isOrdinary })) copies = copies.concat(others);
   const stats = await statAll(root, packPaths(copies));
@@ -101,7 +101,7 @@ async function dependencyWork(root: string, folder: GitPath, paths: GitPath[], f
       ? installedModules(root, folder, filledAt)
       : await installedPackages(root, folder, files);
   const aroundInstalled = new Set(paths.map(parentOf));
-  await paced(files.entries(), ([row, path]) => {
+  await forEachYielding(files.entries(), ([row, path]) => {
     const stat = statAt(stats, row);
     if (isFile(stat.mode) && !isInstalled(path, stat) && !isUnder(path, caches)) return void work.push(path);
     for (let at = parentOf(path); !aroundInstalled.has(at); at = parentOf(at)) aroundInstalled.add(at);
@@ -123,6 +123,8 @@ function namesIn(folder: string | Buffer): string[] | undefined {
 /** For a reader: a folder ends in a slash. */
 export async function describePaths(root: string, paths: GitPath[]): Promise<Paths> {
   const described: string[] = [];
-  await paced(paths, (path) => described.push(toText(path) + (isFolder(statOf(onDisk(root, path)).mode) ? "/" : "")));
+  await forEachYielding(paths, (path) =>
+    described.push(toText(path) + (isFolder(statOf(onDisk(root, path)).mode) ? "/" : "")),
+  );
   return listPaths(described);
 }

@@ -2,7 +2,7 @@
 import { lstatSync, readFileSync } from "node:fs";
 import { posix } from "node:path";
 import { type GitPath, nameOf, onDisk, parentOf, TOP, upwardsFrom, within } from "../../git/git-path.ts";
-import { paced } from "../../system/effort.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { exists, type FileStat, isFile, statOf } from "../../system/file-stats.ts";
 
 /** Whether a file is as an install left it. */
@@ -55,7 +55,7 @@ export async function installedPackages(root: string, folder: GitPath, files: Gi
   // virtualenv writes this after the packages that it starts with.
   const madeAt = statOf(onDisk(root, within(folder, "pyvenv.cfg"))).ctimeMs;
   const times = new Map<string, number>();
-  await paced(files, (record) => {
+  await forEachYielding(files, (record) => {
     if (nameOf(record) !== "RECORD" || !parentOf(record).endsWith(".dist-info")) return;
     const { mode, ctimeMs } = statOf(onDisk(root, record));
     if (!isFile(mode)) return;

@@ -7,30 +7,30 @@ import { openStore } from "../../git/open-store.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
 import { mergeBytes } from "../../working-copy/update/hidden-content.ts";
-import { type Survey, stage, surveyAround } from "../../working-copy/update/materialize.ts";
-import { copiesAfter, rewriteOrTakeBack, type Trace, traceOf } from "../../working-copy/update/undo-log.ts";
+import { checkDiskAround, type DiskCheck, materialize } from "../../working-copy/update/materialize.ts";
+import { copiesAfter, rewriteOrTakeBack, type UndoLog, undoLogOf } from "../../working-copy/update/undo-log.ts";
 import { writtenFiles } from "../../working-copy/update/unstored-bytes.ts";
 import { lookAt } from "../../working-copy/update/write.ts";
-import { saveWorktree, type WorktreeReading } from "./reading.ts";
+import { saveWorktree, type WorktreeScan } from "./reading.ts";
 
-type Move = { found: WorktreeReading; surveyed: Survey; submodules: Change[] };
+type Move = { found: WorktreeScan; diskCheck: DiskCheck; submodules: Change[] };
 
 /** Decides the bytes of the files that git filters or converts. */
-type WithBytes = (surveyed: Survey, found: WorktreeReading) => Promise<Survey>;
+type WithBytes = (diskCheck: DiskCheck, found: WorktreeScan) => Promise<DiskCheck>;
 
 type MoveOptions = {
   signal?: AbortSignal;
   /** Picks the changes to make. */
-  only?: (changes: Change[], found: WorktreeReading) => Change[] | Promise<Change[]>;
+  only?: (changes: Change[], found: WorktreeScan) => Change[] | Promise<Change[]>;
   withBytes: WithBytes;
 };
 
 /** Merges what a filter hides in the files. In one that is still a copy of the checkout's, that is no work of the child. */
 export function keepingHidden(child: WorktreeContext, { worktree, record }: OpenWorktree): WithBytes {
-  return async (surveyed, found) => {
+  return async (diskCheck, found) => {
     const written = new Set([...writtenFiles(found.reading, record), ...found.changes.map(({ path }) => path)]);
     const copies = new Set<string | undefined>((await keptByAll(child, record.results)).copies);
-    return mergeBytes(worktree, surveyed, found, {
+    return mergeBytes(worktree, diskCheck, found, {
       disposable: (path, digest) => !written.has(path) || copies.has(digest),
     });
   };
@@ -38,14 +38,14 @@ export function keepingHidden(child: WorktreeContext, { worktree, record }: Open
 
 /** `destination` is given the worktree as it is. */
 export async function planMove<T extends { tree: Treeish }>(
-  attached: OpenWorktree,
-  destination: (now: TreeId, found: WorktreeReading) => Promise<T>,
+  opened: OpenWorktree,
+  destination: (now: TreeId, found: WorktreeScan) => Promise<T>,
   { signal, only = (changes) => changes, withBytes }: MoveOptions,
 ): Promise<Move & T> {
-  const { worktree } = attached;
+  const { worktree } = opened;
   const store = await openStore(worktree);
-  const move = await surveyAround(worktree, [], async () => {
-    const found = await saveWorktree(attached, store, { signal });
+  const move = await checkDiskAround(worktree, [], async () => {
+    const found = await saveWorktree(opened, store, { signal });
     const now = found.tree;
     const target = await destination(now, found);
     const { submodule = [], file = [] } = Object.groupBy(
@@ -58,28 +58,28 @@ export async function planMove<T extends { tree: Treeish }>(
     );
     return { ...target, found, submodules: submodule, changes: await only(file, found) };
   });
-  const obstacles = [...move.surveyed.obstacles.values()].flat();
+  const obstacles = [...move.diskCheck.obstacles.values()].flat();
   if (obstacles.length > 0)
     throw new EngineError({ reason: "in-the-way", folder: worktree.top, paths: obstacles.map(toText) });
-  const surveyed = await withBytes(move.surveyed, move.found);
-  const hiding = surveyed.obstacles.get("hidden-content");
-  if (!hiding) return { ...move, surveyed };
+  const diskCheck = await withBytes(move.diskCheck, move.found);
+  const hiding = diskCheck.obstacles.get("hidden-content");
+  if (!hiding) return { ...move, diskCheck };
   throw new EngineError({ reason: "hidden-content", folder: worktree.top, paths: hiding.map(toText) });
 }
 
 /** `beforeWriting` is given what it takes, with the files in `copies`, to take the move back after a crash. */
 export async function makeMove(
   { worktree }: OpenWorktree,
-  { found, surveyed, submodules }: Move,
+  { found, diskCheck, submodules }: Move,
   copies: string,
-  beforeWriting?: (trace: Trace) => Promise<void>,
+  beforeWriting?: (undoLog: UndoLog) => Promise<void>,
 ): Promise<void> {
-  const { absentRules } = found.reading.memory;
-  const plan = await stage(worktree, surveyed, copiesAfter(copies), { absentRules });
+  const { absentRules } = found.reading.cache;
+  const plan = await materialize(worktree, diskCheck, copiesAfter(copies), { absentRules });
   // A submodule that is not set up is an empty folder.
   for (const { path, after } of submodules) (after ? plan.newFolders : plan.oldFolders).push({ path });
-  const trace = await traceOf(worktree.top, plan, copies);
-  await beforeWriting?.(trace);
-  const stopped = await rewriteOrTakeBack(worktree.top, plan, trace, copies);
+  const undoLog = await undoLogOf(worktree.top, plan, copies);
+  await beforeWriting?.(undoLog);
+  const stopped = await rewriteOrTakeBack(worktree.top, plan, undoLog, copies);
   if (stopped) throw stopped.error;
 }

@@ -40,10 +40,10 @@ export type OwnWork = {
 };
 
 /** What the child made of its base, given the tree of the worktree's files. */
-export async function ownWork(attached: OpenWorktree, files: TreeId): Promise<OwnWork> {
-  const departure = await findDeparture(attached, files);
+export async function ownWork(opened: OpenWorktree, files: TreeId): Promise<OwnWork> {
+  const departure = await findDeparture(opened, files);
   if (!departure) return { tree: files };
-  const { worktree, record } = attached;
+  const { worktree, record } = opened;
   const { commit, from, certain } = departure;
   const store = await openStore(worktree);
   const [theirs, base = EMPTY_TREE[worktree.format]] = await store.treesOf([record.base, ...(commit ? [commit] : [])]);
@@ -69,8 +69,8 @@ export async function ownWork(attached: OpenWorktree, files: TreeId): Promise<Ow
 }
 
 /** Replays the reflog. A checkout or a hard reset brings another commit's files, and any other move keeps the work. */
-async function findDeparture(attached: OpenWorktree, files: TreeId): Promise<Departure | undefined> {
-  const { worktree, record } = attached;
+async function findDeparture(opened: OpenWorktree, files: TreeId): Promise<Departure | undefined> {
+  const { worktree, record } = opened;
   const { base } = record;
   if (!worktree.head) return { commit: undefined, from: base, certain: false };
   if (worktree.head === base && (await readHeadReflog(worktree)).commits.every((commit) => commit === base))
@@ -88,8 +88,8 @@ async function findDeparture(attached: OpenWorktree, files: TreeId): Promise<Dep
     if (own.has(commit)) {
       departure = own.get(commit) ?? (isReset ? departure && { ...departure, certain: false } : undefined);
     } else if (isReset || action.startsWith("checkout:")) {
-      if (!isReset || !(await keptFiles(attached, from, commit, atMs))) departure = { commit, from, certain: true };
-      else if (await lostUsersEdit(attached, commit, files)) departure ??= { commit, from, certain: false };
+      if (!isReset || !(await keptFiles(opened, from, commit, atMs))) departure = { commit, from, certain: true };
+      else if (await lostUsersEdit(opened, commit, files)) departure ??= { commit, from, certain: false };
     } else if (!/^[^:]*\(start\):/.test(action)) {
       if (action.startsWith("commit (initial)")) departure = { commit: undefined, from, certain: false };
       own.set(commit, departure);

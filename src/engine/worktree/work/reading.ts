@@ -14,16 +14,16 @@ import { isFolder } from "../../system/file-stats.ts";
 import { withScratch } from "../../system/files.ts";
 import {
   type Candidate,
-  type Identified,
-  type IdentifyOptions,
-  readAndIdentify,
+  type HashChangesOptions,
+  type HashedScan,
+  scanAndHash,
   withTree,
-} from "../../working-copy/scan/identify.ts";
+} from "../../working-copy/scan/hash-changes.ts";
 import { findOversize } from "../../working-copy/scan/oversize.ts";
-import type { Reading, Target } from "../../working-copy/scan/scan.ts";
-import { seenMode } from "../../working-copy/scan/seen.ts";
+import type { ScanResult, Target } from "../../working-copy/scan/scan.ts";
+import { seenMode } from "../../working-copy/scan/stat-diff.ts";
 
-export type WorktreeReading = Identified & {
+export type WorktreeScan = HashedScan & {
   /** Files that git could hold, but that are too large, were copied in, or lost their filter. */
   heldBack: GitPath[];
   /** Nested repositories, unreadable folders and names that git refuses. */
@@ -36,15 +36,15 @@ export function targetOf({ worktree, record }: OpenWorktree): Target {
   return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths), keepsReference: true };
 }
 
-type Options = Omit<IdentifyOptions, "withhold">;
+type Options = Omit<HashChangesOptions, "withhold">;
 
-export async function readWorktree(attached: OpenWorktree, options: Options): Promise<WorktreeReading> {
-  const target = targetOf(attached);
-  const { scan } = attached.files;
-  let reading: Reading;
+export async function readWorktree(opened: OpenWorktree, options: Options): Promise<WorktreeScan> {
+  const target = targetOf(opened);
+  const { scan } = opened.files;
+  let reading: ScanResult;
   let heldBack: GitPath[] = [];
   let repositories: GitPath[] = [];
-  const read = async (): Promise<Reading> => {
+  const read = async (): Promise<ScanResult> => {
     reading = await (options.exact ? scan.anew() : scan).read(target, options);
     return reading;
   };
@@ -58,26 +58,26 @@ export async function readWorktree(attached: OpenWorktree, options: Options): Pr
     const left = new Set([...heldBack, ...repositories]);
     return new Set(candidates.map(({ path }) => path).filter((path) => isUnder(path, left)));
   };
-  const identified = await readAndIdentify(read, { ...options, withhold });
+  const identified = await scanAndHash(read, { ...options, withhold });
   const submodules = populatedSubmodules(identified.reading).filter((path) => !repositories.includes(path));
   return { ...identified, heldBack, submodules, foreign: [...identified.reading.layout.foreign, ...repositories] };
 }
 
 /** Stores the worktree's files as a tree. */
 export function saveWorktree(
-  attached: OpenWorktree,
+  opened: OpenWorktree,
   store: ObjectStore,
   options: Pick<Options, "signal"> = {},
-): Promise<WorktreeReading & { tree: TreeId }> {
-  return withTree(store, () => readWorktree(attached, { ...options, store }));
+): Promise<WorktreeScan & { tree: TreeId }> {
+  return withTree(store, () => readWorktree(opened, { ...options, store }));
 }
 
 /** Without its filter, a file that the base keeps encrypted would be stored as plain text. */
-async function lostTheirFilter({ repo, reference, memory }: Reading, candidates: Candidate[]): Promise<GitPath[]> {
+async function lostTheirFilter({ repo, reference, cache }: ScanResult, candidates: Candidate[]): Promise<GitPath[]> {
   const attributesChanged = candidates.some(({ path }) => nameOf(path) === ".gitattributes");
   if (!attributesChanged) return [];
   const paths = candidates.filter(({ mode }) => mode === MODE.file || mode === MODE.executable).map(({ path }) => path);
-  const now = await withRulesIndex(repo, memory.absentRules, (index) => readAttributes(repo, paths, { index }));
+  const now = await withRulesIndex(repo, cache.absentRules, (index) => readAttributes(repo, paths, { index }));
   const unfiltered = paths.filter((path) => [undefined, "unset"].includes(now.get(path)?.filter));
   if (unfiltered.length === 0) return [];
   const before = await withScratch(async (scratch) => {
@@ -89,7 +89,7 @@ async function lostTheirFilter({ repo, reference, memory }: Reading, candidates:
 }
 
 /** `git add` records a nested repository as a commit id that nobody else can resolve, unless it is a real submodule. */
-async function bareGitlinks({ repo }: Reading, candidates: Candidate[]): Promise<GitPath[]> {
+async function bareGitlinks({ repo }: ScanResult, candidates: Candidate[]): Promise<GitPath[]> {
   const added = candidates.filter(({ mode, before }) => mode === MODE.submodule && !isSubmodule(before));
   if (added.length === 0) return [];
   const args = ["config", "-z", "--file", ".gitmodules", "--get-regexp", "^submodule\\..*\\.path$"];
@@ -98,9 +98,9 @@ async function bareGitlinks({ repo }: Reading, candidates: Candidate[]): Promise
   return added.map(({ path }) => path).filter((path) => !declared.has(path));
 }
 
-function populatedSubmodules({ repo, memory, tracked }: Reading): GitPath[] {
-  const paths = new PathReader(memory.table);
-  return submoduleRows(memory.table)
+function populatedSubmodules({ repo, cache, tracked }: ScanResult): GitPath[] {
+  const paths = new PathReader(cache.table);
+  return submoduleRows(cache.table)
     .filter((row) => isFolder(seenMode(tracked, row)))
     .map((row) => paths.at(row))
     .filter((path) => readdirSync(onDisk(repo.top, path)).length > 0);

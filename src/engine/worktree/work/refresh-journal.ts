@@ -7,33 +7,33 @@ import { toText } from "../../git/git-path.ts";
 import type { CommitId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { runGit } from "../../git/run.ts";
-import { isId, isTrace } from "../../results/apply-record.ts";
+import { isId, isUndoLog } from "../../results/apply-record.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { baseRef, refreshingFolder } from "../../storage.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder, unlessGone, writeWhole } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
-import { reached } from "../../system/steps.ts";
-import { copiesBefore, flushCopies, reverse, type Trace } from "../../working-copy/update/undo-log.ts";
+import { copiesBefore, flushCopies, reverse, type UndoLog } from "../../working-copy/update/undo-log.ts";
 import { REFRESH_ENTRY } from "./own-work.ts";
-import { attach } from "./registration.ts";
+import { openReadyWorktree } from "./registration.ts";
 
 const VERSION = 1;
 /** Git trusts the entries that are older than the index file, so that must not get a later time. */
 const SAME_TIMES = { preserveTimestamps: true };
 
-type Journal = Trace & { oldBase: CommitId };
+type Journal = UndoLog & { oldBase: CommitId };
 
 const journalPath = (child: WorktreeContext): string => join(refreshingFolder(child), "journal.json");
 const indexCopy = (child: WorktreeContext): string => join(refreshingFolder(child), "index");
 const indexOf = ({ worktree }: OpenWorktree): string => join(worktree.gitDir, "index");
 
-export async function writeJournal(child: WorktreeContext, attached: OpenWorktree, trace: Trace): Promise<void> {
+export async function writeJournal(child: WorktreeContext, opened: OpenWorktree, undoLog: UndoLog): Promise<void> {
   await makePrivateFolder(refreshingFolder(child));
-  await unlessGone(cp(indexOf(attached), indexCopy(child), SAME_TIMES));
-  await flushCopies(trace, refreshingFolder(child));
-  await writeWhole(journalPath(child), JSON.stringify({ version: VERSION, oldBase: attached.record.base, ...trace }));
-  reached("refresh:begun");
+  await unlessGone(cp(indexOf(opened), indexCopy(child), SAME_TIMES));
+  await flushCopies(undoLog, refreshingFolder(child));
+  await writeWhole(journalPath(child), JSON.stringify({ version: VERSION, oldBase: opened.record.base, ...undoLog }));
+  crashPoint("refresh:begun");
 }
 
 /** The last steps of a refresh, which can be repeated. */
@@ -44,7 +44,7 @@ export async function finishRefresh(
 ): Promise<void> {
   await (await openStore(checkout)).createRef(baseRef(child), base, { replace: true });
   await runGit(worktree, ["update-ref", "--no-deref", "-m", REFRESH_ENTRY, "HEAD", base]);
-  reached("refresh:moved");
+  crashPoint("refresh:moved");
   await dropJournal(child);
 }
 
@@ -54,13 +54,13 @@ export async function recoverRefresh(child: WorktreeContext): Promise<void> {
   if (!exists(folder)) return;
   const journal = await readJsonRecord<Journal>(journalPath(child), {
     version: VERSION,
-    isValid: (fields) => isId(fields.oldBase) && isTrace(fields),
+    isValid: (fields) => isId(fields.oldBase) && isUndoLog(fields),
   });
   if (!journal) return dropJournal(child);
-  const attached = await attach(child);
-  if (attached.record.base !== journal.oldBase) return finishRefresh(child, attached, attached.record.base);
+  const opened = await openReadyWorktree(child);
+  if (opened.record.base !== journal.oldBase) return finishRefresh(child, opened, opened.record.base);
 
-  const [edited] = (await reverse(attached.worktree.top, journal, folder)).conflicts;
+  const [edited] = (await reverse(opened.worktree.top, journal, folder)).conflicts;
   if (edited) {
     throw new EngineError({
       reason: "refresh-interrupted",
@@ -71,9 +71,9 @@ export async function recoverRefresh(child: WorktreeContext): Promise<void> {
     });
   }
   if (exists(indexCopy(child))) {
-    const draft = `${indexOf(attached)}.pi-crews`;
+    const draft = `${indexOf(opened)}.pi-crews`;
     await cp(indexCopy(child), draft, SAME_TIMES);
-    await rename(draft, indexOf(attached));
+    await rename(draft, indexOf(opened));
   }
   await dropJournal(child);
 }

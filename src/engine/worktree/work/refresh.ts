@@ -13,27 +13,27 @@ import type { Paths, Refreshed } from "../../outcomes.ts";
 import { readApplyRecord, requireWhole, writeApplyRecord } from "../../results/apply-record.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { momentOf } from "../../results/history.ts";
-import { type Incoming, readIncoming } from "../../results/incoming.ts";
+import { type PendingResult, readPendingResult } from "../../results/pending.ts";
 import type { Trees } from "../../results/presence.ts";
 import { savePatch } from "../../results/result-files.ts";
 import { snapshotFor, standingOf } from "../../results/standing.ts";
 import { updateRecord } from "../../results/worktree-record.ts";
 import { absorbedPatchPath, refreshingFolder } from "../../storage.ts";
-import { allEnded, type Effort } from "../../system/effort.ts";
-import { reached } from "../../system/steps.ts";
+import { allOrThrow, type OperationOptions } from "../../system/async.ts";
+import { crashPoint } from "../../system/crash-points.ts";
 import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
 import { worktreeChanges } from "./capture.ts";
 import { keepingHidden, makeMove, planMove } from "./move.ts";
 import { ownWork } from "./own-work.ts";
-import type { WorktreeReading } from "./reading.ts";
+import type { WorktreeScan } from "./reading.ts";
 import { finishRefresh, recoverRefresh, writeJournal } from "./refresh-journal.ts";
-import { attach } from "./registration.ts";
+import { openReadyWorktree } from "./registration.ts";
 
-export async function refreshWorktree(child: WorktreeContext, effort: Effort = {}): Promise<Refreshed> {
+export async function refreshWorktree(child: WorktreeContext, effort: OperationOptions = {}): Promise<Refreshed> {
   try {
-    const attached = await attach(child);
-    return await child.checkout.withLock(attached.checkout, effort.signal, () => refresh(child, attached, effort));
+    const opened = await openReadyWorktree(child);
+    return await child.checkout.withLock(opened.checkout, effort.signal, () => refresh(child, opened, effort));
   } catch (error) {
     // If this fails too, the journal stays for the next start.
     await recoverRefresh(child).catch(() => {});
@@ -42,29 +42,29 @@ export async function refreshWorktree(child: WorktreeContext, effort: Effort = {
   }
 }
 
-async function refresh(child: WorktreeContext, attached: OpenWorktree, effort: Effort): Promise<Refreshed> {
-  const { checkout, worktree, record } = attached;
+async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: OperationOptions): Promise<Refreshed> {
+  const { checkout, worktree, record } = opened;
   const [operation] = await operationsUnderWay(worktree);
   if (operation) {
     throw new EngineError({ reason: "operation-under-way", address: child.address, operation });
   }
   const applies = await readApplyRecord(child);
   requireWhole(applies, child.address);
-  const [snapshot, position] = await allEnded([
+  const [snapshot, position] = await allOrThrow([
     snapshotFor(checkout, { child, record: applies }, effort),
     positionOf(checkout),
   ]);
 
   const move = await planMove(
-    attached,
+    opened,
     async (now, found) => {
-      await refuseStagedWork(attached, found);
-      const { tree: work, leftBase } = await ownWork(attached, now);
+      await refuseStagedWork(opened, found);
+      const { tree: work, leftBase } = await ownWork(opened, now);
       const asResult = { run: 0, commit: record.base, base: record.base, tree: work, position: record.position };
-      const incoming = await readIncoming(checkout, child, asResult);
-      const fresh = incoming.trees as Trees;
+      const pending = await readPendingResult(checkout, child, asResult);
+      const fresh = pending.trees as Trees;
       // What is applied is the checkout's now, so the user's later edits to it are no conflict.
-      const { from, onto, rejected } = await standingOf(checkout, incoming, fresh.from, snapshot);
+      const { from, onto, rejected } = await standingOf(checkout, pending, fresh.from, snapshot);
       // The worker's side comes first: git keeps that one where it cannot merge, and no other copy of it may exist.
       const merge = await mergeTrees(checkout, { base: from, ours: work, theirs: onto });
       const offBase = leftBase?.conflicts ?? [];
@@ -74,10 +74,10 @@ async function refresh(child: WorktreeContext, attached: OpenWorktree, effort: E
         marked: [...merge.marked, ...offBase],
         labels: [...Object.values(merge.labels), ...(leftBase?.labels ?? [])],
         rejected,
-        withoutChild: await withoutChild(checkout, incoming, snapshot),
+        withoutChild: await withoutChild(checkout, pending, snapshot),
       };
     },
-    { ...effort, withBytes: keepingHidden(child, attached) },
+    { ...effort, withBytes: keepingHidden(child, opened) },
   );
   effort.signal?.throwIfAborted();
   const absorbed = applies.absorbed.filter(({ base }) => base !== snapshot.commit);
@@ -87,11 +87,11 @@ async function refresh(child: WorktreeContext, attached: OpenWorktree, effort: E
   }
   const markerLabels = [...applies.markerLabels, ...(move.conflicted.length > 0 ? move.labels : [])];
   await writeApplyRecord(child, { ...applies, absorbed, markerLabels });
-  await makeMove(attached, move, refreshingFolder(child), (trace) => writeJournal(child, attached, trace));
-  reached("refresh:merged");
+  await makeMove(opened, move, refreshingFolder(child), (undoLog) => writeJournal(child, opened, undoLog));
+  crashPoint("refresh:merged");
 
   // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
-  const indexed = new PathReader(move.found.reading.memory.table);
+  const indexed = new PathReader(move.found.reading.cache.table);
   const added = (await diffTrees(checkout, snapshot.tree, move.tree))
     .filter(({ before }) => !before)
     .map(({ path }) => path);
@@ -100,10 +100,10 @@ async function refresh(child: WorktreeContext, attached: OpenWorktree, effort: E
     snapshot.commit,
     added.filter((path) => indexed.find(path) >= 0),
   );
-  reached("refresh:indexed");
+  crashPoint("refresh:indexed");
   await updateRecord(child, { base: snapshot.commit, position, filledAt: Date.now() });
-  reached("refresh:recorded");
-  await finishRefresh(child, attached, snapshot.commit);
+  crashPoint("refresh:recorded");
+  await finishRefresh(child, opened, snapshot.commit);
   return {
     baseCommit: snapshot.commit,
     rejected: listGitPaths([...move.rejected]),
@@ -116,10 +116,10 @@ async function refresh(child: WorktreeContext, attached: OpenWorktree, effort: E
  * The checkout without those of the child's changes that it holds, however they came there. They become part of the new
  * base, and a later apply must still be able to tell if they have gone.
  */
-async function withoutChild(checkout: Repo, incoming: Incoming, snapshot: Snapshot): Promise<TreeId> {
-  const fresh = incoming.trees as Trees;
-  const applied = [...incoming.applied, fresh];
-  return (await standingOf(checkout, { ...incoming, applied }, fresh.to, snapshot, { keepsRejected: false })).without();
+async function withoutChild(checkout: Repo, pending: PendingResult, snapshot: Snapshot): Promise<TreeId> {
+  const fresh = pending.trees as Trees;
+  const applied = [...pending.applied, fresh];
+  return (await standingOf(checkout, { ...pending, applied }, fresh.to, snapshot, { keepsRejected: false })).without();
 }
 
 /**
@@ -135,17 +135,14 @@ async function decidedByOrder(checkout: Repo, merge: Merge): Promise<GitPath[]> 
 }
 
 /** The index is about to be replaced, so it must hold nothing that the files and the worker's commits lack. */
-async function refuseStagedWork(
-  { worktree, record }: OpenWorktree,
-  { reading, changes }: WorktreeReading,
-): Promise<void> {
+async function refuseStagedWork({ worktree, record }: OpenWorktree, { reading, changes }: WorktreeScan): Promise<void> {
   const committed = await diffTrees(worktree, record.base, worktree.head ?? record.base);
   const elsewhere = Map.groupBy([...changes, ...committed], ({ path }) => path);
-  const staged = stagedChanges(reading.memory).filter(({ path, before, after }) => {
+  const staged = stagedChanges(reading.cache).filter(({ path, before, after }) => {
     const copies = [before, ...(elsewhere.get(path) ?? []).map((change) => change.after)];
     return after && after.id !== EMPTY_BLOB[worktree.format] && !copies.some((copy) => copy?.id === after.id);
   });
-  const paths = [...staged.map(({ path }) => path), ...unmergedPaths(reading.memory)];
+  const paths = [...staged.map(({ path }) => path), ...unmergedPaths(reading.cache)];
   if (paths.length > 0) throw new EngineError({ reason: "staged-content", paths: paths.map(toText) });
 }
 
@@ -170,6 +167,6 @@ export async function markersInWorktree(child: WorktreeContext): Promise<Paths> 
   // A damaged record must not keep the child from running. Apply and refresh report it.
   const labels = (await readApplyRecord(child).catch(() => undefined))?.markerLabels ?? [];
   if (labels.length === 0) return listGitPaths([]);
-  const [{ worktree, record }, { tree }] = await Promise.all([attach(child), worktreeChanges(child)]);
+  const [{ worktree, record }, { tree }] = await Promise.all([openReadyWorktree(child), worktreeChanges(child)]);
   return listGitPaths(await findMarkers(worktree, record.base, tree, labels));
 }

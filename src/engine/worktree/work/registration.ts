@@ -81,7 +81,7 @@ export async function unregister(checkout: Repo, child: WorktreeContext, gitDir:
 export async function eraseRegistration(checkout: Repo, child: WorktreeContext): Promise<void> {
   const find = async (): Promise<string[]> => [
     ...(await entriesFor(checkout, child)),
-    ...(await barelyBegun(checkout)),
+    ...(await halfCreatedEntries(checkout)),
   ];
   if ((await find()).length === 0) return;
   await withWorktreeList(checkout, child, undefined, async () => {
@@ -95,7 +95,7 @@ async function allEntries({ commonDir }: Repo): Promise<string[]> {
 }
 
 /** Git locks a new entry first, so it never prunes one that it was killed in before it wrote whose it is. */
-async function barelyBegun(checkout: Repo): Promise<string[]> {
+async function halfCreatedEntries(checkout: Repo): Promise<string[]> {
   const found: string[] = [];
   for (const gitDir of await allEntries(checkout)) {
     if (!/^worktree\d*$/.test(basename(gitDir)) || statOf(join(gitDir, "gitdir")).size > 0) continue;
@@ -144,7 +144,7 @@ export function notOurs(child: WorktreeContext): EngineError {
 }
 
 /** Opens a worktree that is ready for work. */
-export async function attach(child: WorktreeContext): Promise<OpenWorktree> {
+export async function openReadyWorktree(child: WorktreeContext): Promise<OpenWorktree> {
   const [checkout, record] = await Promise.all([child.checkout.open(), requireRecord(child)]);
   if (record.state !== "ready" || !exists(worktreePath(child))) {
     throw new EngineError({

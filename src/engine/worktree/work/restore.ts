@@ -6,15 +6,15 @@ import { readKept } from "../../results/kept-files.ts";
 import { savePatch } from "../../results/result-files.ts";
 import { undonePatchPath } from "../../storage.ts";
 import { digestOf, withScratch } from "../../system/files.ts";
-import type { Identified } from "../../working-copy/scan/identify.ts";
+import type { HashedScan } from "../../working-copy/scan/hash-changes.ts";
 import { isRuleFile } from "../../working-copy/scan/list-jobs.ts";
 import { readText, versionAt } from "../../working-copy/update/file-io.ts";
 import { withUnchanged } from "../../working-copy/update/hidden-content.ts";
-import type { Content, Survey } from "../../working-copy/update/materialize.ts";
+import type { Content, DiskCheck } from "../../working-copy/update/materialize.ts";
 import { findUnstored, isCopyWhole, isFileEntry, type KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import { worktreeChanges } from "./capture.ts";
 import { keepingHidden, makeMove, planMove } from "./move.ts";
-import { attach } from "./registration.ts";
+import { openReadyWorktree } from "./registration.ts";
 
 const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));
 
@@ -27,34 +27,34 @@ export async function restoreWorktree(
   commit: string,
   { keepHidden = false } = {},
 ): Promise<void> {
-  const attached = await attach(child);
-  const kept = await readKept(child, attached.record.results.find((result) => result.commit === commit)?.run);
+  const opened = await openReadyWorktree(child);
+  const kept = await readKept(child, opened.record.results.find((result) => result.commit === commit)?.run);
   const destination = async () => ({ tree: commit as CommitId });
   const restored = new Set<string>();
   // The rules go back first, from the top down. Under the changed ones, an ignored file would look new and be deleted.
-  const only = async (changes: Change[], found: Identified): Promise<Change[]> => {
+  const only = async (changes: Change[], found: HashedScan): Promise<Change[]> => {
     const rules = changes.filter((change) => changesRules(change) && !restored.has(change.path));
     const depthOf = ({ path }: Change): number => path.split("/").length;
     const top = rules.reduce((least, change) => Math.min(least, depthOf(change)), Number.POSITIVE_INFINITY);
     if (rules.length > 0) return rules.filter((change) => depthOf(change) === top);
-    return keepHidden ? changes : withUnchanged(changes, await otherBytes(attached, kept, found), found);
+    return keepHidden ? changes : withUnchanged(changes, await otherBytes(opened, kept, found), found);
   };
   const withBytes = keepHidden
-    ? keepingHidden(child, attached)
-    : (surveyed: Survey, found: Identified) => withKeptBytes(attached, kept, surveyed, found);
+    ? keepingHidden(child, opened)
+    : (diskCheck: DiskCheck, found: HashedScan) => withKeptBytes(opened, kept, diskCheck, found);
   for (;;) {
-    const move = await planMove(attached, destination, { only, withBytes });
-    await withScratch((copies) => makeMove(attached, move, copies));
-    const rules = move.surveyed.changes.filter((change) => changesRules(change) && !restored.has(change.path));
+    const move = await planMove(opened, destination, { only, withBytes });
+    await withScratch((copies) => makeMove(opened, move, copies));
+    const rules = move.diskCheck.changes.filter((change) => changesRules(change) && !restored.has(change.path));
     if (rules.length === 0) return;
     for (const { path } of rules) restored.add(path);
   }
 }
 
 /** The files whose bytes are not the result's, whether git sees that or not. */
-async function otherBytes(attached: OpenWorktree, kept: KeptContent, found: Identified): Promise<GitPath[]> {
-  const { worktree } = attached;
-  const paths = new Set((await findUnstored(attached, found, { earlier: kept })).files.map(({ path }) => path));
+async function otherBytes(opened: OpenWorktree, kept: KeptContent, found: HashedScan): Promise<GitPath[]> {
+  const { worktree } = opened;
+  const paths = new Set((await findUnstored(opened, found, { earlier: kept })).files.map(({ path }) => path));
   for (const { path, digest } of kept.files) {
     if (versionAt(worktree.top, path) && digest === (await digestOf(onDisk(worktree.top, path)))) paths.delete(path);
     else paths.add(path);
@@ -66,10 +66,10 @@ async function otherBytes(attached: OpenWorktree, kept: KeptContent, found: Iden
 async function withKeptBytes(
   { checkout, worktree }: OpenWorktree,
   kept: KeptContent,
-  surveyed: Survey,
-  found: Identified,
-): Promise<Survey> {
-  const entries = new Map(surveyed.changes.flatMap(({ path, after }) => (isFileEntry(after) ? [[path, after]] : [])));
+  diskCheck: DiskCheck,
+  found: HashedScan,
+): Promise<DiskCheck> {
+  const entries = new Map(diskCheck.changes.flatMap(({ path, after }) => (isFileEntry(after) ? [[path, after]] : [])));
   const contents = new Map<GitPath, Content>();
   for (const file of kept.files)
     if (entries.get(file.path)?.id === file.id && (await isCopyWhole(file)))
@@ -78,11 +78,11 @@ async function withKeptBytes(
     found.changes.flatMap(({ path, before }) => (before?.id === entries.get(path)?.id ? [] : path)),
   );
   const copies = [...entries.keys()].filter((path) => !contents.has(path) && !changed.has(path));
-  for (const [path, { lossy }] of await readConversions(worktree, copies, found.reading.memory)) {
+  for (const [path, { lossy }] of await readConversions(worktree, copies, found.reading.cache)) {
     const text = lossy ? await readText(onDisk(checkout.top, path)) : undefined;
     if (text && (await hashText(worktree, path, text)) === entries.get(path)?.id) contents.set(path, { text });
   }
-  return { ...surveyed, bytes: { ...surveyed.bytes, contents, modes: kept.modes } };
+  return { ...diskCheck, bytes: { ...diskCheck.bytes, contents, modes: kept.modes } };
 }
 
 /** Restores `commit` when the changes since may be anyone's. Returns the patch that keeps them, if there were any. */
@@ -94,7 +94,7 @@ export async function takeBackChanges(
   const { tree, changed } = await worktreeChanges(child, commit);
   if (changed.paths.length === 0) return undefined;
   const file = undonePatchPath(child, run, tree);
-  await savePatch((await attach(child)).worktree, file, commit as CommitId, tree as string as CommitId);
+  await savePatch((await openReadyWorktree(child)).worktree, file, commit as CommitId, tree as string as CommitId);
   await restoreWorktree(child, commit, { keepHidden: true });
   return file;
 }

@@ -3,7 +3,7 @@ import type { Clock } from "../engine/index.ts";
 type Limit = { ms?: number; signal?: AbortSignal };
 
 /** Tells whoever listens that something about the crew changed. */
-export class Changes {
+export class ChangeNotifier {
   readonly #clock: Clock;
   readonly #listeners = new Set<() => void>();
   #announced = false;

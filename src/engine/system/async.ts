@@ -2,12 +2,16 @@ import { setImmediate } from "node:timers/promises";
 import type { Progress } from "../outcomes.ts";
 
 /** What every long operation takes: a way to stop it, and a way to watch it. */
-export type Effort = { signal?: AbortSignal; onProgress?: (progress: Progress) => void };
+export type OperationOptions = { signal?: AbortSignal; onProgress?: (progress: Progress) => void };
 
 const LONGEST_STRETCH_MS = 8;
 
 /** A loop that lets the event loop run, so that a long list does not freeze the screen. */
-export async function paced<T>(items: Iterable<T>, visit: (item: T) => void, signal?: AbortSignal): Promise<void> {
+export async function forEachYielding<T>(
+  items: Iterable<T>,
+  visit: (item: T) => void,
+  signal?: AbortSignal,
+): Promise<void> {
   let visited = 0;
   let pauseAt = performance.now() + LONGEST_STRETCH_MS;
   for (const item of items) {
@@ -20,7 +24,7 @@ export async function paced<T>(items: Iterable<T>, visit: (item: T) => void, sig
 }
 
 /** `Promise.all` that waits for every part even after one failed, so that nothing is at work during the clean-up. */
-export async function allEnded<const T extends readonly unknown[]>(
+export async function allOrThrow<const T extends readonly unknown[]>(
   parts: T,
 ): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
   await Promise.allSettled(parts);

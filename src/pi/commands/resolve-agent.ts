@@ -3,13 +3,13 @@ import { type Catalog, findAgent } from "../../agents/catalog.ts";
 import { CrewError } from "../../contract/errors.ts";
 import { LIMITS } from "../../contract/limits.ts";
 import type { Task } from "../../contract/results.ts";
-import type { Hire } from "../../crew/admission.ts";
+import type { ResolvedAgent } from "../../crew/admission.ts";
 import { hasTool } from "../../crew/child-port.ts";
 import { inheritedTools } from "../child-resources.ts";
 import { resolveModel } from "../models.ts";
 
 /** Fills in what a task's agent leaves open from the parent as it is now. Throws if the agent could not start. */
-export function hire(pi: ExtensionAPI, ctx: ExtensionContext, catalog: Catalog, task: Task): Hire {
+export function resolveAgent(pi: ExtensionAPI, ctx: ExtensionContext, catalog: Catalog, task: Task): ResolvedAgent {
   const agent = findAgent(catalog, task.agent);
   const { setup, check, worktreeIncludes: includes = [] } = agent;
   const model = resolveModel(

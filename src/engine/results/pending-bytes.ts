@@ -5,9 +5,9 @@ import { type Change, sameEntry } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import type { KeptBytes } from "../outcomes.ts";
 import { keptFolder } from "../storage.ts";
-import type { Identified } from "../working-copy/scan/identify.ts";
+import type { HashedScan } from "../working-copy/scan/hash-changes.ts";
 import { mergeBytes, type Sources } from "../working-copy/update/hidden-content.ts";
-import type { Survey } from "../working-copy/update/materialize.ts";
+import type { DiskCheck } from "../working-copy/update/materialize.ts";
 import type { WorktreeContext } from "./context.ts";
 import { keptByAll, keptSince, readKept } from "./kept-files.ts";
 
@@ -39,11 +39,11 @@ export async function readIncomingBytes(
 /** Bytes that the user took out again after an apply are only named, and so are those of a file that is gone. */
 export async function landBytes(
   repo: Repo,
-  surveyed: Survey,
-  checkout: Identified,
+  diskCheck: DiskCheck,
+  checkout: HashedScan,
   bytes: IncomingBytes,
-): Promise<Survey> {
-  const merged = await mergeBytes(repo, surveyed, checkout, bytes);
+): Promise<DiskCheck> {
+  const merged = await mergeBytes(repo, diskCheck, checkout, bytes);
   const wasRemoved = ({ path, before, after }: Change): boolean =>
     sameEntry(before, after) && !bytes.unapplied.has(path);
   const removed = merged.changes.filter(wasRemoved).map(({ path }) => path);
@@ -51,12 +51,12 @@ export async function landBytes(
   const notWritten = [
     ...merged.bytes.notWritten,
     ...removed,
-    ...bytes.paths.filter((path) => !surveyed.seen.has(path)),
+    ...bytes.paths.filter((path) => !diskCheck.seen.has(path)),
   ];
   const changes = merged.changes.filter((change) => !wasRemoved(change));
   return { ...merged, changes, bytes: { ...merged.bytes, notWritten: [...new Set(notWritten)] } };
 }
 
-export function bytesLeft({ folder }: IncomingBytes, { bytes: { notWritten } }: Survey): { bytesLeft?: KeptBytes } {
+export function bytesLeft({ folder }: IncomingBytes, { bytes: { notWritten } }: DiskCheck): { bytesLeft?: KeptBytes } {
   return notWritten.length > 0 ? { bytesLeft: { folder, paths: listGitPaths(notWritten) } } : {};
 }

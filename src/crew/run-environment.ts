@@ -3,9 +3,9 @@ import type { Artifacts, Result } from "../contract/results.ts";
 import type {
   Checkout,
   CheckoutChanges,
-  Effort,
   FinishedRun,
   LeasedWorktree,
+  OperationOptions,
   ReadyWorktree,
   Worktree,
 } from "../engine/index.ts";
@@ -16,7 +16,7 @@ import type { Ending } from "./records.ts";
 import type { Roster } from "./roster.ts";
 
 /** `notes` are told to the child before its task or message. */
-export type Site = { cwd: string; worktree?: ReadyWorktree; notes: string[] };
+export type PreparedEnvironment = { cwd: string; worktree?: ReadyWorktree; notes: string[] };
 
 /** The open child's own shell, outside its conversation and its budget. */
 export type Shell = {
@@ -29,12 +29,12 @@ export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash"> &
   Pick<Ending, "checkedTree" | "examinedTree"> & { failure?: Failure };
 
 /** Where one run works. Its steps are called in this order; `save` always is, after the session has closed. */
-export type Workplace = {
+export type RunEnvironment = {
   /** Gives the run the base that its call asked for, before it waits for its turn. */
-  takeBase?(effort: Effort): Promise<void>;
-  prepare(effort: Effort): Promise<Site>;
+  takeBase?(effort: OperationOptions): Promise<void>;
+  prepare(effort: OperationOptions): Promise<PreparedEnvironment>;
   beforeWork?(shell: Shell): Promise<void>;
-  /** The child's model has read the notes of its `Site`. */
+  /** The child's model has read the notes of its `PreparedEnvironment`. */
   notesRead?(): void;
   /** Only after a completed run. Never rejects. */
   afterWork?(shell: Shell): Promise<void>;
@@ -42,7 +42,7 @@ export type Workplace = {
   save(ended: Pick<Result, "status" | "wrappedUp">): Promise<Saved>;
 };
 
-export function sharedFolder(cwd: string): Workplace {
+export function sharedFolder(cwd: string): RunEnvironment {
   return { prepare: async () => ({ cwd, notes: [] }), save: async () => ({}) };
 }
 

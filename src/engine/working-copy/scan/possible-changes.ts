@@ -6,7 +6,7 @@ import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Entry, MODE } from "../../git/objects.ts";
 import { PathReader, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
-import { type Effort, paced } from "../../system/effort.ts";
+import { forEachYielding, type OperationOptions } from "../../system/async.ts";
 import {
   ctimeAt,
   type FileStat,
@@ -20,11 +20,11 @@ import {
   statAt,
 } from "../../system/file-stats.ts";
 import { findDiffering } from "./compare.ts";
-import type { Reading } from "./scan.ts";
-import { type SeenSheet, seenAt } from "./seen.ts";
+import type { ScanResult } from "./scan.ts";
+import { type StatDiff, seenAt } from "./stat-diff.ts";
 
 /** A path that may differ from the index. `mode` is the one git would record, or `undefined` if nothing is there. */
-export type Suspect = { path: GitPath; stat: FileStat; mode: number | undefined; previous: Entry | undefined };
+export type PossibleChange = { path: GitPath; stat: FileStat; mode: number | undefined; previous: Entry | undefined };
 
 function gitMode(repo: Repo, onDiskMode: number, previousMode: number | undefined): number | undefined {
   if (isLink(onDiskMode)) return MODE.link;
@@ -34,15 +34,19 @@ function gitMode(repo: Repo, onDiskMode: number, previousMode: number | undefine
   return (repo.keepsModes ? onDiskMode & 0o100 : previousMode === MODE.executable) ? MODE.executable : MODE.file;
 }
 
-type Findings = { suspects: Suspect[]; unchanged: number[]; readAt: number };
+type Findings = { possibleChanges: PossibleChange[]; unchanged: number[]; readAt: number };
 
 /**
  * With `exact`, no stat data is trusted: every file is read. `unchanged` are the rows that hold their blob despite new
  * stat data, and `readAt` is a time before any file was read.
  */
-export async function findSuspects(reading: Reading, exact: boolean, effort: Effort): Promise<Findings> {
-  const { repo, memory, layout, tracked: seen, untrackedStats } = reading;
-  const { table } = memory;
+export async function findPossibleChanges(
+  reading: ScanResult,
+  exact: boolean,
+  effort: OperationOptions,
+): Promise<Findings> {
+  const { repo, cache, layout, tracked: seen, untrackedStats } = reading;
+  const { table } = cache;
   const tracked = new PathReader(table);
   const readAt = await settle(
     Math.max(...[seen.others, untrackedStats, ...(exact ? [seen.stats] : [])].map(newestChange)),
@@ -53,32 +57,32 @@ export async function findSuspects(reading: Reading, exact: boolean, effort: Eff
   const withOtherBytes = new Set(await findDiffering({ root: repo.top, table, seen, rows }, effort));
   const unchanged = doubtful.filter((row) => !withOtherBytes.has(row));
 
-  const suspects: Suspect[] = [];
+  const possibleChanges: PossibleChange[] = [];
   const suspect = (path: GitPath, stat: FileStat, previous: Entry | undefined): void => {
-    suspects.push({ path, stat, previous, mode: gitMode(repo, stat.mode, previous?.mode) });
+    possibleChanges.push({ path, stat, previous, mode: gitMode(repo, stat.mode, previous?.mode) });
   };
-  await paced(
+  await forEachYielding(
     [...differing, ...withOtherBytes],
     (row) => suspect(tracked.at(row), seenAt(seen, row), entryAt(table, row)),
     effort.signal,
   );
   const untracked = new PathReader(layout.untracked);
-  await paced(Array(untracked.count).keys(), (row) =>
+  await forEachYielding(Array(untracked.count).keys(), (row) =>
     suspect(untracked.at(row), statAt(untrackedStats, row), undefined),
   );
-  return { suspects, unchanged, readAt };
+  return { possibleChanges, unchanged, readAt };
 }
 
 /** Of the rows with new stat data: those that surely differ from the index, and those that must be read to tell. */
 function sortUnlike(
-  { repo, memory, tracked: seen }: Reading,
+  { repo, cache, tracked: seen }: ScanResult,
   exact: boolean,
 ): { differing: number[]; doubtful: number[] } {
-  const { table, hashed } = memory;
+  const { table, hashed } = cache;
   const paths = new PathReader(table);
   const differing: number[] = [];
   const doubtful: number[] = [];
-  for (const row of seen.unlike) {
+  for (const row of seen.changedRows) {
     const [stat, indexed] = [seenAt(seen, row), statAt(table.stats, row)];
     const mode = gitMode(repo, stat.mode, table.modes[row]);
     if (mode !== table.modes[row]) {
@@ -96,8 +100,8 @@ function sortUnlike(
 }
 
 /** These sorted rows, among all whose stat data is as expected. */
-function withLikeRows({ slots, unlike }: SeenSheet, others: number[]): Uint32Array {
-  const rows = sharedWords(slots.length - unlike.length + others.length);
+function withLikeRows({ slots, changedRows }: StatDiff, others: number[]): Uint32Array {
+  const rows = sharedWords(slots.length - changedRows.length + others.length);
   for (let row = 0, at = 0, next = 0; row < slots.length; row++) {
     if (row === others[next]) next++;
     else if (slots[row] !== 0) continue;

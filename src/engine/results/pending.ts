@@ -12,12 +12,12 @@ import { exists } from "../system/file-stats.ts";
 import { digestOf } from "../system/files.ts";
 import { type ApplyRecord, appliedOn, type Moment, readApplyRecord } from "./apply-record.ts";
 import type { WorktreeContext } from "./context.ts";
-import { type IncomingBytes, readIncomingBytes } from "./incoming-bytes.ts";
 import { type LatestResult, latestResult } from "./latest-result.ts";
+import { type IncomingBytes, readIncomingBytes } from "./pending-bytes.ts";
 import type { Trees } from "./presence.ts";
 import { readRecord } from "./worktree-record.ts";
 
-export type Incoming = {
+export type PendingResult = {
   child: WorktreeContext;
   result: LatestResult;
   record: ApplyRecord;
@@ -43,7 +43,11 @@ export async function openCheckoutOf(child: WorktreeContext): Promise<Repo> {
 }
 
 /** `given` stands in for the latest result. Trees that `git gc` has taken are rebuilt from their patches. */
-export async function readIncoming(repo: Repo, child: WorktreeContext, given?: LatestResult): Promise<Incoming> {
+export async function readPendingResult(
+  repo: Repo,
+  child: WorktreeContext,
+  given?: LatestResult,
+): Promise<PendingResult> {
   const [result, record] = await Promise.all([given ?? latestResult(child), readApplyRecord(child)]);
   const applications = appliedOn(record, result.base);
   const absorbed = record.absorbed.find(({ base }) => base === result.base);
@@ -55,8 +59,8 @@ export async function readIncoming(repo: Repo, child: WorktreeContext, given?: L
   const compared = differenceOf(repo, (applications.at(-1)?.tree ?? result.base) as Treeish, result.tree);
   const [[base, beforeBase, ...found]] = await Promise.all([resolving, compared.catch(() => {})]);
   const bytes = await readIncomingBytes(child, result.run, applications.at(-1)?.run);
-  const incoming = { child, result, record, lastSeen, bytes, applied: [] };
-  if (!base) return incoming;
+  const pending = { child, result, record, lastSeen, bytes, applied: [] };
+  if (!base) return pending;
 
   const chain = [base];
   if (absorbed) {
@@ -72,7 +76,7 @@ export async function readIncoming(repo: Repo, child: WorktreeContext, given?: L
   const applied = chain.slice(1).map((to, n) => ({ from: chain[n], to }));
   const trees = applied.pop() as Trees;
   const difference = await (found.every(Boolean) ? compared : differenceOf(repo, trees.from, trees.to));
-  return { ...incoming, applied, trees, difference };
+  return { ...pending, applied, trees, difference };
 }
 
 /** A patch that is cut between two files still applies, so only its digest can tell. */
@@ -93,7 +97,7 @@ export function patchDamaged(child: WorktreeContext, run: number): EngineError {
  */
 export async function applyWithoutBase(
   repo: Repo,
-  { child, result, record }: Incoming,
+  { child, result, record }: PendingResult,
   checkout: TreeId,
 ): Promise<{ trees: Trees; misfits: GitPath[] }> {
   const patch = { file: await wholePatch(child, result.run) };
