@@ -1,6 +1,6 @@
 // Children of the whole extension, in a `pi` process.
 import test from "ava";
-import { listProcesses } from "../../src/engine/system/process-list.ts";
+import { listProcesses } from "../../src/engine/index.ts";
 import { aHome, bash, call, held, SESSION_COMMANDS, startPi, write } from "../support/pi.js";
 import { aRepo } from "../support/repos.js";
 import { startTui } from "../support/tmux.js";

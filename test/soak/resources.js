@@ -1,5 +1,5 @@
 // What a Pi process holds, measured from inside it, and how much more of that counts as a leak.
-import { listProcesses } from "../../src/engine/system/process-list.ts";
+import { listProcesses } from "../../src/engine/index.ts";
 
 /** Compiled code and caches keep growing for a while after the warm-up. A leak of 30 KB a run exceeds this in 500. */
 const HEAP_SLACK_MIB = 15;

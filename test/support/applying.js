@@ -2,10 +2,10 @@
 import { spawnSync } from "node:child_process";
 import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { applyResult } from "../../src/engine/checkout/apply.ts";
 import { aWorker } from "./engine.js";
 
-export const apply = (worker, options) => applyResult(worker.place, { address: worker.place.name, ...options });
+export const apply = ({ repository, worktree }, options) => repository.checkout.apply(worktree, options);
+export const undo = ({ repository, worktree }) => repository.checkout.undo(worktree);
 
 /** Twenty numbered lines, with some replaced: `numbered({ 8: "mine" })`. */
 export function numbered(replaced = {}, ending = "\n") {

@@ -14,7 +14,7 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { Log } from "../../scripts/scripted/log.ts";
-import { listProcesses } from "../../src/engine/system/process-list.ts";
+import { listProcesses } from "../../src/engine/index.ts";
 import { createChildHost } from "../../src/pi/child-host.ts";
 import { inheritedTools } from "../../src/pi/child-resources.ts";
 import { watchConversation } from "../../src/pi/conversation.ts";

@@ -1,36 +1,64 @@
 // Drives the git engine as the crew does, without Pi.
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { existsSync, mkdirSync } from "node:fs";
-import {
-  asideFolder,
-  BASE_REFS,
-  childPlace,
-  leftoversFolder,
-  projectFolder,
-  RESULT_REFS,
-  sessionPlace,
-  worktreePath,
-} from "../../src/engine/storage.ts";
-import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
-import { createWorktree } from "../../src/engine/worktree/creation/create.ts";
-import { reserveWorktrees } from "../../src/engine/worktree/creation/reservation.ts";
-import { judgeRemoval, removeWorktree } from "../../src/engine/worktree/removal/removal.ts";
-import { captureResult } from "../../src/engine/worktree/work/capture.ts";
+import { dirname } from "node:path";
+import { Repository } from "../../src/engine/index.ts";
+import { asideFolder, BASE_REFS, leftoversFolder, RESULT_REFS, worktreePath } from "./records.js";
 import { tempFolder, WorkTree } from "./repos.js";
 
 export const STEP_CHANNEL = "pi-crews:step";
 
-/** Where the records of a child go, for a Pi that runs in `checkout`. */
-export function aPlace(t, checkout, { name = "worker", agentDir = tempFolder(t) } = {}) {
-  const session = sessionPlace(checkout, projectFolder(agentDir, "--project--"), "session");
-  mkdirSync(session.folder, { recursive: true });
-  t.teardown(finishDeleting);
-  return childPlace(session, name);
+/** A child whose worktree need not exist yet. As JSON, it is what `Place.open` takes in another process. */
+export class Place {
+  /** Opens a repository of its own, which the caller closes. */
+  static open({ checkout, agentDir, sessionId = "session", name = "worker" }) {
+    return new Place(new Repository(checkout, { agentDir, sessionId }), agentDir, { sessionId, name });
+  }
+
+  constructor(repository, agentDir, id) {
+    this.repository = repository;
+    this.agentDir = agentDir;
+    this.worktree = repository.worktree(id);
+    this.sessionId = id.sessionId;
+    this.name = id.name;
+    this.folder = this.worktree.folder;
+  }
+
+  /** Another child of the same session. */
+  sibling(name) {
+    return new Place(this.repository, this.agentDir, { sessionId: this.sessionId, name });
+  }
+
+  /** The same child, as a Pi with nothing cached sees it, in this session or another, and in this folder or another. */
+  seenFrom(t, { sessionId = this.sessionId, checkout = this.repository.folder } = {}) {
+    const repository = new Repository(checkout, { agentDir: this.agentDir, sessionId });
+    t.teardown(() => repository.close());
+    return new Place(repository, this.agentDir, this);
+  }
+
+  /** Calls a method of `LeasedWorktree` under a lease of its own. */
+  leased(method, ...args) {
+    return this.worktree.withLease((leased) => leased[method](...args));
+  }
+
+  toJSON() {
+    return { checkout: this.repository.folder, agentDir: this.agentDir, sessionId: this.sessionId, name: this.name };
+  }
 }
 
-export async function startWorker(place, { includes = [], effort } = {}) {
-  const base = await reserveWorktrees([{ place, includes }], effort);
-  return new Worker(place, await createWorktree(place, base, effort));
+/** A child of a Pi that runs in `checkout`. */
+export function aPlace(t, checkout, { name, sessionId, agentDir = tempFolder(t) } = {}) {
+  const place = Place.open({ checkout, agentDir, sessionId, name });
+  mkdirSync(dirname(place.folder), { recursive: true });
+  t.teardown(() => place.repository.close());
+  return place;
+}
+
+export function startWorker(place, { includes, effort } = {}) {
+  return place.worktree.withLease(async (leased) => {
+    const base = await place.repository.checkout.reserve([leased], effort);
+    return new Worker(place, await leased.create(base, { includes, ...effort }));
+  });
 }
 
 export const aWorker = (t, repo, options) => startWorker(aPlace(t, repo.path, options), options);
@@ -38,22 +66,29 @@ export const aWorker = (t, repo, options) => startWorker(aPlace(t, repo.path, op
 /** A child's worktree. A test plays the child with the methods of `WorkTree`. */
 export class Worker extends WorkTree {
   constructor(place, ready) {
-    super(worktreePath(place));
+    super(place.worktree.path);
     this.place = place;
+    this.repository = place.repository;
+    this.worktree = place.worktree;
     this.ready = ready;
     this.leftovers = new WorkTree(leftoversFolder(place));
   }
 
-  capture(run = 1) {
-    return captureResult(this.place, { run, agent: "worker", task: "Do the work" });
+  /** The worker of `Place.seenFrom`. */
+  seenFrom(t, options) {
+    return new Worker(this.place.seenFrom(t, options), this.ready);
   }
 
-  judge(options) {
-    return judgeRemoval(this.place, { own: true, ...options });
+  capture(run = 1) {
+    return this.place.leased("capture", { run, agent: "worker", task: "Do the work" });
+  }
+
+  async judge() {
+    return (await this.worktree.whyKept()) ?? { outcome: "removable" };
   }
 
   remove(options) {
-    return removeWorktree(this.place, { own: true, ...options });
+    return this.place.leased("remove", options);
   }
 }
 
