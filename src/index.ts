@@ -10,6 +10,7 @@ import { versionProblem } from "./pi/internals.ts";
 import { isOwnRecord, tell, watchSteering } from "./pi/parent-session.ts";
 import { ProjectTrust } from "./pi/trust.ts";
 import { failureOf } from "./text/failures.ts";
+import { registerNotices } from "./ui/chat/notices.ts";
 import { renderNews, toolRenderers } from "./ui/chat/renderers.ts";
 
 let loading: Promise<unknown> = Promise.resolve();
@@ -32,6 +33,7 @@ export default function piCrews(pi: ExtensionAPI): void {
   }
 
   const isSteered = watchSteering(pi);
+  const notices = registerNotices(pi);
   let parent: { ctx: ExtensionContext; trust: ProjectTrust } | undefined;
   let opening: Promise<Runtime> | undefined;
   let stopPanel: (() => void) | undefined;
@@ -42,7 +44,12 @@ export default function piCrews(pi: ExtensionAPI): void {
   }
 
   async function open(ctx: ExtensionContext): Promise<Runtime> {
-    const runtime = await (await commands()).openRuntime({ pi, isSteered, ...parentOf(ctx) });
+    const runtime = await (await commands()).openRuntime({
+      pi,
+      isSteered,
+      announce: notices.announce,
+      ...parentOf(ctx),
+    });
     if (ctx.mode === "tui") stopPanel = (await load(() => import("./ui/panel/panel.ts"))).startPanel(runtime, ctx);
     return runtime;
   }
@@ -74,11 +81,11 @@ export default function piCrews(pi: ExtensionAPI): void {
       try {
         const runtime = await runtimeOf(ctx);
         if (inTui && !line.trim()) {
-          await (await load(() => import("./ui/crew-screen/home-page.ts"))).openCrewScreen(runtime, ctx);
+          await (await load(() => import("./ui/crew-screen/home-page.ts"))).openCrewScreen(runtime, ctx, notices);
           return;
         }
         const answer = await (await commands()).runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined);
-        if (answer) tell(ctx, answer);
+        if (answer) notices.answer(ctx, answer);
       } catch (error) {
         const { code, message } = failureOf(error, "EXECUTION_FAILED", "user");
         tell(ctx, `${code}: ${message}`, "error");
@@ -92,7 +99,7 @@ export default function piCrews(pi: ExtensionAPI): void {
     const interrupted = await interruptedApplies(projectFolder(getAgentDir(), projectName(ctx.cwd)));
     if (interrupted.length === 0) return;
     const { interruptedNotice } = await load(() => import("./text/applying.ts"));
-    tell(ctx, interruptedNotice(interrupted, ctx.sessionManager.getSessionId()), "warning");
+    notices.announce(ctx, interruptedNotice(interrupted, ctx.sessionManager.getSessionId()), "warning");
   });
 
   pi.on("before_agent_start", async ({ systemPromptOptions }, ctx) => {

@@ -2,6 +2,7 @@
 import type { Activity, ChildView } from "../contract/views.ts";
 import type { StoreChoice } from "../engine/startup.ts";
 import { formatCost, formatDuration } from "./amounts.ts";
+import { barrierText } from "./changes.ts";
 import { boundedList, firstLine } from "./cut.ts";
 import { unfinishedWords } from "./evidence.ts";
 import { printableLine, printablePath } from "./terminal.ts";
@@ -50,8 +51,10 @@ function stateText(activity: Activity): string {
   );
 }
 
-function forecastWords({ work, forecast }: ChildView): string[] {
+function forecastWords({ name, work, forecast }: ChildView): string[] {
   if (work !== "unapplied" || !forecast) return [];
+  if (forecast.barrier)
+    return [`cannot apply: ${barrierText(forecast.barrier, { address: name, reader: "user", canRefresh: true })}`];
   const rivals = [...(forecast.state === "conflict" ? ["the checkout"] : []), ...forecast.conflictsWith];
   return [rivals.length > 0 ? `conflicts with ${boundedList(rivals, NAMES_BYTES, ", ")}` : "applies cleanly"];
 }
@@ -59,8 +62,12 @@ function forecastWords({ work, forecast }: ChildView): string[] {
 const caveatWords = ({ unfinished }: ChildView): string[] =>
   unfinished ? [`may be ${unfinishedWords(unfinished)}`] : [];
 
-/** Work whose worktree the user removed has been dealt with, applied or not. */
-const isUnapplied = (child: ChildView): boolean => child.work === "unapplied" && child.worktreePath !== undefined;
+/** Whether its result waits for the user. Work whose worktree the user removed has been dealt with, applied or not. */
+export const isUnapplied = (child: ChildView): boolean =>
+  child.work === "unapplied" && child.worktreePath !== undefined;
+
+/** Whether its latest run was cut off by the end of Pi. */
+export const wasInterrupted = (child: ChildView): boolean => child.latest?.error?.code === "RUNTIME_LOST";
 
 export function reopenedNotice(children: ChildView[]): string | undefined {
   const sentence = (label: string, matches: (child: ChildView) => boolean, next: string) => {
@@ -68,11 +75,7 @@ export function reopenedNotice(children: ChildView[]): string | undefined {
     return names.length > 0 ? [`${label}: ${boundedList(names, NAMES_BYTES, ", ")}. ${next}`] : [];
   };
   const lines = [
-    ...sentence(
-      "Interrupted children",
-      (child) => child.latest?.error?.code === "RUNTIME_LOST",
-      "The main agent can continue them.",
-    ),
+    ...sentence("Interrupted children", wasInterrupted, "The main agent can continue them."),
     ...sentence("Unapplied work", isUnapplied, "See /crew diff <name> and /crew apply <name>."),
   ];
   return lines.length > 0 ? lines.join("\n") : undefined;

@@ -25,9 +25,16 @@ export type Runtime = {
   close(): Promise<void>;
 };
 
-type Parent = { pi: ExtensionAPI; ctx: ExtensionContext; trust: ProjectTrust; isSteered: IsSteered };
+type Parent = {
+  pi: ExtensionAPI;
+  ctx: ExtensionContext;
+  trust: ProjectTrust;
+  isSteered: IsSteered;
+  /** Shows the user how things stand as the session opens. */
+  announce(ctx: ExtensionContext, text: string, level: "info" | "warning"): void;
+};
 
-export async function openRuntime({ pi, ctx, trust, isSteered }: Parent): Promise<Runtime> {
+export async function openRuntime({ pi, ctx, trust, isSteered, announce }: Parent): Promise<Runtime> {
   const agentDir = getAgentDir();
   const sessionId = ctx.sessionManager.getSessionId();
   const host = createChildHost(pi, () => ctx, { projectTrusted: trust.byPi });
@@ -48,7 +55,7 @@ export async function openRuntime({ pi, ctx, trust, isSteered }: Parent): Promis
   const warnings = [...history.warnings, ...(await crew.restore(history))];
   for (const action of history.untold) delivery.tellOf(action);
   const notice = [reopenedNotice(crew.children()) ?? [], warnings].flat().join("\n");
-  if (notice) tell(ctx, notice, warnings.length > 0 ? "warning" : "info");
+  if (notice) announce(ctx, notice, warnings.length > 0 ? "warning" : "info");
 
   async function close(): Promise<void> {
     delivery.stop();

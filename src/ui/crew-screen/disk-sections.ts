@@ -6,7 +6,7 @@ import { formatBytes } from "../../text/terminal.ts";
 import { dotted, hasEnded } from "../shared/states.ts";
 import type { DiskListing, Inventory, MeasuredItem } from "./inventory.ts";
 import { problemRows, type Row, type Section } from "./list-page.ts";
-import type { Action, ActionOutcome, PageContext } from "./pages.ts";
+import type { Action, ActionOutcome, ActionWork, PageContext } from "./pages.ts";
 import { keptPage, removeWorktree, workerPage } from "./work-pages.ts";
 
 const MEASURING = "measuring…";
@@ -32,11 +32,7 @@ export function cleanupSections(context: PageContext, inventory: Inventory): Sec
 }
 
 /** Runs something that changes the lists, and has them read again. */
-function changing(
-  { pages }: PageContext,
-  doing: string,
-  work: Parameters<PageContext["pages"]["act"]>[1],
-): Promise<void> {
+function changing({ pages }: PageContext, doing: string, work: ActionWork): Promise<void> {
   return pages.act(doing, async (options) => {
     try {
       return await work(options);

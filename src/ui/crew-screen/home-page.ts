@@ -8,11 +8,13 @@ import type { Runtime } from "../../pi/commands/runtime.ts";
 import { objectStore } from "../../pi/commands/stored.ts";
 import { formatCost } from "../../text/amounts.ts";
 import { errorText } from "../../text/failures.ts";
+import { isUnapplied } from "../../text/crew-report.ts";
 import { printableLine } from "../../text/terminal.ts";
+import type { Notices } from "../chat/notices.ts";
 import { titleLine } from "../shared/frame.ts";
 import { column, runOnThreads, widest } from "../shared/layout.ts";
 import { showScreen } from "../shared/screen.ts";
-import { awaitsApply, dotted, hasEnded, statusText } from "../shared/states.ts";
+import { dotted, hasEnded, statusText } from "../shared/states.ts";
 import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-pages.ts";
 import { cleanupSections } from "./disk-sections.ts";
 import { Inventory } from "./inventory.ts";
@@ -24,12 +26,16 @@ const LOGO = ["┏━╸┏━┓┏━╸╻ ╻", "┃  ┣┳┛┣╸ ┃╻
 const MOTTO = "Your crew. Your rules. Their work.";
 const LOGO_FROM = { columns: 40, rows: 24 };
 
-export async function openCrewScreen({ pi, crew, agentFolders }: Runtime, ctx: ExtensionContext): Promise<void> {
+export async function openCrewScreen(
+  { pi, crew, agentFolders }: Runtime,
+  ctx: ExtensionContext,
+  notices: Notices,
+): Promise<void> {
   // This can ask about trust, and a prompt would close the screen.
   const folders = await agentFolders();
   crew.refreshForecasts();
   await showScreen(ctx.ui, (screen) => {
-    const pages = new Pages(screen, ctx.ui);
+    const pages = new Pages(screen, { notify: (text, level) => notices.answer(ctx, text, level) });
     pages.push(homePage({ pages, pi, ctx, crew, folders }));
     return pages;
   });
@@ -61,9 +67,9 @@ function homePage(context: PageContext): Page {
       return [titleLine(theme, "Crew") + runOnThreads("", dotted(theme, figures), room)];
     },
     sections: () => [
-      ...resultSection(context, "To apply", awaitsApply),
+      ...resultSection(context, "To apply", isUnapplied),
       { id: "agents", title: "Agents", rows: agentRows(context, agents) },
-      ...resultSection(context, "Results", (child) => !awaitsApply(child)),
+      ...resultSection(context, "Results", (child) => !isUnapplied(child)),
       ...cleanupSections(context, inventory),
     ],
     leave: "close",

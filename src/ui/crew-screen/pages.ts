@@ -1,11 +1,5 @@
 // The `/crew` screen is a stack of pages. This shows the top one, and what came of the last action.
-import {
-  type ExtensionAPI,
-  type ExtensionContext,
-  type ExtensionUIContext,
-  rawKeyHint,
-  type Theme,
-} from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, type ExtensionContext, rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
 import type { AgentFolders } from "../../agents/folders.ts";
 import type { Crew } from "../../crew/crew.ts";
 import type { Progress } from "../../engine/startup.ts";
@@ -42,7 +36,7 @@ export const askingHints = ({ verb }: Action): string[] => [
 
 /** What the user is told when an action has ended. */
 export type ActionOutcome = { text: string; ok: boolean };
-type Work = (options: {
+export type ActionWork = (options: {
   onProgress(progress: Progress): void;
 }) => Promise<ActionOutcome | undefined> | ActionOutcome | undefined;
 
@@ -55,10 +49,13 @@ export function textBlocks(text: string): Blocks {
   };
 }
 
+/** Where an action answers once the screen has closed. */
+type Chat = { notify(text: string, level: "info" | "warning"): void };
+
 export class Pages implements Screen {
   readonly screen: ScreenContext;
   readonly theme: Theme;
-  readonly #ui: Pick<ExtensionUIContext, "notify">;
+  readonly #chat: Chat;
   readonly #stack: Page[] = [];
   readonly #closed = new AbortController();
   #doing: string | undefined;
@@ -66,10 +63,10 @@ export class Pages implements Screen {
   #strayText = false;
   #outcome: ActionOutcome | undefined;
 
-  constructor(screen: ScreenContext, ui: Pick<ExtensionUIContext, "notify">) {
+  constructor(screen: ScreenContext, chat: Chat) {
     this.screen = screen;
     this.theme = screen.theme;
-    this.#ui = ui;
+    this.#chat = chat;
   }
 
   /** Aborts when the screen closes. */
@@ -109,7 +106,7 @@ export class Pages implements Screen {
   }
 
   /** Runs an action, and ignores keys until it ends. If the screen closes, the action goes on and answers in the chat. */
-  async act(doing: string, work: Work): Promise<void> {
+  async act(doing: string, work: ActionWork): Promise<void> {
     const say = (text: string) => {
       this.#doing = text;
       this.redraw();
@@ -128,7 +125,7 @@ export class Pages implements Screen {
 
   #tell(outcome: ActionOutcome): void {
     const { columns, rows } = this.screen.tui.terminal;
-    if (this.signal.aborted) this.#ui.notify(printable(outcome.text), outcome.ok ? "info" : "warning");
+    if (this.signal.aborted) this.#chat.notify(printable(outcome.text), outcome.ok ? "info" : "warning");
     else if (this.#lines(outcome, columns).length <= rows / 4) this.#outcome = outcome;
     else
       this.push(new Pager(this.theme, outcome.ok ? "Done" : "Not done", textBlocks(outcome.text), () => this.back()));

@@ -3,9 +3,10 @@ import type { Theme } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Activity, ChildView } from "../../contract/views.ts";
 import { formatCost, formatDuration } from "../../text/amounts.ts";
+import { isUnapplied, wasInterrupted } from "../../text/crew-report.ts";
 import { printableLine } from "../../text/terminal.ts";
-import { column, flow, runOnThreads, widest } from "../shared/layout.ts";
-import { awaitsApply, dotted, hasEnded, statusText, styleOf, workText } from "../shared/states.ts";
+import { column, flow, spread, widest } from "../shared/layout.ts";
+import { dotted, hasEnded, statusText, styleOf, workText } from "../shared/states.ts";
 
 /** A row drops its budget, then its cost, to leave this many columns for the child's status. */
 const STATUS_COLUMNS = 18;
@@ -35,13 +36,18 @@ export function summaryLine(theme: Theme, children: ChildView[], cost: number, h
 }
 
 function outcomeCounts(theme: Theme, children: ChildView[]): (string | false)[] {
-  const failed = children.filter(({ activity }) => styleOf(activity).color === "error").length;
-  const unapplied = children.filter(awaitsApply);
+  const failed = children.filter(({ activity }) => styleOf(activity).color === "error");
+  const interrupted = failed.filter(wasInterrupted).length;
+  const unapplied = children.filter(isUnapplied);
   const waiting =
     unapplied.length === 1
       ? `${theme.fg("muted", printableLine(unapplied[0].name))} ${workText(theme, unapplied[0])}`
       : unapplied.length > 1 && theme.fg("muted", `${unapplied.length} to apply`);
-  return [failed > 0 && theme.fg("error", `${failed} failed`), waiting];
+  return [
+    failed.length > interrupted && theme.fg("error", `${failed.length - interrupted} failed`),
+    interrupted > 0 && theme.fg("warning", `${interrupted} interrupted`),
+    waiting,
+  ];
 }
 
 export function childRows(theme: Theme, children: ChildView[], selected: string | undefined, width: number): string[] {

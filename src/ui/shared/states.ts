@@ -35,10 +35,6 @@ export function styleOf(activity: Activity): StateStyle {
 
 export const hasEnded = (child: ChildView): boolean => child.activity.state === "ended";
 
-/** Work whose worktree the user removed has been dealt with, applied or not. */
-export const awaitsApply = (child: ChildView): boolean =>
-  child.work === "unapplied" && child.worktreePath !== undefined;
-
 export const dotted = (theme: Theme, parts: (string | false | undefined)[]): string =>
   parts.filter(Boolean).join(theme.fg("dim", " · "));
 
