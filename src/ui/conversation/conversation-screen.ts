@@ -7,7 +7,7 @@ import { displaySettings } from "../../pi/drawing.ts";
 import { printableLine } from "../../text/terminal.ts";
 import { drawFrame, titleLine } from "../shared/frame.ts";
 import { hint, pressed } from "../shared/keys.ts";
-import { runOnThreads, wrap } from "../shared/layout.ts";
+import { spread, wrap } from "../shared/layout.ts";
 import { scrollHints } from "../shared/pager.ts";
 import type { Screen, ScreenContext } from "../shared/screen.ts";
 import type { Selection } from "../shared/selection.ts";
@@ -54,7 +54,7 @@ export class ConversationScreen implements Screen {
     const title = `${titleLine(theme, child.name)}${agent}  ${statusText(theme, child)}`;
     const question = `Stop ${printableLine(child.name)}? Its changes and records stay.`;
     return drawFrame(theme, width, height, {
-      header: [runOnThreads(title, theme.fg("muted", `${index + 1} of ${children.length}`), width - 2)],
+      header: [spread(title, theme.fg("muted", `${index + 1} of ${children.length}`), width - 2)],
       body: (room) => this.#pane.body(width, room),
       notice: this.#askingToStop ? wrap(theme.fg("warning", question), width - 2) : [],
       hints: () => this.#hints(child, children.length),

@@ -7,12 +7,12 @@ import type { ChildView } from "../../contract/views.ts";
 import type { Runtime } from "../../pi/commands/runtime.ts";
 import { objectStore } from "../../pi/commands/stored.ts";
 import { formatCost } from "../../text/amounts.ts";
-import { errorText } from "../../text/failures.ts";
 import { isUnapplied } from "../../text/crew-report.ts";
+import { errorText } from "../../text/failures.ts";
 import { printableLine } from "../../text/terminal.ts";
 import type { Notices } from "../chat/notices.ts";
 import { titleLine } from "../shared/frame.ts";
-import { column, runOnThreads, widest } from "../shared/layout.ts";
+import { column, spread, widest } from "../shared/layout.ts";
 import { showScreen } from "../shared/screen.ts";
 import { dotted, hasEnded, statusText } from "../shared/states.ts";
 import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-pages.ts";
@@ -59,12 +59,12 @@ function homePage(context: PageContext): Page {
         (text) => text && theme.fg("muted", text),
       );
       if (tui.terminal.columns >= LOGO_FROM.columns && height >= LOGO_FROM.rows) {
-        const logo = LOGO.map((line, row) => runOnThreads(theme.fg("accent", line), figures[row], width));
+        const logo = LOGO.map((line, row) => spread(theme.fg("accent", line), figures[row], width));
         return [...logo, theme.fg("muted", MOTTO)];
       }
       const room = width - "Crew".length;
       while (figures.length > 1 && visibleWidth(dotted(theme, figures)) > room - 2) figures.pop();
-      return [titleLine(theme, "Crew") + runOnThreads("", dotted(theme, figures), room)];
+      return [titleLine(theme, "Crew") + spread("", dotted(theme, figures), room)];
     },
     sections: () => [
       ...resultSection(context, "To apply", isUnapplied),

@@ -5,8 +5,7 @@ import { printable, printableLine } from "../../text/terminal.ts";
 import { type Frame, searchInput } from "../shared/frame.ts";
 import { arrowsHint, hint, listStep, pressed } from "../shared/keys.ts";
 import { clip, column, widest, windowStart, wrap } from "../shared/layout.ts";
-import type { Page, Pages } from "./pages.ts";
-import { type Action, askingHints } from "./pages.ts";
+import { type Action, askingHints, type Page, type Pages } from "./pages.ts";
 
 export type Row = {
   /** The row's name, as raw text that the list escapes. */

@@ -4,7 +4,7 @@ import { matchesKey } from "@earendil-works/pi-tui";
 import { printablePath } from "../../text/terminal.ts";
 import { drawFrame, type Frame, searchInput, titleLine } from "../shared/frame.ts";
 import { arrowsHint, hint, listStep, pressed } from "../shared/keys.ts";
-import { clip, runOnThreads, windowStart } from "../shared/layout.ts";
+import { clip, spread, windowStart } from "../shared/layout.ts";
 import { scrollHints } from "../shared/pager.ts";
 import { type Screen, showScreen } from "../shared/screen.ts";
 import { fileRows } from "../shared/states.ts";
@@ -52,7 +52,7 @@ export class DiffScreen implements Screen {
     const path = theme.fg("muted", printablePath(this.#files[index]?.path ?? ""));
     const position = theme.fg("muted", ordinal(index, this.#files.length));
     return {
-      header: [several ? runOnThreads(`${title}  ${path}`, position, width - 2) : title],
+      header: [several ? spread(`${title}  ${path}`, position, width - 2) : title],
       body: (height) => this.#viewport.render(this.#blocks, width, height),
       hints: () => {
         const { position, keys } = scrollHints(theme, this.#viewport);
@@ -138,7 +138,7 @@ class FileList {
     const count = this.#matches.length;
     const position = count > 0 ? theme.fg("muted", ordinal(this.#cursor, count)) : "";
     return {
-      header: [runOnThreads(title, position, width - 2), ...this.#search.render(width - 2)],
+      header: [spread(title, position, width - 2), ...this.#search.render(width - 2)],
       body: (height) => {
         if (count === 0) return [clip(theme.fg("muted", "   No match"), width)];
         this.#height = height;

@@ -32,7 +32,7 @@ export function summaryLine(theme: Theme, children: ChildView[], cost: number, h
   while (counts.length > 1 && visibleWidth(summary()) > room) counts.pop();
   const [left] = flow([summary(), ...hints], room);
   const outcomes = children.every(hasEnded) ? dotted(theme, [...outcomeCounts(theme, children), total]) : total;
-  return runOnThreads(left, visibleWidth(`${left}  ${outcomes}`) <= width ? outcomes : total, width);
+  return spread(left, visibleWidth(`${left}  ${outcomes}`) <= width ? outcomes : total, width);
 }
 
 function outcomeCounts(theme: Theme, children: ChildView[]): (string | false)[] {
@@ -67,7 +67,7 @@ export function childRows(theme: Theme, children: ChildView[], selected: string 
         ? `${theme.fg("accent", "→")} ${theme.fg(color, mark)} ${theme.fg("accent", theme.bold(name))}`
         : `  ${theme.fg(color, mark)} ${name}`;
     const right = figures.map((texts) => " ".repeat(widest(texts) - visibleWidth(texts[row])) + texts[row]);
-    return runOnThreads(`${lead}  ${statusText(theme, child)}`, right.join("  "), width);
+    return spread(`${lead}  ${statusText(theme, child)}`, right.join("  "), width);
   });
 }
 

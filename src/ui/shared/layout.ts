@@ -22,7 +22,7 @@ export function widest(texts: string[]): number {
 }
 
 /** Puts two texts at the two ends of a line, and cuts `left` if both do not fit. */
-export function runOnThreads(left: string, right: string, width: number): string {
+export function spread(left: string, right: string, width: number): string {
   if (right === "") return clip(left, width);
   return clip(column(left, width - visibleWidth(right) - GAP.length) + GAP + right, width);
 }
