@@ -1,6 +1,6 @@
 // The shape of a run's result as a session stores it. Files that load at start-up import only its types.
 import * as v from "valibot";
-import { NAME_PATTERN } from "../engine/startup.ts";
+import { type Captured, type Forecast, NAME_PATTERN } from "../engine/startup.ts";
 import type { ErrorCode } from "./errors.ts";
 
 /** A child's or an agent's name. It becomes part of a path, so one from a damaged file must not pass. */
@@ -30,7 +30,7 @@ const barrier = v.variant("kind", [
   v.object({ kind: v.literal("checkout-operation"), operation, began: position, now: position }),
 ]);
 
-/** The engine's `Captured`, which says what each field means. */
+// The engine's types say what the fields of these two mean. `satisfies` fails the build when one is added there.
 const captured = v.object({
   worktreePath: text,
   baseCommit: text,
@@ -47,14 +47,14 @@ const captured = v.object({
   takesBack: v.optional(paths),
   leftBase: v.optional(v.object({ filesCommit: text, differing: paths })),
   unsettled: v.optional(unsettled),
-});
+} satisfies Record<keyof Captured, unknown>);
 
 const forecast = v.object({
   state: v.picklist(["clean", "conflict", "empty"]),
   conflicts: paths,
   conflictsWith: texts,
   barrier: v.optional(barrier),
-});
+} satisfies Record<keyof Forecast, unknown>);
 
 const artifacts = v.object({
   ...captured.entries,

@@ -1,68 +1,13 @@
-import type { Captured, Evidence, Forecast, Paths, Unfinished } from "../engine/startup.ts";
-import type { Failure } from "./errors.ts";
+import type { Evidence, Paths, Unfinished } from "../engine/startup.ts";
+import type { Message, Result } from "./result-schema.ts";
 
-export type Status = "completed" | "failed" | "cancelled" | "timed_out";
-
-export type Canceller = "parent" | "user";
-
-export type Usage = {
-  tokens: { input: number; output: number; cacheRead: number; cacheWrite: number; total: number };
-  cost: number;
-};
-
-export type Check = { command: string; exitCode: number | null; commit: string; tail: string };
-
-/** `wrapped_up` is a run that completed after it was told to wrap up. An `unknown` one goes on, or its Pi crashed. */
-export type Artifacts = Captured & {
-  sourceChanges: Paths | { error: string };
-  merge?: Forecast;
-  /** Why there is no forecast. */
-  mergeError?: string;
-  check?: Check;
-  /** What the agent's `setup` command changed. It is part of the patch. */
-  setupChanged?: Paths;
-  /** Python environments that `worktreeIncludes` named and that were not copied. */
-  skippedEnvironments?: string[];
-  /** The checkout's untracked files that were copied without being stored, since they are private or secret. */
-  secrets?: Paths;
-  /** Those that the worktree lacks, since they could not be read or kept changing. */
-  leftOut?: Paths;
-};
-
-export type Reviewed = {
-  name: string;
-  /** The owner's latest result when the run began. */
-  commit: string;
-  /** Where the worktree differed from that commit when the run ended, apart from `left`. */
-  changed: Paths;
-  /** What changed during the run of a child that may not write. The last such child to end moves it to `patchPath`. */
-  left?: { paths: Paths; patchPath?: string };
-  /** The owner's next result, which holds the changes of a child that may write. */
-  saved?: { run: number; commit: string; patchPath: string };
-};
-
-export type Result = {
-  name: string;
-  agent: string;
-  run: number;
-  status: Status;
-  text: string;
-  truncated: boolean;
-  outputPath: string;
-  error?: Failure;
-  usage: Usage;
-  artifacts?: Artifacts;
-  reviewed?: Reviewed;
-  /** Set when the repository's stash changed during the run: its newest commit, or "" if it is now empty. */
-  stash?: string;
-  cancelledBy?: Canceller;
-  /** The run came near the end of its budget, and was told to wrap up. */
-  wrappedUp?: boolean;
-  /** How many of the parent's messages the child never received, because the run was stopped or failed. */
-  droppedMessages?: number;
-  /** How many it had not received when Pi closed. The child gets them when it is continued. */
-  keptMessages?: number;
-};
+export type { Message, Result };
+export type Status = Result["status"];
+export type Canceller = NonNullable<Result["cancelledBy"]>;
+export type Usage = Result["usage"];
+export type Artifacts = NonNullable<Result["artifacts"]>;
+export type Check = NonNullable<Artifacts["check"]>;
+export type Reviewed = NonNullable<Result["reviewed"]>;
 
 export type Task = {
   agent: string;
@@ -75,7 +20,6 @@ export type Task = {
 };
 
 export type Question = { name: string; run: number; text: string };
-export type Message = { name: string; run: number; text: string; important: boolean };
 
 export type Pending = {
   name: string;

@@ -9,7 +9,7 @@ const objectId = v.pipe(text, v.regex(/^[0-9a-f]{40,64}$/));
 const projectFolderName = v.pipe(text, v.regex(/^--[^/\\]*--$/));
 
 /** What is fixed when a child is admitted. */
-const charter = v.object({
+const childDefinition = v.object({
   agent: name,
   task: text,
   /** The agent's instructions. */
@@ -30,7 +30,7 @@ const charter = v.object({
 });
 
 /** What changes over a child's life. */
-export const factsSchema = v.object({
+export const childStateSchema = v.object({
   /** The latest run that was admitted. */
   run: count,
   budgetMinutes: count,
@@ -51,8 +51,8 @@ const record = <const Kind extends string, Entries extends v.ObjectEntries>(kind
   v.object({ kind: v.literal(kind), name, ...entries });
 
 export const recordSchema = v.variant("kind", [
-  record("admitted", { project: projectFolderName, charter, budgetMinutes: count }),
-  record("changed", { facts: v.partial(factsSchema) }),
+  record("admitted", { project: projectFolderName, charter: childDefinition, budgetMinutes: count }),
+  record("changed", { facts: v.partial(childStateSchema) }),
   record("mailed", { text }),
   // What was mailed so far has been handed to the child, or dropped.
   record("emptied", {}),

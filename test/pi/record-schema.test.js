@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import test from "ava";
 import * as v from "valibot";
@@ -5,7 +6,7 @@ import { recordSchema } from "../../src/crew/record-schema.ts";
 
 function storedRecords(version) {
   const files = JSON.parse(readFileSync(new URL(`../fixtures/session-${version}.json`, import.meta.url), "utf8"));
-  return Object.values(files.files ?? files)
+  return Object.values(files)
     .flat()
     .filter((line) => typeof line === "string" && line.includes('"crews-record"'))
     .map((line) => JSON.parse(line.replaceAll("{{project}}", "--project--")).data);
@@ -45,4 +46,16 @@ test("each optional part of a worker's result is accepted whole and refused dama
     t.deepEqual(v.parse(recordSchema, withParts({ [field]: whole })).result.artifacts[field], whole);
     t.false(v.is(recordSchema, withParts({ [field]: damaged })), field);
   }
+});
+
+test("the schemas' library is not among the extension's static imports", (t) => {
+  const script = `
+    const seen = [];
+    process.getBuiltinModule("module").registerHooks({ resolve: (name, context, next) => seen.push(name) && next(name, context) });
+    await import(process.argv[1]);
+    console.log(JSON.stringify(seen));`;
+  const entry = new URL("../../src/index.ts", import.meta.url).href;
+  const imported = JSON.parse(execFileSync(process.execPath, ["--input-type=module", "-e", script, entry]));
+  t.true(imported.includes("typebox"));
+  t.false(imported.includes("valibot"));
 });
