@@ -28,7 +28,8 @@ export type FileChange = { path: string; added: number | null; removed: number |
 /** The first few files of each kind of change, and how many more there are. */
 export type ChangeSummary = Record<"added" | "changed" | "deleted", { files: FileChange[]; omitted: number }>;
 
-export type Operation = "merge" | "rebase" | "am" | "cherry-pick" | "revert" | "bisect";
+export const OPERATIONS = ["merge", "rebase", "am", "cherry-pick", "revert", "bisect"] as const;
+export type Operation = (typeof OPERATIONS)[number];
 
 /** Why a worktree's files are no finished work. Such a result is saved, and cannot be applied. */
 export type Unsettled =

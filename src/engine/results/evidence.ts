@@ -1,7 +1,9 @@
 // How the runs in a worktree ended, and what checks and reviews found. It lies beside the results, for every session.
+
 import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import * as v from "valibot";
 import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } from "../outcomes.ts";
 import { type ChildFolder, runFolder } from "../storage.ts";
 import { unlessGone } from "../system/files.ts";
@@ -10,26 +12,25 @@ import { readJsonRecord } from "../system/json-record.ts";
 const VERSION = 1;
 
 /** A check and a review name their tree, and count for no other. A result that no child's run made has no `ending`. */
-export type RunEvidence = {
-  ending?: RunEnding;
-  check?: { tree: string; passed: boolean };
-  reviews: (Review & { tree: string })[];
-};
+const schema = v.object({
+  ending: v.optional(v.object({ by: v.string(), how: v.picklist(ENDINGS) })),
+  check: v.optional(v.object({ tree: v.string(), passed: v.boolean() })),
+  reviews: v.array(
+    v.object({
+      tree: v.string(),
+      name: v.string(),
+      firstLines: v.array(v.string()),
+      wrappedUp: v.optional(v.boolean()),
+    }),
+  ),
+});
+
+export type RunEvidence = v.InferOutput<typeof schema>;
 
 /** By the number of the run, which is also that of its result. */
 export type EvidenceByRun = ReadonlyMap<number, RunEvidence>;
 
 const evidencePath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "evidence.json");
-const areTexts = (...values: unknown[]): boolean => values.every((value) => typeof value === "string");
-
-function isValid(stored: object): boolean {
-  const { ending, check, reviews } = stored as RunEvidence;
-  return (
-    (ending === undefined || (areTexts(ending.by) && ENDINGS.includes(ending.how))) &&
-    (check === undefined || (areTexts(check.tree) && typeof check.passed === "boolean")) &&
-    reviews.every(({ tree, name, firstLines }) => Array.isArray(firstLines) && areTexts(tree, name, ...firstLines))
-  );
-}
 
 /** Synchronous, so that the file is in place before anyone hears of what it records. Only for the child's own session. */
 export function writeEvidence(child: ChildFolder, run: number, evidence: RunEvidence): void {
@@ -50,7 +51,7 @@ export async function readEvidence(child: ChildFolder): Promise<EvidenceByRun> {
   const runs = ((await unlessGone(readdir(dirname(runFolder(child, 1))))) ?? []).map(Number).filter(Number.isInteger);
   const found = new Map<number, RunEvidence>();
   for (const run of runs) {
-    const stored = await readJsonRecord<RunEvidence>(evidencePath(child, run), { version: VERSION, isValid }).catch(
+    const stored = await readJsonRecord(evidencePath(child, run), { version: VERSION, schema }).catch(
       (): RunEvidence => ({ ending: { by: child.name, how: "unknown" }, reviews: [] }),
     );
     if (stored) found.set(run, { ending: stored.ending, check: stored.check, reviews: stored.reviews });

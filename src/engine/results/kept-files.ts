@@ -3,8 +3,8 @@
 import { linkSync, mkdirSync, readlinkSync, realpathSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { isSafePath, listGitPaths, onDisk, parentOf, toGitPath, upwardsFrom } from "../git/git-path.ts";
-import { isObjectId, MODE } from "../git/objects.ts";
+import { listGitPaths, onDisk, parentOf, toGitPath, upwardsFrom } from "../git/git-path.ts";
+import { MODE } from "../git/objects.ts";
 import type { KeptBytes } from "../outcomes.ts";
 import { keptFolder, keptListPath } from "../storage.ts";
 import { forEachYielding } from "../system/async.ts";
@@ -18,6 +18,7 @@ import {
   isCopyWhole,
   type KeptContent,
   type KeptList,
+  keptList,
   NOTHING_KEPT,
   statOnDisk,
   type Unstored,
@@ -26,20 +27,9 @@ import type { OpenWorktree, WorktreeContext } from "./context.ts";
 
 const VERSION = 1;
 
-function isValid(stored: object): boolean {
-  const { files, copies, modes, links } = stored as KeptList;
-  return (
-    [...files, ...modes, ...links].every(({ path }) => isSafePath(path)) &&
-    files.every(({ id, digest }) => isObjectId(id) && typeof digest === "string") &&
-    copies.every((digest) => typeof digest === "string") &&
-    modes.every(({ mode }) => Number.isInteger(mode)) &&
-    links.every(({ target }) => /^(\/|$)/.test(target))
-  );
-}
-
 export async function readKept(child: WorktreeContext, run: number | undefined): Promise<KeptContent> {
   if (run === undefined || !exists(keptListPath(child, run))) return NOTHING_KEPT;
-  const list = (await readJsonRecord<KeptList>(keptListPath(child, run), { version: VERSION, isValid })) as KeptList;
+  const list = (await readJsonRecord(keptListPath(child, run), { version: VERSION, schema: keptList })) as KeptList;
   return { ...list, files: list.files.map((file) => ({ ...file, copy: onDisk(keptFolder(child, run), file.path) })) };
 }
 

@@ -1,101 +1,100 @@
+import * as v from "valibot";
 import { EngineError } from "../errors.ts";
-import { type GitPath, gitRefuses } from "../git/git-path.ts";
-import { type CommitId, isObjectId, type TreeId } from "../git/objects.ts";
-import type { Position } from "../git/position.ts";
-import type { Unsettled } from "../outcomes.ts";
+import type { GitPath } from "../git/git-path.ts";
+import type { CommitId } from "../git/objects.ts";
+import { commitId, count, safePath, time, treeId } from "../git/schemas.ts";
+import { OPERATIONS } from "../outcomes.ts";
 import { type ChildFolder, worktreeRecordPath } from "../storage.ts";
 import { writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 
 const VERSION = 2;
 
-/** `removing` can still be undone. From `proven` on, a removal is finished rather than undone once git has begun. */
-const STATES = ["reserved", "ready", "removing", "proven", "removed"] as const;
+const isName = (name: string): boolean => !/^\.{0,2}$|[/\0]/.test(name);
+const isInside = (path: string): boolean => path.split("/").every(isName);
+const textPath = v.pipe(v.string(), v.check(isInside));
+/** Unlike a `safePath`, it may have a name that git refuses. A wider character would be cut to a byte on its way to the disk. */
+const bytePath = v.custom<GitPath>((path) => v.is(textPath, path) && !/[\u0100-\uffff]/.test(path));
+const paths = v.object({ paths: v.array(v.string()), omitted: count });
+const operation = v.picklist(OPERATIONS);
 
-export type SavedResult = {
-  run: number;
-  commit: CommitId;
-  tree: TreeId;
-  base: CommitId;
+const position = v.object({
+  head: v.optional(commitId),
+  branch: v.optional(v.string()),
+  operations: v.array(v.object({ operation, startedAt: time })),
+});
+
+const savedResult = v.object({
+  run: v.pipe(count, v.minValue(1)),
+  commit: commitId,
+  tree: treeId,
+  base: commitId,
   /** SHA-256 of the patch, and of the bundle if the child committed. */
-  patchDigest?: string;
-  bundleDigest?: string;
+  patchDigest: v.optional(v.string()),
+  bundleDigest: v.optional(v.string()),
   /** Where the user stood when the base was taken. */
-  position?: Position;
+  position: v.optional(position),
   /** The commit of the worktree's files as they lay, where the result differs from them. */
-  filesCommit?: CommitId;
-  unsettled?: Unsettled;
+  filesCommit: v.optional(commitId),
+  unsettled: v.optional(
+    v.variant("kind", [
+      v.object({ kind: v.literal("worktree-operation"), operation }),
+      v.object({ kind: v.literal("worktree-unmerged"), paths }),
+      v.object({ kind: v.literal("off-base"), paths }),
+    ]),
+  ),
   /** The paths in which it takes back the user's uncommitted work. */
-  takesBack?: GitPath[];
-};
+  takesBack: v.optional(v.array(bytePath)),
+});
 
 /** The ignored paths that were copied in, and the span of the copies' change times. */
-export type Included = {
-  paths: GitPath[];
-  from: number;
-  until: number;
+const included = v.object({
+  paths: v.array(safePath),
+  from: time,
+  until: time,
   /** When `setup` ended. What `node_modules` held by then counts as installed, whichever tool put it there. */
-  setUpAt?: number;
-};
+  setUpAt: v.optional(time),
+});
 
 /** What the engine knows of one child's worktree. It outlives the worktree. */
-export type WorktreeRecord = {
-  state: (typeof STATES)[number];
+const schema = v.object({
+  /** `removing` can still be undone. From `proven` on, a removal is finished rather than undone once git has begun. */
+  state: v.picklist(["reserved", "ready", "removing", "proven", "removed"]),
   /** The top of the checkout when the worktree was reserved. Projects can share a folder of records. */
-  checkout: string;
+  checkout: v.string(),
   /** Where the child starts, from the top: empty, or ending in a slash. */
-  subfolder: string;
-  base: CommitId;
+  subfolder: v.pipe(
+    v.string(),
+    v.check((folder) => folder === "" || isInside(folder.slice(0, -1))),
+  ),
+  base: commitId,
   /** The user's `HEAD` at the first snapshot. */
-  origin?: CommitId;
+  origin: v.optional(commitId),
   /** Where the user stood when `base` was taken. */
-  position?: Position;
+  position: v.optional(position),
   /** The time by which the files of `base` were in place. */
-  filledAt?: number;
+  filledAt: v.optional(time),
   /** The worktree's folder name under `.git/worktrees`. */
-  registration?: string;
-  included: Included;
-  skippedEnvironments: string[];
-  missingDependencies: string[];
+  registration: v.optional(v.pipe(v.string(), v.check(isName))),
+  included,
+  skippedEnvironments: v.array(textPath),
+  missingDependencies: v.array(textPath),
   /** The checkout's untracked files that were copied without being stored, and those that could not be read. */
-  secrets?: string[];
-  leftOut?: string[];
-  results: SavedResult[];
+  secrets: v.optional(v.array(textPath)),
+  leftOut: v.optional(v.array(textPath)),
+  results: v.array(savedResult),
   /** During a removal: the paths that go to the leftovers. */
-  leftovers?: GitPath[];
-};
+  leftovers: v.optional(v.array(bytePath)),
+});
+
+export type WorktreeRecord = v.InferOutput<typeof schema>;
+export type SavedResult = v.InferOutput<typeof savedResult>;
+export type Included = v.InferOutput<typeof included>;
 
 export const NOTHING_INCLUDED: Included = { paths: [], from: 0, until: 0 };
 
-const isId = (value: unknown): boolean => typeof value === "string" && isObjectId(value);
-const isName = (name: unknown): boolean => typeof name === "string" && !/^\.{0,2}$|[/\0]/.test(name);
-const isPath = (path: unknown): boolean => typeof path === "string" && path.split("/").every(isName);
-/** A character beyond one byte would lose its upper half on the way to the disk, and could become a dot or a slash. */
-const isGitPath = (path: string): boolean => isPath(path) && !/[\u0100-\uffff]/.test(path);
-const optional = (value: unknown, holds: (value: unknown) => boolean): boolean => value === undefined || holds(value);
-
-function isValid(stored: object): boolean {
-  const record = stored as WorktreeRecord;
-  return (
-    STATES.includes(record.state) &&
-    typeof record.checkout === "string" &&
-    (record.subfolder === "" || isPath(record.subfolder.slice(0, -1))) &&
-    isId(record.base) &&
-    optional(record.origin, isId) &&
-    optional(record.registration, isName) &&
-    record.included.paths.every((path) => isGitPath(path) && !gitRefuses(path, false)) &&
-    [record.included.from, record.included.until, record.included.setUpAt ?? 0].every(Number.isFinite) &&
-    [...record.skippedEnvironments, ...record.missingDependencies].every(isPath) &&
-    [...(record.secrets ?? []), ...(record.leftOut ?? [])].every(isPath) &&
-    record.results.every(
-      ({ run, commit, tree, base }) => Number.isInteger(run) && run > 0 && [commit, tree, base].every(isId),
-    ) &&
-    (record.leftovers === undefined || record.leftovers.every(isGitPath))
-  );
-}
-
 export function readRecord(child: ChildFolder): Promise<WorktreeRecord | undefined> {
-  return readJsonRecord(worktreeRecordPath(child), { version: VERSION, isValid });
+  return readJsonRecord(worktreeRecordPath(child), { version: VERSION, schema });
 }
 
 export function writeRecord(child: ChildFolder, record: WorktreeRecord): Promise<void> {
@@ -108,7 +107,7 @@ export async function requireRecord(child: ChildFolder): Promise<WorktreeRecord>
   throw new EngineError({ reason: "no-worktree", address: child.name, folder: child.folder });
 }
 
-/** Only for the holder of the worktree's claim. */
+/** Only for the holder of the worktree's lease. */
 export async function updateRecord(child: ChildFolder, change: Partial<WorktreeRecord>): Promise<WorktreeRecord> {
   const record = { ...(await requireRecord(child)), ...change };
   await writeRecord(child, record);

@@ -21,7 +21,7 @@ function aDirtyRepo(t) {
 test("only the child's edit arrives, however it left its base", async (t) => {
   const repo = aDirtyRepo(t);
   const { pi } = await startPi(t, { cwd: repo.path });
-  const workers = await runWorkers(pi, {
+  const first = await runWorkers(pi, {
     branch: `git checkout -qb fix main && ${EDIT}`,
     commit: `git switch -qc fix2 main && ${EDIT} && git commit -qam Fix`,
     hard: `git reset -q --hard HEAD~1 && ${EDIT}`,
@@ -29,8 +29,14 @@ test("only the child's edit arrives, however it left its base", async (t) => {
     carried: `${EDIT} && git checkout -q --detach main`,
     picked: `${EDIT} && git commit -qam Fix && c=$(git rev-parse HEAD) && git reset -q --hard main && git cherry-pick $c`,
     back: `b=$(git rev-parse HEAD) && git checkout -q --detach main && ${EDIT} && git reset -q $b`,
+  });
+  const rest = await runWorkers(pi, {
+    onto: `${EDIT} && git commit -qam Fix && git rebase -q --onto main HEAD~1`,
+    topic: `git branch -q topic feature && git rebase -q main topic && ${EDIT}`,
+    expired: `git checkout -qb fix3 feature && ${EDIT} && git commit -qam Fix && git reflog expire --expire=now HEAD`,
     orphan: `${EDIT} && git checkout -q --orphan alone && git commit -qam Alone && git rm -qf notes.txt`,
   });
+  const workers = { ...first, ...rest };
   const before = repo.state();
   for (const [name, { artifacts }] of Object.entries(workers)) {
     t.like(artifacts, { changed: listed("b.txt"), merge: { state: "clean" }, takesBack: undefined }, name);
@@ -69,6 +75,24 @@ test("after an amend, a squash, a soft reset, a merge or a round trip, the resul
     const merged = ["merge", "rebase"].includes(name) ? ["main.txt"] : [];
     t.like(artifacts, { changed: listed(...merged, "notes.txt", "old.txt"), leftBase: undefined }, name);
   }
+});
+
+test("a file that a soft or mixed reset left alone may be rewritten in the user's own lines", async (t) => {
+  const repo = aRepo(t, { "a.txt": numbered() });
+  repo.write({ "a.txt": numbered({ 3: "user" }) });
+  const { pi } = await startPi(t, { cwd: repo.path });
+  const edit = setLine("a.txt", 3, "child");
+  const workers = await runWorkers(pi, {
+    soft: `git reset -q --soft HEAD~1 && ${edit}`,
+    mixed: `git reset -q HEAD~1 && ${edit}`,
+    hard: `git reset -q --hard HEAD~1 && ${edit}`,
+  });
+  t.deepEqual(
+    Object.values(workers).map(({ artifacts }) => artifacts.merge.state),
+    ["clean", "clean", "conflict"],
+  );
+  await apply(pi, "mixed");
+  t.is(repo.read("a.txt"), numbered({ 3: "child" }));
 });
 
 test("on a clean checkout, an amend that drops a file drops it", async (t) => {

@@ -1,12 +1,15 @@
 // Finds the files that a child wrote and that git would not give back byte for byte: a filter or a line-ending rule
 // changes them, or their blob is only a pointer.
+
 import { join } from "node:path";
+import * as v from "valibot";
 import { entryAt } from "../../git/entry-table.ts";
 import { type Conversion, checkOutEntries, readConversions } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
-import { type Entry, MODE, type ObjectId } from "../../git/objects.ts";
+import { type Entry, MODE } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
+import { count, objectId, safePath } from "../../git/schemas.ts";
 import { forEachYielding } from "../../system/async.ts";
 import { ABSENT, ctimeAt, type FileStat, ROW, statAt, statOf } from "../../system/file-stats.ts";
 import { digestOf, withScratch } from "../../system/files.ts";
@@ -16,7 +19,8 @@ import { seenAt } from "../scan/stat-diff.ts";
 import { readText, sameContent, versionAt } from "./file-io.ts";
 
 /** `id` is the blob that git makes of the bytes, and `digest` their SHA-256. A `pointer` blob only names them. */
-export type Unstored = { path: GitPath; id: ObjectId; digest: string; pointer: boolean };
+const unstored = v.object({ path: safePath, id: objectId, digest: v.string(), pointer: v.boolean() });
+export type Unstored = v.InferOutput<typeof unstored>;
 
 export const isFileEntry = (entry: Entry | undefined): entry is Entry =>
   entry?.mode === MODE.file || entry?.mode === MODE.executable;
@@ -126,13 +130,17 @@ async function isAsGitWrites(top: string, fromGit: string, path: GitPath, conver
   return own !== undefined && git !== undefined && withoutIds(own) === withoutIds(git);
 }
 
-export type KeptList = Findings & {
+/** What a result's commit cannot say about its files, as it is stored beside the patch. */
+export const keptList = v.object({
+  files: v.array(unstored),
+  copies: v.array(v.string()),
   /** New files with fewer permissions than git would give them. */
-  modes: { path: GitPath; mode: number }[];
+  modes: v.array(v.object({ path: safePath, mode: count })),
   /** Absolute links into the worktree. `target` is the rest after the worktree's folder: empty, or from a slash on. */
-  links: { path: GitPath; id: ObjectId; target: string }[];
-};
+  links: v.array(v.object({ path: safePath, id: objectId, target: v.pipe(v.string(), v.regex(/^(\/|$)/)) })),
+});
 
+export type KeptList = v.InferOutput<typeof keptList>;
 export type KeptFile = Unstored & { copy: string | Buffer };
 export type KeptContent = Omit<KeptList, "files"> & { files: KeptFile[] };
 

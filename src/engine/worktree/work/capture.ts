@@ -107,7 +107,7 @@ async function captureUnless(
 async function readWork(opened: OpenWorktree): Promise<Work> {
   const store = await openStore(opened.worktree);
   const [found, [operation]] = await allOrThrow([saveWorktree(opened, store), operationsUnderWay(opened.worktree)]);
-  const work = { ...(await ownWork(opened, found.tree)), opened, store, found };
+  const work = { ...(await ownWork(opened, found)), opened, store, found };
   const [unmerged, offBase = []] = [unmergedPaths(found.reading.cache), work.leftBase?.conflicts];
   if (operation) return { ...work, unsettled: { kind: "worktree-operation", operation } };
   if (unmerged.length > 0) return { ...work, unsettled: { kind: "worktree-unmerged", paths: listGitPaths(unmerged) } };

@@ -2,17 +2,22 @@
 // the files of a child that left that commit would seem to revert it.
 
 import { lstatSync } from "node:fs";
+import { join } from "node:path";
 import { failedFor } from "../../errors.ts";
 import { mergeBase } from "../../git/commits.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
+import { entryAt } from "../../git/entry-table.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { mergeTrees, withPathsFrom } from "../../git/merge.ts";
-import { type CommitId, EMPTY_TREE, isSubmodule, type TreeId } from "../../git/objects.ts";
+import { type CommitId, EMPTY_TREE, isSubmodule, sameEntry, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
+import { PathReader } from "../../git/path-list.ts";
 import { readHeadMoves, readHeadReflog } from "../../git/reflog.ts";
 import type { OpenWorktree } from "../../results/context.ts";
+import { presenceOf } from "../../results/presence.ts";
 import { usersHead } from "../../results/worktree-record.ts";
-import { exists } from "../../system/file-stats.ts";
+import { exists, statAt, statOf } from "../../system/file-stats.ts";
+import type { HashedScan } from "../../working-copy/scan/hash-changes.ts";
 
 /** The message of the reflog entry with which a worktree gets a new base. */
 export const REFRESH_ENTRY = "pi-crews: refresh";
@@ -23,6 +28,8 @@ type Departure = {
   commit: CommitId | undefined;
   /** Where `HEAD` stood before. */
   from: CommitId;
+  /** The second in which it moved. */
+  atMs?: number;
   /** False if the files may hold the base's changes all the same. Where the two then conflict, the files are right. */
   certain: boolean;
 };
@@ -39,20 +46,19 @@ export type OwnWork = {
   };
 };
 
-/** What the child made of its base, given the tree of the worktree's files. */
-export async function ownWork(opened: OpenWorktree, files: TreeId): Promise<OwnWork> {
+/** What the child made of its base, given the worktree's files. */
+export async function ownWork(opened: OpenWorktree, found: HashedScan & { tree: TreeId }): Promise<OwnWork> {
+  const files = found.tree;
   const departure = await findDeparture(opened, files);
   if (!departure) return { tree: files };
   const { worktree, record } = opened;
-  const { commit, from, certain } = departure;
+  const { commit, certain } = departure;
   const store = await openStore(worktree);
   const [theirs, base = EMPTY_TREE[worktree.format]] = await store.treesOf([record.base, ...(commit ? [commit] : [])]);
   if (base === theirs) return { tree: files };
   try {
     const merge = await mergeTrees(worktree, { base, ours: files, theirs: theirs as TreeId });
-    // A file that is as it was before the move was carried along, and already holds the base's changes.
-    const changed = new Set((await diffTrees(worktree, from, files)).map(({ path }) => path));
-    const conflicts = certain ? merge.conflicted.filter((path) => changed.has(path)) : [];
+    const conflicts = certain ? await replacedByGit(opened, departure, found, merge.conflicted) : [];
     const tree = await withPathsFrom(
       worktree,
       merge.tree,
@@ -68,6 +74,29 @@ export async function ownWork(opened: OpenWorktree, files: TreeId): Promise<OwnW
   }
 }
 
+/** Those of the files that the move may have replaced. Any other was carried along, and holds the base's changes already. */
+async function replacedByGit(
+  { worktree }: OpenWorktree,
+  { commit, from, atMs = 0 }: Departure,
+  found: HashedScan & { tree: TreeId },
+  paths: GitPath[],
+): Promise<GitPath[]> {
+  if (paths.length === 0) return [];
+  const before = new Map((await diffTrees(worktree, from, found.tree)).map(({ path, before }) => [path, before]));
+  const { table } = found.reading.cache;
+  const rows = new PathReader(table);
+  // The reflog counts whole seconds. A reset also writes this file, which tells its time exactly.
+  const resetAt = statOf(join(worktree.gitDir, "ORIG_HEAD")).mtimeMs;
+  const movedAt = commit && resetAt - atMs < 1000 ? resetAt : atMs - 1000;
+  return paths.filter((path) => {
+    const [row, { mode, ctimeMs }] = [rows.find(path), statOf(onDisk(worktree.top, path))];
+    // A soft reset leaves a file's entry in the index alone, and a mixed one leaves it without stat data.
+    const untouched =
+      row >= 0 && (sameEntry(entryAt(table, row), before.get(path)) || statAt(table.stats, row).ino === 0);
+    return before.has(path) && !untouched && !(mode !== 0 && ctimeMs < movedAt);
+  });
+}
+
 /** Replays the reflog. A checkout or a hard reset brings another commit's files, and any other move keeps the work. */
 async function findDeparture(opened: OpenWorktree, files: TreeId): Promise<Departure | undefined> {
   const { worktree, record } = opened;
@@ -77,26 +106,38 @@ async function findDeparture(opened: OpenWorktree, files: TreeId): Promise<Depar
     return undefined;
 
   const all = await readHeadMoves(worktree);
-  const moves = all.slice(all.findLastIndex(({ action }) => action === REFRESH_ENTRY) + 1);
+  const moves = all.slice(
+    Math.max(
+      0,
+      all.findLastIndex(({ action }) => action === REFRESH_ENTRY),
+    ),
+  );
   // The base and the child's own commits, each with the departure that it was made under.
   const own = new Map<CommitId, Departure | undefined>([[base, undefined]]);
   let departure: Departure | undefined;
   let from = base;
+  let rebasedOnto: CommitId | undefined;
   for (const { commit, action, atMs } of moves) {
     const isReset = action.startsWith("reset:");
     if (commit === from) continue;
     if (own.has(commit)) {
       departure = own.get(commit) ?? (isReset ? departure && { ...departure, certain: false } : undefined);
-    } else if (isReset || action.startsWith("checkout:")) {
-      if (!isReset || !(await keptFiles(opened, from, commit, atMs))) departure = { commit, from, certain: true };
+    } else if (isReset || /^checkout:|^[^:]*\(abort\):/.test(action)) {
+      if (!isReset || !(await keptFiles(opened, from, commit, atMs))) departure = { commit, from, atMs, certain: true };
       else if (await lostUsersEdit(opened, commit, files)) departure ??= { commit, from, certain: false };
-    } else if (!/^[^:]*\(start\):/.test(action)) {
+    } else if (/^[^:]*\(start\):/.test(action)) {
+      rebasedOnto = commit;
+    } else {
       if (action.startsWith("commit (initial)")) departure = { commit: undefined, from, certain: false };
       own.set(commit, departure);
     }
     from = commit;
   }
-  if (from === worktree.head) return departure;
+  if (moves[0]?.commit === base && from === worktree.head) {
+    // A rebase of another branch, or with --onto, leaves the commit of the user's work behind.
+    if (departure || !rebasedOnto || (await holdsUsersWork(opened, files))) return departure;
+    return { commit: rebasedOnto, from: base, certain: false };
+  }
   // The reflog has lost entries. What both commits share is then the only start that takes nothing from the user.
   const commit = await mergeBase(worktree, base, worktree.head);
   return commit === base ? undefined : { commit, from: base, certain: false };
@@ -127,4 +168,14 @@ async function lostUsersEdit({ worktree, record }: OpenWorktree, commit: CommitI
   const unlikeCommit = new Set((await diffTrees(worktree, commit, files)).map(({ path }) => path));
   const uncommitted = head ? await diffTrees(worktree, head, record.base) : [];
   return uncommitted.some(({ path, before, after }) => before && after && !unlikeCommit.has(path));
+}
+
+/** False only if the user had uncommitted work, and the files hold none of it. */
+async function holdsUsersWork({ worktree, record }: OpenWorktree, files: TreeId): Promise<boolean> {
+  const head = usersHead(record);
+  const [to, from = EMPTY_TREE[worktree.format]] = await (await openStore(worktree)).treesOf(
+    [record.base, head ?? []].flat(),
+  );
+  const { paths, gone, held } = await presenceOf(worktree, { from, to: to as TreeId }, files);
+  return paths.length === 0 || held.size > 0 || gone.size === 0;
 }

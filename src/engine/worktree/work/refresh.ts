@@ -59,7 +59,7 @@ async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: Ope
     opened,
     async (now, found) => {
       await refuseStagedWork(opened, found);
-      const { tree: work, leftBase } = await ownWork(opened, now);
+      const { tree: work, leftBase } = await ownWork(opened, { ...found, tree: now });
       const asResult = { run: 0, commit: record.base, base: record.base, tree: work, position: record.position };
       const pending = await readPendingResult(checkout, child, asResult);
       const fresh = pending.trees as Trees;
