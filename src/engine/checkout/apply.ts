@@ -126,7 +126,7 @@ async function write(repo: Repo, pending: PendingResult, plan: ApplyPlan, { sign
   const dropCopies = () => rm(copies, { recursive: true, force: true });
   const prepare = async () => {
     await dropCopies();
-    const { absentRules } = plan.snapshot.reading.cache;
+    const { absentRules } = plan.snapshot.scanned.cache;
     const [rewrite, moment] = await allOrThrow([
       materialize(repo, plan.diskCheck, copiesAfter(copies), { absentRules, signal }),
       momentOf(repo),

@@ -106,7 +106,7 @@ export async function findBarrier(
 ): Promise<Barrier | undefined> {
   if (result.unsettled) return result.unsettled;
   if (changes.length + conflicts.length === 0) return undefined;
-  const unmerged = unmergedPaths(snapshot.reading.cache);
+  const unmerged = unmergedPaths(snapshot.scanned.cache);
   if (unmerged.length > 0) return { kind: "unmerged-paths", paths: listGitPaths(unmerged) };
   const markers = await findMarkers(repo, trees.from, trees.to, record.markerLabels);
   if (markers.length > 0) return { kind: "markers-left", paths: listGitPaths(markers) };

@@ -1,8 +1,10 @@
 // Between a file and its blob stand filters and line-ending rules. Only git applies them as git does.
-import { attributeStamps, NO_RULES } from "./attribute-stamp.ts";
-import { isOn, requireFilters } from "./config.ts";
+import { join } from "node:path";
+import { forEachYielding } from "../system/async.ts";
+import { NO_FILE, stampOf } from "../system/file-stats.ts";
+import { isOn, requireFilters, userRuleFiles } from "./config.ts";
 import { entryAt } from "./entry-table.ts";
-import { bytesOf, type GitPath, nulFields, nulTerminated, toText } from "./git-path.ts";
+import { bytesOf, type GitPath, nulFields, nulTerminated, onDisk, parentOf, TOP, toText, within } from "./git-path.ts";
 import { type AbsentRules, PLAIN_INDEX, readIndex, withRulesIndex, withScratchIndex } from "./index-file.ts";
 import type { Entry, ObjectId } from "./objects.ts";
 import { PathReader } from "./path-list.ts";
@@ -31,11 +33,50 @@ export async function readAttributes(
   return attributes;
 }
 
-/** Those of the files whose blob may differ from their bytes. */
+/** The attributes files that apply from outside the working tree. */
+export function outerAttributeFiles({ config, top, commonDir, systemAttributes }: Repo): string[] {
+  const files = [userRuleFiles(config, top).attributes, join(commonDir, "info", "attributes")];
+  return systemAttributes ? [systemAttributes, ...files] : files;
+}
+
+/** Git expands a path that starts like this, so the setting does not tell which file it reads. */
+const EXPANDED = /^(~[^/]|%\(|:\()/;
+
+/** The paths that an attributes file may cover. Git need not be started for the others, which in most repositories is all. */
+export async function mayHaveAttributes(repo: Repo, paths: GitPath[], absentRules: AbsentRules): Promise<GitPath[]> {
+  const { config, top, systemAttributes } = repo;
+  const mayExist = (file: string | Buffer): boolean => stampOf(file) !== NO_FILE;
+  const unknown =
+    !systemAttributes || config.has("attr.tree") || EXPANDED.test(config.get("core.attributesfile") ?? "");
+  if (paths.length === 0 || unknown || absentRules.size > 0 || outerAttributeFiles(repo).some(mayExist)) return paths;
+  const folders = new Map<GitPath, boolean>();
+  const isCovered = (folder: GitPath): boolean => {
+    const covered =
+      folders.get(folder) ??
+      ((folder !== TOP && isCovered(parentOf(folder))) || mayExist(onDisk(top, within(folder, ".gitattributes"))));
+    folders.set(folder, covered);
+    return covered;
+  };
+  const found: GitPath[] = [];
+  await forEachYielding(paths, (path) => isCovered(parentOf(path)) && found.push(path));
+  return found;
+}
+
+/** `readAttributes` by the rules of the working tree. It starts no process if no attributes file applies. */
+async function attributesOf(
+  repo: Repo,
+  paths: GitPath[],
+  { absentRules, signal }: FilterOptions,
+): ReturnType<typeof readAttributes> {
+  const asked = await mayHaveAttributes(repo, paths, absentRules);
+  if (asked.length === 0) return new Map();
+  return withRulesIndex(repo, absentRules, (index) => readAttributes(repo, asked, { index, signal }));
+}
+
+/** The files whose blob may differ from their bytes. */
 export async function findConverted(repo: Repo, paths: GitPath[], options: FilterOptions): Promise<Set<GitPath>> {
-  if (paths.length === 0 || isOn(repo.config, "core.autocrlf")) return new Set(paths);
-  const { absentRules, signal } = options;
-  const attributes = await withRulesIndex(repo, absentRules, (index) => readAttributes(repo, paths, { index, signal }));
+  if (isOn(repo.config, "core.autocrlf")) return new Set(paths);
+  const attributes = await attributesOf(repo, paths, options);
   return new Set(paths.filter((path) => Object.values(attributes.get(path) ?? {}).some((value) => value !== "unset")));
 }
 
@@ -48,29 +89,19 @@ export type Conversion = { lossy: boolean; pointer: boolean; ident: boolean; end
 /** These give back every byte, so no plain text of theirs need be copied to compare it. */
 const LOSSLESS_FILTERS = /^(lfs|git-crypt(-.+)?)$/;
 
-/**
- * For those of the paths that git converts. `plain` has the attribute stamps of paths that are known to be none of them.
- * Git is not asked about those, nor about a path that no attributes file covers.
- */
+/** How git converts each of these paths. A path that it leaves as it is has no entry. */
 export async function readConversions(
   repo: Repo,
   paths: GitPath[],
-  { absentRules, plain, signal }: FilterOptions & { plain: ReadonlyMap<GitPath, string> },
+  options: FilterOptions,
 ): Promise<Map<GitPath, Conversion>> {
   // Git before 2.42 does not tell where its own attributes file is. That must not cost every repository a process.
-  const stampOf = attributeStamps({ ...repo, systemAttributes: repo.systemAttributes ?? "/etc/gitattributes" });
-  const asked = paths.filter((path) => {
-    const stamp = stampOf(path);
-    return stamp === NO_RULES ? absentRules.size > 0 : stamp === undefined || stamp !== plain.get(path);
-  });
-  const attributes =
-    asked.length > 0
-      ? await withRulesIndex(repo, absentRules, (index) => readAttributes(repo, asked, { index, signal }))
-      : undefined;
+  const systemAttributes = repo.systemAttributes ?? "/etc/gitattributes";
+  const attributes = await attributesOf({ ...repo, systemAttributes }, paths, options);
   const autocrlf = isOn(repo.config, "core.autocrlf");
   const conversions = new Map<GitPath, Conversion>();
-  for (const path of autocrlf ? paths : (attributes?.keys() ?? [])) {
-    const { filter, ident: id, ...rules } = attributes?.get(path) ?? {};
+  for (const path of autocrlf ? paths : attributes.keys()) {
+    const { filter, ident: id, ...rules } = attributes.get(path) ?? {};
     const filtered = ["clean", "smudge", "process"].some((step) => repo.config.get(`filter.${filter}.${step}`));
     const ident = id === "set";
     const endings = Object.values(rules).some((value) => value !== "unset") || (autocrlf && rules.text !== "unset");

@@ -1,6 +1,6 @@
 // Runs on the libgit2 thread alone: on the main thread nodegit stalls Pi while it loads, and can crash it at exit.
 import { setTimeout } from "node:timers/promises";
-import { loadNodegit, REMOVE, type Repository, type Tree, type TreeUpdate, UPSERT } from "./nodegit.ts";
+import { loadNodegit, REMOVE, type RepositoryHandle, type Tree, type TreeUpdate, UPSERT } from "./nodegit.ts";
 import type { NewCommit, TreeStart } from "./object-store.ts";
 import { AUTHOR, type CommitId, EMPTY_TREE, type Entry, isSubmodule, type ObjectId, type TreeId } from "./objects.ts";
 
@@ -9,7 +9,7 @@ type TextChange = { path: string; before: Entry | undefined; after: Entry | unde
 const Git = loadNodegit();
 
 /** A handle lives for one call. An older one would still find objects that `git gc` has since deleted. */
-async function inRepository<T>(gitDir: string, work: (repo: Repository) => Promise<T>): Promise<T> {
+async function inRepository<T>(gitDir: string, work: (repo: RepositoryHandle) => Promise<T>): Promise<T> {
   // A bare handle applies no line-ending rules to the files that it stores.
   const repo = await Git.Repository.openBare(gitDir);
   try {
@@ -88,7 +88,7 @@ export function editTree(gitDir: string, start: TreeStart, changes: TextChange[]
   });
 }
 
-async function treeOfStart(repo: Repository, start: TreeStart): Promise<ObjectId> {
+async function treeOfStart(repo: RepositoryHandle, start: TreeStart): Promise<ObjectId> {
   if (typeof start === "object") return start.tree;
   if (start) return (await Git.Commit.lookup(repo, start)).treeId().tostrS();
   return (await (await Git.Treebuilder.create(repo, await Git.Tree.lookup(repo, EMPTY_TREE.sha1))).write()).tostrS();

@@ -1,5 +1,5 @@
-import { inBatches } from "../system/batches.ts";
 import { JobThread, keptThreads } from "../system/job-thread.ts";
+import { inBatches } from "../system/pool.ts";
 import { isText, toText } from "./git-path.ts";
 import type * as Jobs from "./libgit2-jobs.ts";
 import type { ObjectStore } from "./object-store.ts";

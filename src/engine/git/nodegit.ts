@@ -8,22 +8,22 @@ type Signature = { readonly brand: "Signature" };
 type Commit = { treeId(): Oid };
 export const [UPSERT, REMOVE] = [0, 1];
 export type TreeUpdate = { action: number; path: string; id?: Id; filemode?: number };
-export type Tree = { createUpdated(repo: Repository, count: number, updates: TreeUpdate[]): Promise<Oid> };
-export type Repository = {
+export type Tree = { createUpdated(repo: RepositoryHandle, count: number, updates: TreeUpdate[]): Promise<Oid> };
+export type RepositoryHandle = {
   odb(): Promise<{ existsPrefix(id: Id, length: number): Promise<Oid> }>;
   cleanup(): Promise<void>;
 };
 
 type NodeGit = {
-  Repository: { openBare(gitDir: string): Promise<Repository> };
-  Blob: { createFromDisk(repo: Repository, file: string): Promise<Oid> };
-  Tree: { lookup(repo: Repository, id: Id): Promise<Tree> };
-  Treebuilder: { create(repo: Repository, source: Tree): Promise<{ write(): Promise<Oid> }> };
+  Repository: { openBare(gitDir: string): Promise<RepositoryHandle> };
+  Blob: { createFromDisk(repo: RepositoryHandle, file: string): Promise<Oid> };
+  Tree: { lookup(repo: RepositoryHandle, id: Id): Promise<Tree> };
+  Treebuilder: { create(repo: RepositoryHandle, source: Tree): Promise<{ write(): Promise<Oid> }> };
   Signature: { create(name: string, email: string, seconds: number, offsetMinutes: number): Signature };
   Commit: {
-    lookup(repo: Repository, id: Id): Promise<Commit>;
+    lookup(repo: RepositoryHandle, id: Id): Promise<Commit>;
     create(
-      repo: Repository,
+      repo: RepositoryHandle,
       ref: null,
       author: Signature,
       committer: Signature,
@@ -35,10 +35,10 @@ type NodeGit = {
     ): Promise<Oid>;
   };
   Reference: {
-    create(repo: Repository, name: string, id: Id, force: 1, log: string): Promise<unknown>;
-    createMatching(repo: Repository, name: string, id: Id, force: 1, current: Id, log: string): Promise<unknown>;
+    create(repo: RepositoryHandle, name: string, id: Id, force: 1, log: string): Promise<unknown>;
+    createMatching(repo: RepositoryHandle, name: string, id: Id, force: 1, current: Id, log: string): Promise<unknown>;
   };
-  Graph: { reachableFromAny(repo: Repository, commit: Id, tips: Id[], count: number): Promise<number> };
+  Graph: { reachableFromAny(repo: RepositoryHandle, commit: Id, tips: Id[], count: number): Promise<number> };
 };
 
 const CLASS_CALLS = {

@@ -23,7 +23,7 @@ export function packPaths(paths: readonly GitPath[]): PathList {
 }
 
 /** Decoding many paths at once is quicker, but a long text would outlive the young generation. */
-const ROWS_A_TEXT = 128;
+const ROWS_PER_DECODE = 128;
 
 export class PathReader {
   readonly count: number;
@@ -48,7 +48,7 @@ export class PathReader {
     const starts = this.#starts;
     const prefix = `${root}/`;
     for (let row = from; row < to; ) {
-      const [first, end] = [starts[row], Math.min(to, row + ROWS_A_TEXT)];
+      const [first, end] = [starts[row], Math.min(to, row + ROWS_PER_DECODE)];
       const bytes = this.#text.subarray(first, starts[end]);
       const [text, plain] = [bytes.toString("latin1"), isAscii(bytes)];
       for (; row < end; row++) {

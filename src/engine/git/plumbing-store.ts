@@ -1,4 +1,4 @@
-import { inBatches } from "../system/batches.ts";
+import { inBatches } from "../system/pool.ts";
 import { bytesOf, type GitPath } from "./git-path.ts";
 import type { ObjectStore, TreeStart } from "./object-store.ts";
 import { AUTHOR, type Change, type CommitId, isSubmodule, type ObjectId, type TreeId } from "./objects.ts";

@@ -80,7 +80,7 @@ export async function saveKept(
     mkdirSync(onDisk(draft, parentOf(path)), { recursive: true, mode: 0o700 });
     // Results share a copy, so that a large file takes its space once.
     if (same?.digest === digest && (await isCopyWhole(same))) linkSync(same.copy, copy);
-    else await copyItem(onDisk(found.reading.repo.top, path), copy);
+    else await copyItem(onDisk(found.scanned.repo.top, path), copy);
   }
   await rm(folder, { recursive: true, force: true });
   if (list.files.length > 0) await rename(draft, folder);
@@ -88,9 +88,9 @@ export async function saveKept(
   return list.files.length > 0 ? { folder, paths: listGitPaths(list.files.map(({ path }) => path)) } : undefined;
 }
 
-async function findModesAndLinks({ reading, changes }: HashedScan): Promise<Pick<KeptList, "modes" | "links">> {
-  const { top } = reading.repo;
-  const statAt = statOnDisk(reading);
+async function findModesAndLinks({ scanned, changes }: HashedScan): Promise<Pick<KeptList, "modes" | "links">> {
+  const { top } = scanned.repo;
+  const statAt = statOnDisk(scanned);
   // Git made this file under the same umask as it makes any other.
   const usual = statOf(join(top, ".git")).mode & 0o644;
   const found: Pick<KeptList, "modes" | "links"> = { modes: [], links: [] };

@@ -79,15 +79,6 @@ export function statOf(path: PathLike): FileStat {
 
 export const exists = (path: PathLike): boolean => statOf(path).mode !== 0;
 
-export function isCurrentFolder(path: string): boolean {
-  try {
-    const [here, there] = [".", path].map((folder) => statSync(folder, { bigint: true }));
-    return here.ino === there.ino && here.dev === there.dev;
-  } catch {
-    return false;
-  }
-}
-
 /** File times come from a clock that moves in ticks of up to 10 ms. */
 export const TICK_MS = 12;
 const COARSE_TICK_MS = 2000;

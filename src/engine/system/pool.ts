@@ -1,10 +1,12 @@
 // Decides which thread runs which part of which job.
+
 import { availableParallelism } from "node:os";
+import { allOrThrow } from "./async.ts";
 import { JobThread } from "./job-thread.ts";
 
 export const THREAD_COUNT = Math.min(availableParallelism(), 8);
 /** The second is there when the first ends. */
-const PARTS_A_THREAD = 2;
+const PARTS_PER_THREAD = 2;
 
 export type Part = {
   /** What this part and all after it should take. */
@@ -12,7 +14,7 @@ export type Part = {
   run(thread: JobThread): Promise<void>;
 };
 
-type Entry = {
+type QueuedJob = {
   parts: Part[];
   next: number;
   running: number;
@@ -24,7 +26,7 @@ type Entry = {
 export class Pool {
   readonly threads = Array.from({ length: THREAD_COUNT }, () => new JobThread());
   readonly #running = new Map(this.threads.map((thread) => [thread, 0]));
-  readonly #entries = new Set<Entry>();
+  readonly #jobs = new Set<QueuedJob>();
 
   /** After a failure or a cancel no part starts, and this rejects once those under way have ended. */
   async run(
@@ -33,7 +35,7 @@ export class Pool {
   ): Promise<void> {
     const ended = Promise.withResolvers<void>();
     const failures: unknown[] = [];
-    const entry: Entry = {
+    const job: QueuedJob = {
       parts,
       next: 0,
       running: 0,
@@ -41,51 +43,73 @@ export class Pool {
       onEnded: ended.resolve,
       stop(why) {
         failures.push(why);
-        entry.next = parts.length;
+        job.next = parts.length;
       },
     };
     const cancel = (): void => {
-      entry.stop(signal?.reason);
-      this.#deal();
+      job.stop(signal?.reason);
+      this.#assignParts();
     };
     signal?.addEventListener("abort", cancel);
-    this.#entries.add(entry);
-    this.#deal();
+    this.#jobs.add(job);
+    this.#assignParts();
     await ended.promise;
     signal?.removeEventListener("abort", cancel);
     if (failures.length > 0) throw failures[0];
   }
 
-  #deal(): void {
-    for (const entry of this.#entries) {
-      if (entry.running > 0 || entry.next < entry.parts.length) continue;
-      this.#entries.delete(entry);
-      entry.onEnded();
+  #assignParts(): void {
+    for (const job of this.#jobs) {
+      if (job.running > 0 || job.next < job.parts.length) continue;
+      this.#jobs.delete(job);
+      job.onEnded();
     }
-    for (let entry = this.#mostUrgent(); entry; entry = this.#mostUrgent()) {
+    for (let job = this.#mostUrgent(); job; job = this.#mostUrgent()) {
       const [thread, load] = [...this.#running].reduce((idlest, other) => (other[1] < idlest[1] ? other : idlest));
-      if (load >= PARTS_A_THREAD) return;
-      void this.#runPart(entry, thread);
+      if (load >= PARTS_PER_THREAD) return;
+      void this.#runPart(job, thread);
     }
   }
 
   /** The job that is nearest its end: a short one is not stuck behind a long one, and of several worktrees one is ready early. */
-  #mostUrgent(): Entry | undefined {
-    const all = [...this.#entries];
+  #mostUrgent(): QueuedJob | undefined {
+    const all = [...this.#jobs];
     const foreground = all.filter(({ background }) => !background);
     const allowed = foreground.length > 0 ? foreground : all.filter(({ running }) => running === 0);
-    const costLeft = ({ parts, next }: Entry): number => parts[next].costLeft;
+    const costLeft = ({ parts, next }: QueuedJob): number => parts[next].costLeft;
     return allowed.filter(({ parts, next }) => next < parts.length).sort((a, b) => costLeft(a) - costLeft(b))[0];
   }
 
-  async #runPart(entry: Entry, thread: JobThread): Promise<void> {
+  async #runPart(job: QueuedJob, thread: JobThread): Promise<void> {
     const count = (change: number): void => {
-      entry.running += change;
+      job.running += change;
       this.#running.set(thread, (this.#running.get(thread) ?? 0) + change);
     };
     count(1);
-    await entry.parts[entry.next++].run(thread).catch(entry.stop);
+    await job.parts[job.next++].run(thread).catch(job.stop);
     count(-1);
-    this.#deal();
+    this.#assignParts();
   }
+}
+
+type Batching = { smallest: number; largest?: number; signal?: AbortSignal };
+
+/** Shares a list among enough calls at once to fill the cores, for work that is done outside our own threads. */
+export async function inBatches<T, R>(
+  items: T[],
+  batching: Batching,
+  call: (batch: T[]) => Promise<R[]>,
+): Promise<R[]> {
+  const { smallest, largest = Number.POSITIVE_INFINITY, signal } = batching;
+  const size = Math.max(smallest, Math.min(largest, Math.ceil(items.length / THREAD_COUNT)));
+  const outputs: R[][] = [];
+  let next = 0;
+  const lane = async (): Promise<void> => {
+    for (let batch = next++; batch * size < items.length; batch = next++) {
+      signal?.throwIfAborted();
+      outputs[batch] = await call(items.slice(batch * size, (batch + 1) * size));
+    }
+  };
+  await allOrThrow(Array.from({ length: THREAD_COUNT * 2 }, lane));
+  return outputs.flat();
 }

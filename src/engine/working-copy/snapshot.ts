@@ -12,8 +12,8 @@ import { findOversize, type OversizePath, UNTRACKED_LIMITS } from "./scan/oversi
 import type { ReadOptions, Scan, ScanResult } from "./scan/scan.ts";
 import { canRead, findSecrets, findUnreadable, withoutUntracked } from "./scan/secrets.ts";
 
-/** The untracked files that a snapshot lacks. Its `reading` lacks them too. */
-type Unstored = {
+/** The untracked files that a snapshot lacks. Its `scanned` lacks them too. */
+type UnstoredPaths = {
   /** Those that are private, or named like a secret. */
   secrets: GitPath[];
   /** Those that cannot be read, or keep changing. */
@@ -21,30 +21,30 @@ type Unstored = {
 };
 
 /** A checkout as it is on disk, as a commit. No ref holds it yet. */
-export type Snapshot = HashedScan & Unstored & { commit: CommitId; tree: TreeId; store: ObjectStore };
+export type Snapshot = HashedScan & UnstoredPaths & { commit: CommitId; tree: TreeId; store: ObjectStore };
 
 export type SnapshotOptions = OperationOptions &
   ReadOptions & {
     /** May refuse the checkout by throwing, before anything is hashed. */
-    admit?: (reading: ScanResult) => Promise<void>;
+    admit?: (scanned: ScanResult) => Promise<void>;
     /** Paths to store although they look secret. */
     alsoStore?: ReadonlySet<GitPath>;
   };
 
-export async function takeSnapshot(scan: Scan, repo: Repo, effort: SnapshotOptions = {}): Promise<Snapshot> {
+export async function takeSnapshot(scan: Scan, repo: Repo, options: SnapshotOptions = {}): Promise<Snapshot> {
   const readAdmitted = async (since?: number): Promise<ScanResult> => {
-    const reading = await scan.read({ repo, reference: repo.head }, { signal: effort.signal, since });
-    refuseOversize(await findOversize(reading));
-    await effort.admit?.(reading);
-    return reading;
+    const scanned = await scan.read({ repo, reference: repo.head }, { signal: options.signal, since });
+    refuseOversize(await findOversize(scanned));
+    await options.admit?.(scanned);
+    return scanned;
   };
-  const [store, first] = await allOrThrow([openStore(repo), readAdmitted(effort.since)]);
-  const readings = [first];
+  const [store, first] = await allOrThrow([openStore(repo), readAdmitted(options.since)]);
+  const scans = [first];
   crashPoint("snapshot:scanned");
-  const read = async (): Promise<ScanResult> => readings.pop() ?? readAdmitted();
-  const saved = await withTree(store, () => storeFiles(repo, read, { ...effort, store }));
+  const read = async (): Promise<ScanResult> => scans.pop() ?? readAdmitted();
+  const saved = await withTree(store, () => storeFiles(repo, read, { ...options, store }));
   crashPoint("snapshot:hashed");
-  effort.signal?.throwIfAborted();
+  options.signal?.throwIfAborted();
   const { tree, changes } = saved;
   const parents = repo.head ? [repo.head] : [];
   const commit =
@@ -63,7 +63,7 @@ async function storeFiles(
   repo: Repo,
   read: () => Promise<ScanResult>,
   options: SnapshotOptions & { store: ObjectStore },
-): Promise<HashedScan & Unstored> {
+): Promise<HashedScan & UnstoredPaths> {
   const unreadable = new Set<GitPath>();
   let last: { whole: ScanResult; storable: ScanResult; secrets: GitPath[] } | undefined;
   const sort = async (whole: ScanResult): Promise<ScanResult> => {
@@ -74,11 +74,11 @@ async function storeFiles(
   };
   for (let round = 0; ; round++) {
     // A new reading could hold new short-lived files, so the one that failed is tried first.
-    const readings = last ? [last.whole] : [];
+    const scans = last ? [last.whole] : [];
     try {
-      const identified = await scanAndHash(async () => sort(readings.pop() ?? (await read())), options);
+      const hashed = await scanAndHash(async () => sort(scans.pop() ?? (await read())), options);
       return {
-        ...identified,
+        ...hashed,
         secrets: last?.secrets.filter((path) => !unreadable.has(path)) ?? [],
         leftOut: [...unreadable].filter((path) => exists(onDisk(repo.top, path))).sort(),
       };

@@ -23,12 +23,12 @@ export function statTablesOf({ tracked, layout, untrackedStats }: ScanResult): S
 /** The paths whose stat data differs. One may have moved between sheets, as `git add` moves it. */
 export async function changedBetween(before: StatDiff[], after: StatDiff[]): Promise<GitPath[]> {
   const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
-  for (const [n, old] of before.entries()) await collectUnlike(old, after[n], was, is);
+  for (const [n, old] of before.entries()) await collectChanged(old, after[n], was, is);
   const paths = new Set([...was.keys(), ...is.keys()]);
   return [...paths].filter((path) => !sameStat(was.get(path) ?? ABSENT, is.get(path) ?? ABSENT));
 }
 
-async function collectUnlike(
+async function collectChanged(
   old: StatDiff,
   now: StatDiff,
   was: Map<GitPath, FileStat>,
@@ -72,7 +72,7 @@ export class Watch {
     try {
       const before = await this.#start;
       const after = await this.#observe();
-      const sourceChanges = listGitPaths(await changedBetween(before.sheets, after.sheets));
+      const sourceChanges = listGitPaths(await changedBetween(before.statTables, after.statTables));
       return { sourceChanges, ...(before.stash !== after.stash && { stash: after.stash }) };
     } catch (error) {
       return { sourceChanges: { error } };
@@ -82,14 +82,14 @@ export class Watch {
   async #observe(): Promise<Observation> {
     const since = performance.now();
     const repo = await this.#checkout.open();
-    const [reading, [stash]] = await allOrThrow([
+    const [scanned, [stash]] = await allOrThrow([
       this.#checkout.scan.read({ repo, reference: repo.head }, { since }),
       listStash(repo),
     ]);
-    const foreign = packPaths(reading.layout.foreign.toSorted());
-    const sheets = [...statTablesOf(reading), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
-    return { sheets, stash: stash?.id ?? "" };
+    const foreign = packPaths(scanned.layout.foreign.toSorted());
+    const statTables = [...statTablesOf(scanned), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
+    return { statTables, stash: stash?.id ?? "" };
   }
 }
 
-type Observation = { sheets: StatDiff[]; stash: string };
+type Observation = { statTables: StatDiff[]; stash: string };

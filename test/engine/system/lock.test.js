@@ -5,8 +5,9 @@ import { dirname, join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
 import { withFileLock } from "../../../src/engine/system/lock.ts";
-import { becomeOwner, runningOwner, whyOwned } from "../../../src/engine/system/owner.ts";
+import { becomeOwner, ownersOf } from "../../../src/engine/system/owner.ts";
 import { ownIdentity } from "../../../src/engine/system/process-identity.ts";
+import { errorText, sessionOpenText } from "../../../src/text/failures.ts";
 import { lines, tempFolder } from "../../support/repos.js";
 
 const HOLDER = join(import.meta.dirname, "../../support/lock-holder.js");
@@ -35,6 +36,9 @@ function hastyClock() {
 
 const aLock = (t) => join(tempFolder(t), "repo.lock");
 const take = (file) => withFileLock(file, undefined, async () => "taken", { clock: hastyClock() });
+const OWNER = ".owner-";
+const runningOwner = (folder) => ownersOf(folder, OWNER).find(({ state }) => state === "running")?.pid;
+const whyOwned = (folder) => ownersOf(folder, OWNER).map(sessionOpenText)[0];
 const record = async (changes) => JSON.stringify({ version: 1, token: "t", ...(await ownIdentity()), ...changes });
 
 test("a lock makes a private folder, and leaves nothing in it, also when the work fails", async (t) => {
@@ -72,7 +76,8 @@ test("a running holder keeps the lock however old it is, and is named", async (t
   const file = aLock(t);
   const holder = await start(t, "hold", file);
   fs.utimesSync(file, anHourAgo, anHourAgo);
-  await t.throwsAsync(take(file), { code: "WORKSPACE_BUSY", message: new RegExp(`process ${holder.pid} on `) });
+  const error = await t.throwsAsync(take(file), { code: "WORKSPACE_BUSY" });
+  t.regex(errorText(error), new RegExp(`process ${holder.pid} on `));
   await holder.finish();
   t.is(await take(file), "taken");
 });
@@ -118,7 +123,7 @@ for (const [kind, content] of Object.entries({
     const file = aLock(t);
     fs.writeFileSync(file, await content());
     const error = await t.throwsAsync(take(file), { code: "WORKSPACE_BUSY" });
-    t.true(error.message.includes(`delete ${file}`));
+    t.true(errorText(error).includes(`delete ${file}`));
     fs.utimesSync(file, anHourAgo, anHourAgo);
     t.is(await take(file), "taken");
   });
@@ -127,26 +132,26 @@ for (const [kind, content] of Object.entries({
     const file = join(tempFolder(t), ".owner-x");
     fs.writeFileSync(file, await content());
     fs.utimesSync(file, anHourAgo, anHourAgo);
-    t.true((await whyOwned(dirname(file))).includes(`delete ${file}`));
+    t.true(whyOwned(dirname(file)).includes(`delete ${file}`));
   });
 }
 
 test("a folder is owned until each owner has released it or died", async (t) => {
   const folder = join(tempFolder(t), "session");
   const other = await start(t, "own", folder);
-  await (await becomeOwner(folder)).release();
-  t.regex(await whyOwned(folder), new RegExp(`Pi process ${other.pid} \\(owner file .*\\.owner-`));
-  t.is(await runningOwner(folder), other.pid);
+  becomeOwner(folder, OWNER).release();
+  t.regex(whyOwned(folder), new RegExp(`Pi process ${other.pid} \\(owner file .*\\.owner-`));
+  t.is(runningOwner(folder), other.pid);
   await other.kill();
-  t.is(await runningOwner(folder), undefined);
-  t.is(await whyOwned(folder), undefined);
+  t.is(runningOwner(folder), undefined);
+  t.is(whyOwned(folder), undefined);
   t.is(fs.statSync(folder).mode & 0o777, 0o700);
 });
 
-test("owner files that cannot be read count as an owner", async (t) => {
+test("owner files that cannot be read count as an owner", (t) => {
   const folder = tempFolder(t);
   fs.mkdirSync(join(folder, ".owner-x"));
-  t.regex(await whyOwned(folder), /cannot be read/);
+  t.regex(whyOwned(folder), /cannot be read/);
 });
 
 test("no damage to a running holder's record frees its lock or its folder", async (t) => {
@@ -164,7 +169,7 @@ test("no damage to a running holder's record frees its lock or its folder", asyn
   await fc.assert(
     fc.asyncProperty(damaged, async (content) => {
       fs.writeFileSync(file, await content);
-      t.is(typeof (await whyOwned(dirname(file))), "string");
+      t.is(typeof whyOwned(dirname(file)), "string");
       await t.throwsAsync(take(file), { code: "WORKSPACE_BUSY" });
     }),
     { seed: 18, numRuns: 80 },

@@ -3,7 +3,7 @@ import { packPaths } from "../../../src/engine/git/path-list.ts";
 import { newStatRows, sizeAt } from "../../../src/engine/system/file-stats.ts";
 import { THREAD_COUNT } from "../../../src/engine/system/pool.ts";
 import { runOnThreads, stopIdleThreads } from "../../../src/engine/system/threads.ts";
-import { statJob } from "../../../src/engine/working-copy/scan/stat-jobs.ts";
+import { statJob } from "../../../src/engine/working-copy/scan/stat-diff.ts";
 import { tempFolder, WorkTree } from "../../support/repos.js";
 
 const threads = () => process.report.getReport().workers.length;

@@ -4,17 +4,17 @@ import { packPaths } from "../../git/path-list.ts";
 import type { OperationOptions } from "../../system/async.ts";
 import { sizeAt } from "../../system/file-stats.ts";
 import { runOnThreads } from "../../system/threads.ts";
-import { type CopyInput, copyJob, type Found, readFoldersJob } from "./copy-jobs.ts";
+import { type CopyInput, copyJob, type FolderLevel, readFoldersJob } from "./copy-jobs.ts";
 
 /** ext4 and tmpfs, as `statfs` names them on Linux. */
 const NEVER_CLONE = new Set([0xef53, 0x01021994]);
 
 /** Copies on all cores. Gives the rows whose source changed since it was seen. */
-export async function copyAll(request: Omit<CopyInput, "clones">, effort: OperationOptions): Promise<number[]> {
+export async function copyAll(request: Omit<CopyInput, "clones">, options: OperationOptions): Promise<number[]> {
   const input = { ...request, clones: !NEVER_CLONE.has((await statfs(request.source)).type) };
   const microseconds = (row: number): number => 50 + sizeAt(input.stats, row) / 1000;
   return (
-    await runOnThreads(copyJob, input, { ...effort, count: input.list.count, microseconds, step: "copying" })
+    await runOnThreads(copyJob, input, { ...options, count: input.list.count, microseconds, step: "copying" })
   ).flat();
 }
 
@@ -23,7 +23,7 @@ export async function* walk(
   root: string,
   folders: GitPath[],
   plan: { signal?: AbortSignal; enter?: (folder: GitPath) => boolean } = {},
-): AsyncGenerator<Found> {
+): AsyncGenerator<FolderLevel> {
   for (let level = folders; level.length > 0; ) {
     const input = { root, list: packPaths(level) };
     const parts = await runOnThreads(readFoldersJob, input, { ...plan, count: level.length, microseconds: 60 });

@@ -106,11 +106,11 @@ const copySmallFile: Copy = (source, target, seen, seconds) => {
 
 export const copyJob = { module: import.meta.url, run: copyPaths };
 
-export type Found = { folders: GitPath[]; others: GitPath[] };
+export type FolderLevel = { folders: GitPath[]; others: GitPath[] };
 
-export function readFolders({ root, list }: { root: string; list: PathList }, from: number, to: number): Found {
+export function readFolders({ root, list }: { root: string; list: PathList }, from: number, to: number): FolderLevel {
   const paths = new PathReader(list);
-  const found: Found = { folders: [], others: [] };
+  const found: FolderLevel = { folders: [], others: [] };
   for (let row = from; row < to; row++) {
     const folder = paths.at(row);
     for (const entry of entriesIn(onDisk(root, folder)) ?? []) {

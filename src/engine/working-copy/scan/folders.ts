@@ -1,6 +1,6 @@
 import type { IgnoreRules } from "../../git/check-ignore.ts";
 import type { EntryTable } from "../../git/entry-table.ts";
-import { type GitPath, isUnder } from "../../git/git-path.ts";
+import { type GitPath, isUnder, onDisk } from "../../git/git-path.ts";
 import { type PathList, packPaths, sharedWordsOf } from "../../git/path-list.ts";
 import { allOrThrow, forEachYielding } from "../../system/async.ts";
 import {
@@ -9,12 +9,13 @@ import {
   newStatRows,
   putStat,
   sameStat,
+  settle,
+  statOf,
   toRemember,
   UNTRUSTED,
 } from "../../system/file-stats.ts";
 import { runOnOneThread, runOnThreads } from "../../system/threads.ts";
 import { type FolderContent, foldersJob, listJob } from "./list-jobs.ts";
-import { judgeNames, type Listing } from "./listing.ts";
 import { type StatDiff, type StatTable, seenAt, seenMode, seenSize } from "./stat-diff.ts";
 import { compareStats } from "./stats.ts";
 
@@ -30,29 +31,29 @@ export type Layout = {
   foreign: GitPath[];
 };
 
-type Walk = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
+type ListOptions = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
 
 /** An untracked folder has no row to keep its stat data in. */
-type Untracked = Listing & { stat: FileStat };
+type UntrackedFolder = FolderListing & { stat: FileStat };
 
-type Known = {
+type ListedFolders = {
   layout: Layout;
   /** Only those that hold something to note. Most hold their tracked files and nothing else. */
-  tracked: Listing[];
-  untracked: Untracked[];
+  tracked: FolderListing[];
+  untracked: UntrackedFolder[];
   /** The untracked folders and then the rule files, each with its stat data when it was read. */
   watch: StatTable;
 };
 
-const unread = (list: PathList): StatTable => ({ list, stats: newStatRows(list.count) });
+const withoutStats = (list: PathList): StatTable => ({ list, stats: newStatRows(list.count) });
 
 /** Remembers what each folder of a working tree holds, and lists again only those that changed. */
-export class Folders {
+export class FolderCache {
   readonly #table: EntryTable;
   readonly #composeNames: boolean;
   /** The tracked folders, each with its stat data when it was listed. */
-  #sheet: StatTable | undefined;
-  #known: Known | undefined;
+  #trackedFolders: StatTable | undefined;
+  #known: ListedFolders | undefined;
 
   constructor(table: EntryTable, composeNames: boolean) {
     this.#table = table;
@@ -60,13 +61,13 @@ export class Folders {
   }
 
   /** `undefined` when an ignore or attributes file changed, so that nothing remembered holds. Do not use it again then, or after a failure. */
-  async read(walk: Walk): Promise<Layout | undefined> {
-    this.#sheet ??= unread(await runOnOneThread(foldersJob, this.#table, this.#table.count / 10));
+  async read(options: ListOptions): Promise<Layout | undefined> {
+    this.#trackedFolders ??= withoutStats(await runOnOneThread(foldersJob, this.#table, this.#table.count / 10));
     const known = this.#known;
-    const lookedAt = Date.now();
+    const listedAt = Date.now();
     const [seen, watched] = await allOrThrow([
-      compareStats(walk.root, this.#sheet, walk),
-      known && compareStats(walk.root, known.watch, walk),
+      compareStats(options.root, this.#trackedFolders, options),
+      known && compareStats(options.root, known.watch, options),
     ]);
     if (known && watched?.changedRows.some((row) => row >= known.untracked.length)) return undefined;
     // The top is listed even when it is gone, which must fail and not read as an empty tree.
@@ -74,9 +75,9 @@ export class Folders {
     if (known && stale.length === 0 && watched?.changedRows.length === 0) return known.layout;
 
     const unchanged = known?.tracked.filter(({ row }) => seen.slots[row] === 0) ?? [];
-    const tracked = await this.#listTracked(walk, seen, stale, unchanged, lookedAt);
+    const tracked = await this.#listTracked(options, seen, stale, unchanged, listedAt);
     const untracked = await this.#listUntracked(
-      walk,
+      options,
       tracked,
       known?.untracked.filter((_, row) => !watched?.slots[row]) ?? [],
     );
@@ -91,42 +92,49 @@ export class Folders {
   }
 
   async #listTracked(
-    walk: Walk,
+    options: ListOptions,
     seen: StatDiff,
     stale: number[],
-    unchanged: Listing[],
-    lookedAt: number,
-  ): Promise<Listing[]> {
-    const contents = await this.#list(walk, seen, stale);
-    await forEachYielding(seen.changedRows, (row) => putStat(seen.stats, row, toRemember(seenAt(seen, row), lookedAt)));
+    unchanged: FolderListing[],
+    listedAt: number,
+  ): Promise<FolderListing[]> {
+    const contents = await this.#list(options, seen, stale);
+    await forEachYielding(seen.changedRows, (row) => putStat(seen.stats, row, toRemember(seenAt(seen, row), listedAt)));
     // A folder can still be listed through one that became a link, or under another letter case.
     const gone = new Set([...unchanged, ...contents].flatMap(({ goneFolders }) => goneFolders));
-    const isThere = ({ folder }: Listing | FolderContent): boolean => !isUnder(folder, gone);
+    const isThere = ({ folder }: FolderListing | FolderContent): boolean => !isUnder(folder, gone);
     for (const listing of [...unchanged, ...contents])
       if (!isThere(listing)) putStat(seen.stats, listing.row, UNTRUSTED);
-    return [...unchanged.filter(isThere), ...(await judgeNames(walk.root, contents.filter(isThere), walk.areIgnored))];
+    return [
+      ...unchanged.filter(isThere),
+      ...(await classifyNames(options.root, contents.filter(isThere), options.areIgnored)),
+    ];
   }
 
   /** From the top down, since an ignored folder is not entered. */
-  async #listUntracked(walk: Walk, tracked: Listing[], unchanged: Untracked[]): Promise<Untracked[]> {
+  async #listUntracked(
+    options: ListOptions,
+    tracked: FolderListing[],
+    unchanged: UntrackedFolder[],
+  ): Promise<UntrackedFolder[]> {
     const remembered = new Map(unchanged.map((listing) => [listing.folder, listing]));
-    const levels: Untracked[][] = [];
+    const levels: UntrackedFolder[][] = [];
     for (let above = tracked; above.length > 0; above = levels[levels.length - 1]) {
       const folders = above.flatMap(({ folders }) => folders);
       const unlisted = packPaths(folders.filter((folder) => !remembered.has(folder)));
-      const lookedAt = Date.now();
-      const seen = await compareStats(walk.root, unread(unlisted), walk);
-      const contents = await this.#list(walk, seen, [...seen.changedRows]);
-      for (const listing of await judgeNames(walk.root, contents, walk.areIgnored)) {
-        const stat = listing.goneFolders.length > 0 ? UNTRUSTED : toRemember(seenAt(seen, listing.row), lookedAt);
+      const listedAt = Date.now();
+      const seen = await compareStats(options.root, withoutStats(unlisted), options);
+      const contents = await this.#list(options, seen, [...seen.changedRows]);
+      for (const listing of await classifyNames(options.root, contents, options.areIgnored)) {
+        const stat = listing.goneFolders.length > 0 ? UNTRUSTED : toRemember(seenAt(seen, listing.row), listedAt);
         remembered.set(listing.folder, { ...listing, stat });
       }
-      levels.push(folders.map((folder) => remembered.get(folder) as Untracked));
+      levels.push(folders.map((folder) => remembered.get(folder) as UntrackedFolder));
     }
     return levels.flat();
   }
 
-  async #list({ root, signal }: Walk, seen: StatDiff, rows: number[]): Promise<FolderContent[]> {
+  async #list({ root, signal }: ListOptions, seen: StatDiff, rows: number[]): Promise<FolderContent[]> {
     const input = {
       root,
       folders: seen.list,
@@ -143,7 +151,7 @@ export class Folders {
  * Whether a rule file came, went or was written while its folder was listed. The ignore file of a new folder has a say
  * in nothing that is remembered.
  */
-function rulesChanged(known: Known, tracked: Listing[], untracked: Listing[]): boolean {
+function rulesChanged(known: ListedFolders, tracked: FolderListing[], untracked: FolderListing[]): boolean {
   const before = new Map([...known.tracked, ...known.untracked].flatMap(({ rules }) => rules));
   const oldFolders = new Set(known.untracked.map(({ folder }) => folder));
   const now = [
@@ -155,7 +163,7 @@ function rulesChanged(known: Known, tracked: Listing[], untracked: Listing[]): b
   return now.length !== before.size || now.some(([path, stat]) => !sameStat(stat, before.get(path) ?? UNTRUSTED));
 }
 
-function layoutOf(all: Listing[]): Layout {
+function layoutOf(all: FolderListing[]): Layout {
   return {
     gone: all.flatMap(({ gone }) => gone),
     untracked: packPaths(all.flatMap(({ files }) => files).sort()),
@@ -164,12 +172,60 @@ function layoutOf(all: Listing[]): Layout {
   };
 }
 
-function watchOf(tracked: Listing[], untracked: Untracked[]): StatTable {
+function watchOf(tracked: FolderListing[], untracked: UntrackedFolder[]): StatTable {
   const watched = [
     ...untracked.map(({ folder, stat }) => [folder, stat] as const),
     ...[...tracked, ...untracked].flatMap(({ rules }) => rules),
   ];
-  const sheet = unread(packPaths(watched.map(([path]) => path)));
-  for (const [row, [, stat]] of watched.entries()) putStat(sheet.stats, row, stat);
-  return sheet;
+  const expected = withoutStats(packPaths(watched.map(([path]) => path)));
+  for (const [row, [, stat]] of watched.entries()) putStat(expected.stats, row, stat);
+  return expected;
+}
+
+type FolderListing = Pick<FolderContent, "folder" | "row" | "gone" | "goneFolders"> & {
+  /** Each ignore and attributes file, with its stat data when git read it. */
+  rules: [GitPath, FileStat][];
+  /** The untracked subfolders that git would enter. */
+  folders: GitPath[];
+  files: GitPath[];
+  ignored: GitPath[];
+  foreign: GitPath[];
+};
+
+const LISTS = { file: "files", folder: "folders", refused: "foreign" } as const;
+/** A longer list would stall the event loop while it is written out for git. */
+const NAMES_PER_CALL = 8192;
+
+async function classifyNames(
+  root: string,
+  contents: FolderContent[],
+  areIgnored: IgnoreRules,
+): Promise<FolderListing[]> {
+  // Git reads these after their stat data is taken, so wait until no later write could hide behind it.
+  const stats = new Map(contents.flatMap(({ rules }) => rules).map((rule) => [rule, statOf(onDisk(root, rule))]));
+  const askedAt = await settle(stats.values().reduce((newest, { ctimeMs }) => Math.max(newest, ctimeMs), 0));
+
+  const listings = contents.map(
+    ({ folder, row, gone, goneFolders, rules, foreign }): FolderListing => ({
+      folder,
+      row,
+      gone,
+      goneFolders,
+      folders: [],
+      files: [],
+      ignored: [],
+      rules: rules.map((rule) => [rule, toRemember(stats.get(rule) as FileStat, askedAt)]),
+      foreign: foreign ? [folder] : [],
+    }),
+  );
+  const unknown = contents.flatMap((content, n) => content.unknown.map((entry) => [listings[n], entry] as const));
+  for (let from = 0; from < unknown.length; from += NAMES_PER_CALL) {
+    const names = unknown.slice(from, from + NAMES_PER_CALL);
+    const ignored = await areIgnored(names.map(([, { path }]) => path));
+    for (const [n, [listing, { path, kind }]] of names.entries()) {
+      // A rule such as ".*" must not turn a repository inside a tracked folder into something to set aside unasked.
+      listing[ignored[n] && kind !== "refused" ? "ignored" : LISTS[kind]].push(path);
+    }
+  }
+  return listings;
 }

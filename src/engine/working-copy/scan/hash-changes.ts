@@ -1,16 +1,26 @@
 // Turns a reading into object ids, hashing only what changed.
-import type { TableRow } from "../../git/entry-table.ts";
-import type { GitPath } from "../../git/git-path.ts";
+import { type TableRow, tableOf } from "../../git/entry-table.ts";
+import { findConverted, hashAsGitAdd } from "../../git/filters.ts";
+import { type GitPath, onDisk } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
-import { type Change, type Entry, isSubmodule, sameEntry, type TreeId } from "../../git/objects.ts";
-import { PathReader } from "../../git/path-list.ts";
-import { forEachYielding, type OperationOptions } from "../../system/async.ts";
-import { copyOfRows, putStat, toRemember } from "../../system/file-stats.ts";
-import { entriesOf, FilesMoved, type HashOptions } from "./hashing.ts";
+import {
+  type Change,
+  type Entry,
+  isSubmodule,
+  MODE,
+  type ObjectId,
+  sameEntry,
+  type TreeId,
+} from "../../git/objects.ts";
+import { PathReader, sharedWordsOf } from "../../git/path-list.ts";
+import type { Repo } from "../../git/repo.ts";
+import { allOrThrow, forEachYielding, type OperationOptions } from "../../system/async.ts";
+import { copyOfRows, type FileStat, isFile, putStat, sameStat, statOf, toRemember } from "../../system/file-stats.ts";
+import { inBatches } from "../../system/pool.ts";
 import { stagedChanges } from "./indexed.ts";
-import { findPossibleChanges } from "./possible-changes.ts";
+import { findDiffering, findPossibleChanges, type PossibleChange } from "./possible-changes.ts";
 import type { ScanResult } from "./scan.ts";
-import { seenAt } from "./stat-diff.ts";
+import { asSeen, seenAt } from "./stat-diff.ts";
 
 /** A path that is about to differ from the reference, and the mode it would have unless it is deleted. */
 export type Candidate = { path: GitPath; mode: number | undefined; before: Entry | undefined };
@@ -24,7 +34,7 @@ export type HashChangesOptions = OperationOptions &
   };
 
 export type HashedScan = {
-  reading: ScanResult;
+  scanned: ScanResult;
   /** Where the working tree differs from the reference. */
   changes: Change[];
   /** Where it differs from the index's table. */
@@ -54,18 +64,18 @@ export async function withTree<Found extends HashedScan>(
   for (let attempt = 1; ; attempt++) {
     const found = await find();
     try {
-      return { ...found, tree: await store.editTree(found.reading.reference, found.changes) };
+      return { ...found, tree: await store.editTree(found.scanned.reference, found.changes) };
     } catch (error) {
       if (attempt === 2) throw error;
       // No ref need hold a remembered blob, so `git gc` may have deleted it.
-      found.reading.cache.hashed.clear();
+      found.scanned.cache.hashed.clear();
     }
   }
 }
 
-async function hashChanges(reading: ScanResult, options: HashChangesOptions): Promise<HashedScan> {
-  const { cache } = reading;
-  const { possibleChanges, unchanged, readAt } = await findPossibleChanges(reading, options.exact ?? false, options);
+async function hashChanges(scanned: ScanResult, options: HashChangesOptions): Promise<HashedScan> {
+  const { cache } = scanned;
+  const { possibleChanges, unchanged, readAt } = await findPossibleChanges(scanned, options.exact ?? false, options);
 
   const changes = new Map(stagedChanges(cache).map((change) => [change.path, change]));
   const modes = new Map([...changes].map(([path, { after }]) => [path, after?.mode]));
@@ -79,7 +89,7 @@ async function hashChanges(reading: ScanResult, options: HashChangesOptions): Pr
   for (const path of withheld) changes.delete(path);
 
   const present = possibleChanges.filter(({ path, mode }) => mode !== undefined && !withheld.has(path));
-  const entries = await entriesOf(reading, present, options);
+  const entries = await entriesOf(scanned, present, options);
 
   const tracked = new PathReader(cache.table);
   const edits = new Map<GitPath, TableRow | undefined>();
@@ -97,10 +107,9 @@ async function hashChanges(reading: ScanResult, options: HashChangesOptions): Pr
     if (row && !isSubmodule(entry)) hashed.set(path, row);
   });
   cache.hashed = hashed;
-  for (const path of cache.plain.keys()) if (!hashed.has(path)) cache.plain.delete(path);
-  if (!options.exact) await rememberUnchanged(reading, unchanged, readAt);
+  if (!options.exact) await rememberUnchanged(scanned, unchanged, readAt);
   return {
-    reading,
+    scanned,
     changes: [...changes.values()].filter(({ before, after }) => !sameEntry(before, after)),
     edits,
     withheld,
@@ -113,4 +122,98 @@ async function rememberUnchanged({ cache, tracked }: ScanResult, rows: number[],
   const stats = copyOfRows(cache.table.stats);
   await forEachYielding(rows, (row) => putStat(stats, row, toRemember(seenAt(tracked, row), readAt)));
   cache.table = { ...cache.table, stats };
+}
+
+type HashOptions = {
+  /** Takes the new blobs. Without one, ids are worked out and nothing is written. */
+  store?: ObjectStore;
+  /** Changes that are stored already. Without a store, a file with exactly the bytes of one counts as that. */
+  saved?: Promise<Change[]>;
+  signal?: AbortSignal;
+};
+
+/** Hashing failed on files that have changed since they were seen. */
+class FilesMoved extends Error {}
+
+/** The entry of each of these files, which must all exist. One that is as it was last hashed is not read. */
+async function entriesOf(
+  scanned: ScanResult,
+  files: PossibleChange[],
+  options: HashOptions,
+): Promise<Map<GitPath, Entry>> {
+  const { store, saved, signal } = options;
+  // What is stored must pass the filters of today.
+  const entries =
+    saved && !store ? await matchSavedBlobs(scanned.repo, files, await saved, signal) : new Map<GitPath, Entry>();
+  const unknown: PossibleChange[] = [];
+  await forEachYielding(files, (file) => {
+    const known = scanned.cache.hashed.get(file.path);
+    if (known && sameStat(known.stat, file.stat)) entries.set(file.path, known.entry);
+    else if (!entries.has(file.path)) unknown.push(file);
+  });
+  const ids = await hashFiles(scanned, unknown, options);
+  await forEachYielding(unknown, ({ path, mode }) =>
+    entries.set(path, { mode: mode as number, id: ids.get(path) as ObjectId }),
+  );
+  return entries;
+}
+
+/** The store takes the files whose blob is their bytes. Git takes the rest. */
+async function hashFiles(
+  scanned: ScanResult,
+  files: PossibleChange[],
+  { store, signal }: HashOptions,
+): Promise<Map<GitPath, ObjectId>> {
+  const { repo, cache } = scanned;
+  const filterOptions = { absentRules: cache.absentRules, signal };
+  try {
+    const regular = store ? files.flatMap(({ path, stat }) => (isFile(stat.mode) ? path : [])) : [];
+    const plain = new Set(regular).difference(await findConverted(repo, regular, filterOptions));
+    const forGit = files
+      .filter(({ path }) => !plain.has(path))
+      // Git would take a file that replaced a submodule for that submodule.
+      .map(({ path, mode, previous }) => ({
+        path,
+        previous: isSubmodule(previous) === (mode === MODE.submodule) ? previous : undefined,
+      }));
+    const [plainIds = [], gitIds] = await allOrThrow([
+      store?.writeFiles([...plain], signal),
+      inBatches(forGit, { smallest: 100, signal }, (batch) =>
+        hashAsGitAdd(repo, batch, { ...filterOptions, write: store !== undefined }),
+      ),
+    ]);
+    const ids = new Map<GitPath, ObjectId>();
+    for (const path of plain) ids.set(path, plainIds[ids.size]);
+    for (const [n, { path }] of forGit.entries()) ids.set(path, gitIds[n]);
+    return ids;
+  } catch (cause) {
+    if (signal?.aborted || files.every(({ path, stat }) => sameStat(stat, statOf(onDisk(repo.top, path))))) throw cause;
+    throw new FilesMoved(
+      `Files in ${repo.top} keep changing while they are read. Stop what writes them, or ignore them.`,
+      { cause },
+    );
+  }
+}
+
+/** Those of the files that are byte for byte what one of the changes made of their path. */
+async function matchSavedBlobs(
+  repo: Repo,
+  files: { path: GitPath; stat: FileStat; mode: number | undefined }[],
+  changes: Change[],
+  signal?: AbortSignal,
+): Promise<Map<GitPath, Entry>> {
+  const made = new Map(changes.map(({ path, after }) => [path, after]));
+  const candidates = new Map(
+    files.flatMap(({ path, stat, mode }) => {
+      const entry = made.get(path);
+      return entry && entry.mode === mode && !isSubmodule(entry) ? [[path, { entry, stat }]] : [];
+    }),
+  );
+  if (candidates.size === 0) return new Map();
+  const table = await tableOf(repo.format, candidates);
+  const [paths, rows] = [new PathReader(table), sharedWordsOf([...Array(table.count).keys()])];
+  const seen = asSeen({ list: table, stats: table.stats });
+  for (const row of await findDiffering({ root: repo.top, table, seen, rows }, { signal }))
+    candidates.delete(paths.at(row));
+  return new Map([...candidates].map(([path, { entry }]) => [path, entry]));
 }

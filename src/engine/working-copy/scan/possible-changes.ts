@@ -19,9 +19,10 @@ import {
   settle,
   statAt,
 } from "../../system/file-stats.ts";
-import { findDiffering } from "./compare.ts";
+import { runOnThreads } from "../../system/threads.ts";
+import { type CompareInput, compareJob } from "./compare-jobs.ts";
 import type { ScanResult } from "./scan.ts";
-import { type StatDiff, seenAt } from "./stat-diff.ts";
+import { type StatDiff, seenAt, seenSize } from "./stat-diff.ts";
 
 /** A path that may differ from the index. `mode` is the one git would record, or `undefined` if nothing is there. */
 export type PossibleChange = { path: GitPath; stat: FileStat; mode: number | undefined; previous: Entry | undefined };
@@ -34,47 +35,47 @@ function gitMode(repo: Repo, onDiskMode: number, previousMode: number | undefine
   return (repo.keepsModes ? onDiskMode & 0o100 : previousMode === MODE.executable) ? MODE.executable : MODE.file;
 }
 
-type Findings = { possibleChanges: PossibleChange[]; unchanged: number[]; readAt: number };
+type Triage = { possibleChanges: PossibleChange[]; unchanged: number[]; readAt: number };
 
 /**
  * With `exact`, no stat data is trusted: every file is read. `unchanged` are the rows that hold their blob despite new
  * stat data, and `readAt` is a time before any file was read.
  */
 export async function findPossibleChanges(
-  reading: ScanResult,
+  scanned: ScanResult,
   exact: boolean,
-  effort: OperationOptions,
-): Promise<Findings> {
-  const { repo, cache, layout, tracked: seen, untrackedStats } = reading;
+  options: OperationOptions,
+): Promise<Triage> {
+  const { repo, cache, layout, tracked: seen, untrackedStats } = scanned;
   const { table } = cache;
   const tracked = new PathReader(table);
   const readAt = await settle(
     Math.max(...[seen.others, untrackedStats, ...(exact ? [seen.stats] : [])].map(newestChange)),
   );
 
-  const { differing, doubtful } = sortUnlike(reading, exact);
-  const rows = exact ? withLikeRows(seen, doubtful) : sharedWordsOf(doubtful);
-  const withOtherBytes = new Set(await findDiffering({ root: repo.top, table, seen, rows }, effort));
+  const { differing, doubtful } = splitChangedRows(scanned, exact);
+  const rows = exact ? withUnchangedRows(seen, doubtful) : sharedWordsOf(doubtful);
+  const withOtherBytes = new Set(await findDiffering({ root: repo.top, table, seen, rows }, options));
   const unchanged = doubtful.filter((row) => !withOtherBytes.has(row));
 
   const possibleChanges: PossibleChange[] = [];
-  const suspect = (path: GitPath, stat: FileStat, previous: Entry | undefined): void => {
+  const add = (path: GitPath, stat: FileStat, previous: Entry | undefined): void => {
     possibleChanges.push({ path, stat, previous, mode: gitMode(repo, stat.mode, previous?.mode) });
   };
   await forEachYielding(
     [...differing, ...withOtherBytes],
-    (row) => suspect(tracked.at(row), seenAt(seen, row), entryAt(table, row)),
-    effort.signal,
+    (row) => add(tracked.at(row), seenAt(seen, row), entryAt(table, row)),
+    options.signal,
   );
   const untracked = new PathReader(layout.untracked);
   await forEachYielding(Array(untracked.count).keys(), (row) =>
-    suspect(untracked.at(row), statAt(untrackedStats, row), undefined),
+    add(untracked.at(row), statAt(untrackedStats, row), undefined),
   );
   return { possibleChanges, unchanged, readAt };
 }
 
 /** Of the rows with new stat data: those that surely differ from the index, and those that must be read to tell. */
-function sortUnlike(
+function splitChangedRows(
   { repo, cache, tracked: seen }: ScanResult,
   exact: boolean,
 ): { differing: number[]; doubtful: number[] } {
@@ -100,7 +101,7 @@ function sortUnlike(
 }
 
 /** These sorted rows, among all whose stat data is as expected. */
-function withLikeRows({ slots, changedRows }: StatDiff, others: number[]): Uint32Array {
+function withUnchangedRows({ slots, changedRows }: StatDiff, others: number[]): Uint32Array {
   const rows = sharedWords(slots.length - changedRows.length + others.length);
   for (let row = 0, at = 0, next = 0; row < slots.length; row++) {
     if (row === others[next]) next++;
@@ -115,4 +116,12 @@ function newestChange(rows: StatRows): number {
   // An untrusted row has no time, and `Math.max` would pass that on.
   for (let row = 0; row < rowCount(rows); row++) if (ctimeAt(rows, row) > newest) newest = ctimeAt(rows, row);
   return newest;
+}
+
+/** Of the input's rows, those whose file has other bytes. */
+export async function findDiffering(input: CompareInput, options: OperationOptions): Promise<number[]> {
+  const microseconds = (n: number): number => 8 + seenSize(input.seen, input.rows[n]) / 1000;
+  return (
+    await runOnThreads(compareJob, input, { ...options, count: input.rows.length, microseconds, step: "reading" })
+  ).flat();
 }

@@ -1,17 +1,17 @@
 // One scan serves the snapshot, the watch on the checkout, the capture and the proof. It reads no file's content.
 import { join } from "node:path";
 import PQueue from "p-queue";
-import { outerAttributeFiles } from "../../git/attribute-stamp.ts";
 import { type IgnoreRules, withIgnoreRules } from "../../git/check-ignore.ts";
 import { isOn, userRuleFiles } from "../../git/config.ts";
+import { outerAttributeFiles } from "../../git/filters.ts";
 import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
 import { type AbsentRules, indexPath, withRulesIndex } from "../../git/index-file.ts";
 import type { WrittenIndex } from "../../git/index-writer.ts";
 import type { CommitId, Entry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allOrThrow } from "../../system/async.ts";
-import { type FileStat, isCurrentFolder, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
-import { Folders, type Layout } from "./folders.ts";
+import { type FileStat, type StatRows, stampOf, statOf } from "../../system/file-stats.ts";
+import { FolderCache, type Layout } from "./folders.ts";
 import { absentRulesOf, type Indexed, readIndexed } from "./indexed.ts";
 import type { StatDiff } from "./stat-diff.ts";
 import { compareStats, statAll } from "./stats.ts";
@@ -29,11 +29,9 @@ export type Target = {
 /** What is remembered of a working tree for as long as its index, its settings and its rules stay the same. */
 export type ScanCache = Indexed & {
   absentRules: AbsentRules;
-  folders: Folders;
+  folders: FolderCache;
   /** Files that differ from the index, as they were last hashed. */
   hashed: Map<GitPath, { stat: FileStat; entry: Entry }>;
-  /** Those of them to which no filter and no line-ending rule applies, with the stamp of the rules that said so. */
-  plain: Map<GitPath, string>;
 };
 
 export type ScanResult = Target & {
@@ -67,30 +65,30 @@ export type ReadOptions = { signal?: AbortSignal; since?: number };
 
 /** Reads one working tree again and again, and looks only at what may have changed. */
 export class Scan {
-  readonly #turns = new PQueue({ concurrency: 1 });
-  #known: { cacheKey: string; cache: ScanCache; last?: { began: number; reading: ScanResult } } | undefined;
+  readonly #queue = new PQueue({ concurrency: 1 });
+  #known: { cacheKey: string; cache: ScanCache; last?: { began: number; scanned: ScanResult } } | undefined;
   #written: WrittenIndex | undefined;
 
   read(target: Target, { signal, since = performance.now() }: ReadOptions = {}): Promise<ScanResult> {
-    return this.#turns.add(async () => {
+    return this.#queue.add(async () => {
       const [cacheKey, began] = [cacheKeyOf(target), performance.now()];
       const known = this.#known?.cacheKey === cacheKey ? this.#known : undefined;
-      if (known?.last && known.last.began >= since) return known.last.reading;
+      if (known?.last && known.last.began >= since) return known.last.scanned;
       // A scan that fails halfway leaves nothing to trust.
       this.#known = undefined;
-      let reading = known && (await look(target, known.cache, signal));
-      while (!reading) reading = await look(target, await this.#learn(target, signal), signal);
-      this.#known = { cacheKey, cache: reading.cache, last: { began, reading } };
-      return reading;
+      let scanned = known && (await scan(target, known.cache, signal));
+      while (!scanned) scanned = await scan(target, await this.#newCache(target, signal), signal);
+      this.#known = { cacheKey, cache: scanned.cache, last: { began, scanned } };
+      return scanned;
     });
   }
 
   /** For a new worktree: takes the index as it was written, and lists the folders ahead of the first reading. */
   prepare(target: Target, written: WrittenIndex): Promise<void> {
     this.#written = written;
-    return this.#turns.add(async () => {
+    return this.#queue.add(async () => {
       const cacheKey = cacheKeyOf(target);
-      const cache = await this.#learn(target);
+      const cache = await this.#newCache(target);
       const root = target.repo.top;
       await withRules(target, cache, undefined, (areIgnored) => cache.folders.read({ root, areIgnored }));
       this.#known = { cacheKey, cache };
@@ -105,18 +103,18 @@ export class Scan {
 
   /** A scan that rests on no stat data. It shares the written table only while the index has the very same bytes. */
   anew(): Scan {
-    const scan = new Scan();
-    scan.#written = this.#written;
-    return scan;
+    const fresh = new Scan();
+    fresh.#written = this.#written;
+    return fresh;
   }
 
-  async #learn({ repo, reference }: Target, signal?: AbortSignal): Promise<ScanCache> {
+  async #newCache({ repo, reference }: Target, signal?: AbortSignal): Promise<ScanCache> {
     const indexed = await readIndexed(repo, reference, { signal, written: this.#written });
     const { table } = indexed;
     if (table !== this.#written?.table) this.#written = undefined;
     const composeNames = process.platform === "darwin" && isOn(repo.config, "core.precomposeunicode");
-    const folders = new Folders(table, composeNames);
-    return { ...indexed, absentRules: absentRulesOf(table), folders, hashed: new Map(), plain: new Map() };
+    const folders = new FolderCache(table, composeNames);
+    return { ...indexed, absentRules: absentRulesOf(table), folders, hashed: new Map() };
   }
 }
 
@@ -139,19 +137,19 @@ function withRules<T>(
   );
 }
 
-function look(target: Target, cache: ScanCache, signal?: AbortSignal): Promise<ScanResult | undefined> {
-  return withRules(target, cache, signal, (areIgnored) => lookWith(target, cache, signal, areIgnored));
+function scan(target: Target, cache: ScanCache, signal?: AbortSignal): Promise<ScanResult | undefined> {
+  return withRules(target, cache, signal, (areIgnored) => scanWith(target, cache, signal, areIgnored));
 }
 
 /** The same working tree in its new place, without asking git: a new name counts as untracked. */
-export function rescanAt(reading: ScanResult, top: string): Promise<ScanResult | undefined> {
-  const ignored = new Set(reading.layout.ignored);
-  const target = { ...reading, repo: { ...reading.repo, top } };
-  return lookWith(target, reading.cache, undefined, async (paths) => paths.map((path) => ignored.has(path)));
+export function rescanAt(scanned: ScanResult, top: string): Promise<ScanResult | undefined> {
+  const ignored = new Set(scanned.layout.ignored);
+  const target = { ...scanned, repo: { ...scanned.repo, top } };
+  return scanWith(target, scanned.cache, undefined, async (paths) => paths.map((path) => ignored.has(path)));
 }
 
 /** `undefined` when the rules changed since `cache` was made. */
-async function lookWith(
+async function scanWith(
   target: Target,
   cache: ScanCache,
   signal: AbortSignal | undefined,
@@ -169,10 +167,9 @@ async function lookWith(
     (listed) => listed?.layout.gone ?? [],
     () => [],
   );
-  const fromHere = !target.repo.sparse && isCurrentFolder(root);
   const [listed, tracked] = await allOrThrow([
     listing,
-    compareStats(root, { list: table, stats: table.stats }, { signal, gone, fromHere }),
+    compareStats(root, { list: table, stats: table.stats }, { signal, gone }),
   ]);
   return listed && { ...target, ...listed, cache, tracked };
 }

@@ -88,16 +88,16 @@ export async function findUnreadable({ repo, layout, untrackedStats }: ScanResul
 }
 
 /** The reading as it would be if these untracked files were not there. */
-export async function withoutUntracked(reading: ScanResult, absent: ReadonlySet<GitPath>): Promise<ScanResult> {
-  if (absent.size === 0) return reading;
-  const paths = new PathReader(reading.layout.untracked);
+export async function withoutUntracked(scanned: ScanResult, absent: ReadonlySet<GitPath>): Promise<ScanResult> {
+  if (absent.size === 0) return scanned;
+  const paths = new PathReader(scanned.layout.untracked);
   const kept: GitPath[] = [];
   const rows: number[] = [];
   await forEachYielding(Array(paths.count).keys(), (row) => {
     const path = paths.at(row);
-    if (!absent.has(path)) putStat(rows, kept.push(path) - 1, statAt(reading.untrackedStats, row));
+    if (!absent.has(path)) putStat(rows, kept.push(path) - 1, statAt(scanned.untrackedStats, row));
   });
   const stats = newStatRows(kept.length);
   stats.set(rows);
-  return { ...reading, layout: { ...reading.layout, untracked: packPaths(kept) }, untrackedStats: stats };
+  return { ...scanned, layout: { ...scanned.layout, untracked: packPaths(kept) }, untrackedStats: stats };
 }

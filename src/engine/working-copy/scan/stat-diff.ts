@@ -1,6 +1,15 @@
 // The stat data of many files. Nearly all are as expected, so a reading keeps only the rows that are not.
-import type { PathList } from "../../git/path-list.ts";
-import { type FileStat, modeAt, type StatRows, sizeAt, statAt } from "../../system/file-stats.ts";
+import { type PathList, PathReader } from "../../git/path-list.ts";
+import {
+  type FileStat,
+  isRow,
+  modeAt,
+  putStat,
+  type StatRows,
+  sizeAt,
+  statAt,
+  statOf,
+} from "../../system/file-stats.ts";
 
 /** Paths, and stat data for each. */
 export type StatTable = { list: PathList; stats: StatRows };
@@ -25,9 +34,30 @@ export const seenMode = reader(modeAt);
 export const seenSize = reader(sizeAt);
 
 /** For a sheet that was itself just read from the disk. */
-export const asSeen = (sheet: StatTable): StatDiff => ({
-  ...sheet,
-  slots: new Uint32Array(sheet.list.count),
-  others: sheet.stats,
+export const asSeen = (expected: StatTable): StatDiff => ({
+  ...expected,
+  slots: new Uint32Array(expected.list.count),
+  others: expected.stats,
   changedRows: new Uint32Array(),
 });
+
+export function statPaths(input: { root: string; list: PathList; rows: StatRows }, from: number, to: number): void {
+  new PathReader(input.list).eachOnDisk(input.root, from, to, (path, row) => putStat(input.rows, row, statOf(path)));
+}
+
+export const statJob = { module: import.meta.url, run: statPaths };
+
+/** The rows that differ from a table: `rows` exist and have their stat data in `stats`, and `absent` do not exist. */
+type ChangedStats = { rows: number[]; stats: number[]; absent: number[] };
+
+export function findChangedStats(input: StatTable & { root: string }, from: number, to: number): ChangedStats {
+  const changed: ChangedStats = { rows: [], stats: [], absent: [] };
+  new PathReader(input.list).eachOnDisk(input.root, from, to, (path, row) => {
+    const stat = statOf(path);
+    if (stat.mode === 0) changed.absent.push(row);
+    else if (!isRow(input.stats, row, stat)) putStat(changed.stats, changed.rows.push(row) - 1, stat);
+  });
+  return changed;
+}
+
+export const changedStatsJob = { module: import.meta.url, run: findChangedStats };

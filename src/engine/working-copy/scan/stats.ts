@@ -1,8 +1,7 @@
 import { type PathList, sharedWords, sharedWordsOf } from "../../git/path-list.ts";
 import { newStatRows, ROW, type StatRows } from "../../system/file-stats.ts";
 import { runOnThreads } from "../../system/threads.ts";
-import { NOTHING_SLOT, type StatDiff, type StatTable } from "./stat-diff.ts";
-import { statJob, unlikeJob } from "./stat-jobs.ts";
+import { changedStatsJob, NOTHING_SLOT, type StatDiff, type StatTable, statJob } from "./stat-diff.ts";
 
 const LSTAT_US = 2.5;
 
@@ -16,18 +15,16 @@ type CheckOptions = {
   signal?: AbortSignal;
   /** Ranges of rows that count as absent, whatever `lstat` says. */
   gone?: Promise<[number, number][]>;
-  /** The process is in `root`. A file that is as expected then costs less, and any other twice as much. */
-  fromHere?: boolean;
 };
 
 /** `statAll` for files that are expected to be as the sheet has them. */
 export async function compareStats(
   root: string,
-  sheet: StatTable,
-  { signal, gone, fromHere = false }: CheckOptions,
+  expected: StatTable,
+  { signal, gone }: CheckOptions,
 ): Promise<StatDiff> {
-  const { count } = sheet.list;
-  const parts = await runOnThreads(unlikeJob, { root, fromHere, ...sheet }, { count, microseconds: LSTAT_US, signal });
+  const { count } = expected.list;
+  const parts = await runOnThreads(changedStatsJob, { root, ...expected }, { count, microseconds: LSTAT_US, signal });
   const slots = sharedWords(count);
   let slot = NOTHING_SLOT + 1;
   const others = newStatRows(parts.reduce((sum, { rows }) => sum + rows.length, slot));
@@ -42,5 +39,5 @@ export async function compareStats(
     for (const row of absent) put(row, NOTHING_SLOT);
   }
   for (const [from, to] of (await gone) ?? []) for (let row = from; row < to; row++) put(row, NOTHING_SLOT);
-  return { ...sheet, slots, others, changedRows: sharedWordsOf(changedRows).sort() };
+  return { ...expected, slots, others, changedRows: sharedWordsOf(changedRows).sort() };
 }

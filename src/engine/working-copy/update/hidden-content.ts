@@ -57,10 +57,10 @@ export async function mergeBytes(
   { kept = NOTHING_KEPT, earlier = [], disposable }: Sources = {},
 ): Promise<DiskCheck> {
   const { changes, seen } = diskCheck;
-  const options = { absentRules: found.reading.cache.absentRules };
+  const options = { absentRules: found.scanned.cache.absentRules };
   const isOnDisk = ({ path, before }: Change): boolean => isFileEntry(before) && isFile(seen.get(path)?.mode ?? 0);
   const replaced = changes.filter(isOnDisk).map(({ path }) => path);
-  const conversions = await readConversions(repo, replaced, found.reading.cache);
+  const conversions = await readConversions(repo, replaced, found.scanned.cache);
   const keptAt = new Map(kept.files.map((file) => [file.path, file]));
   const digests = new Set(earlier.map(({ digest }) => digest));
   const decisions = new Map<GitPath, Decision>();

@@ -26,8 +26,8 @@ export const isFileEntry = (entry: Entry | undefined): entry is Entry =>
   entry?.mode === MODE.file || entry?.mode === MODE.executable;
 
 /** Looks up what git makes of the file at a path. */
-export function entryOnDisk({ reading, edits }: HashedScan): (path: GitPath) => Entry | undefined {
-  const { table } = reading.cache;
+export function entryOnDisk({ scanned, edits }: HashedScan): (path: GitPath) => Entry | undefined {
+  const { table } = scanned.cache;
   const paths = new PathReader(table);
   return (path) => {
     if (edits.has(path)) return edits.get(path)?.entry;
@@ -86,10 +86,10 @@ export async function findUnstored(
 ): Promise<Findings> {
   const { earlier, skipped, signal } = options;
   const [known, knownCopies] = [new Set(earlier?.files.map(({ path }) => path)), new Set(earlier?.copies)];
-  const { reading, changes, withheld } = found;
-  const { repo, cache } = reading;
+  const { scanned, changes, withheld } = found;
+  const { repo, cache } = scanned;
   const changed = new Map(changes.map((change) => [change.path, change]));
-  const written = [...new Set([...changed.keys(), ...writtenFiles(reading, record), ...known])];
+  const written = [...new Set([...changed.keys(), ...writtenFiles(scanned, record), ...known])];
   const conversions = await readConversions(repo, written, { ...cache, signal });
   const entryOf = entryOnDisk(found);
   const pointers = new Map<GitPath, Entry>();

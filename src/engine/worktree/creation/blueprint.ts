@@ -16,14 +16,14 @@ export type Blueprint = {
   cacheTree(): Promise<CacheTree | undefined>;
 };
 
-export async function blueprintOf({ reading, edits, tree }: Snapshot): Promise<Blueprint> {
-  const table = await editTable(reading.cache.table, edits);
-  const [paths, indexed] = [new PathReader(table), new PathReader(reading.tracked.list)];
+export async function blueprintOf({ scanned, edits, tree }: Snapshot): Promise<Blueprint> {
+  const table = await editTable(scanned.cache.table, edits);
+  const [paths, indexed] = [new PathReader(table), new PathReader(scanned.tracked.list)];
   const marked = flaggedRows(table, SKIP_WORKTREE);
   table.flags.fill(0);
   for (const row of submoduleRows(table)) putStat(table.stats, row, FOLDER);
   await forEachYielding(marked, (row) => {
-    if (seenMode(reading.tracked, indexed.find(paths.at(row))) !== 0) return;
+    if (seenMode(scanned.tracked, indexed.find(paths.at(row))) !== 0) return;
     table.flags[row] = SKIP_WORKTREE;
     putStat(table.stats, row, ABSENT);
   });

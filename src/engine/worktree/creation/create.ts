@@ -53,7 +53,7 @@ export async function createWorktree(
   base: Base,
   { includes: patterns = [], ...effort }: CreateOptions = {},
 ): Promise<ReadyWorktree> {
-  const { repo: checkout, layout } = base.snapshot.reading;
+  const { repo: checkout, layout } = base.snapshot.scanned;
   const { secrets, leftOut } = base.snapshot;
   try {
     // The threads are idle while git registers the worktree. Filling it reports any failure.
@@ -98,7 +98,7 @@ export async function createWorktree(
 
 /** Copies the checkout's files, which are already inflated and filtered, and writes an index that knows the copies. */
 async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: OperationOptions): Promise<WrittenIndex> {
-  const { repo: checkout, cache } = snapshot.reading;
+  const { repo: checkout, cache } = snapshot.scanned;
   const { table, uncopied } = blueprint;
   const paths = new PathReader(table);
   const copies = newIndexStats(table.count);

@@ -30,7 +30,7 @@ export async function reserveWorktrees(children: WorktreeContext[], effort: Oper
   const repo = await checkout.open();
   try {
     await hideRecordsFrom(repo, children[0]);
-    const admit = (reading: ScanResult) => requireRoom(reading, children);
+    const admit = (scanned: ScanResult) => requireRoom(scanned, children);
     const [snapshot, position] = await checkout.withLock(repo, effort.signal, () =>
       allOrThrow([checkout.snapshot(repo, { ...effort, admit }), positionOf(repo)]),
     );
@@ -82,10 +82,10 @@ function bytesOnDisk(seen: StatDiff): number {
   return blocks * 4096;
 }
 
-async function requireRoom(reading: ScanResult, children: WorktreeContext[]): Promise<void> {
+async function requireRoom(scanned: ScanResult, children: WorktreeContext[]): Promise<void> {
   await makePrivateFolder(children[0].folder);
   const { bavail, bsize, blocks } = await statfs(children[0].folder);
-  const bytes = statTablesOf(reading).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
+  const bytes = statTablesOf(scanned).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
   // Some virtual file systems give no size at all.
   if (blocks === 0 || bytes * children.length <= bavail * bsize) return;
   throw new EngineError({

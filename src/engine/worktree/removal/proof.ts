@@ -65,7 +65,7 @@ export async function prove(subject: ProofInput, effort: OperationOptions & { wr
     checkHistory(subject),
     saved,
   ]);
-  const indexed = files?.reading.cache ?? (await readIndexed(worktree, subject.record.base));
+  const indexed = files?.scanned.cache ?? (await readIndexed(worktree, subject.record.base));
   const content = await checkContent(subject, indexed, files, inLatest);
   // A proof that writes nothing has no blob to compare an unsaved file with. That file keeps the worktree anyway.
   const unkept = files ? await findUnkept(subject, files, effort.write ? [] : content.unsaved, effort) : [];
@@ -118,10 +118,10 @@ async function checkContent(
   );
   const found = {
     "changed-files": files
-      ? [...(await withoutPlainCopies(subject, files.reading, unsavedOf(files.changes))), ...files.heldBack]
+      ? [...(await withoutPlainCopies(subject, files.scanned, unsavedOf(files.changes))), ...files.heldBack]
       : [],
     "staged-content": [...onlyStaged.filter((path) => !files?.withheld.has(path)), ...unmergedPaths(indexed)],
-    "submodule-files": [...(files?.submodules ?? []), ...(files ? missingSubmodules(files.reading) : [])],
+    "submodule-files": [...(files?.submodules ?? []), ...(files ? missingSubmodules(files.scanned) : [])],
   };
   const modules = join(worktree.gitDir, "modules");
   // After `git submodule deinit` the folder is empty, and the submodule's commits are still here.
@@ -173,16 +173,16 @@ async function inNoResult(
  */
 async function withoutPlainCopies(
   { checkout }: ProofInput,
-  reading: ScanResult,
+  scanned: ScanResult,
   changed: GitPath[],
 ): Promise<GitPath[]> {
-  const { table, staged } = reading.cache;
+  const { table, staged } = scanned.cache;
   const paths = new PathReader(table);
   const others: GitPath[] = [];
   for (const path of changed) {
     const row = staged.has(path) ? -1 : paths.find(path);
-    const unwritten = row >= 0 && sameStat(seenAt(reading.tracked, row), statAt(table.stats, row));
-    const sides = unwritten ? [reading.repo.top, checkout.top].map((top) => onDisk(top, path)) : [];
+    const unwritten = row >= 0 && sameStat(seenAt(scanned.tracked, row), statAt(table.stats, row));
+    const sides = unwritten ? [scanned.repo.top, checkout.top].map((top) => onDisk(top, path)) : [];
     const [ours, theirs] = await Promise.all(sides.filter((side) => isFile(statOf(side).mode)).map(digestOf));
     if (ours === undefined || ours !== theirs) others.push(path);
   }

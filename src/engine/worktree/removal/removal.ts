@@ -110,7 +110,7 @@ async function detach(
   try {
     if (exists(worktreePath(child))) await rename(worktreePath(child), asideFolder(child));
     crashPoint("removal:renamed");
-    const before = proof?.files?.reading;
+    const before = proof?.files?.scanned;
     const now = before && (await rescanAt(before, asideFolder(child)));
     const changed = before ? await changedSince(before, now) : exists(asideFolder(child)) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];

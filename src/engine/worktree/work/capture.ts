@@ -96,7 +96,7 @@ async function captureUnless(
     } catch (error) {
       // Until the ref is made, `git gc --prune=now` may take any of the new objects.
       if (work && attempt < ATTEMPTS) {
-        work.found.reading.cache.hashed.clear();
+        work.found.scanned.cache.hashed.clear();
         continue;
       }
       throw explained(error, "capture", child.name);
@@ -108,7 +108,7 @@ async function readWork(opened: OpenWorktree): Promise<Work> {
   const store = await openStore(opened.worktree);
   const [found, [operation]] = await allOrThrow([saveWorktree(opened, store), operationsUnderWay(opened.worktree)]);
   const work = { ...(await ownWork(opened, found)), opened, store, found };
-  const [unmerged, offBase = []] = [unmergedPaths(found.reading.cache), work.leftBase?.conflicts];
+  const [unmerged, offBase = []] = [unmergedPaths(found.scanned.cache), work.leftBase?.conflicts];
   if (operation) return { ...work, unsettled: { kind: "worktree-operation", operation } };
   if (unmerged.length > 0) return { ...work, unsettled: { kind: "worktree-unmerged", paths: listGitPaths(unmerged) } };
   return offBase.length > 0 ? { ...work, unsettled: { kind: "off-base", paths: listGitPaths(offBase) } } : work;
@@ -137,7 +137,7 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
     savePatch(worktree, patchPath(child, run), base, commit),
     summarize(worktree, base, commit, changes),
     listCommits(worktree, ownHead, notItsOwn),
-    ignoredWork(found.reading, record.included),
+    ignoredWork(found.scanned, record.included),
     takenBack(work, changes),
     diffTrees(worktree, found.tree, tree),
     saveKept(child, opened, found, run),

@@ -28,7 +28,7 @@ type MoveOptions = {
 /** Merges what a filter hides in the files. In one that is still a copy of the checkout's, that is no work of the child. */
 export function keepingHidden(child: WorktreeContext, { worktree, record }: OpenWorktree): WithBytes {
   return async (diskCheck, found) => {
-    const written = new Set([...writtenFiles(found.reading, record), ...found.changes.map(({ path }) => path)]);
+    const written = new Set([...writtenFiles(found.scanned, record), ...found.changes.map(({ path }) => path)]);
     const copies = new Set<string | undefined>((await keptByAll(child, record.results)).copies);
     return mergeBytes(worktree, diskCheck, found, {
       disposable: (path, digest) => !written.has(path) || copies.has(digest),
@@ -74,7 +74,7 @@ export async function makeMove(
   copies: string,
   beforeWriting?: (undoLog: UndoLog) => Promise<void>,
 ): Promise<void> {
-  const { absentRules } = found.reading.cache;
+  const { absentRules } = found.scanned.cache;
   const plan = await materialize(worktree, diskCheck, copiesAfter(copies), { absentRules });
   // A submodule that is not set up is an empty folder.
   for (const { path, after } of submodules) (after ? plan.newFolders : plan.oldFolders).push({ path });

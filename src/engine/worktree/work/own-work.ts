@@ -83,7 +83,7 @@ async function replacedByGit(
 ): Promise<GitPath[]> {
   if (paths.length === 0) return [];
   const before = new Map((await diffTrees(worktree, from, found.tree)).map(({ path, before }) => [path, before]));
-  const { table } = found.reading.cache;
+  const { table } = found.scanned.cache;
   const rows = new PathReader(table);
   // The reflog counts whole seconds. A reset also writes this file, which tells its time exactly.
   const resetAt = statOf(join(worktree.gitDir, "ORIG_HEAD")).mtimeMs;

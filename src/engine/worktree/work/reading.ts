@@ -41,26 +41,26 @@ type Options = Omit<HashChangesOptions, "withhold">;
 export async function readWorktree(opened: OpenWorktree, options: Options): Promise<WorktreeScan> {
   const target = targetOf(opened);
   const { scan } = opened.files;
-  let reading: ScanResult;
+  let scanned: ScanResult;
   let heldBack: GitPath[] = [];
   let repositories: GitPath[] = [];
   const read = async (): Promise<ScanResult> => {
-    reading = await (options.exact ? scan.anew() : scan).read(target, options);
-    return reading;
+    scanned = await (options.exact ? scan.anew() : scan).read(target, options);
+    return scanned;
   };
   const withhold = async (candidates: Candidate[]): Promise<Set<GitPath>> => {
-    const oversize = (await findOversize(reading)).map(({ path }) => path);
+    const oversize = (await findOversize(scanned)).map(({ path }) => path);
     const forcedIn = candidates.filter(
       ({ path, mode, before }) => mode && !before && isUnder(path, target.alsoIgnored ?? new Set()),
     );
-    heldBack = [...oversize, ...forcedIn.map(({ path }) => path), ...(await lostTheirFilter(reading, candidates))];
-    repositories = await bareGitlinks(reading, candidates);
+    heldBack = [...oversize, ...forcedIn.map(({ path }) => path), ...(await lostTheirFilter(scanned, candidates))];
+    repositories = await bareGitlinks(scanned, candidates);
     const left = new Set([...heldBack, ...repositories]);
     return new Set(candidates.map(({ path }) => path).filter((path) => isUnder(path, left)));
   };
   const identified = await scanAndHash(read, { ...options, withhold });
-  const submodules = populatedSubmodules(identified.reading).filter((path) => !repositories.includes(path));
-  return { ...identified, heldBack, submodules, foreign: [...identified.reading.layout.foreign, ...repositories] };
+  const submodules = populatedSubmodules(identified.scanned).filter((path) => !repositories.includes(path));
+  return { ...identified, heldBack, submodules, foreign: [...identified.scanned.layout.foreign, ...repositories] };
 }
 
 /** Stores the worktree's files as a tree. */

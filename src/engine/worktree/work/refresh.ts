@@ -91,7 +91,7 @@ async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: Ope
   crashPoint("refresh:merged");
 
   // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
-  const indexed = new PathReader(move.found.reading.cache.table);
+  const indexed = new PathReader(move.found.scanned.cache.table);
   const added = (await diffTrees(checkout, snapshot.tree, move.tree))
     .filter(({ before }) => !before)
     .map(({ path }) => path);
@@ -135,14 +135,14 @@ async function decidedByOrder(checkout: Repo, merge: Merge): Promise<GitPath[]> 
 }
 
 /** The index is about to be replaced, so it must hold nothing that the files and the worker's commits lack. */
-async function refuseStagedWork({ worktree, record }: OpenWorktree, { reading, changes }: WorktreeScan): Promise<void> {
+async function refuseStagedWork({ worktree, record }: OpenWorktree, { scanned, changes }: WorktreeScan): Promise<void> {
   const committed = await diffTrees(worktree, record.base, worktree.head ?? record.base);
   const elsewhere = Map.groupBy([...changes, ...committed], ({ path }) => path);
-  const staged = stagedChanges(reading.cache).filter(({ path, before, after }) => {
+  const staged = stagedChanges(scanned.cache).filter(({ path, before, after }) => {
     const copies = [before, ...(elsewhere.get(path) ?? []).map((change) => change.after)];
     return after && after.id !== EMPTY_BLOB[worktree.format] && !copies.some((copy) => copy?.id === after.id);
   });
-  const paths = [...staged.map(({ path }) => path), ...unmergedPaths(reading.cache)];
+  const paths = [...staged.map(({ path }) => path), ...unmergedPaths(scanned.cache)];
   if (paths.length > 0) throw new EngineError({ reason: "staged-content", paths: paths.map(toText) });
 }
 

@@ -78,7 +78,7 @@ async function withKeptBytes(
     found.changes.flatMap(({ path, before }) => (before?.id === entries.get(path)?.id ? [] : path)),
   );
   const copies = [...entries.keys()].filter((path) => !contents.has(path) && !changed.has(path));
-  for (const [path, { lossy }] of await readConversions(worktree, copies, found.reading.cache)) {
+  for (const [path, { lossy }] of await readConversions(worktree, copies, found.scanned.cache)) {
     const text = lossy ? await readText(onDisk(checkout.top, path)) : undefined;
     if (text && (await hashText(worktree, path, text)) === entries.get(path)?.id) contents.set(path, { text });
   }

@@ -1,17 +1,22 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout } from "node:timers/promises";
 import test from "ava";
-import { openRepo } from "../../../src/engine/git/repo.ts";
+import { RepoOpener } from "../../../src/engine/git/repo.ts";
+import { settle } from "../../../src/engine/system/file-stats.ts";
 import { aRepo, initRepo, tempFolder, WorkTree } from "../../support/repos.js";
 
-/** Opens it until git is no longer asked, which takes a tick of the file system's clock. */
-async function remembered(folder) {
-  for (let last; ; await setTimeout(5)) {
-    const repo = await openRepo(folder);
-    if (repo === last) return repo;
-    last = repo;
-  }
+/** An opener caches git's second answer, if nothing was written in the present tick of the file system's clock. */
+async function openTwice(opener) {
+  await settle(Date.now());
+  await opener.open();
+  return opener.open();
+}
+
+/** Gives the repository once it provably comes from the cache. */
+async function cached(t, opener) {
+  const repo = await openTwice(opener);
+  t.is(await opener.open(), repo);
+  return repo;
 }
 
 const headOf = (repo) => repo.git("rev-parse", "HEAD");
@@ -25,7 +30,7 @@ const MOVES_OF_HEAD = {
 };
 
 for (const [move, make] of Object.entries(MOVES_OF_HEAD)) {
-  test.serial(`a remembered repository notices ${move}, in a linked worktree too`, async (t) => {
+  test(`a cached repository notices ${move}, in a linked worktree too`, async (t) => {
     const main = aRepo(t);
     main.commit();
     const linked = new WorkTree(join(tempFolder(t), "linked"));
@@ -34,47 +39,52 @@ for (const [move, make] of Object.entries(MOVES_OF_HEAD)) {
     other.git("worktree", "add", "--quiet", "-b", "side", linked.path);
     for (const repo of [main, linked]) {
       repo.git("pack-refs", "--all");
-      const { head } = await remembered(repo.path);
+      const opener = new RepoOpener(repo.path);
+      const { head } = await cached(t, opener);
       make(repo);
       t.not(headOf(repo), head);
-      t.is((await openRepo(repo.path)).head, headOf(repo));
+      t.is((await opener.open()).head, headOf(repo));
     }
   });
 }
 
-test.serial("a remembered repository notices a setting, wherever it is made", async (t) => {
+test.serial("a cached repository notices a setting, wherever it is made", async (t) => {
   const repo = aRepo(t);
   const home = new WorkTree(tempFolder(t));
   const { GIT_CONFIG_GLOBAL } = process.env;
   t.teardown(() => Object.assign(process.env, { GIT_CONFIG_GLOBAL }));
   process.env.GIT_CONFIG_GLOBAL = home.at("config");
-  const setting = async () => (await openRepo(repo.path)).config.get("core.autocrlf");
+  const opener = new RepoOpener(repo.path);
+  const setting = async () => (await opener.open()).config.get("core.autocrlf");
 
-  await remembered(repo.path);
+  await cached(t, opener);
   home.write({ config: "[core]\nautocrlf = input\n" });
   t.is(await setting(), "input");
-  await remembered(repo.path);
+  await cached(t, opener);
   repo.config({ "core.autocrlf": "true", "include.path": home.at("later") });
-  for (let again = 0; again < 5; again++) t.is(await setting(), "true");
+  t.is(await setting(), "true");
+  t.is((await openTwice(opener)).config.get("core.autocrlf"), "true");
   home.write({ later: "[core]\nautocrlf = false\n" });
   t.is(await setting(), "false");
 });
 
-test.serial("a remembered folder notices that it became a repository of its own", async (t) => {
+test("a cached folder notices that it became a repository of its own", async (t) => {
   const repo = aRepo(t);
   mkdirSync(repo.at("a/b"), { recursive: true });
-  t.is((await remembered(repo.at("a/b"))).top, repo.path);
+  const opener = new RepoOpener(repo.at("a/b"));
+  t.is((await cached(t, opener)).top, repo.path);
   initRepo(repo.at("a"), null);
-  t.like(await openRepo(repo.at("a/b")), { top: repo.at("a"), subfolder: "b/", head: undefined });
+  t.like(await opener.open(), { top: repo.at("a"), subfolder: "b/", head: undefined });
 });
 
-test.serial("a remembered repository notices a commit on a branch with any name", async (t) => {
+test("a cached repository notices a commit on a branch with any name", async (t) => {
   const names = [Buffer.from("a\u2028b"), ...(process.platform === "linux" ? [Buffer.from("caf\xe9", "latin1")] : [])];
   for (const name of names) {
     const repo = aRepo(t);
     repo.write({ ".git/HEAD": Buffer.concat([Buffer.from("ref: refs/heads/"), name, Buffer.from("\n")]) }).commit();
-    for (let again = 0; again < 5; again++) await setTimeout(5, await openRepo(repo.path));
+    const opener = new RepoOpener(repo.path);
+    await openTwice(opener);
     const commit = repo.commit();
-    t.is((await openRepo(repo.path)).head, commit);
+    t.is((await opener.open()).head, commit);
   }
 });
