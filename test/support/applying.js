@@ -7,6 +7,16 @@ import { aWorker } from "./engine.js";
 export const apply = ({ repository, worktree }, options) => repository.checkout.apply(worktree, options);
 export const undo = ({ repository, worktree }) => repository.checkout.undo(worktree);
 
+/** Applies the stored result. The lease, such as a reviewer holds, keeps the worktree from being saved again first. */
+export const applyStored = (worker) => worker.worktree.withLease(() => apply(worker), { use: "shared" });
+
+export function forecast({ repository, worktree }, others = []) {
+  return repository.checkout.forecast(
+    worktree,
+    others.map((other) => other.worktree),
+  );
+}
+
 /** Twenty numbered lines, with some replaced: `numbered({ 8: "mine" })`. */
 export function numbered(replaced = {}, ending = "\n") {
   return Array.from({ length: 20 }, (_, index) => `${replaced[index + 1] ?? index + 1}${ending}`).join("");

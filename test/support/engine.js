@@ -3,6 +3,7 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { Repository } from "../../src/engine/index.ts";
+import { errorText } from "../../src/text/failures.ts";
 import { asideFolder, BASE_REFS, leftoversFolder, RESULT_REFS, worktreePath } from "./records.js";
 import { tempFolder, WorkTree } from "./repos.js";
 
@@ -15,10 +16,10 @@ export class Place {
     return new Place(new Repository(checkout, { agentDir, sessionId }), agentDir, { sessionId, name });
   }
 
-  constructor(repository, agentDir, id) {
+  constructor(repository, agentDir, id, project) {
     this.repository = repository;
     this.agentDir = agentDir;
-    this.worktree = repository.worktree(id);
+    this.worktree = repository.worktree(id, project);
     this.sessionId = id.sessionId;
     this.name = id.name;
     this.folder = this.worktree.folder;
@@ -33,12 +34,23 @@ export class Place {
   seenFrom(t, { sessionId = this.sessionId, checkout = this.repository.folder } = {}) {
     const repository = new Repository(checkout, { agentDir: this.agentDir, sessionId });
     t.teardown(() => repository.close());
-    return new Place(repository, this.agentDir, this);
+    return new Place(repository, this.agentDir, this, this.repository.projectOf(this.worktree));
   }
 
   /** Calls a method of `LeasedWorktree` under a lease of its own. */
   leased(method, ...args) {
     return this.worktree.withLease((leased) => leased[method](...args));
+  }
+
+  /** Makes the worktree from the base that `reserve` gave. */
+  async create(base, options) {
+    return new Worker(this, await this.leased("create", base, options));
+  }
+
+  /** Does what the next start does after a crash, and gives the worktree's state. */
+  async recover() {
+    await this.leased("recover");
+    return this.worktree.state;
   }
 
   toJSON() {
@@ -54,14 +66,37 @@ export function aPlace(t, checkout, { name, sessionId, agentDir = tempFolder(t) 
   return place;
 }
 
-export function startWorker(place, { includes, effort } = {}) {
-  return place.worktree.withLease(async (leased) => {
-    const base = await place.repository.checkout.reserve([leased], effort);
-    return new Worker(place, await leased.create(base, { includes, ...effort }));
-  });
+/** One base for these children of one repository. */
+export async function reserve(places, options) {
+  const leases = places.map(({ worktree }) => worktree.lease());
+  try {
+    return await places[0].repository.checkout.reserve(leases, options);
+  } finally {
+    for (const lease of leases) lease.release();
+  }
 }
 
-export const aWorker = (t, repo, options) => startWorker(aPlace(t, repo.path, options), options);
+export async function startWorker(place, { includes, effort } = {}) {
+  return place.create(await reserve([place], effort), { includes, ...effort });
+}
+
+/** With `beside`, it is a child of the same Pi as that worker. */
+export function aWorker(t, repo, options = {}) {
+  return startWorker(options.beside?.place.sibling(options.name) ?? aPlace(t, repo.path, options), options);
+}
+
+/** For `seenFrom`. */
+export const OTHER_SESSION = { sessionId: "other-session" };
+
+/** Asserts that the engine fails with this data, and in words that match `text`. Gives those words. */
+export async function failsWith(t, promise, { text, ...data }) {
+  const error = await t.throwsAsync(promise, { name: "EngineError" });
+  const words = errorText(error);
+  if (Object.keys(data).length > 0) t.like(error, data, words);
+  if (typeof text === "string") t.true(words.includes(text), words);
+  else if (text) t.regex(words, text);
+  return words;
+}
 
 /** A child's worktree. A test plays the child with the methods of `WorkTree`. */
 export class Worker extends WorkTree {
@@ -81,6 +116,16 @@ export class Worker extends WorkTree {
 
   capture(run = 1) {
     return this.place.leased("capture", { run, agent: "worker", task: "Do the work" });
+  }
+
+  refresh() {
+    return this.place.leased("refresh");
+  }
+
+  /** Whether the records on disk say that its latest result was applied. */
+  async recordedWork() {
+    await this.worktree.reload();
+    return this.worktree.recordedWork;
   }
 
   async judge() {

@@ -51,6 +51,7 @@ export class Worktree {
   readonly #emit: (event: WorktreeEvent) => void;
   #state: WorktreeState = "none";
   #recordedWork: WorkState | undefined;
+  #saving: Promise<number | undefined> | undefined;
 
   constructor(child: WorktreeContext, session: Session, emit: (event: WorktreeEvent) => void) {
     this.sessionId = child.sessionId;
@@ -105,7 +106,15 @@ export class Worktree {
   }
 
   /** Saves what has changed since the latest result as the next one, and gives its number. A worktree in use is left alone. */
-  async saveChanges(): Promise<number | undefined> {
+  saveChanges(): Promise<number | undefined> {
+    // A second caller waits for the first, whose lease would otherwise refuse the apply that follows.
+    this.#saving ??= this.#saveChanges().finally(() => {
+      this.#saving = undefined;
+    });
+    return this.#saving;
+  }
+
+  async #saveChanges(): Promise<number | undefined> {
     const child = this[CONTEXT];
     if ((await readRecord(child))?.state !== "ready" || !exists(this.path)) return undefined;
     const save = async (leased: LeasedWorktree): Promise<number | undefined> => {

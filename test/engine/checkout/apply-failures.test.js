@@ -3,10 +3,9 @@ import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { undoApply } from "../../../src/engine/checkout/undo.ts";
-import { appliedFolder } from "../../../src/engine/storage.ts";
-import { apply, aResult, exactState } from "../../support/applying.js";
-import { atStep } from "../../support/engine.js";
+import { apply, aResult, exactState, undo } from "../../support/applying.js";
+import { atStep, failsWith } from "../../support/engine.js";
+import { appliedFolder } from "../../support/records.js";
 import { initRepo, inScope } from "../../support/repos.js";
 import { aSmallDisk } from "../../support/small-disk.js";
 
@@ -25,10 +24,10 @@ for (const step of ["snapshot:committed", "apply:recorded", "rewrite:changed", "
     const { repo, worker } = await aResultOn(t, disk);
     const before = exactState(repo);
     atStep(t, step, disk.fill);
-    const { message } = await t.throwsAsync(apply(worker), { code: "WORKSPACE_UNAVAILABLE", message: /Free some/ });
+    const message = await failsWith(t, apply(worker), { code: "WORKSPACE_UNAVAILABLE", text: /Free some/ });
     disk.free();
     if (/^(Nothing was written|The checkout is as it was)/.test(message)) t.deepEqual(exactState(repo), before);
-    if (message.includes("/crew undo worker")) await undoApply(worker.place);
+    if (message.includes("/crew undo worker")) await undo(worker);
     t.deepEqual(exactState(repo), before);
     t.false(existsSync(appliedFolder(worker.place, 1)));
     t.like(await apply(worker), { state: "applied" });
@@ -42,9 +41,9 @@ check("an undo that fills the disk halfway can be run again", async (t) => {
   const before = exactState(repo);
   await apply(worker);
   atStep(t, "rewrite:changed", disk.fill);
-  await t.throwsAsync(undoApply(worker.place), { message: /not finished.*Free some disk space/ });
+  await failsWith(t, undo(worker), { text: /not finished.*Free some disk space/ });
   disk.free();
-  await undoApply(worker.place);
+  await undo(worker);
   t.deepEqual(exactState(repo), before);
 });
 
@@ -53,7 +52,7 @@ check("a folder that cannot be written is named, and the other writes are taken 
   const before = exactState(repo);
   // Permissions would not stop root, and only root comes this far.
   t.is(spawnSync("mount", ["--bind", "-o", "ro", repo.at("sub"), repo.at("sub")]).status, 0);
-  await t.throwsAsync(apply(worker), { message: /^The checkout is as it was.*sub\// });
+  await failsWith(t, apply(worker), { text: /^The checkout is as it was.*sub\// });
   t.deepEqual(exactState(repo), before);
-  t.like(await undoApply(worker.place), { state: "nothing" });
+  t.like(await undo(worker), { state: "nothing" });
 });

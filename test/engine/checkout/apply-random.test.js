@@ -2,9 +2,7 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
-import { forecast } from "../../../src/engine/checkout/forecast.ts";
-import { undoApply } from "../../../src/engine/checkout/undo.ts";
-import { apply, exactState, numbered } from "../../support/applying.js";
+import { apply, exactState, forecast, numbered, undo } from "../../support/applying.js";
 import { seeded } from "../../support/edits.js";
 import { aWorker } from "../../support/engine.js";
 import { aRepo, link, tempFolder, WorkTree } from "../../support/repos.js";
@@ -78,7 +76,7 @@ test("apply gives what git merge gives or changes nothing, and undo restores eve
       const before = exactState(repo);
       const expected = gitsMerge(copy, userEdits, workerEdits);
 
-      const foreseen = await forecast(worker.place, []);
+      const foreseen = await forecast(worker);
       const { state, conflicts } = await apply(worker);
       outcomes[state]++;
       t.is(state === "conflict", expected === undefined, JSON.stringify({ userEdits, workerEdits }));
@@ -92,7 +90,7 @@ test("apply gives what git merge gives or changes nothing, and undo restores eve
         head: before.head,
         refs: before.refs,
       });
-      await undoApply(worker.place);
+      await undo(worker);
       t.deepEqual(exactState(repo), before);
     }),
     {

@@ -1,15 +1,11 @@
 import * as fs from "node:fs";
 import test from "ava";
-import { applyResult } from "../../../src/engine/checkout/apply.ts";
-import { undoApply } from "../../../src/engine/checkout/undo.ts";
-import { resultDiff } from "../../../src/engine/results/diff.ts";
-import { workState } from "../../../src/engine/results/work-state.ts";
-import { patchPath, worktreeRecordPath } from "../../../src/engine/storage.ts";
-import { apply, aResult, exactState, numbered, prune } from "../../support/applying.js";
-import { aPlace, atStep, aWorker, listed, startWorker } from "../../support/engine.js";
+import { apply, applyStored, aResult, exactState, numbered, prune, undo } from "../../support/applying.js";
+import { aPlace, atStep, aWorker, failsWith, listed, startWorker } from "../../support/engine.js";
+import { patchPath, worktreeRecordPath } from "../../support/records.js";
 import { aRepo, executable, link, tempFolder } from "../../support/repos.js";
 
-test.serial("an edit two lines from the user's unstaged one is merged, where git apply fails", async (t) => {
+test("an edit two lines from the user's unstaged one is merged, where git apply fails", async (t) => {
   const repo = aRepo(t, { "a.txt": numbered() });
   const worker = await aResult(t, repo, { "a.txt": numbered({ 10: "worker" }) });
   const before = repo.write({ "a.txt": numbered({ 8: "user" }) }).state();
@@ -17,16 +13,16 @@ test.serial("an edit two lines from the user's unstaged one is merged, where git
 
   t.like(await apply(worker, { dryRun: true }), { state: "would_apply", changed: listed("a.txt") });
   t.deepEqual(repo.state(), before);
-  t.is(await workState(worker.place), "unapplied");
+  t.is(await worker.recordedWork(), "unapplied");
 
   t.like(await apply(worker), { state: "applied", changed: listed("a.txt"), merged: true });
   t.is(repo.read("a.txt"), numbered({ 8: "user", 10: "worker" }));
   t.deepEqual({ ...repo.state(), files: before.files }, before);
-  t.is(await workState(worker.place), "applied");
+  t.is(await worker.recordedWork(), "applied");
   t.like(await apply(worker), { state: "already_applied", editedSince: listed() });
 });
 
-test.serial("a conflict writes nothing, and shows its hunks and what has no markers", async (t) => {
+test("a conflict writes nothing, and shows its hunks and what has no markers", async (t) => {
   const repo = aRepo(t, { "a.txt": numbered(), gone: "1\n", "b.bin": "\0a" });
   const worker = await aResult(t, repo, {
     "a.txt": numbered({ 5: "worker" }),
@@ -44,7 +40,7 @@ test.serial("a conflict writes nothing, and shows its hunks and what has no mark
   t.deepEqual(repo.state(), before);
 });
 
-test.serial("a second result brings only what is new, even where the user took the first back", async (t) => {
+test("a second result brings only what is new, even where the user took the first back", async (t) => {
   const repo = aRepo(t, { "a.txt": numbered() });
   const worker = await aResult(t, repo, { "a.txt": numbered({ 2: "first" }), draft: "x", unwanted: "x" });
   t.like(await apply(worker), { state: "applied", merged: false });
@@ -62,7 +58,7 @@ test.serial("a second result brings only what is new, even where the user took t
   t.deepEqual(Object.keys(repo.files()), ["a.txt"]);
 });
 
-test.serial("a result that was applied and then stashed away is applied again", async (t) => {
+test("a result that was applied and then stashed away is applied again", async (t) => {
   const repo = aRepo(t, { a: "1\n" });
   const worker = await aResult(t, repo, { a: "2\n", b: "new\n" });
   await apply(worker);
@@ -70,39 +66,47 @@ test.serial("a result that was applied and then stashed away is applied again", 
   t.like(await apply(worker), { state: "applied", changed: listed("a", "b") });
 });
 
-test.serial("a result that came in through git apply counts as applied, and an empty one needs nothing", async (t) => {
+test("a result that came in through git apply counts as applied, and an empty one needs nothing", async (t) => {
   const repo = aRepo(t, { a: "1\n" });
   const worker = await aResult(t, repo, {});
-  t.is(await workState(worker.place), "empty");
+  t.is(await worker.recordedWork(), "empty");
   t.like(await apply(worker), { state: "already_applied" });
   await worker.write({ a: "2\n" }).capture(2);
   repo.git("apply", patchPath(worker.place, 2));
   t.like(await apply(worker), { state: "already_applied" });
-  t.is(await workState(worker.place), "applied");
+  t.is(await worker.recordedWork(), "applied");
 });
 
-test.serial("ignored files in the way are conflicts, and stay", async (t) => {
+test("ignored files in the way are conflicts, and stay", async (t) => {
   const repo = aRepo(t, { "dir/a": "1\n" });
   const worker = await aResult(t, repo, { "secret.env": "worker", "out/x": "", "dir/a": null, dir: "now a file" });
   repo.write({ ".git/info/exclude": "*.env\nout\n", "secret.env": "mine", out: "a file", "dir/local.env": "mine" });
   const before = repo.state();
   const paths = listed("dir", "out", "secret.env");
-  t.like(await apply(worker), { state: "conflict", conflicts: paths, obstacles: [{ kind: "in-the-way", paths }] });
+  t.like(await applyStored(worker), {
+    state: "conflict",
+    conflicts: paths,
+    obstacles: [{ kind: "in-the-way", paths }],
+  });
   t.deepEqual(repo.state(), before);
 });
 
-test.serial("a result is never written through a link", async (t) => {
+test("a result is never written through a link", async (t) => {
   const repo = aRepo(t);
   const outside = tempFolder(t);
   const worker = await aResult(t, repo, { "out/deep/x": "" });
   repo.write({ ".git/info/exclude": "/out\n", out: link(outside) });
-  await t.throwsAsync(apply(worker), { code: "WORKSPACE_DIRTY", message: /through a symbolic link \("out"\)/ });
+  await failsWith(t, applyStored(worker), {
+    code: "WORKSPACE_DIRTY",
+    reason: "through-link",
+    text: /through a symbolic link \("out"\)/,
+  });
   repo.write({ ".git/info/exclude": "" });
-  t.like(await apply(worker), { state: "conflict", conflicts: listed("out") });
+  t.like(await applyStored(worker), { state: "conflict", conflicts: listed("out") });
   t.deepEqual(fs.readdirSync(outside), []);
 });
 
-test.serial("a link that the result replaces with a folder is deleted, not followed", async (t) => {
+test("a link that the result replaces with a folder is deleted, not followed", async (t) => {
   const outside = tempFolder(t);
   fs.writeFileSync(`${outside}/x`, "outside");
   const repo = aRepo(t, { out: link(outside) });
@@ -110,12 +114,12 @@ test.serial("a link that the result replaces with a folder is deleted, not follo
   await worker.write({ out: null }).write({ "out/x": "inside" }).capture();
   await apply(worker);
   t.deepEqual(repo.files(), { "out/x": 'file "inside"' });
-  await undoApply(worker.place);
+  await undo(worker);
   t.deepEqual(repo.files(), { out: `link to ${outside}` });
   t.is(fs.readFileSync(`${outside}/x`, "utf8"), "outside");
 });
 
-test.serial("a result with a path outside the repository or in .git is refused", async (t) => {
+test("a result with a path outside the repository or in .git is refused", async (t) => {
   const repo = aRepo(t, { a: "1\n" });
   const worker = await aResult(t, repo, { a: "2\n" });
   const record = fs.readFileSync(worktreeRecordPath(worker.place), "utf8");
@@ -125,12 +129,16 @@ test.serial("a result with a path outside the repository or in .git is refused",
   for (const name of ["..", ".git", ".GIT", "git~1"]) {
     const tree = treeOf(`040000 tree ${inner}\t${name}\n100644 blob ${blob}\ta\n`);
     fs.writeFileSync(worktreeRecordPath(worker.place), record.replace(JSON.parse(record).results[0].tree, tree));
-    await t.throwsAsync(apply(worker), { code: "INVALID_INPUT", message: /outside the repository or in its git/ });
+    await failsWith(t, applyStored(worker), {
+      code: "INVALID_INPUT",
+      reason: "unsafe-path",
+      text: /outside the repository or in its git/,
+    });
     t.false(repo.has(`${name}/planted`));
   }
 });
 
-test.serial("apply is refused while the checkout has unmerged paths", async (t) => {
+test("apply is refused while the checkout has unmerged paths", async (t) => {
   const repo = aRepo(t, { a: "1\n" });
   const worker = await aResult(t, repo, { b: "new\n" });
   repo.write({ a: "stashed\n" }).git("stash");
@@ -138,12 +146,12 @@ test.serial("apply is refused while the checkout has unmerged paths", async (t) 
   repo.tryGit("stash", "pop");
   t.like(await t.throwsAsync(apply(worker)), {
     code: "WORKSPACE_DIRTY",
-    barrier: { kind: "unmerged-paths", paths: listed("a") },
+    problem: { reason: "barred", barrier: { kind: "unmerged-paths", paths: listed("a") } },
   });
   t.false(repo.has("b"));
 });
 
-test.serial("applies at the same time run one after the other", async (t) => {
+test("applies at the same time run one after the other", async (t) => {
   const repo = aRepo(t, { a: numbered() });
   const agentDir = tempFolder(t);
   const workers = [];
@@ -160,13 +168,13 @@ for (const [kind, files] of Object.entries({ edits: { c: "saved just now\n" }, c
     const worker = await aResult(t, repo, { a: "2\n", b: null, c: "2\n", d: "2\n" });
     const before = repo.files();
     atStep(t, "rewrite:changed", () => repo.write(files));
-    await t.throwsAsync(apply(worker), { code: "WORKSPACE_BUSY", message: /^The checkout is as it was.*Try again/ });
+    await failsWith(t, apply(worker), { code: "WORKSPACE_BUSY", text: /^The checkout is as it was.*Try again/ });
     t.deepEqual(repo.files(), { ...before, [Object.keys(files)[0]]: 'file "saved just now\\n"' });
-    t.deepEqual(await undoApply(worker.place), { state: "nothing" });
+    t.deepEqual(await undo(worker), { state: "nothing" });
   });
 }
 
-test.serial("files keep their permissions, and hard-linked ones both change", async (t) => {
+test("files keep their permissions, and hard-linked ones both change", async (t) => {
   const repo = aRepo(t, { private: "1\n", tool: "1\n", script: executable("1\n"), one: "1\n" });
   fs.chmodSync(repo.at("private"), 0o600);
   fs.chmodSync(repo.at("tool"), 0o640);
@@ -195,24 +203,24 @@ for (const [rule, settings, write] of [
   ["autocrlf=input, mixed endings", { "core.autocrlf": "input" }, mixed],
   ["autocrlf=false, mixed endings", { "core.autocrlf": false }, mixed],
 ]) {
-  test.serial(`line endings stay as they are on disk: ${rule}`, async (t) => {
+  test(`line endings stay as they are on disk: ${rule}`, async (t) => {
     const repo = aRepo(t, { a: write() }, { config: settings }).config({ "core.safecrlf": true });
     const worker = await aResult(t, repo, { a: write({ 10: "worker" }) });
     repo.write({ a: write({ 8: "user" }) });
     await apply(worker);
     t.is(repo.read("a"), write({ 8: "user", 10: "worker" }));
-    await undoApply(worker.place);
+    await undo(worker);
     t.is(repo.read("a"), write({ 8: "user" }));
   });
 }
 
-test.serial("a worker's own change of line endings arrives", async (t) => {
+test("a worker's own change of line endings arrives", async (t) => {
   const repo = aRepo(t, { a: numbered({}, "\r\n") });
   await apply(await aResult(t, repo, { a: numbered() }));
   t.is(repo.read("a"), numbered());
 });
 
-test.serial("under LFS real content arrives, also for a rule that the result adds", async (t) => {
+test("under LFS real content arrives, also for a rule that the result adds", async (t) => {
   const repo = aRepo(t, null);
   repo.git("lfs", "install", "--local", "--skip-repo");
   const rule = (pattern) => `${pattern} filter=lfs diff=lfs merge=lfs -text\n`;
@@ -227,16 +235,16 @@ test.serial("under LFS real content arrives, also for a rule that the result add
   t.deepEqual([repo.read("a.bin"), repo.read("d/b.img")], ["\0new", "\0image"]);
 });
 
-test.serial("a filter that fails is named, and nothing is written", async (t) => {
+test("a filter that fails is named, and nothing is written", async (t) => {
   const config = { "filter.shout.clean": "cat", "filter.shout.smudge": "cat" };
   const repo = aRepo(t, { ".gitattributes": "z filter=shout\n", a: "1\n", z: "1\n" }, { config });
   const worker = await aResult(t, repo, { a: "2\n", z: "2\n" });
   const before = repo.config({ "filter.shout.smudge": "false" }).state();
-  await t.throwsAsync(apply(worker), { message: /^Nothing was written.*shout/s });
+  await failsWith(t, applyStored(worker), { text: /^Nothing was written.*shout/s });
   t.deepEqual(repo.state(), before);
 });
 
-test.serial("from a subfolder the whole repository is applied, and that folder stays", async (t) => {
+test("from a subfolder the whole repository is applied, and that folder stays", async (t) => {
   const repo = aRepo(t, { "pkg/a/old": "old\n", "pkg/b/old": "other\n", root: numbered() });
   const worker = await startWorker(aPlace(t, repo.at("pkg/a")));
   await worker.write({ "pkg/a/old": null, "pkg/b": null, root: numbered({ 1: "worker" }) }).capture();
@@ -246,18 +254,18 @@ test.serial("from a subfolder the whole repository is applied, and that folder s
   t.deepEqual(fs.readdirSync(repo.at("pkg")), ["a"]);
 });
 
-test.serial("names that are not UTF-8, or hold a line break, are applied and undone", async (t) => {
+test("names that are not UTF-8, or hold a line break, are applied and undone", async (t) => {
   const repo = aRepo(t, null);
   const worker = await aWorker(t, repo);
   fs.writeFileSync(Buffer.from(`${worker.path}/caf\xe9`, "latin1"), "1");
   await worker.write({ "two\nlines/-é*": "2" }).capture();
   await apply(worker);
   t.deepEqual(repo.files(), worker.files());
-  await undoApply(worker.place);
+  await undo(worker);
   t.deepEqual(repo.files(), {});
 });
 
-test.serial("in a sparse checkout, files outside it stay off the disk unless the result changes them", async (t) => {
+test("in a sparse checkout, files outside it stay off the disk unless the result changes them", async (t) => {
   const repo = aRepo(t, { "in/a": "1\n", "out/b": "1\n", "out/c": "1\n" });
   repo.git("sparse-checkout", "set", "--cone", "in");
   await apply(await aResult(t, repo, { "in/a": "2\n", "out/b": "2\n" }));
@@ -265,7 +273,7 @@ test.serial("in a sparse checkout, files outside it stay off the disk unless the
 });
 
 for (const [base, draft] of Object.entries({ "is a commit": {}, "is gone too": { draft: "uncommitted\n" } })) {
-  test.serial(`after removal and gc, results apply from their patches when the base ${base}`, async (t) => {
+  test(`after removal and gc, results apply from their patches when the base ${base}`, async (t) => {
     const repo = aRepo(t, { a: numbered(), b: "1\n" }).write(draft);
     const worker = await aResult(t, repo, { b: "2\n", first: "1\n" });
     await apply(worker);
@@ -280,7 +288,7 @@ for (const [base, draft] of Object.entries({ "is a commit": {}, "is gone too": {
   });
 }
 
-test.serial("a patch that was cut short is refused when nothing else is left of the result", async (t) => {
+test("a patch that was cut short is refused when nothing else is left of the result", async (t) => {
   for (const draft of [{}, { draft: "uncommitted\n" }]) {
     const repo = aRepo(t).write(draft);
     const worker = await aResult(t, repo, { a: "1\n", b: "1\n" });
@@ -288,41 +296,41 @@ test.serial("a patch that was cut short is refused when nothing else is left of 
     prune(repo);
     const file = patchPath(worker.place, 1);
     fs.truncateSync(file, fs.readFileSync(file).lastIndexOf("diff --git"));
-    await t.throwsAsync(apply(worker), { code: "WORKSPACE_UNAVAILABLE", message: /changes\.patch is missing or/ });
+    await failsWith(t, apply(worker), { code: "WORKSPACE_UNAVAILABLE", text: /changes\.patch is missing or/ });
     t.false(repo.has("a"));
   }
 });
 
-test.serial(
-  "a result is not applied to another repository, or to a second checkout while the first has it",
-  async (t) => {
-    const repo = aRepo(t, { a: "1\n" });
-    const worker = await aResult(t, repo, { a: "2\n" });
-    const from = (checkout) => ({ place: { ...worker.place, checkout } });
-    await t.throwsAsync(apply(from(aRepo(t, { a: "1\n" }).path)), { message: /worked on another repository/ });
+test("a result is not applied to another repository, or to a second checkout while the first has it", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const worker = await aResult(t, repo, { a: "2\n" });
+  const from = (checkout) => worker.seenFrom(t, { checkout });
+  await failsWith(t, apply(from(aRepo(t, { a: "1\n" }).path)), {
+    reason: "other-repository",
+    text: /worked on another repository/,
+  });
 
-    const linked = tempFolder(t);
-    repo.git("worktree", "add", "--detach", linked);
-    t.like(await apply(from(linked)), { state: "applied" });
-    await t.throwsAsync(apply(worker), { message: /applied to another checkout/ });
-    await t.throwsAsync(undoApply(worker.place), { message: /applied to another checkout/ });
-    t.is(repo.read("a"), "1\n");
-  },
-);
+  const linked = tempFolder(t);
+  repo.git("worktree", "add", "--detach", linked);
+  t.like(await apply(from(linked)), { state: "applied" });
+  await failsWith(t, apply(worker), { reason: "other-checkout", text: /applied to another checkout/ });
+  await failsWith(t, undo(worker), { reason: "other-checkout", text: /applied to another checkout/ });
+  t.is(repo.read("a"), "1\n");
+});
 
-test.serial("a diff survives a deleted patch, and a long one is cut", async (t) => {
+test("a diff survives a deleted patch, and a long one is cut", async (t) => {
   const worker = await aResult(t, aRepo(t), { a: "one\rGIT binary patch\ntwo\n" });
-  const whole = await resultDiff(worker.place);
+  const whole = await worker.worktree.results.diff();
   t.true(whole.text.endsWith("+one\rGIT binary patch\n+two\n"));
   fs.rmSync(patchPath(worker.place, 1));
-  t.deepEqual(await resultDiff(worker.place), whole);
+  t.deepEqual(await worker.worktree.results.diff(), whole);
 
   await worker.write({ a: "x".repeat(3_000_000) }).capture(2);
-  t.like(await resultDiff(worker.place), { run: 2, truncated: true });
+  t.like(await worker.worktree.results.diff(), { run: 2, truncated: true });
 });
 
 for (const [where, second] of Object.entries({ "the same file": { a: "3\n" }, "another file": { b: "2\n" } })) {
-  test.serial(`two results that were stashed away together both come back, the second in ${where}`, async (t) => {
+  test(`two results that were stashed away together both come back, the second in ${where}`, async (t) => {
     const repo = aRepo(t, { a: "1\n", b: "1\n" });
     const worker = await aResult(t, repo, { a: "2\n" });
     await apply(worker);
@@ -335,7 +343,7 @@ for (const [where, second] of Object.entries({ "the same file": { a: "3\n" }, "a
 }
 
 for (const [version, commit] of Object.entries({ "was committed": true, "is gone too": false })) {
-  test.serial(`a patch that no longer fits is a conflict on that file, whose old version ${version}`, async (t) => {
+  test(`a patch that no longer fits is a conflict on that file, whose old version ${version}`, async (t) => {
     const repo = aRepo(t, { fits: "1\n", "a é": "1\n" }).write({ [commit ? "draft" : "a é"]: "uncommitted\n" });
     const worker = await aResult(t, repo, { "a é": "worker\n", fits: "2\n", added: "" });
     await worker.remove();
@@ -348,7 +356,7 @@ for (const [version, commit] of Object.entries({ "was committed": true, "is gone
 }
 
 for (const left of ["ref", "patch"]) {
-  test.serial(`without its record, the latest result is applied and undone from its ${left} alone`, async (t) => {
+  test(`without its record, the latest result is applied and undone from its ${left} alone`, async (t) => {
     const repo = aRepo(t, { a: numbered() }).write({ draft: "1\n" });
     const worker = await aResult(t, repo, { first: "1\n" });
     await worker.write({ a: numbered({ 10: "worker" }) }).capture(10);
@@ -358,17 +366,17 @@ for (const left of ["ref", "patch"]) {
     prune(repo);
     const before = repo.write({ a: numbered({ 8: "user" }) }).state();
 
-    t.regex((await resultDiff(worker.place)).text, /^\+worker$/m);
+    t.regex((await worker.worktree.results.diff()).text, /^\+worker$/m);
     t.like(await apply(worker), { run: 10, changed: listed("a", "first"), unverified: left === "patch" });
     t.is(repo.read("a"), numbered({ 8: "user", 10: "worker" }));
     t.like(await apply(worker), { state: "already_applied" });
-    await undoApply(worker.place);
+    await undo(worker);
     t.deepEqual(repo.state(), before);
   });
 }
 
 for (const flag of ["--assume-unchanged", "--skip-worktree"]) {
-  test.serial(`an edit that ${flag} hides from git is merged too`, async (t) => {
+  test(`an edit that ${flag} hides from git is merged too`, async (t) => {
     const repo = aRepo(t, { a: numbered() });
     const worker = await aResult(t, repo, { a: numbered({ 10: "worker" }) });
     repo.git("update-index", flag, "a");
@@ -383,6 +391,6 @@ test.serial("a cancelled apply ends with the reason for the cancel, and writes n
   const worker = await aResult(t, repo, { a: "2\n" });
   const [cancel, reason] = [new AbortController(), new Error("Cancelled.")];
   atStep(t, "snapshot:committed", () => cancel.abort(reason));
-  await t.throwsAsync(applyResult(worker.place, { address: "worker" }, cancel), { is: reason });
+  await t.throwsAsync(apply(worker, { signal: cancel.signal }), { is: reason });
   t.is(repo.read("a"), "1\n");
 });

@@ -2,15 +2,13 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
-import { undoApply } from "../../../src/engine/checkout/undo.ts";
-import { interruptedApplies } from "../../../src/engine/results/interrupted.ts";
-import { workState } from "../../../src/engine/results/work-state.ts";
-import { appliedFolder, applyRecordPath } from "../../../src/engine/storage.ts";
-import { apply, aResult, exactState, killedAt, numbered, prune } from "../../support/applying.js";
-import { aWorker, listed } from "../../support/engine.js";
+import { interruptedApplies } from "../../../src/engine/index.ts";
+import { apply, aResult, exactState, killedAt, numbered, prune, undo } from "../../support/applying.js";
+import { aWorker, failsWith, listed } from "../../support/engine.js";
+import { appliedFolder, applyRecordPath } from "../../support/records.js";
 import { aRepo, executable, link } from "../../support/repos.js";
 
-test.serial("undo keeps later edits, and works after removal and gc", async (t) => {
+test("undo keeps later edits, and works after removal and gc", async (t) => {
   const repo = aRepo(t, { a: numbered(), b: "1\n", c: "1\n", d: "1\n" });
   const worker = await aResult(t, repo, {
     a: numbered({ 2: "worker" }),
@@ -25,7 +23,7 @@ test.serial("undo keeps later edits, and works after removal and gc", async (t) 
   repo.write({ a: numbered({ 2: "worker", 12: "later" }), b: null, d: "later\n", "e/mine": "later" });
   fs.chmodSync(repo.at("c"), 0o600);
 
-  t.like(await undoApply(worker.place), {
+  t.like(await undo(worker), {
     state: "undone",
     restored: listed("a", "c", "d", "e/f"),
     keptEdits: listed("a", "b", "d"),
@@ -39,46 +37,46 @@ test.serial("undo keeps later edits, and works after removal and gc", async (t) 
     "e/mine": 'file "later"',
   });
   t.is(exactState(repo).modes.c, "100600");
-  t.is(await workState(worker.place), "unapplied");
-  t.deepEqual(await undoApply(worker.place), { state: "nothing" });
+  t.is(await worker.recordedWork(), "unapplied");
+  t.deepEqual(await undo(worker), { state: "nothing" });
 });
 
-test.serial("undo writes nothing while later edits overlap, and goes through once those are put back", async (t) => {
+test("undo writes nothing while later edits overlap, and goes through once those are put back", async (t) => {
   const repo = aRepo(t, { a: "1\n", b: "1\n", "c.bin": "\0a", old: "old\n" });
   const worker = await aResult(t, repo, { a: "2\n", b: "2\n", "c.bin": "\0b", old: null, added: "added\n" });
   await apply(worker);
   const later = repo.write({ a: "3\n", "c.bin": "\0c", "old/mine": "", added: "added\nmore\n" }).state();
-  const undone = await undoApply(worker.place);
+  const undone = await undo(worker);
   t.like(undone, { state: "conflict", conflicts: listed("a", "added", "c.bin", "old") });
   t.deepEqual(repo.state(), later);
   t.is(fs.readFileSync(join(undone.copies, "a"), "utf8"), "1\n");
 
   repo.write({ old: null, added: null });
   for (const name of ["a", "c.bin"]) fs.copyFileSync(join(undone.copies, name), repo.at(name));
-  await undoApply(worker.place);
+  await undo(worker);
   t.deepEqual(repo.files(), { a: 'file "1\\n"', b: 'file "1\\n"', "c.bin": 'file "\\u0000a"', old: 'file "old\\n"' });
 });
 
-test.serial("each undo takes back one apply, newest first", async (t) => {
+test("each undo takes back one apply, newest first", async (t) => {
   const repo = aRepo(t, { a: "0\n" });
   const worker = await aResult(t, repo, { a: "1\n" });
   await apply(worker);
   await worker.write({ a: "2\n" }).capture(2);
   await apply(worker);
-  t.like(await undoApply(worker.place), { run: 2, earlierRun: 1 });
+  t.like(await undo(worker), { run: 2, earlierRun: 1 });
   t.is(repo.read("a"), "1\n");
-  t.like(await undoApply(worker.place), { run: 1, earlierRun: undefined });
+  t.like(await undo(worker), { run: 1, earlierRun: undefined });
   t.is(repo.read("a"), "0\n");
   await apply(worker);
   t.is(repo.read("a"), "2\n");
 });
 
-test.serial("a missing copy stops the undo, and is never taken for a file that did not exist", async (t) => {
+test("a missing copy stops the undo, and is never taken for a file that did not exist", async (t) => {
   const repo = aRepo(t, { a: "1\n" });
   const worker = await aResult(t, repo, { a: "2\n" });
   await apply(worker);
   fs.rmSync(join(appliedFolder(worker.place, 1), "before"), { recursive: true });
-  await t.throwsAsync(undoApply(worker.place), { message: /the copy of a in .* is missing or damaged/ });
+  await failsWith(t, undo(worker), { text: /the copy of a in .* is missing or damaged/ });
   t.is(repo.read("a"), "2\n");
 });
 
@@ -102,8 +100,8 @@ for (const operation of ["apply", "undo"]) {
         if (operation === "undo") await apply(worker);
         if (!killedAt(step, operation, worker.place)) break;
         t.deepEqual(await interrupted(), [{ sessionId: "session", name: "worker" }]);
-        await t.throwsAsync(apply(worker), { message: /was interrupted. Run \/crew undo worker/ });
-        t.like(await undoApply(worker.place), { state: "undone" });
+        await failsWith(t, apply(worker), { text: /was interrupted. Run \/crew undo worker/ });
+        t.like(await undo(worker), { state: "undone" });
         t.deepEqual(exactState(repo), before, `killed at step ${step}`);
         t.deepEqual(await interrupted(), []);
       }
@@ -113,7 +111,7 @@ for (const operation of ["apply", "undo"]) {
   );
 }
 
-test.serial("a damaged record gives a clear error or a right undo, and never touches another file", async (t) => {
+test("a damaged record gives a clear error or a right undo, and never touches another file", async (t) => {
   const repo = aRepo(t, { a: "1\n", "gone/b": "1\n", other: "2\n" });
   const worker = await aResult(t, repo, { a: "2\n", gone: null, "new/c": "2\n" });
   const before = repo.files();
@@ -145,7 +143,7 @@ test.serial("a damaged record gives a clear error or a right undo, and never tou
   await fc.assert(
     fc.asyncProperty(damage, async (spoil) => {
       fs.writeFileSync(applyRecordPath(worker.place), spoil(whole));
-      const error = await undoApply(worker.place).then(
+      const error = await undo(worker).then(
         () => undefined,
         (error) => error,
       );
