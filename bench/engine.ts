@@ -1,24 +1,12 @@
 // Every engine operation on one tree, interleaved with its baseline. Each run has a process of its own.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { mkdtempSync, rmSync } from "node:fs";
-import { cp } from "node:fs/promises";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cp, rm } from "node:fs/promises";
 import { enableCompileCache } from "node:module";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { applyResult } from "../src/engine/checkout/apply.ts";
-import { undoApply } from "../src/engine/checkout/undo.ts";
-import { toGitPath } from "../src/engine/git/git-path.ts";
-import { openRepo } from "../src/engine/git/repo.ts";
-import { childPlace, type Place, sessionPlace } from "../src/engine/storage.ts";
-import { deleteFolder, finishDeleting } from "../src/engine/working-copy/copy/trash.ts";
-import { takeSnapshot } from "../src/engine/working-copy/snapshot.ts";
-import { watchCheckout } from "../src/engine/working-copy/watch.ts";
-import { createWorktree } from "../src/engine/worktree/creation/create.ts";
-import { copyIncludes } from "../src/engine/worktree/creation/includes.ts";
-import { reserveWorktrees } from "../src/engine/worktree/creation/reservation.ts";
-import { judgeRemoval, removeWorktree } from "../src/engine/worktree/removal/removal.ts";
-import { captureResult } from "../src/engine/worktree/work/capture.ts";
+import { Repository, type Worktree } from "../src/engine/index.ts";
 import * as baseline from "./baselines.ts";
 import { cycleThroughPi } from "./cycle.ts";
 import type { Floor } from "./floor.ts";
@@ -30,19 +18,28 @@ export type EngineRun = { checkout: Checkout; work: string; workers: number; rou
 
 const QUICK_ROUNDS = 9;
 const PROOFS_PER_ROUND = 3;
+const FIRST_RUN = { run: 1, agent: "worker", task: "Change" };
 
 const { checkout, work, workers, rounds, parts } = await new Promise<EngineRun>((resolve) =>
   process.once("message", resolve),
 );
 // As Pi does.
 enableCompileCache();
-process.chdir(checkout.path);
 const rows = new Rows();
 const writesBytes = checkout.bytes * workers;
 const gitDir = join(checkout.path, ".git");
 const records = mkdtempSync(join(work, "records-"));
-const session = sessionPlace(checkout.path, join(records, "crews", "project"), randomUUID());
+const sessionId = randomUUID();
+const repository = await Repository.open(checkout.path, { agentDir: records, sessionId });
 const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => Promise.all(items.map(step));
+const deleteFolder = (folder: string) => rm(folder, { recursive: true });
+const remove = (worktree: Worktree) => worktree.withLease((leased) => repository.checkout.remove(leased));
+
+/** Only `close()` waits for the background deletes, and it gives up the caches and threads that a session would keep. */
+async function warmAgain(): Promise<void> {
+  await repository.warmUp();
+  await repository.checkout.snapshot();
+}
 
 async function sameAsGit(folder: string, tree: string): Promise<void> {
   assert.equal(tree, await baseline.treeOf(folder));
@@ -62,7 +59,7 @@ async function floor(name: string, kind: Floor, root: string, operation: string)
 }
 
 async function snapshots(): Promise<void> {
-  const ours = async () => takeSnapshot(await openRepo(checkout.path));
+  const ours = () => repository.checkout.snapshot();
   await warm([gitDir]);
   await ours();
   for (let round = 0; round < QUICK_ROUNDS; round++) {
@@ -76,12 +73,15 @@ async function snapshots(): Promise<void> {
     );
     await rows.race(
       "Source-change scan",
-      { work: () => watchCheckout(session) },
+      { work: () => repository.checkout.watch().started },
       { work: () => baseline.scan(checkout.path) },
     );
   }
   for (let round = 0; round < Math.min(5, rounds * 2); round++) {
-    const { sample, tree } = await apart<{ sample: Sample; tree: string }>("first-snapshot.ts", [checkout.path]);
+    const { sample, tree } = await apart<{ sample: Sample; tree: string }>("first-snapshot.ts", [
+      checkout.path,
+      records,
+    ]);
     rows.of("Snapshot, first in a process").ours.push(sample);
     assert.equal(
       tree,
@@ -93,13 +93,16 @@ async function snapshots(): Promise<void> {
 }
 
 async function lifecycle(round: number): Promise<void> {
-  const places = Array.from({ length: workers }, (_, n) => childPlace(session, `worker-${round}-${n}`));
-  const theirs = places.map(({ name }) => join(records, name));
+  const worktrees = Array.from({ length: workers }, (_, n) =>
+    repository.worktree({ sessionId, name: `worker-${round}-${n}` }),
+  );
+  const theirs = worktrees.map(({ name }) => join(records, name));
   const parallel = theirs.map((path) => `${path}-parallel`);
-  const base = await reserveWorktrees(places.map((place) => ({ place, includes: [] })));
+  const leases = worktrees.map((worktree) => worktree.lease());
+  const base = await repository.checkout.reserve(leases);
   const [ours] = await rows.race(
     "Worktree ready",
-    { reads: [checkout.path], writesBytes, work: () => each(places, (place) => createWorktree(place, base)) },
+    { reads: [checkout.path], writesBytes, work: () => each(leases, (leased) => leased.create(base)) },
     { reads: [gitDir], writesBytes, work: () => baseline.addWorktrees(checkout.path, theirs, base.commit, false) },
   );
   const againstParallel = "Worktree ready, against parallel checkout";
@@ -118,9 +121,10 @@ async function lifecycle(round: number): Promise<void> {
   for (const path of [...mine, ...theirs]) makeDirty(checkout, path, 1, randomUUID());
   const [results, trees] = await rows.race(
     "Capture",
-    { work: () => each(places, (place) => captureResult(place, { run: 1, agent: "worker", task: "Change" })) },
+    { work: () => each(leases, (leased) => leased.capture(FIRST_RUN)) },
     { work: () => each(theirs, (path) => baseline.capture(path, base.commit, `refs/bench/${theirs.indexOf(path)}`)) },
   );
+  for (const leased of leases) leased.release();
   for (const { worktreePath, tree } of results) await sameAsGit(worktreePath, tree);
   await floor("lstat, in a worktree", "lstat", mine[0], "Capture");
 
@@ -128,23 +132,24 @@ async function lifecycle(round: number): Promise<void> {
   for (let again = 0; again < PROOFS_PER_ROUND; again++) {
     const [verdicts, read] = await rows.race(
       "Exact-read proof",
-      { reads: mine, work: () => each(places, (place) => judgeRemoval(place, { own: true })) },
+      { reads: mine, work: () => each(worktrees, (worktree) => worktree.whyKept()) },
       { reads: theirs, work: () => each(theirs, baseline.exactRead) },
     );
-    assert.deepEqual([verdicts.map(({ outcome }) => outcome), read], [places.map(() => "removable"), trees]);
+    assert.deepEqual([verdicts, read], [worktrees.map(() => undefined), trees]);
   }
   await floor("listing, reading and hashing", "hash", mine[0], "Exact-read proof");
 
   const removeOurs = async (): Promise<void> => {
     const removals = await rows.ours("Removal, until it answers", {
       reads: mine,
-      work: () => each(places, (place) => removeWorktree(place, { own: true })),
+      work: () => each(worktrees, remove),
     });
     assert.deepEqual(
       removals.map(({ outcome }) => outcome),
-      places.map(() => "removed"),
+      worktrees.map(() => "removed"),
     );
-    rows.of("Removal, background delete").ours.push((await timedAtOnce(finishDeleting, rows.idleRss))[0]);
+    rows.of("Removal, background delete").ours.push((await timedAtOnce(() => repository.close(), rows.idleRss))[0]);
+    await warmAgain();
   };
   if (round % 2 === 0) await removeOurs();
   await rows.baseline("Removal, until it answers", {
@@ -190,55 +195,64 @@ async function cycle(): Promise<void> {
   }
 }
 
-async function includes(round: number): Promise<void> {
-  const [ours, theirs] = ["ours", "theirs"].map((side) => join(records, `includes-${side}-${round}`));
-  const source = join(checkout.path, "node_modules");
-  const request = {
-    source: checkout.path,
-    target: ours,
-    ignored: [toGitPath("node_modules")],
-    patterns: ["node_modules"],
-  };
-  await rows.race(
-    "worktreeIncludes copy",
-    { reads: [source], work: () => copyIncludes(request, {}) },
-    { reads: [source], work: () => cp(source, join(theirs, "node_modules"), { recursive: true }) },
-  );
-  await run("/", "diff", ["--recursive", "--brief", ours, theirs]);
-  await each([ours, theirs], deleteFolder);
-}
-
-async function applying(place: Place): Promise<void> {
-  const { path } = await createWorktree(place, await reserveWorktrees([{ place, includes: [] }]));
-  edit(checkout, path, pick(checkout, 20, 2), randomUUID());
-  const { tree } = await captureResult(place, { run: 1, agent: "worker", task: "Change" });
-  for (let round = 0; round < 5; round++) {
-    await rows.ours("Apply 20 files, against one snapshot", {
-      work: () => applyResult(place, { address: place.name }),
+/** In a repository of one file, so that the copy is nearly all that making the worktree takes. */
+async function includes(): Promise<void> {
+  const project = join(records, "includes");
+  const source = join(project, "node_modules");
+  await cp(join(checkout.path, "node_modules"), source, { recursive: true });
+  writeFileSync(join(project, ".gitignore"), "node_modules\n");
+  await git(project, ["init", "--quiet"]);
+  const small = await Repository.open(project, { agentDir: records, sessionId });
+  await spreadSubfolders(dirname(small.worktree({ sessionId, name: "any" }).folder));
+  for (let round = 0; round < rounds; round++) {
+    const worktree = small.worktree({ sessionId, name: `includes-${round}` });
+    const [ours, theirs] = [worktree.path, join(records, worktree.name)].map((top) => join(top, "node_modules"));
+    await worktree.withLease(async (leased) => {
+      const base = await small.checkout.reserve([leased]);
+      await rows.race(
+        "worktreeIncludes copy",
+        { reads: [source], work: () => leased.create(base, { includes: ["node_modules"] }) },
+        { reads: [source], work: () => cp(source, theirs, { recursive: true }) },
+      );
     });
-    const applied = await rows.baseline("Apply 20 files, against one snapshot", {
-      work: () => baseline.snapshot(checkout.path),
-    });
-    assert.equal(applied.tree, tree);
-    await undoApply(place);
+    await run("/", "diff", ["--recursive", "--brief", ours, theirs]);
+    await each([ours, theirs], deleteFolder);
   }
-  await removeWorktree(place, { own: true });
-  await finishDeleting();
+  await small.close();
 }
 
-await Promise.all([records, session.folder].map(spreadSubfolders));
+/** While the worktree exists, an apply first scans it for unsaved changes. */
+async function applying(): Promise<void> {
+  const worktree = await repository.createWorktree({ sessionId, name: "applied" });
+  edit(checkout, worktree.path, pick(checkout, 20, 2), randomUUID());
+  const { tree } = await worktree.withLease((leased) => leased.capture(FIRST_RUN));
+  const measure = async (operation: string): Promise<void> => {
+    for (let round = 0; round < 5; round++) {
+      await rows.ours(operation, { work: () => repository.checkout.apply(worktree) });
+      assert.equal((await rows.baseline(operation, { work: () => baseline.snapshot(checkout.path) })).tree, tree);
+      await repository.checkout.undo(worktree);
+    }
+  };
+  await measure("Apply 20 files, against one snapshot");
+  assert.equal((await remove(worktree)).outcome, "removed");
+  await repository.close();
+  await warmAgain();
+  await measure("The same, after the worktree's removal");
+}
+
+await Promise.all([records, dirname(repository.worktree({ sessionId, name: "any" }).folder)].map(spreadSubfolders));
 makeDirty(checkout, checkout.path, 0, randomUUID());
 try {
   await snapshots();
   for (let round = 0; round < rounds && parts.includes("worktree"); round++) await lifecycle(round);
-  for (let round = 0; round < rounds && parts.includes("includes") && checkout.shape.dependencies; round++)
-    await includes(round);
-  if (parts.includes("apply") && workers === 1) await applying(childPlace(session, "applied"));
+  if (parts.includes("includes") && checkout.shape.dependencies) await includes();
+  if (parts.includes("apply") && workers === 1) await applying();
   if (parts.includes("memory") && workers === 1) {
     rows.of("4 worktrees, in a process of their own").ours.push(await apart("memory.ts", [checkout.path, records]));
   }
   process.send?.(rows.all, () => process.disconnect());
 } finally {
+  await repository.close();
   rmSync(records, { recursive: true, force: true });
   await git(checkout.path, ["worktree", "prune"]);
 }

@@ -1,32 +1,30 @@
 // The engine alone in a process, so that no baseline's garbage counts: 4 worktrees from the snapshot to the removal.
 import { randomUUID } from "node:crypto";
 import { enableCompileCache } from "node:module";
-import { join } from "node:path";
-import { childPlace, sessionPlace } from "../src/engine/storage.ts";
-import { finishDeleting } from "../src/engine/working-copy/copy/trash.ts";
-import { watchCheckout } from "../src/engine/working-copy/watch.ts";
-import { createWorktree } from "../src/engine/worktree/creation/create.ts";
-import { reserveWorktrees } from "../src/engine/worktree/creation/reservation.ts";
-import { removeWorktree } from "../src/engine/worktree/removal/removal.ts";
-import { captureResult } from "../src/engine/worktree/work/capture.ts";
+import { dirname } from "node:path";
+import { Repository } from "../src/engine/index.ts";
 import { timed } from "./measure.ts";
 import { spreadSubfolders } from "./shell.ts";
 
-const [checkout, records] = process.argv.slice(2);
-const session = sessionPlace(checkout, join(records, "crews", "project"), randomUUID());
-const places = ["a", "b", "c", "d"].map((name) => childPlace(session, name));
-await spreadSubfolders(session.folder);
+const [folder, agentDir] = process.argv.slice(2);
+const sessionId = randomUUID();
+const repository = new Repository(folder, { agentDir, sessionId });
+const { checkout } = repository;
+const worktrees = ["a", "b", "c", "d"].map((name) => repository.worktree({ sessionId, name }));
+await spreadSubfolders(dirname(worktrees[0].folder));
 // As Pi does.
 enableCompileCache();
 
 const [sample] = await timed(async () => {
-  const base = await reserveWorktrees(places.map((place) => ({ place, includes: [] })));
-  const work = places.map(async (place) => {
-    const [watch] = await Promise.all([watchCheckout(place), createWorktree(place, base)]);
-    await Promise.all([captureResult(place, { run: 1, agent: "worker", task: "Change" }), watch.finish()]);
+  const leases = worktrees.map((worktree) => worktree.lease());
+  const base = await checkout.reserve(leases);
+  const work = leases.map(async (leased) => {
+    const watch = checkout.watch();
+    await Promise.all([watch.started, leased.create(base)]);
+    await Promise.all([leased.capture({ run: 1, agent: "worker", task: "Change" }), watch.finish()]);
   });
   await Promise.all(work);
-  for (const place of places) await removeWorktree(place, { own: true });
-  await finishDeleting();
+  for (const leased of leases) await checkout.remove(leased).finally(() => leased.release());
+  await repository.close();
 }, process.memoryUsage.rss());
 console.log(JSON.stringify(sample));
