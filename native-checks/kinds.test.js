@@ -1,9 +1,8 @@
 // One whole life of a worktree in each kind of repository, on each object store, against git's own answers.
 import test from "ava";
-import { storeInUse } from "../src/engine/repository.ts";
-import { bundlePath } from "../src/engine/storage.ts";
-import { aWorker, listed, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
+import { aPlace, aWorker, listed, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
 import { filesGitSees, gitIsAtLeast, treeAfterPatch, treeOf, treeOnDisk } from "../test/support/gits-answers.js";
+import { bundlePath } from "../test/support/records.js";
 import { executable } from "../test/support/repos.js";
 import { KINDS } from "./support/kinds.js";
 
@@ -79,7 +78,7 @@ for (const kind of KINDS) {
 
   check(`${kind.name}: by default the engine uses ${expected}, and agrees with git`, async (t) => {
     const repo = kind.make(t);
-    t.like(await storeInUse(repo.path), { kind: expected });
+    t.like(await aPlace(t, repo.path).repository.objectStore(), { kind: expected });
     await agreesWithGit(t, kind, repo);
   });
 

@@ -4,10 +4,10 @@ import { createHash } from "node:crypto";
 import { existsSync, lstatSync, readFileSync, readlinkSync } from "node:fs";
 import test from "ava";
 import fc from "fast-check";
-import { SALVAGE_REFS } from "../src/engine/storage.ts";
 import { anyEditOf, applyEdit, FILE_EDITS, START, seeded } from "../test/support/edits.js";
 import { aWorker, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
 import { records } from "../test/support/gits-answers.js";
+import { SALVAGE_REFS } from "../test/support/records.js";
 import { aRepo, initRepo, inScope, lines } from "../test/support/repos.js";
 
 const CHILD_ACTS = {
@@ -71,7 +71,7 @@ async function losesNothing(acts) {
 
     const removal = await worker.remove();
     if (removal.outcome !== "removed") {
-      assert.equal(removal.outcome, "kept", removal.failure?.message);
+      assert.equal(removal.outcome, "kept");
       assert.equal((await worker.remove({ salvage: true })).outcome, "removed");
     }
     assert.deepEqual(tracesOf(repo, worker.place), NO_TRACES);

@@ -3,11 +3,8 @@ import assert from "node:assert/strict";
 import { dirname, join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
-import { openRepo } from "../src/engine/git/repo.ts";
-import { takeSnapshot } from "../src/engine/working-copy/snapshot.ts";
-import { worktreeChanges } from "../src/engine/worktree/work/capture.ts";
 import { anyEditOf, applyEdit, FILE_EDITS, START, seeded } from "../test/support/edits.js";
-import { aWorker, withVariables } from "../test/support/engine.js";
+import { aPlace, aWorker, withVariables } from "../test/support/engine.js";
 import { treeOnDisk } from "../test/support/gits-answers.js";
 import { aRepo, inScope } from "../test/support/repos.js";
 
@@ -43,9 +40,10 @@ for (const store of ["libgit2", "git"]) {
     const property = fc.asyncProperty(roundsOf(anyEdit), (rounds) =>
       inScope(async (scope) => {
         const repo = aRepo(scope, START);
+        const { checkout } = aPlace(scope, repo.path).repository;
         for (const edits of [[], ...rounds]) {
           for (const edit of edits) applyEdit(EDITS, repo, edit);
-          const { commit } = await takeSnapshot(await openRepo(repo.path));
+          const { commit } = await checkout.snapshot();
           // Reading every object first: git's own answer would store any that the snapshot lacks.
           repo.git("rev-list", "--objects", "--quiet", commit);
           assert.equal(repo.git("ls-tree", "-r", commit), repo.git("ls-tree", "-r", treeOnDisk(repo)));
@@ -56,13 +54,13 @@ for (const store of ["libgit2", "git"]) {
   });
 }
 
-test.serial("every warm scan of a worktree equals git's", async (t) => {
+test("every warm scan of a worktree equals git's", async (t) => {
   const property = fc.asyncProperty(roundsOf(anyEditOf({ ...FILE_EDITS, ignore: RULE_EDITS.ignore })), (rounds) =>
     inScope(async (scope) => {
       const worker = await aWorker(scope, aRepo(scope, START));
       for (const edits of rounds) {
         for (const edit of edits) applyEdit(EDITS, worker, edit);
-        const { tree } = await worktreeChanges(worker.place);
+        const { tree } = await worker.place.leased("changes");
         assert.equal(worker.git("ls-tree", "-r", tree), worker.git("ls-tree", "-r", treeOnDisk(worker)));
       }
     }),
@@ -70,8 +68,9 @@ test.serial("every warm scan of a worktree equals git's", async (t) => {
   await t.notThrowsAsync(fc.assert(property, seeded(10)));
 });
 
-test.serial("a warm snapshot follows each change of the line-ending rules", async (t) => {
+test("a warm snapshot follows each change of the line-ending rules", async (t) => {
   const repo = aRepo(t, START).write({ "b/dos.txt": "one\r\n" });
+  const { checkout } = aPlace(t, repo.path).repository;
   const changes = [
     () => {},
     () => repo.config({ "core.autocrlf": "input" }),
@@ -82,6 +81,6 @@ test.serial("a warm snapshot follows each change of the line-ending rules", asyn
   ];
   for (const change of changes) {
     change();
-    t.is((await takeSnapshot(await openRepo(repo.path))).tree, treeOnDisk(repo), String(change));
+    t.is((await checkout.snapshot()).tree, treeOnDisk(repo), String(change));
   }
 });

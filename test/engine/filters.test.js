@@ -1,8 +1,16 @@
 import { readFileSync } from "node:fs";
 import test from "ava";
-import { createWorktree } from "../../src/engine/worktree/creation/create.ts";
-import { reserveWorktrees } from "../../src/engine/worktree/creation/reservation.ts";
-import { aPlace, aWorker, listed, NO_TRACES, startWorker, tracesOf, Worker, withVariables } from "../support/engine.js";
+import {
+  aPlace,
+  aWorker,
+  failsWith,
+  listed,
+  NO_TRACES,
+  reserve,
+  startWorker,
+  tracesOf,
+  withVariables,
+} from "../support/engine.js";
 import { aRepo } from "../support/repos.js";
 
 const everyObject = (repo) => repo.git("cat-file", "--batch-all-objects", "--batch");
@@ -58,9 +66,9 @@ test("a salvage filters a file that was captured before its rule existed", async
 test("a file that moved between admission and the copy is still decrypted for the child", async (t) => {
   const repo = anEncryptedRepo(t);
   const place = aPlace(t, repo.path);
-  const base = await reserveWorktrees([{ place, includes: [] }]);
+  const base = await reserve([place]);
   repo.write({ "a.enc": "SECRET later\n" });
-  const worker = new Worker(place, await createWorktree(place, base));
+  const worker = await place.create(base);
   t.is(worker.read("a.enc"), "SECRET committed\n");
   t.deepEqual(worker.status(), []);
 });
@@ -84,7 +92,7 @@ for (const required of [true, false]) {
     const repo = aRepoWithFilter(t).write({ "a.enc": "SECRET edited\n" });
     repo.config({ "filter.rot.clean": "no-such-program", "filter.rot.required": required });
     const place = aPlace(t, repo.path);
-    await t.throwsAsync(startWorker(place), { code: "WORKSPACE_UNAVAILABLE", message: /no-such-program/ });
+    await failsWith(t, startWorker(place), { code: "WORKSPACE_UNAVAILABLE", text: /no-such-program/ });
     t.deepEqual(tracesOf(repo, place), NO_TRACES);
     t.notRegex(everyObject(repo), /SECRET/);
   });
@@ -94,8 +102,9 @@ test("a filter that fails at the capture makes no result, and the worktree is ke
   const repo = aRepoWithFilter(t);
   const worker = await aWorker(t, repo);
   repo.config({ "filter.rot.clean": "false" });
-  await t.throwsAsync(worker.write({ "a.enc": "SECRET edited\n" }).capture(), { message: /rot/ });
-  t.not((await worker.remove()).outcome, "removed");
+  await failsWith(t, worker.write({ "a.enc": "SECRET edited\n" }).capture(), { text: /rot/ });
+  await failsWith(t, worker.remove(), { text: /rot/ });
+  t.is(worker.read("a.enc"), "SECRET edited\n");
   t.deepEqual(repo.refs("refs/pi-crews"), []);
   t.notRegex(everyObject(repo), /SECRET/);
 });
@@ -114,9 +123,9 @@ test.serial("a filter that is set up in the environment is applied, as git appli
 test("a smudge filter that fails leaves no partial worktree", async (t) => {
   const repo = aRepoWithFilter(t);
   const place = aPlace(t, repo.path);
-  const base = await reserveWorktrees([{ place, includes: [] }]);
+  const base = await reserve([place]);
   repo.config({ "filter.rot.smudge": "false" }).write({ "a.enc": "SECRET later\n" });
-  await t.throwsAsync(createWorktree(place, base), { code: "WORKSPACE_UNAVAILABLE", message: /rot/ });
+  await failsWith(t, place.create(base), { code: "WORKSPACE_UNAVAILABLE", text: /rot/ });
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
 });
 
@@ -124,9 +133,9 @@ test("a filter that only cleans, as for notebook output, blocks nothing", async 
   const config = { "filter.strip.clean": "grep -v ^output" };
   const repo = aRepo(t, { ".gitattributes": "*.nb filter=strip\n", "a.nb": "code\noutput 1\n" }, { config });
   const place = aPlace(t, repo.path);
-  const base = await reserveWorktrees([{ place, includes: [] }]);
+  const base = await reserve([place]);
   repo.write({ "a.nb": "later\n" });
-  const worker = new Worker(place, await createWorktree(place, base));
+  const worker = await place.create(base);
   t.is(worker.read("a.nb"), "code\n");
   t.like(await worker.write({ "a.nb": "more code\noutput 2\n" }).capture(), { changed: listed("a.nb") });
 });

@@ -2,9 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
-import { recoverWorktree } from "../../src/engine/worktree/removal/recovery.ts";
-import { aPlace, atStep, NO_TRACES, startWorker, tracesOf, withVariables } from "../support/engine.js";
+import { aPlace, atStep, failsWith, NO_TRACES, startWorker, tracesOf, withVariables } from "../support/engine.js";
 import { aRepo, initRepo, inScope } from "../support/repos.js";
 import { aSmallDisk, DISK_BYTES } from "../support/small-disk.js";
 
@@ -21,7 +19,7 @@ function aProjectOn(t, disk) {
 check("worktrees that would not fit are refused before anything is made", async (t) => {
   const repo = aRepo(t, { "large.bin": Buffer.alloc(2 * DISK_BYTES) });
   const place = aPlace(t, repo.path, { agentDir: aSmallDisk(t).path });
-  await t.throwsAsync(startWorker(place), { code: "LIMIT_EXCEEDED", message: /free/ });
+  await failsWith(t, startWorker(place), { code: "LIMIT_EXCEEDED", reason: "no-room", text: /free/ });
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
 });
 
@@ -37,7 +35,7 @@ for (const step of [
     const { repo, place } = aProjectOn(t, disk);
     const before = repo.state();
     atStep(t, step, disk.fill);
-    await t.throwsAsync(startWorker(place), { code: "WORKSPACE_UNAVAILABLE", message: /Free some disk space/ });
+    await failsWith(t, startWorker(place), { code: "WORKSPACE_UNAVAILABLE", text: /Free some disk space/ });
     t.deepEqual(tracesOf(repo, place), NO_TRACES);
     t.false(existsSync(place.folder));
     disk.free();
@@ -54,7 +52,7 @@ for (const store of ["libgit2", "git"]) {
         const { repo, place } = aProjectOn(t, disk);
         const worker = (await startWorker(place)).write({ "work.txt": "work\n" });
         atStep(t, step, disk.fill);
-        await t.throwsAsync(worker.capture(), { message: /still in its worktree[\s\S]*Free some disk space/ });
+        await failsWith(t, worker.capture(), { text: /still in its worktree[\s\S]*Free some disk space/ });
         disk.free();
         const { ref } = await worker.capture();
         t.deepEqual([repo.git("show", `${ref}:work.txt`), repo.damage()], ["work", ""]);
@@ -70,10 +68,11 @@ for (const step of ["removal:proved", "removal:begun", "removal:unregistered"]) 
     const worker = await startWorker(place);
     const { patchPath } = await worker.write({ "work.txt": "work\n", "out/report.md": "report\n" }).capture();
     atStep(t, step, disk.fill);
-    await worker.remove();
-    await finishDeleting();
+    // Deleting may free enough room for the removal to end.
+    await worker.remove().catch((error) => t.is(error.reason, "disk-full"));
+    await worker.repository.close();
     disk.free();
-    if ((await recoverWorktree(place)) === "ready") t.like(await worker.remove(), { outcome: "removed" });
+    if ((await place.recover()) === "ready") t.like(await worker.remove(), { outcome: "removed" });
     t.deepEqual(tracesOf(repo, place), NO_TRACES);
     t.is(worker.leftovers.read("out/report.md"), "report\n");
     repo.git("apply", patchPath);

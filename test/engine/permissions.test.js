@@ -3,8 +3,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, readdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import test from "ava";
-import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
-import { aPlace, aWorker, listed, NO_TRACES, startWorker, tracesOf } from "../support/engine.js";
+import { aPlace, aWorker, failsWith, listed, NO_TRACES, startWorker, tracesOf } from "../support/engine.js";
 import { aRepo } from "../support/repos.js";
 
 const NOBODY = 65534;
@@ -32,8 +31,7 @@ for (const path of ["a.txt", "src"]) {
     const repo = aRepo(t, PROJECT);
     const place = aPlace(t, repo.path);
     restrict(t, repo, { [path]: 0 });
-    const error = await t.throwsAsync(startWorker(place), { code: "WORKSPACE_UNAVAILABLE" });
-    t.true(error.message.includes(path), error.message);
+    await failsWith(t, startWorker(place), { code: "WORKSPACE_UNAVAILABLE", text: path });
     t.deepEqual(tracesOf(repo, place), NO_TRACES);
   });
 }
@@ -59,7 +57,7 @@ check("a read-only repository is refused, and nothing is left", async (t) => {
   const repo = aRepo(t, PROJECT).write({ "a.txt": "dirty\n" });
   const place = aPlace(t, repo.path);
   restrict(t, repo, { ".git": 0o555, ".git/objects": 0o555, ".git/refs": 0o555 });
-  await t.throwsAsync(startWorker(place), { code: "WORKSPACE_UNAVAILABLE", message: /permission/i });
+  await failsWith(t, startWorker(place), { code: "WORKSPACE_UNAVAILABLE", text: /permission/i });
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
 });
 
@@ -77,8 +75,8 @@ check(
 check("a file of the child's that cannot be read is never deleted", async (t) => {
   const worker = await aWorker(t, aRepo(t, PROJECT));
   restrict(t, worker.write({ "locked.txt": "x\n" }), { "locked.txt": 0 });
-  await t.throwsAsync(worker.capture(), { message: /locked\.txt/ });
-  t.like(await worker.remove({ salvage: true }), { outcome: "refused" });
+  await failsWith(t, worker.capture(), { text: /locked\.txt/ });
+  await failsWith(t, worker.remove({ salvage: true }), { code: "WORKSPACE_UNAVAILABLE" });
   t.true(worker.has("locked.txt"));
 });
 
@@ -88,7 +86,7 @@ check("read-only folders, as Go leaves them, are set aside or deleted like any o
   worker.write({ "node_modules/.package-lock.json": "{}\n" });
   restrict(t, worker, { "cache/mod": 0o555, cache: 0o555, src: 0o555, "node_modules/a": 0o555 });
   t.like(await worker.remove(), { outcome: "removed", leftovers: { paths: listed("cache/", "src/cache/") } });
-  await finishDeleting();
+  await worker.repository.close();
   t.deepEqual(readdirSync(worker.place.folder).sort(), ["leftovers", "worktree.json"]);
   t.is(worker.leftovers.read("cache/mod/a.go"), "x\n");
 });

@@ -8,23 +8,23 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
-import { BASE_REFS, childPlace, projectFolder, RESULT_REFS, sessionPlace } from "../../src/engine/storage.ts";
-import { finishDeleting } from "../../src/engine/working-copy/copy/trash.ts";
-import { startWorker } from "../support/engine.js";
+import { Place, startWorker } from "../support/engine.js";
+import { BASE_REFS, RESULT_REFS } from "../support/records.js";
 import { aRepo, inScope, tempFolder } from "../support/repos.js";
 
 const PROCESSES = 4;
 
 async function makeAndRemove({ session, count }) {
+  const place = Place.open(session);
   for (let n = 0; n < count; n++) {
-    const worker = await startWorker(childPlace(session, `worker-${n}`));
+    const worker = await startWorker(place.sibling(`worker-${n}`));
     const work = `${session.sessionId} ${n}`;
     const result = await worker.write({ "src/0.txt": `${work}\n` }).capture();
     assert.deepEqual(result.changed.paths, ["src/0.txt"]);
     assert.deepEqual(await worker.remove(), { outcome: "removed", salvaged: [] });
     assert.ok(readFileSync(result.patchPath, "utf8").includes(`+${work}\n`));
   }
-  await finishDeleting();
+  await place.repository.close();
 }
 
 /** Returns the branches that were made. A `git gc` may fail when it meets a lock, and is then simply run again. */
@@ -52,7 +52,7 @@ async function actAsUser(repo, isOver) {
 async function stress(scope, total) {
   const repo = aRepo(scope, Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`src/${n}.txt`, `${n}\n`])));
   const { files, index } = repo.write({ "src/1.txt": "dirty\n", "untracked.txt": "new\n" }).state();
-  const project = projectFolder(tempFolder(scope), "--project--");
+  const agentDir = tempFolder(scope);
   const startedAt = performance.now();
 
   let exits;
@@ -60,7 +60,7 @@ async function stress(scope, total) {
   exits = await Promise.all(
     Array.from({ length: PROCESSES }, async (_, n) => {
       const share = {
-        session: sessionPlace(repo.path, project, `session-${n}`),
+        session: { checkout: repo.path, agentDir, sessionId: `session-${n}` },
         count: Math.floor((total + n) / PROCESSES),
       };
       return (await once(fork(import.meta.filename, ["--share", JSON.stringify(share)]), "exit"))[0];

@@ -1,17 +1,12 @@
 import { closeSync, ftruncateSync, openSync, watch, writeFileSync } from "node:fs";
 import test from "ava";
-import { openRepo } from "../../../src/engine/git/repo.ts";
-import { baseRef, childPlace } from "../../../src/engine/storage.ts";
-import { findOversize } from "../../../src/engine/working-copy/scan/oversize.ts";
-import { readCheckout } from "../../../src/engine/working-copy/snapshot.ts";
-import { createWorktree } from "../../../src/engine/worktree/creation/create.ts";
-import { releaseReservation, reserveWorktrees } from "../../../src/engine/worktree/creation/reservation.ts";
-import { aPlace, aWorker, NO_TRACES, startWorker, tracesOf, Worker } from "../../support/engine.js";
+import { aPlace, aWorker, failsWith, NO_TRACES, reserve, startWorker, tracesOf } from "../../support/engine.js";
 import { treeOf, treeOnDisk } from "../../support/gits-answers.js";
+import { baseRef } from "../../support/records.js";
 import { aRepo, initRepo, lines, tempFolder, WorkTree } from "../../support/repos.js";
 
 const MIB = 2 ** 20;
-const reserve = (place, effort) => reserveWorktrees([{ place, includes: [] }], effort);
+const baseOf = (place, options) => reserve([place], options);
 const namesIn = (repo, commit) => lines(repo.git("ls-tree", "-r", "--name-only", commit));
 
 function writeSparse(repo, name, bytes) {
@@ -22,13 +17,13 @@ function writeSparse(repo, name, bytes) {
 
 test("the base of a clean checkout is HEAD itself", async (t) => {
   const repo = aRepo(t, { ".gitignore": "*.log\n" }).write({ "ignored.log": "x\n" });
-  const base = await reserve(aPlace(t, repo.path));
+  const base = await baseOf(aPlace(t, repo.path));
   t.is(base.commit, repo.git("rev-parse", "HEAD"));
 });
 
 test("the base of a dirty checkout is a child of HEAD", async (t) => {
   const repo = aRepo(t).write({ "new.txt": "x\n" });
-  const base = await reserve(aPlace(t, repo.path));
+  const base = await baseOf(aPlace(t, repo.path));
   t.is(repo.git("rev-parse", `${base.commit}^@`), repo.git("rev-parse", "HEAD"));
 });
 
@@ -63,8 +58,7 @@ const NOT_CHECKOUTS = {
 for (const [name, make] of Object.entries(NOT_CHECKOUTS)) {
   test(`${name} is refused, and no record is made`, async (t) => {
     const place = aPlace(t, make(t));
-    const error = await t.throwsAsync(reserve(place), { code: "WORKSPACE_UNAVAILABLE" });
-    t.true(error.message.includes(place.checkout.split("\n")[0]), error.message);
+    await failsWith(t, baseOf(place), { code: "WORKSPACE_UNAVAILABLE", text: place.repository.folder.split("\n")[0] });
     t.false(new WorkTree(place.folder).has("."));
   });
 }
@@ -90,7 +84,7 @@ test("nested repositories are left out, and their neighbours are saved", async (
   const repo = aRepo(t).write({ "sub-notes.txt": "x\n" });
   initRepo(repo.at("sub"), null).write({ "inner.txt": "x\n" });
   initRepo(repo.at("deep/clone"), { "inner.txt": "x\n" });
-  const base = await reserve(aPlace(t, repo.path));
+  const base = await baseOf(aPlace(t, repo.path));
   t.deepEqual(namesIn(repo, base.commit), ["README.md", "sub-notes.txt"]);
 });
 
@@ -100,13 +94,13 @@ test("a child that waits in line gets the checkout as it was at admission, even 
   });
   const atAdmission = repo.files();
   const first = aPlace(t, repo.path);
-  const second = childPlace(first, "second");
-  const base = await reserveWorktrees([first, second].map((place) => ({ place, includes: [] })));
-  await releaseReservation(first);
+  const second = first.sibling("second");
+  const base = await reserve([first, second]);
+  await first.leased("cancelReservation");
 
   repo.write({ "a.txt": "later\n", b: "now a file\n", "d.txt": null, "d.txt/e": "e\n", "later.txt": "x\n" });
   repo.git("gc", "--quiet", "--prune=now");
-  const worker = new Worker(second, await createWorktree(second, base));
+  const worker = await second.create(base);
   t.deepEqual(worker.files(), atAdmission);
   t.deepEqual(worker.status(), []);
   t.deepEqual(repo.refs("refs/pi-crews-base"), [baseRef(second)]);
@@ -115,10 +109,10 @@ test("a child that waits in line gets the checkout as it was at admission, even 
 test("a snapshot is whole when git gc has pruned the objects of the one before", async (t) => {
   const repo = aRepo(t).write({ "deep/untracked.txt": "only on disk\n" });
   const place = aPlace(t, repo.path);
-  await reserve(place);
-  await releaseReservation(place);
+  await baseOf(place);
+  await place.leased("cancelReservation");
   repo.git("gc", "--quiet", "--prune=now");
-  const base = await reserve(place);
+  const base = await baseOf(place);
   t.is(repo.damage(), "");
   t.is(treeOf(repo, base.commit), treeOnDisk(repo));
 });
@@ -128,26 +122,26 @@ test("an untracked file of 2 GB is refused by name before anything is stored", a
   writeSparse(repo, "data/dump.bin", 2000 * MIB);
   const objects = repo.git("count-objects");
   const place = aPlace(t, repo.path);
-  await t.throwsAsync(reserve(place), { code: "LIMIT_EXCEEDED", message: /data\/dump\.bin[\s\S]*ignore/ });
+  await failsWith(t, baseOf(place), { code: "LIMIT_EXCEEDED", text: /data\/dump\.bin[\s\S]*ignore/ });
   t.is(repo.git("count-objects"), objects);
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
 
   repo.write({ ".gitignore": "data/\n" });
-  t.deepEqual(namesIn(repo, (await reserve(place)).commit), [".gitignore", "README.md", "small.txt"]);
+  t.deepEqual(namesIn(repo, (await baseOf(place)).commit), [".gitignore", "README.md", "small.txt"]);
 });
 
 test("untracked files of over 4 GiB together are refused, naming the largest", async (t) => {
   const repo = aRepo(t);
   for (let n = 0; n < 9; n++) writeSparse(repo, `part-${n}.bin`, (490 + n) * MIB);
-  await t.throwsAsync(reserve(aPlace(t, repo.path)), { code: "LIMIT_EXCEEDED", message: /part-8\.bin/ });
+  await failsWith(t, baseOf(aPlace(t, repo.path)), { code: "LIMIT_EXCEEDED", text: /part-8\.bin/ });
 });
 
 test("an untracked file that grows past the limit between two snapshots is refused", async (t) => {
   const repo = aRepo(t).write({ "grows.bin": "small\n" });
   const place = aPlace(t, repo.path);
-  await reserve(place);
+  await baseOf(place);
   writeSparse(repo, "grows.bin", 2000 * MIB);
-  await t.throwsAsync(reserve(childPlace(place, "second")), { code: "LIMIT_EXCEEDED", message: /grows\.bin/ });
+  await failsWith(t, baseOf(place.sibling("second")), { code: "LIMIT_EXCEEDED", text: /grows\.bin/ });
 });
 
 test.serial("a cancel stops a snapshot of 100,000 files early, and the next one is whole", async (t) => {
@@ -159,37 +153,38 @@ test.serial("a cancel stops a snapshot of 100,000 files early, and the next one 
   const reason = new Error("Cancelled");
   const firstObject = watch(repo.at(".git/objects"), () => cancel.abort(reason));
   t.teardown(() => firstObject.close());
-  await t.throwsAsync(reserve(place, { signal: cancel.signal }), { is: reason });
+  await t.throwsAsync(baseOf(place, { signal: cancel.signal }), { is: reason });
   t.true(Number.parseInt(repo.git("count-objects"), 10) < contents);
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
-  t.is(treeOf(repo, (await reserve(place)).commit), treeOnDisk(repo));
+  t.is(treeOf(repo, (await baseOf(place)).commit), treeOnDisk(repo));
 });
 
 test("a snapshot goes ahead while the user's git holds the index lock", async (t) => {
   const repo = aRepo(t).write({ "new.txt": "x\n", ".git/index.lock": "" });
-  t.deepEqual(namesIn(repo, (await reserve(aPlace(t, repo.path))).commit), ["README.md", "new.txt"]);
+  t.deepEqual(namesIn(repo, (await baseOf(aPlace(t, repo.path))).commit), ["README.md", "new.txt"]);
   t.true(repo.has(".git/index.lock"));
 });
 
 test("when one child of a call cannot be reserved, none is", async (t) => {
   const repo = aRepo(t);
   const first = aPlace(t, repo.path);
-  const second = childPlace(first, "second");
+  const second = first.sibling("second");
   repo.write({ [`.git/${baseRef(second)}.lock`]: "" });
-  await t.throwsAsync(reserveWorktrees([first, second].map((place) => ({ place, includes: [] }))), {
-    name: "CrewError",
+  await t.throwsAsync(reserve([first, second]), {
+    name: "EngineError",
   });
   t.deepEqual(tracesOf(repo, first), NO_TRACES);
 });
 
 test("the limits on untracked bytes take exactly their amount, and not one byte more", async (t) => {
-  const repo = aRepo(t);
-  const oversize = async () =>
-    (await findOversize(await readCheckout(await openRepo(repo.path)))).map(({ path }) => path);
+  // A filter that fails stops a snapshot which the limits let through, so that it stores no gigabytes.
+  const repo = aRepo(t, { ".gitattributes": "*.bin filter=stop\n" }, { config: { "filter.stop.process": "false" } });
+  const place = aPlace(t, repo.path);
   writeSparse(repo, "0.bin", 512 * MIB + 1);
-  t.deepEqual(await oversize(), ["0.bin"]);
+  const { problem } = await t.throwsAsync(baseOf(place), { code: "LIMIT_EXCEEDED" });
+  t.deepEqual(problem.largest, [{ path: "0.bin", bytes: 512 * MIB + 1, files: 1 }]);
   for (let n = 0; n < 8; n++) writeSparse(repo, `${n}.bin`, 512 * MIB);
-  t.deepEqual(await oversize(), []);
+  await failsWith(t, place.repository.checkout.snapshot(), { reason: "git-failed" });
   repo.write({ "one-more.txt": "x" });
-  await t.throwsAsync(reserve(aPlace(t, repo.path)), { code: "LIMIT_EXCEEDED", message: /0\.bin/ });
+  await failsWith(t, baseOf(place), { code: "LIMIT_EXCEEDED", text: /0\.bin/ });
 });

@@ -1,10 +1,16 @@
 import { chmodSync, statSync, utimesSync } from "node:fs";
 import test from "ava";
-import { watchCheckout } from "../../../src/engine/working-copy/watch.ts";
-import { aPlace, aWorker, listed } from "../../support/engine.js";
+import { errorText } from "../../../src/text/failures.ts";
+import { aPlace, aWorker, listed, startWorker } from "../../support/engine.js";
 import { aRepo, initRepo, link, tempFolder, WorkTree } from "../../support/repos.js";
 
 const PROJECT = { ".gitignore": "*.log\n", "a.txt": "aaaa\n", "src/b.txt": "b\n", "src/c.txt": "c\n", to: link("src") };
+
+async function watchCheckout({ repository }) {
+  const watch = repository.checkout.watch();
+  await watch.started;
+  return watch;
+}
 
 test("nothing is reported when the checkout's files did not change", async (t) => {
   const repo = aRepo(t, PROJECT).write({ "a.txt": "dirty\n", "untracked.txt": "x\n" });
@@ -32,7 +38,8 @@ test("each watch reports its own interval, whatever snapshots are taken meanwhil
   const repo = aRepo(t, PROJECT);
   const place = aPlace(t, repo.path);
   const early = await watchCheckout(place);
-  await aWorker(t, repo.write({ "a.txt": "first\n" }));
+  repo.write({ "a.txt": "first\n" });
+  await startWorker(place);
   const late = await watchCheckout(place);
   repo.write({ "src/b.txt": "second\n" });
   t.deepEqual((await late.finish()).sourceChanges, listed("src/b.txt"));
@@ -68,10 +75,10 @@ test("a stash made in the worktree is reported with its commit, and so is one th
 
 test("a checkout that cannot be read gives an error in place of the paths", async (t) => {
   const neverRead = await watchCheckout(aPlace(t, tempFolder(t)));
-  t.regex((await neverRead.finish()).sourceChanges.error, /repository/);
+  t.regex(errorText((await neverRead.finish()).sourceChanges.error), /repository/);
 
   const repo = aRepo(t, PROJECT);
   const watch = await watchCheckout(aPlace(t, repo.path));
   repo.write({ ".git": null });
-  t.regex((await watch.finish()).sourceChanges.error, /repository/);
+  t.regex(errorText((await watch.finish()).sourceChanges.error), /repository/);
 });

@@ -1,10 +1,9 @@
 import { readFileSync, rmSync, truncateSync } from "node:fs";
 import test from "ava";
 import { addSubmodule } from "../../../native-checks/support/kinds.js";
-import { bundlePath, patchPath, resultRef } from "../../../src/engine/storage.ts";
-import { worktreeChanges } from "../../../src/engine/worktree/work/capture.ts";
 import { aWorker, listed } from "../../support/engine.js";
 import { treeOf } from "../../support/gits-answers.js";
+import { bundlePath, patchPath, resultRef } from "../../support/records.js";
 import { aRepo, executable, initRepo, lines, link } from "../../support/repos.js";
 
 const PROJECT = {
@@ -80,7 +79,7 @@ test("a capture leaves the child's files, index and HEAD alone", async (t) => {
 test("asking what changed makes no result", async (t) => {
   const repo = aRepo(t, PROJECT);
   const worker = await aWorker(t, repo);
-  t.like(await worktreeChanges(worker.write({ "lock.json": "{}\n" }).place), { changed: listed("lock.json") });
+  t.like(await worker.write({ "lock.json": "{}\n" }).place.leased("changes"), { changed: listed("lock.json") });
   t.deepEqual(repo.refs("refs/pi-crews"), []);
 });
 

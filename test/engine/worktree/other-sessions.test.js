@@ -1,22 +1,20 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { findOtherChild, findOtherChildren } from "../../../src/engine/results/children.ts";
-import { projectFolder, sessionPlace } from "../../../src/engine/storage.ts";
-import { claimSession, whileClosed } from "../../../src/engine/worktree/session.ts";
+import { aPlace, failsWith } from "../../support/engine.js";
 import { aRepo, tempFolder } from "../../support/repos.js";
 
-/** A session of a project that also has these children, each as `<session id>/<name>`. */
-function aSession(t, checkout, addresses = []) {
-  const project = projectFolder(tempFolder(t), "--project--");
-  for (const address of addresses) mkdirSync(join(project, address), { recursive: true });
-  return sessionPlace(checkout, project, "own");
+/** The repository of the session `own`, in a project that has these children, each as `<session id>/<name>`. */
+function aProjectWith(t, checkout, addresses) {
+  const { repository, folder } = aPlace(t, checkout, { sessionId: "own" });
+  for (const address of addresses) mkdirSync(join(folder, "../..", address), { recursive: true });
+  return repository;
 }
 
 test("other sessions' children are found by their folders and by their refs", async (t) => {
   const repo = aRepo(t);
   const old = Array.from({ length: 50 }, (_, n) => `old-${n + 10}/fix`);
-  const own = aSession(t, repo.path, [...old, "own/mine", ".applying/x", "old-10/Not A Child"]);
+  const repository = aProjectWith(t, repo.path, [...old, "own/mine", ".applying/x", "old-10/Not A Child"]);
   for (const ref of [
     "pi-crews/deleted/fix/1",
     "pi-crews-base/old-10/fix",
@@ -25,37 +23,39 @@ test("other sessions' children are found by their folders and by their refs", as
   ]) {
     repo.git("update-ref", `refs/${ref}`, "HEAD");
   }
-  const found = (await findOtherChildren(own)).map(({ place, hasRefs }) => [
-    `${place.sessionId}/${place.name}`,
-    hasRefs,
-  ]);
-  t.deepEqual(found, [["deleted/fix", true], ...old.map((address) => [address, address === "old-10/fix"])]);
+  const found = (await repository.list()).map(({ worktree, items }) => [worktree.address, items.length > 0]);
+  const others = [["deleted/fix", true], ...old.map((address) => [address, address === "old-10/fix"])];
+  t.deepEqual(found, [...others, ["mine", false]]);
 });
 
 test("the beginning of a session id is enough while it is unique", async (t) => {
-  const own = aSession(t, tempFolder(t), ["ab/fix", "abc1/fix", "abc2/fix", "abc2/docs"]);
-  const find = async (prefix, name) => (await findOtherChild(own, prefix, name))?.sessionId;
-  t.deepEqual([await find("ab", "fix"), await find("ABC1", "fix"), await find("a", "docs")], ["ab", "abc1", "abc2"]);
-  t.is(await find("b", "fix"), undefined);
-  await t.throwsAsync(find("abc", "fix"), { code: "INVALID_INPUT", message: /abc1, abc2\. Give more of the id/ });
+  const repository = aProjectWith(t, tempFolder(t), ["ab/fix", "abc1/fix", "abc2/fix", "abc2/docs"]);
+  const find = async (address) => (await repository.find(address)).sessionId;
+  t.deepEqual([await find("ab/fix"), await find("ABC1/fix"), await find("a/docs")], ["ab", "abc1", "abc2"]);
+  await failsWith(t, find("b/fix"), { reason: "not-found" });
+  await failsWith(t, find("abc/fix"), { code: "INVALID_INPUT", text: /abc1\/fix, abc2\/fix\. Give more of the id/ });
 });
 
 test("a session is not reopened in the middle of a removal, and none starts while it is open", async (t) => {
-  const session = aSession(t, tempFolder(t));
+  const place = aPlace(t, tempFolder(t));
+  const { session } = place.worktree;
   const order = [];
-  const { reopened } = await whileClosed(session, undefined, async () => {
-    const reopened = claimSession(session).finally(() => order.push("reopened"));
+  const { reopened } = await session.whileClosed(undefined, async () => {
+    const reopened = session.claim().finally(() => order.push("reopened"));
     // By the time that another session has been opened and closed, this one would have been too.
-    await (await claimSession(aSession(t, session.checkout))).release();
+    const other = aPlace(t, place.repository.folder).worktree.session;
+    await other.claim();
+    await other.release();
     order.push("removed");
     return { reopened };
   });
-  const claim = await reopened;
+  await reopened;
   t.deepEqual(order, ["removed", "reopened"]);
-  await t.throwsAsync(
-    whileClosed(session, undefined, async () => t.fail()),
-    { code: "WORKSPACE_BUSY" },
+  await failsWith(
+    t,
+    session.whileClosed(undefined, async () => t.fail()),
+    { code: "WORKSPACE_BUSY", reason: "session-open" },
   );
-  await claim.release();
-  t.is(await whileClosed(session, undefined, async () => "ran"), "ran");
+  await session.release();
+  t.is(await session.whileClosed(undefined, async () => "ran"), "ran");
 });

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, rmSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import test from "ava";
 import { addSubmodule } from "../../../native-checks/support/kinds.js";
-import { baseRef, bundlePath, worktreeRecordPath } from "../../../src/engine/storage.ts";
-import { aWorker, listed, NO_TRACES, tracesOf } from "../../support/engine.js";
+import { aWorker, listed, NO_TRACES, OTHER_SESSION, tracesOf } from "../../support/engine.js";
 import { gitIsAtLeast } from "../../support/gits-answers.js";
+import { baseRef, bundlePath, worktreeRecordPath } from "../../support/records.js";
 import { aRepo, WorkTree } from "../../support/repos.js";
 import { PROJECT, UNSAVED } from "../../support/unsaved.js";
 
@@ -119,7 +119,7 @@ for (const [name, { kind, spoil }] of Object.entries(SPOILED_PATCHES)) {
     const { patchPath } = await worker.write({ "more.txt": "more\n" }).capture(2);
     const whole = readFileSync(patchPath);
     spoil(patchPath);
-    t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind, run: 2 }]);
+    t.deepEqual((await worker.seenFrom(t, OTHER_SESSION).remove()).reasons, [{ kind, run: 2 }]);
     t.like(await worker.remove(), { outcome: "removed" });
     t.deepEqual(readFileSync(patchPath), whole);
   });
@@ -129,7 +129,7 @@ test("the patch of an earlier run is checked as well", async (t) => {
   const { worker, result } = await aFinishedWorker(t);
   await worker.write({ "work.txt": "second\n" }).capture(2);
   rmSync(result.patchPath);
-  t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind: "patch-missing", run: 1 }]);
+  t.deepEqual((await worker.seenFrom(t, OTHER_SESSION).remove()).reasons, [{ kind: "patch-missing", run: 1 }]);
 });
 
 test("a damaged bundle keeps another session's worktree, and is written again for our own", async (t) => {
@@ -137,7 +137,7 @@ test("a damaged bundle keeps another session's worktree, and is written again fo
   const commit = worker.commit();
   await worker.capture(2);
   truncateSync(bundlePath(worker.place, 2), 200);
-  t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind: "patch-incomplete", run: 2 }]);
+  t.deepEqual((await worker.seenFrom(t, OTHER_SESSION).remove()).reasons, [{ kind: "patch-incomplete", run: 2 }]);
   t.like(await worker.remove(), { outcome: "removed" });
   repo.git("gc", "--quiet", "--prune=now");
   t.is(repo.git("bundle", "unbundle", bundlePath(worker.place, 2)), `${commit} HEAD`);
@@ -146,9 +146,9 @@ test("a damaged bundle keeps another session's worktree, and is written again fo
 test("without a record, the refs tell the base and the results, and the patch is checked against them", async (t) => {
   const { worker, result } = await aFinishedWorker(t);
   rmSync(worktreeRecordPath(worker.place));
-  t.deepEqual(await worker.judge({ own: false }), { outcome: "removable" });
+  t.deepEqual(await worker.seenFrom(t, OTHER_SESSION).judge(), { outcome: "removable" });
   truncateSync(result.patchPath, 10);
-  t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind: "patch-incomplete", run: 1 }]);
+  t.deepEqual((await worker.seenFrom(t, OTHER_SESSION).remove()).reasons, [{ kind: "patch-incomplete", run: 1 }]);
 });
 
 test("without a record, commits that the child made need their bundle", async (t) => {
@@ -156,7 +156,7 @@ test("without a record, commits that the child made need their bundle", async (t
   worker.commit();
   await worker.capture(2);
   for (const file of [worktreeRecordPath(worker.place), bundlePath(worker.place, 2)]) rmSync(file);
-  t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind: "patch-incomplete", run: 2 }]);
+  t.deepEqual((await worker.seenFrom(t, OTHER_SESSION).remove()).reasons, [{ kind: "patch-incomplete", run: 2 }]);
 });
 
 test("without a record or a ref, a worktree can go only while its HEAD has never moved", async (t) => {
@@ -164,9 +164,9 @@ test("without a record or a ref, a worktree can go only while its HEAD has never
   const worker = await aWorker(t, repo);
   rmSync(worktreeRecordPath(worker.place));
   repo.git("update-ref", "-d", baseRef(worker.place));
-  t.deepEqual(await worker.judge({ own: false }), { outcome: "removable" });
+  t.deepEqual(await worker.seenFrom(t, OTHER_SESSION).judge(), { outcome: "removable" });
   worker.commit({ "a.txt": "committed\n" });
-  t.deepEqual((await worker.remove({ own: false })).reasons, [{ kind: "base-unknown" }]);
+  t.deepEqual((await worker.seenFrom(t, OTHER_SESSION).remove()).reasons, [{ kind: "base-unknown" }]);
 });
 
 test("a file that the child left alone keeps nothing when the rule that converted it is gone", async (t) => {

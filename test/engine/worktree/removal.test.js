@@ -1,12 +1,9 @@
 import { cpSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { asideFolder, childPlace, resultRef, worktreeRecordPath } from "../../../src/engine/storage.ts";
-import { finishDeleting } from "../../../src/engine/working-copy/copy/trash.ts";
-import { openWorktree } from "../../../src/engine/worktree/creation/create.ts";
-import { recoverWorktree } from "../../../src/engine/worktree/removal/recovery.ts";
-import { atStep, aWorker, listed, NO_TRACES, startWorker, tracesOf, Worker } from "../../support/engine.js";
+import { atStep, aWorker, failsWith, listed, NO_TRACES, startWorker, tracesOf } from "../../support/engine.js";
 import { gitIsAtLeast } from "../../support/gits-answers.js";
+import { asideFolder, resultRef, worktreeRecordPath } from "../../support/records.js";
 import { aRepo, initRepo, link, tempFolder, WorkTree } from "../../support/repos.js";
 
 const PROJECT = { ".gitignore": "out/\n*.log\nnode_modules/\n.venv/\ntarget/\n", "src/a.txt": "aaaa\n" };
@@ -20,12 +17,10 @@ async function aFinishedWorker(t) {
 
 test("a removal deletes the folder and the refs, leaves the patch, and spares a child with a longer name", async (t) => {
   const { repo, worker, result } = await aFinishedWorker(t);
-  const neighbour = await startWorker(
-    childPlace({ ...worker.place, folder: join(worker.place.folder, "..") }, "worker-2"),
-  );
+  const neighbour = await startWorker(worker.place.sibling("worker-2"));
   await neighbour.capture();
   t.deepEqual(await worker.remove(), { outcome: "removed", salvaged: [] });
-  await finishDeleting();
+  await worker.repository.close();
   t.deepEqual(readdirSync(worker.place.folder).sort(), ["runs", "worktree.json"]);
   t.deepEqual(repo.worktrees(), [neighbour.path]);
   t.deepEqual(tracesOf(repo, worker.place).refs, [
@@ -39,14 +34,14 @@ test("a removal deletes the folder and the refs, leaves the patch, and spares a 
 test("a removed worktree cannot be opened or captured again", async (t) => {
   const { worker } = await aFinishedWorker(t);
   await worker.remove();
-  await t.throwsAsync(openWorktree(worker.place), { code: "WORKSPACE_UNAVAILABLE", message: /was removed/ });
+  await failsWith(t, worker.place.leased("open"), { code: "WORKSPACE_UNAVAILABLE", text: /was removed/ });
   await t.throwsAsync(worker.capture(2), { code: "WORKSPACE_UNAVAILABLE" });
 });
 
 test("a restart sweeps nothing", async (t) => {
   const { repo, worker } = await aFinishedWorker(t);
   const before = [worker.write({ "stray.txt": "x\n" }).state(), tracesOf(repo, worker.place)];
-  t.is(await recoverWorktree(worker.place), "ready");
+  t.is(await worker.place.recover(), "ready");
   t.deepEqual([worker.state(), tracesOf(repo, worker.place)], before);
 });
 
@@ -73,7 +68,7 @@ test("a removal follows no link out of the worktree", async (t) => {
   const { worker } = await aFinishedWorker(t);
   await worker.write({ shortcut: link(outside.path), "node_modules/linked": link(outside.path) }).capture(2);
   t.like(await worker.remove(), { outcome: "removed" });
-  await finishDeleting();
+  await worker.repository.close();
   t.true(outside.has("deep/precious.txt"));
 });
 
@@ -119,13 +114,18 @@ test.serial("a file that is written into an ignored folder after the proof still
   t.is(worker.leftovers.read("out/late.md"), "late\n");
 });
 
-for (const [step, outcome] of Object.entries({ "removal:renamed": "kept", "removal:confirmed": "refused" })) {
+const ANSWERS_TO_A_LATE_WRITER = {
+  "removal:renamed": async (t, removal) => t.like(await removal, { outcome: "kept" }),
+  "removal:confirmed": (t, removal) => failsWith(t, removal, { code: "WORKSPACE_UNAVAILABLE" }),
+};
+
+for (const [step, assertAnswer] of Object.entries(ANSWERS_TO_A_LATE_WRITER)) {
   test.serial(
     `a writer that makes the folder again at ${step} loses nothing, and neither does the child`,
     async (t) => {
       const { worker } = await aFinishedWorker(t);
       atStep(t, step, () => worker.write({ "src/work.txt": "late\n" }));
-      t.like(await worker.remove(), { outcome });
+      await assertAnswer(t, worker.remove());
       t.is(worker.read("src/work.txt"), "captured\n");
       t.true(Object.values(worker.files()).includes('file "late\\n"'));
       t.like(await worker.remove(), { outcome: "kept", reasons: [{ kind: "changed-files" }] });
@@ -137,7 +137,7 @@ test.serial("when git fails to unregister the worktree, it is kept whole with it
   const { repo, worker } = await aFinishedWorker(t);
   const before = [worker.write({ "out/report.md": "x\n" }).state(), tracesOf(repo, worker.place)];
   atStep(t, "removal:confirmed", () => repo.git("worktree", "lock", worker.path));
-  t.like(await worker.remove(), { outcome: "refused", failure: { code: "WORKSPACE_UNAVAILABLE" } });
+  await failsWith(t, worker.remove(), { code: "WORKSPACE_UNAVAILABLE" });
   t.deepEqual([worker.state(), tracesOf(repo, worker.place)], before);
   repo.git("worktree", "unlock", worker.path);
   t.like(await worker.remove(), { outcome: "removed" });
@@ -149,7 +149,7 @@ test.serial(
     const { repo, worker, result } = await aFinishedWorker(t);
     worker.write({ "out/report.md": "x\n" });
     atStep(t, "removal:unregistered", () => repo.git("update-ref", result.ref, "HEAD"));
-    t.like(await worker.remove(), { outcome: "refused" });
+    await failsWith(t, worker.remove(), { reason: "engine-failed" });
     repo.git("update-ref", result.ref, result.commit);
     t.like(await worker.remove(), { outcome: "removed", leftovers: { paths: listed("out/") } });
     t.deepEqual(tracesOf(repo, worker.place), NO_TRACES);
@@ -225,10 +225,8 @@ for (const [name, spoil] of Object.entries(NOT_OURS)) {
       spoil(t, worker, repo);
       before = [worker.files(), tracesOf(repo, worker.place)];
     });
-    for (const { failure } of [await worker.remove(), await worker.judge(), await worker.remove({ salvage: true })]) {
-      t.is(failure?.code, "WORKSPACE_UNAVAILABLE");
-      t.true(failure.message.includes(worker.path), failure.message);
-    }
+    for (const attempt of [() => worker.remove(), () => worker.judge(), () => worker.remove({ salvage: true })])
+      await failsWith(t, attempt(), { code: "WORKSPACE_UNAVAILABLE", text: worker.path });
     t.deepEqual([worker.files(), tracesOf(repo, worker.place)], before);
   });
 }
@@ -237,8 +235,8 @@ test("a copy of the project cannot remove the original's worktree, and a moved p
   const { repo, worker } = await aFinishedWorker(t);
   const elsewhere = join(tempFolder(t), "elsewhere");
   cpSync(repo.path, elsewhere, { recursive: true });
-  const seenFromElsewhere = new Worker({ ...worker.place, checkout: elsewhere });
-  t.like(await seenFromElsewhere.remove(), { outcome: "refused" });
+  const seenFromElsewhere = worker.seenFrom(t, { checkout: elsewhere });
+  await failsWith(t, seenFromElsewhere.remove(), { reason: "not-our-worktree" });
   rmSync(repo.path, { recursive: true });
   t.like(await seenFromElsewhere.remove(), { outcome: "removed" });
 });
@@ -246,8 +244,10 @@ test("a copy of the project cannot remove the original's worktree, and a moved p
 test("a damaged record is named, and nothing is removed", async (t) => {
   const { worker } = await aFinishedWorker(t);
   worker.write({ "../worktree.json": "{" });
-  const { failure } = await worker.remove({ salvage: true });
-  t.true(failure.message.includes(worktreeRecordPath(worker.place)));
+  await failsWith(t, worker.remove({ salvage: true }), {
+    reason: "damaged-record",
+    text: worktreeRecordPath(worker.place),
+  });
   t.true(existsSync(worker.path));
 });
 

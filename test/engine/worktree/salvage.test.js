@@ -1,8 +1,8 @@
 import { appendFileSync, rmSync, statSync } from "node:fs";
 import test from "ava";
 import { addSubmodule } from "../../../native-checks/support/kinds.js";
-import { baseRef, salvageRefs, worktreeRecordPath } from "../../../src/engine/storage.ts";
 import { aWorker, NO_TRACES, tracesOf } from "../../support/engine.js";
+import { baseRef, salvageRefs, worktreeRecordPath } from "../../support/records.js";
 import { aRepo, WorkTree } from "../../support/repos.js";
 import { PROJECT, UNSAVED } from "../../support/unsaved.js";
 

@@ -1,15 +1,13 @@
 import { existsSync, mkdirSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { storeInUse } from "../../../src/engine/repository.ts";
-import { createWorktree, openWorktree } from "../../../src/engine/worktree/creation/create.ts";
-import { reserveWorktrees } from "../../../src/engine/worktree/creation/reservation.ts";
-import { recoverWorktree } from "../../../src/engine/worktree/removal/recovery.ts";
 import {
   aPlace,
   atStep,
   aWorker,
+  failsWith,
   NO_TRACES,
+  reserve,
   startWorker,
   tracesOf,
   Worker,
@@ -33,17 +31,17 @@ test("a worktree is detached at its base, and its records are private", async (t
   const worker = await aWorker(t, aRepo(t, PROJECT).write({ "a.txt": "dirty\n" }));
   t.is(worker.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD"), `${worker.ready.baseCommit}\nHEAD`);
   t.is(statSync(worker.place.folder).mode & 0o777, 0o700);
-  t.deepEqual(await openWorktree(worker.place), worker.ready);
+  t.deepEqual(await worker.place.leased("open"), worker.ready);
 });
 
 test("eight worktrees of one snapshot are made, captured and removed side by side", async (t) => {
   const repo = aRepo(t, PROJECT).write({ "a.txt": "dirty\n" });
-  const agentDir = tempFolder(t);
-  const places = Array.from({ length: 8 }, (_, n) => aPlace(t, repo.path, { name: `worker-${n}`, agentDir }));
-  const base = await reserveWorktrees(places.map((place) => ({ place, includes: [] })));
+  const first = aPlace(t, repo.path);
+  const places = Array.from({ length: 8 }, (_, n) => first.sibling(`worker-${n}`));
+  const base = await reserve(places);
   await Promise.all(
     places.map(async (place) => {
-      const worker = new Worker(place, await createWorktree(place, base));
+      const worker = await place.create(base);
       const result = await worker.write({ [place.name]: "x\n" }).capture();
       t.deepEqual([result.baseCommit, result.changed.paths], [base.commit, [place.name]]);
       t.like(await worker.remove(), { outcome: "removed" });
@@ -101,7 +99,7 @@ test.serial("a copy that fails is named, nothing is left, and the same name can 
   const place = aPlace(t, repo.path);
   const start = () => startWorker(place, { includes: ["node_modules"] });
   atStep(t, "worktree:copied", () => mkdirSync(new Worker(place).at("node_modules/a/index.js"), { recursive: true }));
-  await t.throwsAsync(start(), { code: "WORKSPACE_UNAVAILABLE", message: /node_modules\/a\/index\.js/ });
+  await failsWith(t, start(), { code: "WORKSPACE_UNAVAILABLE", text: /node_modules\/a\/index\.js/ });
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
   t.true((await start()).has("node_modules/a/index.js"));
 });
@@ -120,8 +118,8 @@ test.serial("forcing libgit2 where it cannot serve, or an unknown store, is an e
   const repo = aRepo(t, PROJECT, { init: ["--object-format=sha256"] });
   const place = aPlace(t, repo.path);
   const startOn = (store) => withVariables({ PI_CREWS_STORE: store }, () => startWorker(place));
-  await t.throwsAsync(startOn("libgit2"), { code: "WORKSPACE_UNAVAILABLE", message: /cannot open this repository/ });
-  await t.throwsAsync(startOn("libgit"), { code: "CONFIG_INVALID", message: /"git" or "libgit2"/ });
+  await failsWith(t, startOn("libgit2"), { code: "WORKSPACE_UNAVAILABLE", text: /cannot open this repository/ });
+  await failsWith(t, startOn("libgit"), { code: "CONFIG_INVALID", text: /"git" or "libgit2"/ });
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
 });
 
@@ -129,7 +127,7 @@ test("a repository that turns into one that libgit2 cannot serve goes on with gi
   const repo = aRepo(t, PROJECT);
   const worker = await aWorker(t, repo);
   repo.config({ "core.sharedRepository": "group" });
-  t.like(await storeInUse(repo.path), { kind: "git" });
+  t.like(await worker.repository.objectStore(), { kind: "git" });
   await worker.write({ "a.txt": "edited\n" }).capture();
   t.is(statSync(repo.at(".git/refs/pi-crews")).mode & 0o070, 0o070);
 });
@@ -137,7 +135,7 @@ test("a repository that turns into one that libgit2 cannot serve goes on with gi
 test("an entry that git was killed in before it named its worktree is taken out, and no other", async (t) => {
   const repo = aRepo(t, PROJECT);
   const place = aPlace(t, repo.path);
-  await reserveWorktrees([{ place, includes: [] }]);
+  await reserve([place]);
   new WorkTree(repo.at(".git/worktrees")).write({
     "worktree/locked": "initializing\n",
     "worktree1/locked": "initializing\n",
@@ -145,7 +143,7 @@ test("an entry that git was killed in before it named its worktree is taken out,
     "worktree2/HEAD": `${repo.git("rev-parse", "HEAD")}\n`,
     "users/locked": "initializing\n",
   });
-  t.is(await recoverWorktree(place), "none");
+  t.is(await place.recover(), "none");
   t.deepEqual(readdirSync(repo.at(".git/worktrees")).sort(), ["users", "worktree2"]);
 });
 
