@@ -5,7 +5,6 @@ import { dirname, join } from "node:path";
 import type { WorktreeId } from "../outcomes.ts";
 import { applyingFolder, type ChildFolder, childFolder, projectOf } from "../storage.ts";
 import { makePrivateFolder } from "../system/files.ts";
-import { writeProcessFile, writerOf } from "../system/process-file.ts";
 
 const markerPath = (child: ChildFolder): string =>
   join(applyingFolder(projectOf(child)), `${child.sessionId}.${child.name}`);
@@ -13,6 +12,7 @@ const markerPath = (child: ChildFolder): string =>
 export async function markApplyInProgress(child: ChildFolder): Promise<void> {
   await makePrivateFolder(dirname(markerPath(child)));
   await clearApplyMarker(child);
+  const { writeProcessFile } = await import("../system/process-file.ts");
   writeProcessFile(markerPath(child), child.name);
 }
 
@@ -32,6 +32,7 @@ export async function interruptedApplies(project: string): Promise<WorktreeId[]>
 }
 
 async function wasInterrupted(child: ChildFolder): Promise<boolean> {
+  const { writerOf } = await import("../system/process-file.ts");
   const { state } = writerOf(markerPath(child));
   if (state === "running" || state === "absent") return false;
   const { readApplyRecord } = await import("./apply-record.ts");
