@@ -1,3 +1,5 @@
+import { join } from "node:path";
+import { flushToDisk, unlessGone } from "../system/files.ts";
 import { JobThread, keptThreads } from "../system/job-thread.ts";
 import { inBatches } from "../system/pool.ts";
 import { isText, toText } from "./git-path.ts";
@@ -42,7 +44,11 @@ export function libgit2Store(repo: Repo): ObjectStore {
     // Git either succeeds where libgit2 did not, or says why.
     writeCommit: async (commit) =>
       ((await callLibgit2("writeCommit", commonDir, commit)) as CommitId | undefined) ?? plumbing.writeCommit(commit),
-    createRef: (name, id, { replace = false } = {}) => callLibgit2("createRef", commonDir, name, id, replace),
+    async createRef(name, id, { replace = false } = {}) {
+      await callLibgit2("createRef", commonDir, name, id, replace);
+      // libgit2 ignores `core.fsync`, and its own switch would flush every object too. `git gc` may have packed the ref.
+      await unlessGone(flushToDisk([join(commonDir, name)]));
+    },
     unreachable: async (commits, tips) => (commits.length ? callLibgit2("unreachable", commonDir, commits, tips) : []),
   };
 }

@@ -22,7 +22,7 @@ export type ObjectStore = {
    */
   editTree(start: TreeStart, changes: Change[]): Promise<TreeId>;
   writeCommit(commit: NewCommit): Promise<CommitId>;
-  /** Fails if the ref exists, unless `replace` is set. */
+  /** Writes a ref and flushes it to the disk. Fails if the ref exists, unless `replace` is set. */
   createRef(name: string, id: ObjectId, options?: { replace?: boolean }): Promise<void>;
   /** Those of the commits that are not in the history of any of `tips`. */
   unreachable(commits: CommitId[], tips: CommitId[]): Promise<CommitId[]>;
