@@ -49,6 +49,13 @@ export function sameStat(a: FileStat, b: FileStat): boolean {
 /** All that git keeps of a mode. */
 const KIND = constants.S_IFMT | 0o100;
 
+/** `sameStat` for a repository with `core.trustctime` off, where a backup tool or an indexer moves change times. */
+export function sameApartFromCtime(a: FileStat, b: FileStat): boolean {
+  return (
+    a.mtimeMs === b.mtimeMs && a.size === b.size && a.ino >>> 0 === b.ino >>> 0 && ((a.mode ^ b.mode) & KIND) === 0
+  );
+}
+
 /** Whether a row can stand for this stat data. */
 export function isRow(rows: StatRows, row: number, { mode, size, mtimeMs, ctimeMs, ino }: FileStat): boolean {
   const at = row * ROW;

@@ -1,9 +1,10 @@
+import { isOn } from "../git/config.ts";
 import { type GitPath, listGitPaths } from "../git/git-path.ts";
 import { PathReader, packPaths } from "../git/path-list.ts";
 import { listStash } from "../git/stash.ts";
 import type { Paths } from "../outcomes.ts";
 import { allOrThrow, forEachYielding } from "../system/async.ts";
-import { ABSENT, type FileStat, sameStat } from "../system/file-stats.ts";
+import { ABSENT, type FileStat, sameApartFromCtime, sameStat } from "../system/file-stats.ts";
 import type { ScanResult } from "./scan/scan.ts";
 import { asSeen, type StatDiff, seenAt, seenMode } from "./scan/stat-diff.ts";
 import { statAll } from "./scan/stats.ts";
@@ -21,11 +22,11 @@ export function statTablesOf({ tracked, layout, untrackedStats }: ScanResult): S
 }
 
 /** The paths whose stat data differs. One may have moved between sheets, as `git add` moves it. */
-export async function changedBetween(before: StatDiff[], after: StatDiff[]): Promise<GitPath[]> {
+export async function changedBetween(before: StatDiff[], after: StatDiff[], same = sameStat): Promise<GitPath[]> {
   const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
   for (const [n, old] of before.entries()) await collectChanged(old, after[n], was, is);
   const paths = new Set([...was.keys(), ...is.keys()]);
-  return [...paths].filter((path) => !sameStat(was.get(path) ?? ABSENT, is.get(path) ?? ABSENT));
+  return [...paths].filter((path) => !same(was.get(path) ?? ABSENT, is.get(path) ?? ABSENT));
 }
 
 async function collectChanged(
@@ -72,7 +73,8 @@ export class Watch {
     try {
       const before = await this.#start;
       const after = await this.#observe();
-      const sourceChanges = listGitPaths(await changedBetween(before.statTables, after.statTables));
+      const same = after.trustsCtime ? sameStat : sameApartFromCtime;
+      const sourceChanges = listGitPaths(await changedBetween(before.statTables, after.statTables, same));
       return { sourceChanges, ...(before.stash !== after.stash && { stash: after.stash }) };
     } catch (error) {
       return { sourceChanges: { error } };
@@ -88,8 +90,8 @@ export class Watch {
     ]);
     const foreign = packPaths(scanned.layout.foreign.toSorted());
     const statTables = [...statTablesOf(scanned), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
-    return { statTables, stash: stash?.id ?? "" };
+    return { statTables, stash: stash?.id ?? "", trustsCtime: isOn(repo.config, "core.trustctime", true) };
   }
 }
 
-type Observation = { statTables: StatDiff[]; stash: string };
+type Observation = { statTables: StatDiff[]; stash: string; trustsCtime: boolean };

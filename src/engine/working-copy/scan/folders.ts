@@ -1,7 +1,7 @@
 import type { IgnoreRules } from "../../git/check-ignore.ts";
-import type { EntryTable } from "../../git/entry-table.ts";
-import { type GitPath, isUnder, onDisk } from "../../git/git-path.ts";
-import { type PathList, packPaths, sharedWordsOf } from "../../git/path-list.ts";
+import { type EntryTable, SKIP_WORKTREE } from "../../git/entry-table.ts";
+import { type GitPath, isUnder, onDisk, parentOf, toText, upwardsFrom } from "../../git/git-path.ts";
+import { type PathList, PathReader, packPaths, sharedWordsOf } from "../../git/path-list.ts";
 import { allOrThrow, forEachYielding } from "../../system/async.ts";
 import {
   type FileStat,
@@ -29,7 +29,12 @@ export type Layout = {
   ignored: GitPath[];
   /** What git cannot hold: nested repositories, unreadable folders and names that it refuses. */
   foreign: GitPath[];
+  /** The files among `untracked` that git tracks in another letter case, each with its table row. */
+  otherCase: ReadonlyMap<GitPath, number>;
 };
+
+/** The settings by which git takes a name on disk for a differently spelt one in the index. */
+type NameRules = { composeNames: boolean; ignoreCase: boolean };
 
 type ListOptions = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
 
@@ -50,14 +55,14 @@ const withoutStats = (list: PathList): StatTable => ({ list, stats: newStatRows(
 /** Remembers what each folder of a working tree holds, and lists again only those that changed. */
 export class FolderCache {
   readonly #table: EntryTable;
-  readonly #composeNames: boolean;
+  readonly #names: NameRules;
   /** The tracked folders, each with its stat data when it was listed. */
   #trackedFolders: StatTable | undefined;
   #known: ListedFolders | undefined;
 
-  constructor(table: EntryTable, composeNames: boolean) {
+  constructor(table: EntryTable, names: NameRules) {
     this.#table = table;
-    this.#composeNames = composeNames;
+    this.#names = names;
   }
 
   /** `undefined` when an ignore or attributes file changed, so that nothing remembered holds. Do not use it again then, or after a failure. */
@@ -75,9 +80,14 @@ export class FolderCache {
     if (known && stale.length === 0 && watched?.changedRows.length === 0) return known.layout;
 
     const unchanged = known?.tracked.filter(({ row }) => seen.slots[row] === 0) ?? [];
-    const tracked = await this.#listTracked(options, seen, stale, unchanged, listedAt);
+    const { kept, contents } = await this.#listTracked(options, seen, stale, unchanged, listedAt);
+    const missing = await findMissing(this.#table, this.#names.ignoreCase ? [...kept, ...contents] : []);
+    // No ignore rule applies to what git tracks, in whichever letter case it lies on disk.
+    const areIgnored: IgnoreRules = async (paths) =>
+      (await options.areIgnored(paths)).map((ignored, n) => ignored && !inOtherCase(missing, paths[n]));
+    const tracked = [...kept, ...(await classifyNames(options.root, contents, areIgnored))];
     const untracked = await this.#listUntracked(
-      options,
+      { ...options, areIgnored },
       tracked,
       known?.untracked.filter((_, row) => !watched?.slots[row]) ?? [],
     );
@@ -85,19 +95,20 @@ export class FolderCache {
     this.#known = {
       tracked,
       untracked,
-      layout: layoutOf([...tracked, ...untracked]),
+      layout: layoutOf([...tracked, ...untracked], missing),
       watch: watchOf(tracked, untracked),
     };
     return this.#known.layout;
   }
 
+  /** Lists the `stale` folders. Of those and of the `unchanged`, it gives the ones that are still in the working tree. */
   async #listTracked(
     options: ListOptions,
     seen: StatDiff,
     stale: number[],
     unchanged: FolderListing[],
     listedAt: number,
-  ): Promise<FolderListing[]> {
+  ): Promise<{ kept: FolderListing[]; contents: FolderContent[] }> {
     const contents = await this.#list(options, seen, stale);
     await forEachYielding(seen.changedRows, (row) => putStat(seen.stats, row, toRemember(seenAt(seen, row), listedAt)));
     // A folder can still be listed through one that became a link, or under another letter case.
@@ -105,10 +116,7 @@ export class FolderCache {
     const isThere = ({ folder }: FolderListing | FolderContent): boolean => !isUnder(folder, gone);
     for (const listing of [...unchanged, ...contents])
       if (!isThere(listing)) putStat(seen.stats, listing.row, UNTRUSTED);
-    return [
-      ...unchanged.filter(isThere),
-      ...(await classifyNames(options.root, contents.filter(isThere), options.areIgnored)),
-    ];
+    return { kept: unchanged.filter(isThere), contents: contents.filter(isThere) };
   }
 
   /** From the top down, since an ignored folder is not entered. */
@@ -140,7 +148,7 @@ export class FolderCache {
       folders: seen.list,
       rows: sharedWordsOf(rows),
       table: this.#table,
-      composeNames: this.#composeNames,
+      composeNames: this.#names.composeNames,
     };
     const microseconds = (n: number): number => 30 + Math.max(0, seenSize(seen, rows[n]) - 4096) / 20;
     return (await runOnThreads(listJob, input, { count: rows.length, microseconds, signal })).flat();
@@ -163,10 +171,43 @@ function rulesChanged(known: ListedFolders, tracked: FolderListing[], untracked:
   return now.length !== before.size || now.some(([path, stat]) => !sameStat(stat, before.get(path) ?? UNTRUSTED));
 }
 
-function layoutOf(all: FolderListing[]): Layout {
+/** Tracked paths that are not on disk as the index spells them, by their lower case. A folder has no `row`. */
+type MissingPaths = Map<string, { path: GitPath; row?: number }>;
+
+const lowerCase = (path: GitPath): string => toText(path).toLowerCase();
+
+async function findMissing(table: EntryTable, folders: Pick<FolderContent, "gone">[]): Promise<MissingPaths> {
+  const paths = new PathReader(table);
+  const missing: MissingPaths = new Map();
+  function* goneRows(): Generator<number> {
+    for (const [from, to] of folders.flatMap(({ gone }) => gone)) for (let row = from; row < to; row++) yield row;
+  }
+  await forEachYielding(goneRows(), (row) => {
+    if (table.flags[row] & SKIP_WORKTREE) return;
+    const path = paths.at(row);
+    missing.set(lowerCase(path), { path, row });
+    for (const folder of upwardsFrom(parentOf(path))) missing.set(lowerCase(folder), { path: folder });
+  });
+  return missing;
+}
+
+/** The missing tracked path that differs from this one in letter case alone. */
+function inOtherCase(missing: MissingPaths, path: GitPath): { row?: number } | undefined {
+  const tracked = missing.size > 0 ? missing.get(lowerCase(path)) : undefined;
+  return tracked?.path === path ? undefined : tracked;
+}
+
+function layoutOf(all: FolderListing[], missing: MissingPaths): Layout {
+  const untracked = all.flatMap(({ files }) => files).sort();
+  const otherCase = new Map<GitPath, number>();
+  for (const path of untracked) {
+    const row = inOtherCase(missing, path)?.row;
+    if (row !== undefined) otherCase.set(path, row);
+  }
   return {
     gone: all.flatMap(({ gone }) => gone),
-    untracked: packPaths(all.flatMap(({ files }) => files).sort()),
+    untracked: packPaths(untracked),
+    otherCase,
     ignored: all.flatMap(({ ignored }) => ignored),
     foreign: all.flatMap(({ foreign }) => foreign),
   };

@@ -60,7 +60,9 @@ export async function findPossibleChanges(
 
   const possibleChanges: PossibleChange[] = [];
   const add = (path: GitPath, stat: FileStat, previous: Entry | undefined): void => {
-    possibleChanges.push({ path, stat, previous, mode: gitMode(repo, stat.mode, previous?.mode) });
+    const row = layout.otherCase.get(path);
+    const trackedMode = row === undefined ? previous?.mode : table.modes[row];
+    possibleChanges.push({ path, stat, previous, mode: gitMode(repo, stat.mode, trackedMode) });
   };
   await forEachYielding(
     [...differing, ...withOtherBytes],

@@ -113,7 +113,7 @@ export class Scan {
     const { table } = indexed;
     if (table !== this.#written?.table) this.#written = undefined;
     const composeNames = process.platform === "darwin" && isOn(repo.config, "core.precomposeunicode");
-    const folders = new FolderCache(table, composeNames);
+    const folders = new FolderCache(table, { composeNames, ignoreCase: isOn(repo.config, "core.ignorecase") });
     return { ...indexed, absentRules: absentRulesOf(table), folders, hashed: new Map() };
   }
 }

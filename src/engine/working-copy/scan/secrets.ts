@@ -57,7 +57,7 @@ export async function findSecrets({ repo, layout, untrackedStats }: ScanResult):
   const narrower: { path: GitPath; shutOut: number }[] = [];
   await forEachYielding(Array(paths.count).keys(), (row) => {
     const [path, mode] = [paths.at(row), modeAt(untrackedStats, row)];
-    if (!isFile(mode)) return;
+    if (!isFile(mode) || layout.otherCase.has(path)) return;
     const shutOut = ofObjects & ~(mode & readersIn(parentOf(path)));
     if (isNamedLikeSecret(nameOf(path))) named.push(path);
     else if (shutOut) narrower.push({ path, shutOut });
