@@ -12,7 +12,7 @@ const BUILT_FOR_ANOTHER_NODE = /NODE_MODULE_VERSION|did not self-register|symbol
 const firstLine = (error: unknown): string => messageOf(error).split("\n")[0];
 
 async function obstacleToLibgit2(repo: Repo | undefined): Promise<string | undefined> {
-  if (process.versions.bun) return "nodegit does not load in Pi's standalone binary";
+  if (process.versions.bun) return "nodegit does not load in a standalone binary";
   if (repo) {
     // libgit2 opens these two kinds without complaint, and then gets them wrong.
     const { config } = repo;

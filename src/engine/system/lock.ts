@@ -2,6 +2,7 @@
 // the lock's name, so a crash never leaves a lock half written. Tickets also keep the order of the line.
 
 import { randomUUID } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
 import { link, readdir, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type PQueue from "p-queue";
@@ -19,6 +20,7 @@ const COURTESY_MS = 250;
 
 type LockOptions = { lock?: Problem<"lock-held">["lock"]; clock?: Clock };
 
+/** Runs `work` while this process holds the lock `file`. Fails with "lock-held" after waiting for a minute. */
 export async function withFileLock<T>(
   file: string,
   signal: AbortSignal | undefined,
@@ -84,7 +86,7 @@ async function acquire(file: string, ticket: string, signal: AbortSignal, option
   }
 }
 
-/** Also sweeps the tickets of contenders that died in the line. */
+/** Counts the tickets that are older than ours, and deletes those of contenders that died while they waited. */
 async function countAhead(file: string, ticket: string): Promise<number> {
   const prefix = `${basename(file)}.ticket-`;
   const earlier = (await readdir(dirname(file))).filter((name) => name.startsWith(prefix) && name < basename(ticket));
@@ -97,12 +99,19 @@ async function countAhead(file: string, ticket: string): Promise<number> {
   return ahead;
 }
 
+const NO_HARD_LINKS = ["EPERM", "ENOTSUP", "ENOSYS"];
+const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? "";
+
 async function tryToTake(file: string, ticket: string): Promise<boolean> {
   try {
-    await link(ticket, file);
+    await link(ticket, file).catch((error) => {
+      if (!NO_HARD_LINKS.includes(codeOf(error))) throw error;
+      // On exFAT and some network disks the lock is a copy. A crash can leave that empty, and then it expires by age.
+      writeFileSync(file, readFileSync(ticket), { flag: "wx", mode: 0o600 });
+    });
     return true;
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "EEXIST") return false;
+    if (codeOf(error) === "EEXIST") return false;
     throw error;
   }
 }

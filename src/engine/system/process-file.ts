@@ -1,17 +1,24 @@
 // A file that names the process which wrote it. Locks and owner files are such files.
 import { fstatSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import * as v from "valibot";
 import type { Holder } from "../errors.ts";
 import { withFile } from "./descriptors.ts";
 import { isGone } from "./file-stats.ts";
-import { type Liveness, livenessOf, ownIdentity, type ProcessIdentity } from "./process-identity.ts";
+import { IDENTITY_SCHEMA, type Liveness, livenessOf, ownIdentity } from "./process-identity.ts";
 
-const VERSION = 1;
+const VERSION = 2;
 const MAX_BYTES = 4096;
-const MAX_PID = 2 ** 31 - 1;
+
+/** Version 1 lacks `machine`. */
+const PROCESS_FILE_SCHEMA = v.object({
+  version: v.picklist([1, VERSION]),
+  token: v.string(),
+  ...IDENTITY_SCHEMA.entries,
+});
 
 export type Writer =
   | { state: Liveness; pid: number; host: string; token: string; ageMs: number }
-  /** Also a version that we do not know. */
+  /** A file of an unknown version counts as damaged too. */
   | { state: "damaged"; ageMs: number }
   | { state: "absent" };
 
@@ -20,7 +27,7 @@ export function writeProcessFile(file: string, token: string): void {
   writeFileSync(file, `${JSON.stringify(record)}\n`, { flag: "wx", mode: 0o600 });
 }
 
-/** Throws if the file is there but cannot be read. */
+/** The process that wrote a file, and whether it still runs. Throws if the file is there but cannot be read. */
 export function writerOf(file: string): Writer {
   try {
     return withFile(openSync(file, "r"), (fd): Writer => {
@@ -36,7 +43,7 @@ export function writerOf(file: string): Writer {
   }
 }
 
-/** `undefined` if the file's writer is known to be gone. */
+/** The file's writer as an error names it, or `undefined` if that process is known to be gone. */
 export function holderOf(file: string, writer = writerOf(file)): Holder | undefined {
   if (writer.state === "absent" || writer.state === "ended") return undefined;
   return writer.state === "damaged"
@@ -44,14 +51,9 @@ export function holderOf(file: string, writer = writerOf(file)): Holder | undefi
     : { file, state: writer.state, pid: writer.pid, host: writer.host };
 }
 
-function parse(text: string): (ProcessIdentity & { token: string }) | undefined {
+function parse(text: string): v.InferOutput<typeof PROCESS_FILE_SCHEMA> | undefined {
   try {
-    const record = JSON.parse(text);
-    const texts = [record.token, record.host, record.started, record.pidNamespace, record.boot];
-    const validPid = Number.isInteger(record.pid) && record.pid > 0 && record.pid <= MAX_PID;
-    return record.version === VERSION && validPid && texts.every((value) => typeof value === "string")
-      ? record
-      : undefined;
+    return v.parse(PROCESS_FILE_SCHEMA, JSON.parse(text));
   } catch {
     return undefined;
   }

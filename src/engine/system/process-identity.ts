@@ -2,19 +2,24 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
+import * as v from "valibot";
 import { procStat, psCommand } from "./process-list.ts";
 import { processWide } from "./process-wide.ts";
 
-export type ProcessIdentity = {
-  host: string;
-  pid: number;
+export const IDENTITY_SCHEMA = v.object({
+  host: v.string(),
+  /** The hardware's id on macOS, where the host name changes with the network. Empty elsewhere. */
+  machine: v.optional(v.string(), ""),
+  pid: v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(2 ** 31 - 1)),
   /** Tells this process from a later one with the same id. Empty where the system does not say. */
-  started: string;
-  /** Empty outside Linux. Containers can share a host name, and still not see each other's processes. */
-  pidNamespace: string;
-  /** Empty outside Linux. */
-  boot: string;
-};
+  started: v.string(),
+  /** Containers can share a host name, and still not see each other's processes. Empty outside Linux. */
+  pidNamespace: v.string(),
+  /** The kernel's id for this boot. Empty outside Linux. */
+  boot: v.string(),
+});
+
+export type ProcessIdentity = v.InferOutput<typeof IDENTITY_SCHEMA>;
 
 export type Liveness = "running" | "ended" | "unreachable";
 
@@ -26,14 +31,22 @@ function orEmpty(read: () => string): string {
   }
 }
 
+/** Worked out once, since it cannot change and outside Linux takes processes of its own. */
 export function ownIdentity(): ProcessIdentity {
-  return processWide("identity", () => ({
+  return processWide("process-identity", () => ({
     host: hostname(),
+    machine: process.platform === "darwin" ? orEmpty(hardwareId) : "",
     pid: process.pid,
     started: startTimeOf(process.pid),
     pidNamespace: orEmpty(() => readlinkSync("/proc/self/ns/pid")),
     boot: orEmpty(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8")),
   }));
+}
+
+function hardwareId(): string {
+  const env = { PATH: `${process.env.PATH}:/usr/sbin` };
+  const platform = execFileSync("ioreg", ["-rd1", "-c", "IOPlatformExpertDevice"], { env, stdio: "pipe" }).toString();
+  return /"IOPlatformUUID" = "(.+)"/.exec(platform)?.[1] ?? "";
 }
 
 const ZOMBIE = "zombie";
@@ -58,10 +71,11 @@ function pidExists(pid: number): boolean {
   }
 }
 
-/** Says "ended" only on evidence. */
+/** Whether another process still runs. Without proof that it has ended, it is "running" or "unreachable". */
 export function livenessOf(other: ProcessIdentity): Liveness {
   const self = ownIdentity();
-  if (other.host !== self.host) return "unreachable";
+  const sameMachine = other.machine && self.machine ? other.machine === self.machine : other.host === self.host;
+  if (!sameMachine) return "unreachable";
   if (differ(other.boot, self.boot)) return "ended";
   if (other.pidNamespace !== self.pidNamespace) return "unreachable";
   if (!pidExists(other.pid)) return "ended";

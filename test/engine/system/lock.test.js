@@ -8,6 +8,7 @@ import { withFileLock } from "../../../src/engine/system/lock.ts";
 import { becomeOwner, ownersOf } from "../../../src/engine/system/owner.ts";
 import { ownIdentity } from "../../../src/engine/system/process-identity.ts";
 import { errorText, sessionOpenText } from "../../../src/text/failures.ts";
+import { aDiskThatIgnoresCase } from "../../support/disks.js";
 import { lines, tempFolder } from "../../support/repos.js";
 
 const HOLDER = join(import.meta.dirname, "../../support/lock-holder.js");
@@ -39,7 +40,7 @@ const take = (file) => withFileLock(file, undefined, async () => "taken", { cloc
 const OWNER = ".owner-";
 const runningOwner = (folder) => ownersOf(folder, OWNER).find(({ state }) => state === "running")?.pid;
 const whyOwned = (folder) => ownersOf(folder, OWNER).map(sessionOpenText)[0];
-const record = async (changes) => JSON.stringify({ version: 1, token: "t", ...(await ownIdentity()), ...changes });
+const record = async (changes) => JSON.stringify({ version: 2, token: "t", ...(await ownIdentity()), ...changes });
 
 test("a lock makes a private folder, and leaves nothing in it, also when the work fails", async (t) => {
   const file = join(tempFolder(t), "locks", "repo.lock");
@@ -52,8 +53,7 @@ test("a lock makes a private folder, and leaves nothing in it, also when the wor
   t.is(fs.statSync(dirname(file)).mode & 0o777, 0o700);
 });
 
-test("four processes that find a dead holder's lock never overlap, and take turns", async (t) => {
-  const file = aLock(t);
+async function contend(t, file) {
   const log = join(tempFolder(t), "log");
   await (await start(t, "hold", file)).kill();
   const contenders = await Promise.all([1, 2, 3, 4].map(() => start(t, "count", file, log, "25")));
@@ -70,6 +70,16 @@ test("four processes that find a dead holder's lock never overlap, and take turn
   const handovers = turns.filter((pid, index) => pid !== turns[index - 1]).length;
   t.true(handovers > 25, `the lock changed hands ${handovers} times`);
   t.deepEqual(fs.readdirSync(dirname(file)), []);
+}
+
+test("four processes that find a dead holder's lock never overlap, and take turns", (t) => contend(t, aLock(t)));
+
+test("they do so on a disk without hard links too", async (t) => {
+  const disk = aDiskThatIgnoresCase(t);
+  if (!disk) return t.pass("exFAT cannot be mounted here.");
+  fs.writeFileSync(join(disk, "file"), "");
+  t.throws(() => fs.linkSync(join(disk, "file"), join(disk, "link")));
+  await contend(t, join(disk, "locks", "repo.lock"));
 });
 
 test("a running holder keeps the lock however old it is, and is named", async (t) => {
@@ -99,6 +109,14 @@ test("a lock whose process id now belongs to another process is taken over", asy
   t.is(await take(file), "taken");
 });
 
+test("a lock of format version 1 is held or taken over by the state of its process", async (t) => {
+  const file = aLock(t);
+  fs.writeFileSync(file, await record({ version: 1, machine: undefined }));
+  t.like((await t.throwsAsync(take(file))).problem, { holder: { state: "running" } });
+  fs.writeFileSync(file, await record({ version: 1, machine: undefined, started: "1" }));
+  t.is(await take(file), "taken");
+});
+
 test("a process that died while it cleared a lock does not block the next one", async (t) => {
   const file = aLock(t);
   for (const suffix of ["", ".clearing", ".ticket-1-x"])
@@ -114,9 +132,9 @@ test("a suspended contender does not stop the line", async (t) => {
 });
 
 for (const [kind, content] of Object.entries({
-  "from another host": () => record({ host: "elsewhere", pid: 2 ** 30 }),
+  "from another host": () => record({ host: "elsewhere", machine: "another", pid: 2 ** 30 }),
   "from another container": () => record({ pidNamespace: "pid:[1]", pid: 2 ** 30 }),
-  "of a later version": () => record({ version: 2, pid: 2 ** 30 }),
+  "of a later version": () => record({ version: 3, pid: 2 ** 30 }),
   "that is empty": () => "",
 })) {
   test(`a lock ${kind} is taken over only when it is old`, async (t) => {
