@@ -42,15 +42,15 @@ test("with Git LFS the child sees real content, and its edit can be restored aft
 });
 
 test("with git-crypt the child and its git see plain text, which enters no object and no patch", async (t) => {
-  const repo = anEncryptedRepo(t).write({ "b.key": "SECRET untracked\n" });
+  const repo = anEncryptedRepo(t).write({ "b.enc": "SECRET untracked\n" });
   const worker = await aWorker(t, repo);
   t.is(worker.read("a.enc"), "SECRET committed\n");
   worker.commit({ "a.enc": "SECRET child's commit\n" });
-  const result = await worker.write({ "c.key": "SECRET child's file\n" }).capture();
-  worker.write({ "d.key": "SECRET stray\n" });
+  const result = await worker.write({ "c.enc": "SECRET child's file\n" }).capture();
+  worker.write({ "d.enc": "SECRET stray\n" });
   t.like(await worker.remove({ salvage: true }), { outcome: "removed" });
   t.notRegex(everyObject(repo) + readFileSync(result.patchPath), /SECRET/);
-  t.is(repo.git("cat-file", "--filters", `${result.commit}:c.key`), "SECRET child's file");
+  t.is(repo.git("cat-file", "--filters", `${result.commit}:c.enc`), "SECRET child's file");
   t.true(repo.has(".git/git-crypt/keys/default"));
 });
 
@@ -76,7 +76,7 @@ test("a file that moved between admission and the copy is still decrypted for th
 for (const [name, attributes] of Object.entries({ deletes: null, empties: "" })) {
   test(`when the child ${name} the attributes that encrypt a file, no plain text is stored`, async (t) => {
     const repo = anEncryptedRepo(t);
-    repo.commit({ "untouched.key": "SECRET untouched\n" });
+    repo.commit({ "untouched.enc": "SECRET untouched\n" });
     const worker = await aWorker(t, repo);
     const result = await worker.write({ ".gitattributes": attributes, "a.enc": "SECRET edited\n" }).capture();
     t.like(result, { changed: listed(".gitattributes"), notInPatch: listed("a.enc") });

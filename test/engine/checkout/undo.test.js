@@ -148,7 +148,7 @@ test("a damaged record gives a clear error or a right undo, and never touches an
         (error) => error,
       );
       t.deepEqual(repo.files(), error ? applied : before);
-      if (error) t.is(error.code, "WORKSPACE_UNAVAILABLE");
+      if (error) t.is(error.code, "WORKSPACE_UNAVAILABLE", error.stack);
       else await apply(worker);
     }),
     { seed: 25, numRuns: 100 },
