@@ -12,6 +12,7 @@ export type { CheckoutChanges, Watch } from "./working-copy/watch.ts";
 export type { CreateOptions, ReadyWorktree } from "./worktree/creation/create.ts";
 export type { Base } from "./worktree/creation/reservation.ts";
 export type { GitSetting } from "./worktree/creation/secret-rules.ts";
+export type { InventoryEntry } from "./worktree/inventory.ts";
 export type { LeaseOptions } from "./worktree/lease.ts";
 export type { DiskItem } from "./worktree/removal/disk-items.ts";
 export type { RemoveOptions } from "./worktree/removal/removal.ts";

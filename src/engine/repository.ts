@@ -24,6 +24,7 @@ import { Trash } from "./working-copy/copy/trash.ts";
 import { compareJob } from "./working-copy/scan/compare-jobs.ts";
 import { WorkingCopy } from "./working-copy/working-copy.ts";
 import type { CreateOptions } from "./worktree/creation/create.ts";
+import { type InventoryEntry, takeInventory } from "./worktree/inventory.ts";
 import { type DiskItem, diskItemsOf } from "./worktree/removal/disk-items.ts";
 import { Session } from "./worktree/session.ts";
 import { CONTEXT, Worktree, type WorktreeEvent } from "./worktree/worktree.ts";
@@ -119,12 +120,17 @@ export class Repository {
     return worktree;
   }
 
-  /** Every child of every session, oldest session first. It reads no record, measures nothing and proves nothing. */
+  /** Every child of every session, oldest session first. It measures nothing and proves nothing. */
   async list(): Promise<Listing[]> {
     return (await findChildren(this.folder, this.#project)).map(({ child, hasRefs }) => ({
       worktree: this.#worktreeIn(child),
       items: diskItemsOf(child, hasRefs),
     }));
+  }
+
+  /** Every worktree that has left something, with its latest result and its salvage. It reads each one's records. */
+  async inventory(): Promise<InventoryEntry[]> {
+    return takeInventory(await findChildren(this.folder, this.#project), (child) => this.#worktreeIn(child));
   }
 
   /** What these worktrees still take up. It asks git only where a folder is gone without a finished removal. */

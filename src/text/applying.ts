@@ -5,13 +5,13 @@ import { changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, shortened } from "./cut.ts";
 import { evidenceLines, unfinishedLines, verdictText } from "./evidence.ts";
 import { countOf, joinPaths, listLine, plural, shellWord } from "./lists.ts";
-import type { Reader } from "./reader.ts";
+import { commandText, type Reader } from "./reader.ts";
 import { printable, printableLine, printablePath } from "./terminal.ts";
 
 type ApplyContext = {
   address: string;
   reader: Reader;
-  /** Whether this session can still continue the child in its worktree. */
+  /** Whether this reader can still have the worktree refreshed. */
   canRefresh: boolean;
 };
 
@@ -32,7 +32,7 @@ const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
 };
 
 export function appliedText(outcome: ApplyOutcome, context: ApplyContext): string {
-  const saved = savedFirstLines(context.address, outcome.savedAs);
+  const saved = savedFirstLines(context.address, outcome.savedAs, context.reader);
   return [...saved, landingText(outcome, context), ...evidenceLines(outcome.evidence)].join("\n");
 }
 
@@ -40,12 +40,13 @@ export function appliedText(outcome: ApplyOutcome, context: ApplyContext): strin
 export function diffText(
   address: string,
   { run, text, truncated, patchPath, unfinished, savedAs }: ResultDiff,
+  reader: Reader = "user",
 ): { title: string; text: string } {
   const body =
     (text || "This result changes nothing.") + (truncated ? `\n[Cut here. The whole patch is ${patchPath}]` : "");
   return {
     title: `${address}, result ${run}`,
-    text: [...savedFirstLines(address, savedAs), ...unfinishedLines(unfinished), body].join("\n"),
+    text: [...savedFirstLines(address, savedAs, reader), ...unfinishedLines(unfinished), body].join("\n"),
   };
 }
 
@@ -67,7 +68,7 @@ function landingText(landing: ApplyOutcome, context: ApplyContext): string {
     }
     case "applied": {
       const again = listLine("Applied before and gone since, so written again", landing.again);
-      const undo = `${context.reader === "model" ? "The user can take" : "Take"} it back with /crew undo ${context.address}`;
+      const undo = `${context.reader === "model" ? "The user can take" : "Take"} it back with ${commandText(context.reader, `undo ${context.address}`)}`;
       const closing = [evidenceText(landing), `Nothing was staged or committed. ${undo}`];
       return [`Applied ${result} to ${files}.`, ...changes, ...again, ...lacking, ...closing].join("\n");
     }
@@ -116,6 +117,7 @@ function conflictText(result: string, landing: ApplyOutcome, context: ApplyConte
 function wayOutOfConflict({ patchPath }: ApplyOutcome, { address, reader, canRefresh }: ApplyContext): string {
   if (!canRefresh)
     return `make the change by hand from ${patchPath}, or take back the checkout's own edits and apply again.`;
+  if (reader === "shell") return `run pi-crews refresh ${address}, resolve this in its worktree, and apply again.`;
   return reader === "model"
     ? `call send_agent for ${address} with refresh: true, so that it resolves this in its worktree, then apply again.`
     : `ask the main agent to refresh ${address}, which then resolves this in its worktree, and apply again.`;
@@ -124,6 +126,7 @@ function wayOutOfConflict({ patchPath }: ApplyOutcome, { address, reader, canRef
 function missingText(
   address: string,
   { run, paths, why, branch, earlierRun }: Extract<Undone, { state: "missing" }>,
+  reader: Reader,
 ): string {
   const lacks = `Nothing undone: the checkout does not hold what result ${run} of ${address} wrote to ${joinPaths(paths)}.`;
   if (why === "stash") return `${lacks} It is in the stash. To undo it, run git stash pop first.`;
@@ -133,16 +136,16 @@ function missingText(
   }
   if (why !== "unknown") return `${lacks} A git ${why} is under way. Finish or abort it, then undo again.`;
   const earlier = earlierRun
-    ? ` To undo result ${earlierRun} too, run /crew apply ${address}, and then undo twice.`
+    ? ` To undo result ${earlierRun} too, run ${commandText(reader, `apply ${address}`)}, and then undo twice.`
     : "";
   return `${lacks} It has been taken back already.${earlier}`;
 }
 
-export function undoneText(address: string, undone: Undone, ownSessionId: string): string {
-  if (undone.state === "missing") return missingText(address, undone);
+export function undoneText(address: string, undone: Undone, ownSessionId?: string, reader: Reader = "user"): string {
+  if (undone.state === "missing") return missingText(address, undone, reader);
   if (undone.state === "blocked") {
     const later = undone.by.map((child) => addressText(child, ownSessionId));
-    const commands = later.map((name) => `/crew undo ${name}`).join(", then ");
+    const commands = later.map((name) => commandText(reader, `undo ${name}`)).join(", then ");
     return `Nothing undone: a later apply changed ${joinPaths(undone.paths)} too. Undo ${later.join(", then ")} first: ${commands}`;
   }
   if (undone.state === "nothing") return `Nothing to undo: no result of ${address} is applied.`;
@@ -188,12 +191,26 @@ export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): str
   return lines.join("\n");
 }
 
-const addressText = ({ sessionId, name }: WorktreeId, ownSessionId: string): string =>
+/** A refresh, for a user who works in the worktree themselves. */
+export function refreshedText(address: string, path: string, { conflicts, unmarked, rejected }: Refreshed): string {
+  const resolve = `Resolve them in ${printablePath(path)}, then run pi-crews apply ${address}. Between conflict markers, the first side is the worktree's.`;
+  return [
+    `Refreshed ${address}: it now starts from the checkout as it is, with its own changes merged in and uncommitted.`,
+    ...listLine("Applied and then taken back, so gone from the worktree too", rejected),
+    ...listLine("Conflicts", conflicts),
+    ...listLine("No markers show the conflict, so compare with git diff HEAD", unmarked),
+    ...(countOf(conflicts) > 0 ? [resolve] : []),
+  ].join("\n");
+}
+
+const addressText = ({ sessionId, name }: WorktreeId, ownSessionId: string | undefined): string =>
   sessionId === ownSessionId ? name : `${sessionId}/${name}`;
 
-function savedFirstLines(address: string, run: number | undefined): string[] {
-  return run === undefined
-    ? []
+export function savedFirstLines(address: string, run: number | undefined, reader: Reader): string[] {
+  if (run === undefined) return [];
+  // A worktree that the command made may have had no result before.
+  return reader === "shell"
+    ? [`Saved the files of ${address} as result ${run}.`]
     : [`The worktree of ${address} had changed since its last result, so it was first saved as result ${run}.`];
 }
 

@@ -2,7 +2,7 @@
 import type { Barrier, ChangeSummary, FileChange, Paths } from "../engine/startup.ts";
 import { boundedList } from "./cut.ts";
 import { joinPaths, listLine, SHORT_LIST_BYTES, shownPath } from "./lists.ts";
-import type { Reader } from "./reader.ts";
+import { commandText, type Reader } from "./reader.ts";
 import { printableLine } from "./terminal.ts";
 
 export const TAKES_BACK = "It takes back the user's uncommitted work in";
@@ -30,18 +30,29 @@ function placeText({ branch, head }: { branch?: string; head?: string }): string
   return head ? `commit ${head.slice(0, 12)}` : "an earlier commit";
 }
 
+/** How this reader gets `what` done in the worktree. */
+function inWorktreeText(what: string, { address, reader, canRefresh }: BarrierContext): string {
+  if (reader === "shell") {
+    return canRefresh
+      ? `In its worktree, ${what}, then apply again.`
+      : "Make the change by hand from its patch, or go on in the Pi that has its session open, if one does.";
+  }
+  if (!canRefresh) return `Reopen its session and have ${address} ${what}, or make the change by hand from its patch.`;
+  return reader === "model"
+    ? `Have ${address} ${what} (send_agent), then apply again.`
+    : `Ask the main agent to have ${address} ${what}, then apply again.`;
+}
+
 /** The cause, as a clause, and then the way out. */
-export function barrierText(barrier: Barrier, { address, reader, canRefresh }: BarrierContext): string {
-  const have = (what: string): string => {
-    if (!canRefresh)
-      return `Reopen its session and have ${address} ${what}, or make the change by hand from its patch.`;
-    return reader === "model"
-      ? `Have ${address} ${what} (send_agent), then apply again.`
-      : `Ask the main agent to have ${address} ${what}, then apply again.`;
-  };
-  const refresh =
-    reader === "model" ? "call send_agent with refresh: true" : `ask the main agent to refresh ${address}`;
-  const here = `To apply it here all the same, ${reader === "model" ? "the user runs" : "run"} /crew apply ${address} --here`;
+export function barrierText(barrier: Barrier, context: BarrierContext): string {
+  const { address, reader, canRefresh } = context;
+  const have = (what: string): string => inWorktreeText(what, context);
+  const refresh = {
+    model: "call send_agent with refresh: true",
+    user: `ask the main agent to refresh ${address}`,
+    shell: `run pi-crews refresh ${address}`,
+  }[reader];
+  const here = `To apply it here all the same, ${reader === "model" ? "the user runs" : "run"} ${commandText(reader, `apply ${address} --here`)}`;
   const moveIt = canRefresh ? `, or ${refresh}` : "";
   switch (barrier.kind) {
     case "worktree-operation": {
@@ -51,7 +62,8 @@ export function barrierText(barrier: Barrier, { address, reader, canRefresh }: B
     case "worktree-unmerged":
       return `${address} left unmerged paths (${joinPaths(barrier.paths)}). ${have("resolve them and git add them")}`;
     case "off-base": {
-      const next = canRefresh ? `To have it resolve that, ${refresh}, then apply again.` : have("refreshed");
+      const aim = reader === "shell" ? "resolve that in its worktree" : "have it resolve that";
+      const next = canRefresh ? `To ${aim}, ${refresh}, then apply again.` : have("refreshed");
       return `${address} moved to another commit, and its changes there do not merge onto its base (${joinPaths(barrier.paths)}). ${next}`;
     }
     case "markers-left":

@@ -1,7 +1,8 @@
-// What `/crew remove` answers. `address` is a child's name, or `<session id>/<name>`.
+// What a removal answers. `address` is a child's name, or `<session id>/<name>`.
 import type { Failure } from "../contract/errors.ts";
 import type { KeepReason, Kept, Paths, Removal, Removed } from "../engine/startup.ts";
 import { countOf, joinPaths, joinSome, shellWord } from "./lists.ts";
+import { commandText, type Reader } from "./reader.ts";
 import { formatBytes, printableLine } from "./terminal.ts";
 
 /** The worktree is busy, is not ours, or git failed. Nothing changed. */
@@ -68,22 +69,22 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
   }
 }
 
-export function removalText(address: string, removal: Removal | Refused): string {
-  if (removal.outcome === "removed") return removedText(address, removal);
+export function removalText(address: string, removal: Removal | Refused, reader: Reader = "user"): string {
+  if (removal.outcome === "removed") return removedText(address, removal, reader);
   if (removal.outcome === "refused") return `kept ${address}: ${removal.failure.code}: ${removal.failure.message}`;
   const git = `git -C ${shellWord(removal.worktreePath)}`;
   const reasons = removal.reasons.map((reason) => {
-    const { brief, detail, wayOut } = explain(reason, git, `/crew remove ${address} --salvage`);
+    const { brief, detail, wayOut } = explain(reason, git, commandText(reader, `remove ${address} --salvage`));
     return `  - ${brief}${detail ? `: ${detail}` : ""}\n${wayOut.replace(/^/gm, "    ")}`;
   });
   return [`kept ${address}: WORKSPACE_DIRTY: removing ${removal.worktreePath} could lose work.`, ...reasons].join("\n");
 }
 
-function removedText(address: string, { salvaged, leftovers, unapplied }: Removed): string {
+function removedText(address: string, { salvaged, leftovers, unapplied }: Removed, reader: Reader): string {
   const lines = [`removed ${address}`];
   if (unapplied) {
     const { patchPath, keptFolder } = unapplied;
-    lines.push(`  Its work is not applied. Apply it: /crew apply ${address}`);
+    lines.push(`  Its work is not applied. Apply it: ${commandText(reader, `apply ${address}`)}`);
     // The patch alone would lack the kept bytes.
     if (keptFolder) lines.push(`  It is stored in ${patchPath} and ${keptFolder}`);
     else
@@ -95,10 +96,16 @@ function removedText(address: string, { salvaged, leftovers, unapplied }: Remove
     const paths = countOf(leftovers.paths) > 0 ? `: ${joinPaths(leftovers.paths)}` : "";
     lines.push(
       `  Set aside in ${leftovers.folder} (${formatBytes(leftovers.bytes)})${paths}`,
-      `  Delete them: /crew remove ${address} --leftovers`,
+      `  Delete them: ${commandText(reader, `remove ${address} --leftovers`)}`,
     );
   }
   return lines.join("\n");
+}
+
+/** `bytes` is the space that deleting the leftovers freed, if there were any. */
+export function discardedText(address: string, bytes: number | undefined): string {
+  if (bytes === undefined) return `${address} has no leftovers`;
+  return `deleted the leftovers of ${address} (${formatBytes(bytes)})`;
 }
 
 /** The reasons in one line, for a row of a list. */

@@ -1,0 +1,187 @@
+// What each subcommand does with the engine.
+import { realpath } from "node:fs/promises";
+import { CrewError } from "../contract/errors.ts";
+import {
+  diskUse,
+  EngineError,
+  failedFor,
+  type InventoryEntry,
+  listPaths,
+  type OperationOptions,
+  Repository,
+  type Worktree,
+} from "../engine/index.ts";
+import { appliedText, diffText, refreshedText, savedFirstLines, undoneText } from "../text/applying.ts";
+import { failureOf } from "../text/failures.ts";
+import { type InventoryRow, inventoryText } from "../text/inventory.ts";
+import { countOf, listLine } from "../text/lists.ts";
+import { discardedText, removalText } from "../text/removal.ts";
+import type { Call, CommandName } from "./arguments.ts";
+
+type Context = Omit<Call, "command"> & { repository: Repository; options: OperationOptions };
+
+/** `address` is the shortest that names the worktree: what the answer calls it. */
+type WorktreeContext = Context & { worktree: Worktree; address: string };
+
+export type Answer = {
+  text: string;
+  /** The text is for a script to use as it is, so nothing in it is escaped. */
+  exact?: boolean;
+  json: unknown;
+  ok: boolean;
+  /** Lines for standard error. */
+  problems?: string[];
+};
+
+/** Each worktree that the command makes has a session of its own, so that its name is free again after its removal. */
+const SESSION_PREFIX = "cli-";
+const madeByCommand = ({ sessionId }: Worktree): boolean => sessionId.startsWith(SESSION_PREFIX);
+const nameTaken = (message: string): CrewError => new CrewError({ code: "NAME_TAKEN", reason: "name-taken", message });
+
+async function create({ repository, name, options }: Context): Promise<Answer> {
+  const make = async (): Promise<Answer> => {
+    const rival = (await repository.list()).find(
+      ({ worktree, items }) =>
+        worktree.name === name && madeByCommand(worktree) && items.some(({ kind }) => kind !== "leftovers"),
+    );
+    if (rival)
+      throw nameTaken(`${name} exists already. Choose another name, or run pi-crews remove ${rival.worktree.address}`);
+    const sessionId = SESSION_PREFIX + new Date().toISOString().replace(/[-:.Z]/g, "");
+    const worktree = repository.worktree({ sessionId, name });
+    const { path, baseCommit, missingDependencies, secrets, leftOut } = await worktree.withLease(async (leased) =>
+      leased.create(await repository.checkout.reserve([leased], options), options),
+    );
+    const json = {
+      address: worktree.address,
+      name,
+      worktreePath: path,
+      baseCommit,
+      missingDependencies,
+      secrets,
+      leftOut,
+    };
+    const problems = listLine("Left out, since they could not be read or kept changing", listPaths(leftOut));
+    return { text: path, exact: true, json, ok: true, problems };
+  };
+  // Every `new` of this name leases the same id, which has no worktree, so two at once cannot both find the name free.
+  return repository
+    .worktree({ sessionId: SESSION_PREFIX, name })
+    .withLease(make)
+    .catch((error) => {
+      throw failedFor(error, "leased") ? nameTaken(`Another pi-crews is making ${name}. Choose another name.`) : error;
+    });
+}
+
+async function rowOf(entry: InventoryEntry, signal: AbortSignal | undefined): Promise<InventoryRow> {
+  const { worktree, items, salvageRefs, patchPath = null, error } = entry;
+  const [folder, refs, leftovers] = ["worktree", "refs", "leftovers"].map((kind) =>
+    items.find((item) => item.kind === kind),
+  );
+  return {
+    address: worktree.address,
+    name: worktree.name,
+    state: folder ? "ready" : refs ? "missing" : "removed",
+    worktreePath: folder?.path ?? null,
+    work: worktree.recordedWork ?? null,
+    bytes: await diskUse(worktree.folder, signal),
+    patchPath,
+    leftoversPath: leftovers?.path ?? null,
+    salvageRefs,
+    openInPi: worktree.session.holder !== undefined,
+    error: error ? failureOf(error, "WORKSPACE_UNAVAILABLE", "shell") : undefined,
+  };
+}
+
+async function list({ repository, options }: Context): Promise<Answer> {
+  const rows: InventoryRow[] = [];
+  for (const entry of await repository.inventory()) {
+    const holdsNothing = entry.worktree.recordedWork === "empty" && entry.items.length + entry.salvageRefs.length === 0;
+    if (!holdsNothing) rows.push(await rowOf(entry, options.signal));
+  }
+  const problems = rows.flatMap(({ error }) => (error ? `${error.code}: ${error.message}` : []));
+  return { text: inventoryText(rows), json: rows, ok: problems.length === 0, problems };
+}
+
+async function diff({ worktree, address }: WorktreeContext): Promise<Answer> {
+  // While a child runs, its latest result is not what its files hold. The lease refuses then.
+  await worktree.withLease(async () => {}, { use: "shared" });
+  const found = await worktree.diff();
+  const { title, text } = diffText(address, found, "shell");
+  return { text: `${title}\n${text.replace(/\n$/, "")}`, json: found, ok: true };
+}
+
+async function apply({ repository, worktree, address, flags, options }: WorktreeContext): Promise<Answer> {
+  const canRefresh = worktree.state === "ready" && !worktree.session.holder;
+  const outcome = await repository.checkout
+    .apply(worktree, { ...options, dryRun: flags["dry-run"], here: flags.here })
+    .catch((error) => {
+      // The engine offers a refresh only to a worktree's own session, and this command can refresh any closed one's.
+      const problem = error instanceof EngineError ? error.problem : undefined;
+      throw problem?.reason === "barred" ? new EngineError({ ...problem, address, canRefresh }) : error;
+    });
+  const text = appliedText(outcome, { address, reader: "shell", canRefresh });
+  return { text, json: outcome, ok: outcome.state !== "conflict" };
+}
+
+async function undo({ repository, worktree, address }: WorktreeContext): Promise<Answer> {
+  const undone = await repository.checkout.undo(worktree);
+  return { text: undoneText(address, undone, undefined, "shell"), json: undone, ok: undone.state === "undone" };
+}
+
+async function refresh({ worktree, address, options }: WorktreeContext): Promise<Answer> {
+  // The result keeps the files as they were before the merge. An open session is refused below, with nothing saved.
+  const savedAs = worktree.session.holder ? undefined : await worktree.saveChanges();
+  const refreshed = await worktree.withLease((leased) => leased.refresh(options));
+  const lines = [...savedFirstLines(address, savedAs, "shell"), refreshedText(address, worktree.path, refreshed)];
+  return { text: lines.join("\n"), json: { ...refreshed, savedAs }, ok: countOf(refreshed.conflicts) === 0 };
+}
+
+async function remove({ repository, worktree, address, flags, options }: WorktreeContext): Promise<Answer> {
+  if (flags.leftovers) {
+    const bytes = await worktree.withLease((leased) => leased.discardLeftovers());
+    return { text: discardedText(address, bytes), json: { freedBytes: bytes ?? 0 }, ok: true };
+  }
+  // No run ends in a worktree that the command made, so nothing else would save its files.
+  const savedAs = madeByCommand(worktree) && !flags.salvage ? await worktree.saveChanges() : undefined;
+  const removal = await worktree.withLease((leased) =>
+    repository.checkout.remove(leased, { ...options, salvage: flags.salvage }),
+  );
+  const text = removalText(address, removal, "shell");
+  return { text, json: { ...removal, savedAs }, ok: removal.outcome === "removed" };
+}
+
+/** Finds the worktree that the call names, and adds its address and name to the JSON. */
+function onWorktree(command: (context: WorktreeContext) => Promise<Answer>): (context: Context) => Promise<Answer> {
+  const run = async (context: Context): Promise<Answer> => {
+    const { repository, name, options } = context;
+    const [worktree, entries] = await Promise.all([repository.find(name), repository.inventory()]);
+    const { checkout, error } = entries.find((entry) => entry.worktree === worktree) ?? {};
+    // Leftovers can be deleted whatever the records say.
+    if (error && !context.flags.leftovers) throw error;
+    options.signal?.throwIfAborted();
+    // Inside the worktree itself, the checkout is the one that it was made from.
+    if (checkout && (await isSameFolder(repository.folder, worktree.path))) {
+      process.chdir(checkout);
+      const origin = await Repository.open(checkout);
+      return run({ ...context, repository: origin, name: worktree.address }).finally(() => origin.close());
+    }
+    const isShared = entries.some((entry) => entry.worktree !== worktree && entry.worktree.name === worktree.name);
+    const answer = await command({ ...context, worktree, address: isShared ? worktree.address : worktree.name });
+    return { ...answer, json: { address: worktree.address, name: worktree.name, ...(answer.json as object) } };
+  };
+  return run;
+}
+
+/** `top` is a real path, as git gives it. */
+const isSameFolder = async (top: string, path: string): Promise<boolean> =>
+  top === (await realpath(path).catch(() => path));
+
+export const COMMANDS: Record<CommandName, (context: Context) => Promise<Answer>> = {
+  new: create,
+  list,
+  diff: onWorktree(diff),
+  apply: onWorktree(apply),
+  undo: onWorktree(undo),
+  refresh: onWorktree(refresh),
+  remove: onWorktree(remove),
+};

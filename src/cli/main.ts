@@ -1,0 +1,20 @@
+// The `pi-crews` command. Importing this module runs it.
+import { parseRequest } from "./arguments.ts";
+import { complain, EXIT, print } from "./output.ts";
+
+// A reader such as `head` may leave early, and the work must still be finished.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", ({ code }: NodeJS.ErrnoException) => {
+    if (code !== "EPIPE") process.on("exit", () => (process.exitCode ||= EXIT.refused));
+  });
+}
+
+const request = parseRequest(process.argv.slice(2));
+if (request.kind === "help") print(request.usage);
+else if (request.kind === "wrong") {
+  complain(request.problem, request.usage);
+  process.exitCode = EXIT.wrongCall;
+} else {
+  const { run } = await import("./run.ts");
+  process.exitCode = await run(request.call);
+}

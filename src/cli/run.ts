@@ -1,0 +1,49 @@
+// Runs one call in the current folder's repository, and turns its answer or its error into output and an exit status.
+import { EngineError, type OperationOptions, Repository } from "../engine/index.ts";
+import { failureOf } from "../text/failures.ts";
+import { type Call, usageOf } from "./arguments.ts";
+import { type Answer, COMMANDS } from "./commands.ts";
+import { complain, EXIT, ProgressLine, print, printJson } from "./output.ts";
+
+export async function run(call: Call): Promise<number> {
+  const cancel = new AbortController();
+  // The second of a kind ends the process at once, which the engine recovers from like a crash.
+  for (const name of ["SIGINT", "SIGTERM"]) process.once(name, () => cancel.abort());
+  const progress = new ProgressLine();
+  const options = { signal: cancel.signal, onProgress: progress.show };
+  try {
+    const { text, exact, json, ok, problems = [] } = await answer(call, options).finally(() => progress.erase());
+    if (call.flags.json) printJson(json);
+    else if (exact) process.stdout.write(`${text}\n`);
+    else print(text);
+    for (const problem of problems) complain(problem);
+    return ok ? EXIT.done : EXIT.refused;
+  } catch (error) {
+    // Ctrl+C also ends git, so any error may follow it. Only one that says what is half written still matters.
+    if (!cancel.signal.aborted || leftHalfWritten(error)) return report(call, error);
+    complain("Cancelled.");
+    return EXIT.cancelled;
+  }
+}
+
+async function answer({ command, name, flags }: Call, options: OperationOptions): Promise<Answer> {
+  // At the top, the records are those of a Pi that runs there, and no apply can delete the folder that git runs in.
+  const here = new Repository(process.cwd());
+  const top = await here.top();
+  const repository = top === here.folder ? here : new Repository(top);
+  return COMMANDS[command]({ repository, name, flags, options }).finally(() => repository.close());
+}
+
+function leftHalfWritten(error: unknown): boolean {
+  if (!(error instanceof EngineError)) return false;
+  const { aftermath, problem } = error;
+  return aftermath !== undefined || ("attempt" in problem && ["undo", "record-undo"].includes(problem.attempt));
+}
+
+function report({ command, flags }: Call, error: unknown): number {
+  const failure = failureOf(error, "WORKSPACE_UNAVAILABLE", "shell");
+  const wrongCall = error instanceof EngineError && ["bad-name", "bad-address"].includes(error.reason);
+  if (flags.json) printJson({ error: failure });
+  complain(`${failure.code}: ${failure.message}`, wrongCall ? usageOf(command) : undefined);
+  return wrongCall ? EXIT.wrongCall : EXIT.refused;
+}

@@ -1,0 +1,120 @@
+import { existsSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
+import test from "ava";
+import { initRepo } from "../support/repos.js";
+import { advised, aShell } from "./command.js";
+
+test("a worktree is made from the checkout as it is, shown, applied, undone and removed", async (t) => {
+  const { repo, shell } = aShell(t);
+  repo.write({ "draft.txt": "uncommitted\n" });
+  const before = repo.state();
+  const tree = await shell.worktree("try");
+  t.is(tree.read("draft.txt"), "uncommitted\n");
+  const [row] = await shell.json("list");
+  t.like(row, { name: "try", state: "ready", worktreePath: tree.path, work: null });
+  t.regex(row.address, /^cli-\w+\/try$/);
+  t.true(row.bytes > 0);
+
+  tree.write({ "a.txt": "\tb\x1b[2J\x9b\n" });
+  t.regex(
+    await shell.ok("diff", "try"),
+    /^try, result 1\nSaved the files of try as result 1\.\n.*\n\+\tb\\x1b\[2J\\x9b$/s,
+  );
+  const json = await shell.ok("diff", "try", "--json");
+  t.notRegex(json, /[^\n -~]/);
+  t.true(JSON.parse(json).text.endsWith("+\tb\x1b[2J\x9b\n"));
+  t.like(await shell.json("apply", "try", "--dry-run"), { address: row.address, state: "would_apply" });
+  t.deepEqual(repo.state(), before);
+
+  tree.write({ "a.txt": "b\n" });
+  const applied = await shell.ok("apply", "try");
+  t.is(repo.read("a.txt"), "b\n");
+  t.like(await shell.json("list"), [{ work: "applied" }]);
+  t.regex(await shell.ok(...advised(applied, "undo")), /^Undid result 2 of try/);
+  t.deepEqual(repo.state(), before);
+  t.like(await shell.run("undo", "try"), { status: 1, stdout: "Nothing to undo: no result of try is applied.\n" });
+
+  tree.write({ "last.txt": "never saved\n" });
+  const removed = await shell.ok("remove", "try");
+  t.regex(removed, /^removed try\n {2}Its work is not applied/);
+  t.false(existsSync(tree.path));
+  t.like(await shell.json("list"), [{ state: "removed", worktreePath: null, work: "unapplied" }]);
+  await shell.ok(...advised(removed, "apply"));
+  t.is(repo.read("last.txt"), "never saved\n");
+});
+
+test("a name belongs to one live worktree, and is free again after its removal", async (t) => {
+  const { repo, shell } = aShell(t);
+  const atOnce = await Promise.all([shell.run("new", "try"), shell.run("new", "try")]);
+  const made = atOnce.filter(({ status }) => status === 0).length;
+  t.true(made <= 1);
+  if (made === 0) await shell.ok("new", "try");
+  const taken = await shell.run("new", "try");
+  t.like(taken, { status: 1, stdout: "" });
+  t.regex(taken.stderr, /^pi-crews: NAME_TAKEN: /);
+  t.is(await shell.ok(...advised(taken.stderr, "remove")), "removed try");
+  t.regex(await shell.ok("list"), /has no worktrees/);
+
+  // From inside the worktree, the commands still mean the checkout that it came from.
+  const tree = (await shell.worktree("try")).write({ "a.txt": "second\n" });
+  await shell.in(tree.path).ok("apply", "try");
+  t.is(repo.read("a.txt"), "second\n");
+  t.regex(await shell.in(tree.path).ok("remove", "try"), /^removed cli-\w+\/try$/);
+  t.deepEqual(repo.worktrees(), []);
+});
+
+test("the advice after a conflict or on another branch leads to an apply", async (t) => {
+  const { repo, shell } = aShell(t);
+  repo.git("branch", "older");
+  repo.commit({ "b.txt": "b\n" });
+  const tree = (await shell.worktree("try")).write({ "a.txt": "mine\n" });
+  repo.write({ "a.txt": "theirs\n" });
+  const conflict = await shell.run("apply", "try");
+  t.is(conflict.status, 1);
+  t.is(repo.read("a.txt"), "theirs\n");
+
+  const refreshed = await shell.run(...advised(conflict.stdout, "refresh"));
+  t.is(refreshed.status, 1);
+  t.regex(refreshed.stdout, /^Conflicts: a\.txt$/m);
+  t.regex(tree.read("a.txt"), /^<{7}.*\nmine\n.*theirs\n>{7}/s);
+  const marked = await shell.run("apply", "try");
+  t.regex(marked.stderr, /^pi-crews: WORKSPACE_DIRTY: .* In its worktree, resolve them, then apply again\.\n$/);
+
+  tree.write({ "a.txt": "both\n" });
+  repo.git("switch", "--quiet", "older");
+  const moved = await shell.run(...advised(refreshed.stdout, "apply"));
+  t.regex(moved.stderr, /Switch back, or run pi-crews refresh try, then/);
+  await shell.ok(...advised(moved.stderr, "apply"));
+  t.is(repo.read("a.txt"), "both\n");
+  t.like(await shell.json("refresh", "try"), { conflicts: { paths: [] } });
+  t.false(tree.has("b.txt"));
+});
+
+test("a kept worktree is salvaged, and its salvage and leftovers are listed", async (t) => {
+  const { repo, shell } = aShell(t, { ".gitignore": "*.log\n" });
+  const tree = await shell.worktree("try");
+  const lost = tree.commit({ "plan.md": "draft\n" });
+  tree.write({ "run.log": "output\n" }).git("reset", "--hard", "HEAD^");
+  const kept = await shell.run("remove", "try");
+  t.is(kept.status, 1);
+  t.regex(kept.stdout, /^kept try: WORKSPACE_DIRTY: /);
+
+  const removed = await shell.ok(...advised(kept.stdout, "remove"));
+  const [{ salvageRefs, leftoversPath }] = await shell.json("list");
+  t.deepEqual(salvageRefs, repo.refs("refs/pi-crews-salvage"));
+  t.true(salvageRefs.some((ref) => ref.endsWith(lost)));
+  t.true((await shell.ok("list")).includes(`\n  leftovers: ${leftoversPath}\n  salvage: ${salvageRefs[0]}`));
+  t.true(existsSync(`${leftoversPath}/run.log`));
+  t.regex(await shell.ok(...advised(removed, "remove")), /^deleted the leftovers of try/);
+  t.false(existsSync(leftoversPath));
+
+  rmSync(dirname(tree.path), { recursive: true });
+  t.like(await shell.json("list"), [{ name: "try", state: "removed", salvageRefs }]);
+});
+
+test("a repository whose name begins like this one's is not listed", async (t) => {
+  const { repo, shell } = aShell(t);
+  const other = shell.in(initRepo(`${repo.path}-docs`, { "a.txt": "a\n" }).path);
+  await other.worktree("theirs");
+  t.deepEqual(await shell.json("list"), []);
+});
