@@ -29,8 +29,8 @@ export function patchedTree(repo: Repo, start: TreeId, steps: PatchStep[]): Prom
 }
 
 /**
- * Git leaves a conflict in the index where it had the blobs to merge. Otherwise it names the files only in prose, so
- * these are the ones that are no longer what the patch starts from.
+ * The files that a patch does not fit. Git leaves a conflict in the index where it had the blobs to merge. Otherwise it
+ * names the files only in prose, so these are the ones that are no longer what the patch starts from.
  */
 async function findMisfits(repo: Repo, step: PatchStep, options: GitOptions): Promise<GitPath[]> {
   const ids = new Map<GitPath, string>();
@@ -61,7 +61,10 @@ async function startingIds({ file, reverse }: PatchStep): Promise<(string | unde
   return starts;
 }
 
-/** Not `readline`, which also breaks at a carriage return, and would let a file's content pass for a line of the patch. */
+/**
+ * Splits at line feeds only. `readline` also splits at a carriage return, so a file's content could pass for a line of
+ * the patch.
+ */
 export async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string> {
   let unfinished = "";
   for await (const chunk of chunks) {

@@ -3,7 +3,7 @@ import type { EntryTable } from "./entry-table.ts";
 import { ID_BYTES, type TreeId } from "./objects.ts";
 import { asBuffer, PathReader } from "./path-list.ts";
 
-/** With it in the index, `git status` and `git commit` need not walk unchanged folders. */
+/** The index's cache of tree ids. With it, `git status` and `git commit` need not walk unchanged folders. */
 export type CacheTree = { tree: TreeId; extension: Uint8Array };
 
 /** The index's TREE extension: each folder's tree id and number of entries, parents first. */

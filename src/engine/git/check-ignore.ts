@@ -1,7 +1,7 @@
 import { type GitPath, nulTerminated } from "./git-path.ts";
 import { type GitLocation, type GitOptions, startGit } from "./run.ts";
 
-/** Says for each path whether git's rules ignore it. One question at a time. */
+/** Says for each path whether git's rules ignore it. A call must end before the next begins. */
 export type IgnoreRules = (paths: GitPath[]) => Promise<boolean[]>;
 
 const FIELDS = 4;

@@ -5,7 +5,10 @@ import { runGit } from "./run.ts";
 /** Each setting's last value. Git lowers the case of the first and last part of a key. */
 export type Config = ReadonlyMap<string, string>;
 
-/** `files` are those that gave a setting. Git names the repository's own from the top of the working tree. */
+/**
+ * Reads all settings, and the files that they come from. Git names the repository's own from the top of the working
+ * tree.
+ */
 export async function readConfig(folder: string): Promise<{ config: Config; files: string[] }> {
   const { stdout } = await runGit({ top: folder }, ["config", "-z", "--show-origin", "--list"]);
   const fields = stdout.toString().split("\0");
@@ -38,7 +41,10 @@ export function userRuleFiles(config: Config, top: string): { ignore: string; at
   return { ignore: file("core.excludesfile", "ignore"), attributes: file("core.attributesfile", "attributes") };
 }
 
-/** A filter that fails is otherwise passed over: git would store plain text, or write cipher text, and exit 0. */
+/**
+ * Settings that make every filter required. Git otherwise passes over one that fails, stores plain text or writes
+ * cipher text, and exits with 0.
+ */
 export function requireFilters(config: Config, direction: "clean" | "smudge"): Record<string, string> {
   const command = new RegExp(`^(filter\\..+)\\.(${direction}|process)$`, "s");
   const filters = [...config].flatMap(([key, value]) => (value && command.exec(key)?.[1]) || []);

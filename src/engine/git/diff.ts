@@ -32,7 +32,10 @@ export async function diffIndex(repo: Repo, tree: Treeish, signal?: AbortSignal)
   return parseRawDiff((await runGit({ top: repo.gitDir, gitDir: repo.gitDir }, args, { signal })).stdout);
 }
 
-/** The same two trees always give the same bytes: no setting and no attributes file of a working tree has a say. */
+/**
+ * Runs `git diff-tree` so that the same two trees always give the same bytes, whatever the settings and attributes
+ * files say. `paths` go as arguments, since this command reads none from standard input, so they must be few.
+ */
 export function diffTree(
   repo: Repo,
   from: Treeish,

@@ -50,7 +50,7 @@ function rowsHolding(column: Uint8Array | Uint32Array, value: number): number[] 
 
 export const submoduleRows = (table: EntryTable): number[] => rowsHolding(table.modes, MODE.submodule);
 
-/** In no particular order. */
+/** The rows that have this flag, in no particular order. */
 export function flaggedRows({ flags }: EntryTable, flag: number): number[] {
   const combinations = [...Array((SKIP_WORKTREE | UNMERGED | INTENT_TO_ADD) + 1).keys()];
   return combinations.flatMap((value) => (value & flag ? rowsHolding(flags, value) : []));

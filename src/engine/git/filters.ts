@@ -1,4 +1,5 @@
-// Between a file and its blob stand filters and line-ending rules. Only git applies them as git does.
+// Filters and line-ending rules make a file differ from its blob. Only git applies them exactly, so git is run for
+// those.
 import { join } from "node:path";
 import { forEachYielding } from "../system/async.ts";
 import { NO_FILE, stampOf } from "../system/file-stats.ts";
@@ -86,7 +87,7 @@ export async function findConverted(repo: Repo, paths: GitPath[], options: Filte
  */
 export type Conversion = { lossy: boolean; pointer: boolean; ident: boolean; endings: boolean };
 
-/** These give back every byte, so no plain text of theirs need be copied to compare it. */
+/** Filters that give back every byte, so that no plain text of theirs need be copied to compare it. */
 const LOSSLESS_FILTERS = /^(lfs|git-crypt(-.+)?)$/;
 
 /** How git converts each of these paths. A path that it leaves as it is has no entry. */

@@ -16,7 +16,7 @@ export const indexPath = (repo: Repo): string => join(repo.gitDir, "index");
 /** Keeps a scratch index plain, whatever the user's settings say about theirs. */
 export const PLAIN_INDEX = { "core.sparseCheckout": "false", "index.sparse": "false", "core.ignoreStat": "false" };
 
-/** If the file still has the bytes that were `written`, that table serves again, and shares its memory with others. */
+/** Reads an index. If the file still has the bytes that were `written`, that table is reused, which saves its memory. */
 export async function readIndex(
   repo: Repo,
   { file = indexPath(repo), written }: { file?: string; written?: WrittenIndex } = {},

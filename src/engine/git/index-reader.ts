@@ -16,7 +16,7 @@ const OURS = 2;
 
 type IndexFile = { file: string; format: ObjectFormat; writtenAtMs: number };
 
-/** `undefined` for a split or sparse index, whose entries are not all in the file. */
+/** Parses an index file. Gives `undefined` for a split or sparse index, whose entries are not all in the file. */
 export function readIndexFile({ file, format, writtenAtMs }: IndexFile): EntryTable | undefined {
   const data = readFileSync(file);
   try {
@@ -119,7 +119,10 @@ function grown(names: Buffer, used: number, length: number): Buffer {
   return larger;
 }
 
-/** The top folder comes first: no name, its numbers of entries and subfolders, and its id. Staging sets the first to -1. */
+/**
+ * The tree id of the whole index. The extension starts with the top folder: an empty name, its counts of entries and
+ * subfolders, and its id. Staging a file sets the count of entries to -1.
+ */
 function rootOfCacheTree(extension: Buffer, count: number, idBytes: number): TreeId | undefined {
   const idStart = extension.indexOf("\n") + 1;
   const valid = extension.toString("latin1", 0, idStart).startsWith(`\0${count} `);

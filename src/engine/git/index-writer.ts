@@ -44,17 +44,20 @@ export function putIndexStat(stats: IndexStats, row: number, stat: BigIntStats):
 export type NewIndex = {
   file: string;
   table: EntryTable;
-  /** Used up: its memory becomes the stat data of the written table, whose rows are as long as these. */
+  /**
+   * Each row's stat data. The write consumes it: its memory becomes the written table's `stats`, whose rows are as
+   * long.
+   */
   stats?: IndexStats;
   cacheTree?: CacheTree;
 };
 
-/** `table` is what a file with this digest holds. */
+/** An index that the engine wrote: the digest of the file, and the table that it holds. */
 export type WrittenIndex = { digest: string; table: EntryTable };
 
 const CHUNK_BYTES = 128 * 1024;
 
-/** Each file that has stat data must be dated before the index's own second. */
+/** Writes an index file. Each file that has stat data must be dated before the index's own second, or git distrusts it. */
 export function writeIndexFile({ file, table, stats = newIndexStats(table.count), cacheTree }: NewIndex): WrittenIndex {
   const written = { ...table, stats: new Float64Array(stats.buffer), tree: cacheTree?.tree };
   const checksum = createHash(table.format);

@@ -1,4 +1,5 @@
-// Runs on the libgit2 thread alone: on the main thread nodegit stalls Pi while it loads, and can crash it at exit.
+// Runs on the libgit2 thread alone: on the main thread nodegit stalls the process while it loads, and can crash it at
+// exit.
 import { setTimeout } from "node:timers/promises";
 import { loadNodegit, REMOVE, type RepositoryHandle, type Tree, type TreeUpdate, UPSERT } from "./nodegit.ts";
 import type { NewCommit, TreeStart } from "./object-store.ts";
@@ -8,7 +9,7 @@ type TextChange = { path: string; before: Entry | undefined; after: Entry | unde
 
 const Git = loadNodegit();
 
-/** A handle lives for one call. An older one would still find objects that `git gc` has since deleted. */
+/** Opens the repository for one call. An older handle would still find objects that `git gc` has since deleted. */
 async function inRepository<T>(gitDir: string, work: (repo: RepositoryHandle) => Promise<T>): Promise<T> {
   // A bare handle applies no line-ending rules to the files that it stores.
   const repo = await Git.Repository.openBare(gitDir);
@@ -19,7 +20,10 @@ async function inRepository<T>(gitDir: string, work: (repo: RepositoryHandle) =>
   }
 }
 
-/** `git gc` deletes empty folders and locks refs. Git tries again when that hits it, and libgit2 does not. */
+/**
+ * Tries a write again when `git gc` deleted its folder or locked its ref. Git does that by itself, and libgit2 does
+ * not.
+ */
 async function despiteGc<T>(write: () => Promise<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {
@@ -94,7 +98,7 @@ async function treeOfStart(repo: RepositoryHandle, start: TreeStart): Promise<Ob
   return (await (await Git.Treebuilder.create(repo, await Git.Tree.lookup(repo, EMPTY_TREE.sha1))).write()).tostrS();
 }
 
-/** `undefined` if it could not be written. libgit2 reports no error then, not even for a full disk. */
+/** Writes a commit, or gives `undefined` if it could not. libgit2 reports no error then, not even for a full disk. */
 export function writeCommit(gitDir: string, { tree, parents, message }: NewCommit): Promise<ObjectId | undefined> {
   return inRepository(gitDir, async (repo) => {
     const who = Git.Signature.create(AUTHOR.name, AUTHOR.email, Math.floor(Date.now() / 1000), 0);

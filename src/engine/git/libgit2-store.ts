@@ -10,10 +10,10 @@ import { plumbingStore } from "./plumbing-store.ts";
 import type { Repo } from "./repo.ts";
 
 const JOBS = import.meta.url.replace(/libgit2-store(\.\w+)$/, "libgit2-jobs$1");
-/** Calls run side by side on nodegit's own threads. A short one lets a cancel through promptly. */
+/** Calls run side by side on nodegit's own threads. Small batches let a cancel through promptly. */
 const BATCHES = { smallest: 1, largest: 200 };
 
-// One for the process: nodegit's table of threads has no lock.
+// The process has one libgit2 thread, since nodegit's table of threads has no lock.
 const thread = keptThreads("libgit2", () => new JobThread());
 
 export function callLibgit2<Name extends keyof typeof Jobs>(

@@ -123,7 +123,7 @@ export async function differenceOf(repo: Repo, from: Treeish, to: Treeish): Prom
   return { files, folders };
 }
 
-/** False only where merging could do no more than put the two differences side by side. */
+/** Whether two differences touch the same paths. If not, a merge would only put them side by side. */
 export function overlap(one: Difference, other: Difference): boolean {
   // A folder that is gone may have been renamed, and a merge would send the other side's new files after it.
   const claimed = ({ files, folders }: Difference): GitPath[] =>

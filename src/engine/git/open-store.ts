@@ -6,7 +6,7 @@ import type { ObjectStore } from "./object-store.ts";
 import { plumbingStore } from "./plumbing-store.ts";
 import type { Repo } from "./repo.ts";
 
-/** What Node and the linker say of such an addon. */
+/** What Node and the linker say of an addon that was built for another Node. */
 const BUILT_FOR_ANOTHER_NODE = /NODE_MODULE_VERSION|did not self-register|symbol.*_ZNK?(2v8|4node)/;
 
 const firstLine = (error: unknown): string => messageOf(error).split("\n")[0];
@@ -37,7 +37,7 @@ async function obstacleToLibgit2(repo: Repo | undefined): Promise<string | undef
   }
 }
 
-/** Decided for each operation: one git command can turn a repository into a kind that libgit2 cannot open. */
+/** Chooses libgit2 or git anew for each operation: one git command can make a repository one that libgit2 cannot open. */
 export async function chooseStore(repo: Repo | undefined): Promise<StoreChoice> {
   const forced = process.env.PI_CREWS_STORE?.trim().toLowerCase();
   if (forced === "git") return { kind: "git", why: "PI_CREWS_STORE asks for it" };

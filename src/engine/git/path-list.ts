@@ -22,7 +22,7 @@ export function packPaths(paths: readonly GitPath[]): PathList {
   return { count: paths.length, bytes, starts };
 }
 
-/** Decoding many paths at once is quicker, but a long text would outlive the young generation. */
+/** How many paths are decoded at once. More is quicker, but a long string would outlive V8's young generation. */
 const ROWS_PER_DECODE = 128;
 
 export class PathReader {

@@ -6,7 +6,7 @@ import { resolveNames } from "./refs.ts";
 import type { Repo } from "./repo.ts";
 import { asLines, gitLines, NO_INDEX, runGit } from "./run.ts";
 
-/** For the commands that read paths by line: git unquotes a path in C style. */
+/** Quotes a path in C style, for the commands that read one path a line. */
 const quoted = (path: GitPath): string =>
   `"${path.replace(/["\\\n\r]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
 
@@ -16,7 +16,7 @@ const SCRATCH_BRANCH = "refs/pi-crews-scratch";
 /** `fast-import` rewrites only the trees along the changed paths, where an index would have to hold every file. */
 async function editTree(repo: Repo, start: TreeStart, changes: Change[]): Promise<TreeId> {
   if (typeof start === "string" && changes.length === 0) return (await treesOf(repo, [start]))[0] as TreeId;
-  // It would die of a missing blob too, but leave a crash report in the repository.
+  // `fast-import` would fail on a missing blob too, but leave a crash report in the repository.
   const [absent] = await missing(
     repo,
     changes.flatMap(({ after }) => (after && !isSubmodule(after) ? after.id : [])),
@@ -39,7 +39,7 @@ async function editTree(repo: Repo, start: TreeStart, changes: Change[]): Promis
   return listing.split(/\s/)[2] as TreeId;
 }
 
-/** Needs no working tree, since a worktree's may be gone. */
+/** Resolves trees in the git directory, since a worktree's folder may be gone. */
 function treesOf({ commonDir }: Repo, ids: ObjectId[]): Promise<(TreeId | undefined)[]> {
   const names = ids.map((id) => `${id}^{tree}`);
   return resolveNames({ top: commonDir, gitDir: commonDir }, names) as Promise<(TreeId | undefined)[]>;

@@ -6,12 +6,15 @@ import { type CommitId, isNullId } from "./objects.ts";
 import type { Repo } from "./repo.ts";
 import { gitLines, runGit } from "./run.ts";
 
-/** With `unreadable`, there may have been more commits than these. */
+/** The commits in a reflog. `unreadable` says why there may have been more. */
 export type Reflog = { commits: CommitId[]; unreadable?: string };
 
 const MISSING = { commits: [], unreadable: "its reflog is missing" };
 
-/** Both sides of every entry. `git reflog` shows one side, and passes over a line that it cannot read. */
+/**
+ * Gives the old and the new commit of every entry. `git reflog` shows only the new, and passes over a line that it
+ * cannot read.
+ */
 export function parseReflog(text: string): Reflog {
   const commits = new Set<CommitId>();
   let unreadable: string | undefined;

@@ -18,8 +18,8 @@ export async function listRefs(location: GitLocation, prefixes: string[]): Promi
 }
 
 /**
- * All or none, and only while each still has the id that was read. Never through libgit2: it can write back a stale
- * `packed-refs`, which loses the branches that a `git gc` packed meanwhile.
+ * Deletes all these refs or none, and only while each still has the id that was read. Never through libgit2: it can
+ * write back a stale `packed-refs`, which loses the branches that a `git gc` packed meanwhile.
  */
 export async function deleteRefs(location: GitLocation, refs: Pick<Ref, "name" | "id">[]): Promise<void> {
   if (refs.length === 0) return;

@@ -114,7 +114,7 @@ async function askGit(folder: string): Promise<Omit<Repo, keyof Installation>> {
 
 // Starting a process costs about 5 ms. These stamps tell, by a few `stat` calls, that git would answer as before.
 
-/** Changes whenever this shared ref does, however refs are stored. */
+/** A text that changes whenever this ref of the common git directory does, however refs are stored. */
 function stampOfRef({ commonDir }: Repo, name: string): string {
   return [name, "packed-refs", "reftable/tables.list"].map((file) => stampOf(join(commonDir, file))).join();
 }
@@ -123,7 +123,10 @@ function symbolicTarget(file: string): string | undefined {
   return statOf(file).mode === 0 ? undefined : /^ref:[ \t]*([^ \t\r\n]+)/.exec(readFileSync(file, "utf8"))?.[1];
 }
 
-/** Covers all that opening `folder` gave when it gave `repo`. `undefined` where a stamp cannot. */
+/**
+ * A text that changes whenever git would describe `folder` otherwise than as `repo`, or `undefined` if `stat` cannot
+ * tell.
+ */
 function stampOfRepo(folder: string, repo: Repo): string | undefined {
   const { gitDir, commonDir, top, config, configFiles } = repo;
   // An included file may not exist yet, or may depend on the branch.

@@ -28,7 +28,7 @@ export type GitOutput = { stdout: Buffer; exitCode: number };
 /** An index that does not exist, and so is empty: it spares commands that have no use for one from loading it. */
 export const NO_INDEX = "/nonexistent/pi-crews-index";
 
-/** These say where the user's settings and programs are. Any other GIT_ variable could redirect a command. */
+/** The variables that say where the user's settings and programs are. Any other GIT_ variable could redirect a command. */
 const KEPT_VARIABLES =
   /^GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|KEY_\d+|VALUE_\d+)|EXEC_PATH|CEILING_DIRECTORIES|DISCOVERY_ACROSS_FILESYSTEM|ASKPASS|SSH.*|SSL_.*)$/;
 

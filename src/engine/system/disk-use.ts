@@ -14,7 +14,7 @@ export async function diskUse(folder: string, signal?: AbortSignal): Promise<num
   const linked = new Set<string>();
   const waiting: Buffer[] = [Buffer.from(folder)];
   let blocks = 0;
-  // Paced synchronous calls are several times faster than a promise for each file.
+  // Synchronous calls, with pauses for the event loop, are several times faster than a promise for each file.
   const measure = (path: Buffer): void => {
     try {
       const stat = lstatSync(path);

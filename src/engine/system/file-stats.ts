@@ -4,12 +4,12 @@ import { setTimeout } from "node:timers/promises";
 /** What tells that a file changed without reading it. A `mode` of 0 means that nothing is there. */
 export type FileStat = { mode: number; size: number; mtimeMs: number; ctimeMs: number; ino: number };
 
-/** Many of them, in memory that threads share. */
+/** The stat data of many files, `ROW` numbers for each, in memory that threads share. */
 export type StatRows = Float64Array;
 
 export const ROW = 5;
 export const ABSENT: FileStat = { mode: 0, size: 0, mtimeMs: 0, ctimeMs: 0, ino: 0 };
-/** Equal to no reading, itself included. */
+/** Stat data that `sameStat` matches with nothing, so that its file is read again. */
 export const UNTRUSTED: FileStat = { ...ABSENT, ctimeMs: Number.NaN };
 export const FOLDER: FileStat = { ...ABSENT, mode: constants.S_IFDIR };
 
@@ -37,11 +37,14 @@ export function putStat(rows: StatRows | number[], row: number, stat: FileStat):
   rows[at + 1] = stat.size;
   rows[at + 2] = stat.mtimeMs;
   rows[at + 3] = stat.ctimeMs;
-  // Git's index keeps 32 bits of it.
+  // Git's index keeps only 32 bits of an inode number.
   rows[at + 4] = stat.ino >>> 0;
 }
 
-/** Leaves the mode out: an index does not keep it whole, and a new mode comes with a new change time. */
+/**
+ * Whether a file is unchanged. The mode is left out: an index does not keep it whole, and `chmod` moves the change
+ * time.
+ */
 export function sameStat(a: FileStat, b: FileStat): boolean {
   return a.ctimeMs === b.ctimeMs && a.mtimeMs === b.mtimeMs && a.size === b.size && a.ino >>> 0 === b.ino >>> 0;
 }
@@ -56,7 +59,7 @@ export function sameApartFromCtime(a: FileStat, b: FileStat): boolean {
   );
 }
 
-/** Whether a row can stand for this stat data. */
+/** Whether a row holds this stat data, with the same file type and executable bit. */
 export function isRow(rows: StatRows, row: number, { mode, size, mtimeMs, ctimeMs, ino }: FileStat): boolean {
   const at = row * ROW;
   const sameTimes = rows[at + 3] === ctimeMs && rows[at + 2] === mtimeMs;
@@ -90,26 +93,32 @@ export const exists = (path: PathLike): boolean => statOf(path).mode !== 0;
 export const TICK_MS = 12;
 const COARSE_TICK_MS = 2000;
 
-/** Until this time, a second write could leave the same stat data as the one that was seen. */
+/** The time until which a second write could leave a file with the same stat data. */
 function settlesAt(ctimeMs: number): number {
   return ctimeMs + (ctimeMs % 1000 === 0 ? COARSE_TICK_MS : TICK_MS);
 }
 
-/** Waits out the tick of the newest write, so that what is read next can be remembered. Gives the time. */
+/** Waits until the file clock has moved past the newest write, so that any later write shows. Gives the time then. */
 export async function settle(newestCtimeMs: number): Promise<number> {
   const left = Math.min(TICK_MS, newestCtimeMs + TICK_MS - Date.now());
   if (left > 0) await setTimeout(left + 2);
   return Date.now();
 }
 
-/** The stat data to remember for something that was read at `readAt` or later. */
+/**
+ * The stat data to cache for a file that was read at `readAt` or later. It is `UNTRUSTED` if a write could have hidden
+ * behind it.
+ */
 export function toRemember({ mode, size, mtimeMs, ctimeMs, ino }: FileStat, readAt: number): FileStat {
   return settlesAt(ctimeMs) > readAt ? UNTRUSTED : { mode, size, mtimeMs, ctimeMs, ino };
 }
 
 export const NO_FILE = "absent";
 
-/** Changes whenever the file behind a path does. One written too recently to tell never gives the same stamp twice. */
+/**
+ * A text that changes whenever the file behind a path does. A file written too recently to tell never gives the same
+ * twice.
+ */
 export function stampOf(path: PathLike): string {
   try {
     const stat = statSync(path, QUIETLY);

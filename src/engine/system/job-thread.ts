@@ -14,7 +14,10 @@ function loadableByThreads(module: string): string {
   return module.includes("/node_modules/") ? module.replace(/^(.*)\/src\/(.+)\.ts$/, "$1/dist/$2.js") : module;
 }
 
-/** Threads outlive a `/reload`. After an upgrade they would run the old code, so each version has its own. */
+/**
+ * `processWide` for threads. They outlive a reload, and after an upgrade would run old code, so each version has its
+ * own.
+ */
 export function keptThreads<T>(name: string, make: () => T): T {
   return processWide(`${name}@${VERSION}`, make);
 }
@@ -60,12 +63,12 @@ export class JobThread {
 
   #start(): Worker {
     const entry = loadableByThreads(import.meta.url).replace(/job-thread(\.\w+)$/, "job-thread-entry$1");
-    // Threads do not go through Pi's loader, and some distributions build Node without type stripping.
+    // Threads do not go through the host's module loader, and some distributions build Node without type stripping.
     const needsStripper = entry.endsWith(".ts") && !process.features.typescript && !process.versions.bun;
     const worker = new Worker(new URL(entry), {
-      // A warning would be printed over Pi's screen.
+      // A warning would be printed over the host's screen.
       execArgv: ["--no-warnings", ...(needsStripper ? ["--import", `${PACKAGE}entries/strip-types.js`] : [])],
-      // With Pi's compile cache a thread need not load the type stripper, which would triple its start.
+      // With the host's compile cache a thread need not load the type stripper, which would triple its start.
       env: { ...process.env, NODE_COMPILE_CACHE: nodeModule.getCompileCacheDir?.() ?? "" },
       // Jobs make only short-lived objects, and the default young generation would cost 50 MB a thread.
       resourceLimits: { maxYoungGenerationSizeMb: 6 },

@@ -1,4 +1,4 @@
-// Marks something as open. Each process that has it open keeps a file in one folder, with a name that starts alike.
+// Marks a session or a worktree as in use. Each process that uses it keeps a file in one folder, under a common prefix.
 
 import { randomUUID } from "node:crypto";
 import { mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";

@@ -5,11 +5,11 @@ import { allOrThrow } from "./async.ts";
 import { JobThread } from "./job-thread.ts";
 
 export const THREAD_COUNT = Math.min(availableParallelism(), 8);
-/** The second is there when the first ends. */
+/** Each thread gets two parts at once, so that it never idles while it waits for the next. */
 const PARTS_PER_THREAD = 2;
 
 export type Part = {
-  /** What this part and all after it should take. */
+  /** The estimated cost of this part and of all after it in its job. */
   costLeft: number;
   run(thread: JobThread): Promise<void>;
 };
@@ -28,7 +28,7 @@ export class Pool {
   readonly #running = new Map(this.threads.map((thread) => [thread, 0]));
   readonly #jobs = new Set<QueuedJob>();
 
-  /** After a failure or a cancel no part starts, and this rejects once those under way have ended. */
+  /** Runs a job's parts. After a failure or a cancel no part starts, and this rejects once those under way have ended. */
   async run(
     parts: Part[],
     { background = false, signal }: { background?: boolean; signal?: AbortSignal },

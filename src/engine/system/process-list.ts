@@ -13,7 +13,7 @@ export type RunningProcess = {
   started: string;
   /** Holds `NAME=value` for each variable that it started with, if we may read them and it could be ours. */
   environment: string;
-  /** These two are known only where there is a /proc. */
+  /** `name` and `cwd` are known only where there is a /proc. */
   name?: string;
   cwd?: string;
 };
@@ -23,7 +23,7 @@ export const listProcesses = (): Promise<RunningProcess[]> =>
 
 async function listFromProc(): Promise<RunningProcess[]> {
   const found: RunningProcess[] = [];
-  // These two never block, and a promise for each would make the listing ten times slower.
+  // Reading `stat` and `cwd` never blocks, and a promise for each would make the listing ten times slower.
   await forEachYielding((await readdir("/proc")).map(Number).filter(Number.isInteger), (pid) => {
     const stat = unlessUnreadable(() => procStat(pid));
     if (!stat || stat.state === "Z") return;

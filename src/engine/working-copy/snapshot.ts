@@ -12,7 +12,7 @@ import { findOversize, type OversizePath, UNTRACKED_LIMITS } from "./scan/oversi
 import type { ReadOptions, Scan, ScanResult } from "./scan/scan.ts";
 import { canRead, findSecrets, findUnreadable, withoutUntracked } from "./scan/secrets.ts";
 
-/** The untracked files that a snapshot lacks. Its `scanned` lacks them too. */
+/** The untracked files that a snapshot lacks. Its scan lacks them too. */
 type UnstoredPaths = {
   /** Those that are private, or named like a secret. */
   secrets: GitPath[];
@@ -31,6 +31,7 @@ export type SnapshotOptions = OperationOptions &
     alsoStore?: ReadonlySet<GitPath>;
   };
 
+/** Stores a working tree's files as a commit on `HEAD`. Refuses with "untracked-too-large". It takes no lock. */
 export async function takeSnapshot(scan: Scan, repo: Repo, options: SnapshotOptions = {}): Promise<Snapshot> {
   const readAdmitted = async (since?: number): Promise<ScanResult> => {
     const scanned = await scan.read({ repo, reference: repo.head }, { signal: options.signal, since });
@@ -55,7 +56,7 @@ export async function takeSnapshot(scan: Scan, repo: Repo, options: SnapshotOpti
   return { ...saved, commit, store };
 }
 
-/** How often files are left out before a failure is taken to have another cause. */
+/** How many times a snapshot leaves out more files and tries again, before a failure is taken to have another cause. */
 const ROUNDS = 3;
 
 /** Stores all but the secrets. After a failure it goes on without the untracked files that may have caused it. */
@@ -73,7 +74,7 @@ async function storeFiles(
     return last.storable;
   };
   for (let round = 0; ; round++) {
-    // A new reading could hold new short-lived files, so the one that failed is tried first.
+    // A new scan could hold new short-lived files, so the one that failed is tried first.
     const scans = last ? [last.whole] : [];
     try {
       const hashed = await scanAndHash(async () => sort(scans.pop() ?? (await read())), options);

@@ -16,12 +16,15 @@ export type CheckoutChanges = {
   stash?: string;
 };
 
-/** Each is sorted. */
+/** The stat data of a scan's tracked files and of its untracked files, each sorted by path. */
 export function statTablesOf({ tracked, layout, untrackedStats }: ScanResult): StatDiff[] {
   return [tracked, asSeen({ list: layout.untracked, stats: untrackedStats })];
 }
 
-/** The paths whose stat data differs. One may have moved between sheets, as `git add` moves it. */
+/**
+ * The paths whose stat data differs between two scans. A path may move from one table to another, as `git add` moves
+ * it.
+ */
 export async function changedBetween(before: StatDiff[], after: StatDiff[], same = sameStat): Promise<GitPath[]> {
   const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
   for (const [n, old] of before.entries()) await collectChanged(old, after[n], was, is);

@@ -39,17 +39,17 @@ export type CopyInput = {
   source: string;
   target: string;
   list: PathList;
-  /** Each source as it was seen. A row that is no file, link or folder is passed over. */
+  /** The stat data that each source must still have. A row that is no file, link or folder is passed over. */
   stats: StatRows;
   /** No copy gets a later modification time than this. */
   latestMs: number;
   /** Whether a copy can share blocks with its source, which saves space as well. */
   clones: boolean;
-  /** Takes the stat data of each good copy. */
+  /** Receives the stat data of each copy that succeeded. */
   copies?: IndexStats;
 };
 
-/** Gives the rows whose source is not as it was seen. Their copies, if any, may hold anything. */
+/** Copies these rows, and gives those whose source has changed. Their copies, if any, may hold anything. */
 export function copyPaths(input: CopyInput, from: number, to: number): number[] {
   const paths = new PathReader(input.list);
   const moved: number[] = [];
@@ -80,7 +80,7 @@ export function copyPaths(input: CopyInput, from: number, to: number): number[] 
 /** Gives the copy's stat data, or `undefined` if the source is no longer as it was seen. */
 type Copy = (source: PathLike, target: PathLike, seen: FileStat, seconds: number) => BigIntStats | undefined;
 
-// Never a hard link: an edit would reach the user's file.
+// The copy is never a hard link, through which an edit would reach the user's file.
 const copyAnything: Copy = (source, target, seen, seconds) => {
   if (isLink(seen.mode)) symlinkSync(readlinkSync(source, "buffer"), target);
   else copyFileSync(source, target, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
@@ -90,7 +90,10 @@ const copyAnything: Copy = (source, target, seen, seconds) => {
 
 const buffer = Buffer.allocUnsafeSlow(256 * 1024);
 
-/** Looks each path up once, where `copyAnything` does so five times in all. For a small file that is most of the work. */
+/**
+ * Copies through open files, so that the kernel looks up two paths and not five. For a small file that is most of the
+ * work.
+ */
 const copySmallFile: Copy = (source, target, seen, seconds) => {
   const [size, now] = withFile(
     openSync(source, READ_ONLY_THAT_FILE),
@@ -122,7 +125,7 @@ export function readFolders({ root, list }: { root: string; list: PathList }, fr
 
 export const readFoldersJob = { module: import.meta.url, run: readFolders };
 
-/** Tools such as Go leave read-only folders, which only root could empty or move. */
+/** Gives the owner full access to a folder. Tools such as Go leave read-only ones, which only root could empty or move. */
 export function makeWritable(root: string, folder: GitPath): void {
   const path = onDisk(root, folder);
   const { mode } = statOf(path);

@@ -6,7 +6,10 @@ import { runOnThreads } from "../../system/threads.ts";
 import { statAll } from "../scan/stats.ts";
 import { deleteJob, emptyJob } from "./copy-jobs.ts";
 
-/** A small folder is deleted on the main thread, which would hold up the answer to the removal. */
+/**
+ * How long a delete waits to start. A small folder is deleted on the main thread, which would hold up the removal's
+ * answer.
+ */
 const ANSWER_FIRST_MS = 20;
 
 /** Deletes a folder that holds nothing of value, on all cores. */

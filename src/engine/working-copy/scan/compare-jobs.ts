@@ -10,7 +10,7 @@ import { type StatDiff, seenMode, seenSize } from "./stat-diff.ts";
 
 export type CompareInput = { root: string; table: EntryTable; seen: StatDiff; rows: Uint32Array };
 
-/** Of these sorted rows, those whose bytes on disk are not exactly the row's blob. */
+/** Reads the files of these sorted rows, and gives the rows whose bytes are not exactly their blob. */
 export function compareFiles({ root, table, seen, rows }: CompareInput, from: number, to: number): number[] {
   const { format } = table;
   const [ids, idBytes] = [asBuffer(table.ids), ID_BYTES[format]];
@@ -37,7 +37,7 @@ function hashLink(path: string | Buffer, format: ObjectFormat): string {
   return createHash(format).update(`blob ${target.length}\0`).update(target).digest("binary");
 }
 
-/** `undefined` if the file does not have that size any more. */
+/** The blob id of a file's bytes, or `undefined` if the file no longer has that size. */
 function hashFile(path: string | Buffer, size: number, format: ObjectFormat): string | undefined {
   const header = `blob ${size}\0`;
   const start = HEADER_ROOM - header.length;

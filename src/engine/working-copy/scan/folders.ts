@@ -19,13 +19,13 @@ import { type FolderContent, foldersJob, listJob } from "./list-jobs.ts";
 import { type StatDiff, type StatTable, seenAt, seenMode, seenSize } from "./stat-diff.ts";
 import { compareStats } from "./stats.ts";
 
-/** How the names in a working tree differ from those in its table. */
+/** How the names in a working tree differ from those in its index. */
 export type Layout = {
-  /** Ranges of table rows that are not on disk. */
+  /** Ranges of index rows whose files are not on disk. */
   gone: [number, number][];
-  /** Sorted. */
+  /** The untracked files that are not ignored, sorted. */
   untracked: PathList;
-  /** An ignored folder is one entry. */
+  /** The ignored paths. An ignored folder is one entry, and is not entered. */
   ignored: GitPath[];
   /** What git cannot hold: nested repositories, unreadable folders and names that it refuses. */
   foreign: GitPath[];
@@ -36,23 +36,23 @@ export type Layout = {
 /** The settings by which git takes a name on disk for a differently spelt one in the index. */
 type NameRules = { composeNames: boolean; ignoreCase: boolean };
 
-type ListOptions = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
+type FolderScanOptions = { root: string; areIgnored: IgnoreRules; signal?: AbortSignal };
 
-/** An untracked folder has no row to keep its stat data in. */
+/** The listing of an untracked folder, with the folder's stat data when it was listed. */
 type UntrackedFolder = FolderListing & { stat: FileStat };
 
 type ListedFolders = {
   layout: Layout;
-  /** Only those that hold something to note. Most hold their tracked files and nothing else. */
+  /** The tracked folders that differ from the index or hold a rule file. Most do neither, and are not kept. */
   tracked: FolderListing[];
   untracked: UntrackedFolder[];
-  /** The untracked folders and then the rule files, each with its stat data when it was read. */
+  /** What to `lstat` in the next scan: the untracked folders and then the rule files, with their stat data when read. */
   watch: StatTable;
 };
 
 const withoutStats = (list: PathList): StatTable => ({ list, stats: newStatRows(list.count) });
 
-/** Remembers what each folder of a working tree holds, and lists again only those that changed. */
+/** Caches what each folder of a working tree holds, and lists again only those whose stat data changed. */
 export class FolderCache {
   readonly #table: EntryTable;
   readonly #names: NameRules;
@@ -65,8 +65,11 @@ export class FolderCache {
     this.#names = names;
   }
 
-  /** `undefined` when an ignore or attributes file changed, so that nothing remembered holds. Do not use it again then, or after a failure. */
-  async read(options: ListOptions): Promise<Layout | undefined> {
+  /**
+   * Lists what changed since the last call. Gives `undefined` if an ignore or attributes file changed, which voids the
+   * cache. Do not use it again after that, or after a failure.
+   */
+  async read(options: FolderScanOptions): Promise<Layout | undefined> {
     this.#trackedFolders ??= withoutStats(await runOnOneThread(foldersJob, this.#table, this.#table.count / 10));
     const known = this.#known;
     const listedAt = Date.now();
@@ -103,7 +106,7 @@ export class FolderCache {
 
   /** Lists the `stale` folders. Of those and of the `unchanged`, it gives the ones that are still in the working tree. */
   async #listTracked(
-    options: ListOptions,
+    options: FolderScanOptions,
     seen: StatDiff,
     stale: number[],
     unchanged: FolderListing[],
@@ -119,9 +122,9 @@ export class FolderCache {
     return { kept: unchanged.filter(isThere), contents: contents.filter(isThere) };
   }
 
-  /** From the top down, since an ignored folder is not entered. */
+  /** Lists the untracked folders level by level, since git must first say which are ignored and so not entered. */
   async #listUntracked(
-    options: ListOptions,
+    options: FolderScanOptions,
     tracked: FolderListing[],
     unchanged: UntrackedFolder[],
   ): Promise<UntrackedFolder[]> {
@@ -142,7 +145,7 @@ export class FolderCache {
     return levels.flat();
   }
 
-  async #list({ root, signal }: ListOptions, seen: StatDiff, rows: number[]): Promise<FolderContent[]> {
+  async #list({ root, signal }: FolderScanOptions, seen: StatDiff, rows: number[]): Promise<FolderContent[]> {
     const input = {
       root,
       folders: seen.list,
@@ -156,8 +159,8 @@ export class FolderCache {
 }
 
 /**
- * Whether a rule file came, went or was written while its folder was listed. The ignore file of a new folder has a say
- * in nothing that is remembered.
+ * Whether an ignore or attributes file came, went or changed since the last listing. The ignore file of a new folder
+ * does not count, since it covers no cached name.
  */
 function rulesChanged(known: ListedFolders, tracked: FolderListing[], untracked: FolderListing[]): boolean {
   const before = new Map([...known.tracked, ...known.untracked].flatMap(({ rules }) => rules));
@@ -223,6 +226,7 @@ function watchOf(tracked: FolderListing[], untracked: UntrackedFolder[]): StatTa
   return expected;
 }
 
+/** How one folder differs from the index, with its unknown names sorted by git's ignore rules. */
 type FolderListing = Pick<FolderContent, "folder" | "row" | "gone" | "goneFolders"> & {
   /** Each ignore and attributes file, with its stat data when git read it. */
   rules: [GitPath, FileStat][];
@@ -234,15 +238,16 @@ type FolderListing = Pick<FolderContent, "folder" | "row" | "gone" | "goneFolder
 };
 
 const LISTS = { file: "files", folder: "folders", refused: "foreign" } as const;
-/** A longer list would stall the event loop while it is written out for git. */
+/** How many names go to git at once. A longer list would stall the event loop while it is written out. */
 const NAMES_PER_CALL = 8192;
 
+/** Asks git which of the unknown names are ignored, and sorts them into each folder's lists. */
 async function classifyNames(
   root: string,
   contents: FolderContent[],
   areIgnored: IgnoreRules,
 ): Promise<FolderListing[]> {
-  // Git reads these after their stat data is taken, so wait until no later write could hide behind it.
+  // Git reads the rule files after their stat data is taken. The wait ensures that a later write changes that data.
   const stats = new Map(contents.flatMap(({ rules }) => rules).map((rule) => [rule, statOf(onDisk(root, rule))]));
   const askedAt = await settle(stats.values().reduce((newest, { ctimeMs }) => Math.max(newest, ctimeMs), 0));
 

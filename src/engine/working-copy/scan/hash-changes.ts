@@ -1,4 +1,4 @@
-// Turns a reading into object ids, hashing only what changed.
+// Turns a scan into object ids, and hashes only what changed.
 import { type TableRow, tableOf } from "../../git/entry-table.ts";
 import { findConverted, hashAsGitAdd } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
@@ -37,14 +37,14 @@ export type HashedScan = {
   scanned: ScanResult;
   /** Where the working tree differs from the reference. */
   changes: Change[];
-  /** Where it differs from the index's table. */
+  /** Where the working tree differs from the index. A deleted path has `undefined`. */
   edits: Map<GitPath, TableRow | undefined>;
   withheld: ReadonlySet<GitPath>;
 };
 
 const ATTEMPTS = 4;
 
-/** Reads again when a file went away or changed under the hashing, as a build's or an editor's files do. */
+/** Scans and hashes, and starts over when a file went away or changed meanwhile, as a build's or an editor's files do. */
 export async function scanAndHash(read: () => Promise<ScanResult>, options: HashChangesOptions): Promise<HashedScan> {
   for (let attempt = 1; ; attempt++) {
     try {
@@ -56,7 +56,7 @@ export async function scanAndHash(read: () => Promise<ScanResult>, options: Hash
   }
 }
 
-/** Adds the tree that the changes make of the reference. */
+/** Runs `find`, and writes the tree that its changes make of the reference commit. */
 export async function withTree<Found extends HashedScan>(
   store: ObjectStore,
   find: () => Promise<Found>,
@@ -67,7 +67,7 @@ export async function withTree<Found extends HashedScan>(
       return { ...found, tree: await store.editTree(found.scanned.reference, found.changes) };
     } catch (error) {
       if (attempt === 2) throw error;
-      // No ref need hold a remembered blob, so `git gc` may have deleted it.
+      // A blob whose id is cached may be held by no ref, so `git gc` may have deleted it.
       found.scanned.cache.hashed.clear();
     }
   }
@@ -116,7 +116,7 @@ async function hashChanges(scanned: ScanResult, options: HashChangesOptions): Pr
   };
 }
 
-/** Readings and other tables share the stat data that a table has, so new data goes into a copy. */
+/** Caches the new stat data of files whose content is unchanged. It goes into a copy, since earlier scans share the old. */
 async function rememberUnchanged({ cache, tracked }: ScanResult, rows: number[], readAt: number): Promise<void> {
   if (rows.length === 0) return;
   const stats = copyOfRows(cache.table.stats);
@@ -125,7 +125,7 @@ async function rememberUnchanged({ cache, tracked }: ScanResult, rows: number[],
 }
 
 type HashOptions = {
-  /** Takes the new blobs. Without one, ids are worked out and nothing is written. */
+  /** Receives the new blobs. Without a store, ids are worked out and nothing is written. */
   store?: ObjectStore;
   /** Changes that are stored already. Without a store, a file with exactly the bytes of one counts as that. */
   saved?: Promise<Change[]>;
@@ -142,7 +142,7 @@ async function entriesOf(
   options: HashOptions,
 ): Promise<Map<GitPath, Entry>> {
   const { store, saved, signal } = options;
-  // What is stored must pass the filters of today.
+  // A file that is to be stored is always hashed: the filters may have changed since the saved blob was made.
   const entries =
     saved && !store ? await matchSavedBlobs(scanned.repo, files, await saved, signal) : new Map<GitPath, Entry>();
   const unknown: PossibleChange[] = [];
@@ -158,7 +158,7 @@ async function entriesOf(
   return entries;
 }
 
-/** The store takes the files whose blob is their bytes. Git takes the rest. */
+/** Hashes files. The object store takes those that no filter or line-ending rule converts, and git takes the rest. */
 async function hashFiles(
   scanned: ScanResult,
   files: PossibleChange[],
@@ -195,7 +195,7 @@ async function hashFiles(
   }
 }
 
-/** Those of the files that are byte for byte what one of the changes made of their path. */
+/** Finds the files that hold exactly the blob that one of the changes gave their path. It needs no git process. */
 async function matchSavedBlobs(
   repo: Repo,
   files: { path: GitPath; stat: FileStat; mode: number | undefined }[],

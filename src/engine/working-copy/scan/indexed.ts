@@ -18,6 +18,7 @@ export type Indexed = {
   staged: ReadonlyMap<GitPath, Entry | undefined>;
 };
 
+/** Reads the index, and what is staged in it against `reference`. */
 export async function readIndexed(
   repo: Repo,
   reference: CommitId | undefined,
@@ -27,7 +28,7 @@ export async function readIndexed(
     const before = statOf(indexPath(repo));
     const [table, [tree]] = await allOrThrow([
       readIndex(repo, { written }),
-      // A scan needs no store: without one, git is asked.
+      // If the store cannot give the reference's tree, `git diff-index` below finds what is staged.
       reference
         ? openStore(repo)
             .then((store) => store.treesOf([reference]))

@@ -15,7 +15,7 @@ export function foldersOf({ count, bytes, starts }: PathList): PathList {
   for (let row = 0; row < count; row++) {
     const [start, end] = [starts[row], starts[row + 1]];
     let at = start;
-    // The folders that it shares with the path before are known.
+    // The folders that this path shares with the previous one are in the list already.
     if (row > 0)
       for (let before = starts[row - 1]; before < start && at < end && bytes[before] === bytes[at]; before++) at++;
     for (; at < end; at++) if (bytes[at] === SLASH) folders.push(paths.at(row).slice(0, at - start) as GitPath);
@@ -32,7 +32,7 @@ export type FolderContent = {
   row: number;
   /** Ranges of table rows that are not there under exactly their name. */
   gone: [number, number][];
-  /** The subfolders among those, or the folder itself if it went before it could be listed. */
+  /** The tracked subfolders that are gone, or the folder itself if it went before it could be listed. */
   goneFolders: GitPath[];
   unknown: { path: GitPath; kind: "file" | "folder" | "refused" }[];
   /** Its ignore and attributes files. */
@@ -43,11 +43,11 @@ export type FolderContent = {
 
 type ListInput = { root: string; folders: PathList; rows: Uint32Array; table: EntryTable; composeNames: boolean };
 
-/** In any letter case, since git finds the file on a disk that ignores case. */
+/** Matches an ignore or attributes file in any letter case, since git finds it so on a disk that ignores case. */
 const RULE_FILE = /^\.git(ignore|attributes)$/i;
 export const isRuleFile = (name: string): boolean => RULE_FILE.test(name);
 
-/** Leaves out a tracked folder that holds just what the table says. */
+/** Lists the folders of these rows. A tracked folder that holds just what the table says gives no output. */
 export function listFolders(input: ListInput, from: number, to: number): FolderContent[] {
   const [folders, tracked] = [new PathReader(input.folders), new PathReader(input.table)];
   return [...input.rows.subarray(from, to)].flatMap((row) => listFolder(input, tracked, folders.at(row), row) ?? []);

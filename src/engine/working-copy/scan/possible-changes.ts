@@ -1,4 +1,4 @@
-// Sorts the files of a reading into those that still hold what the index says, and those that need hashing.
+// Sorts the files of a scan into those that still hold what the index says, and those that need hashing.
 import { readdirSync } from "node:fs";
 import { isOn } from "../../git/config.ts";
 import { entryAt, SKIP_WORKTREE } from "../../git/entry-table.ts";
@@ -38,8 +38,8 @@ function gitMode(repo: Repo, onDiskMode: number, previousMode: number | undefine
 type Triage = { possibleChanges: PossibleChange[]; unchanged: number[]; readAt: number };
 
 /**
- * With `exact`, no stat data is trusted: every file is read. `unchanged` are the rows that hold their blob despite new
- * stat data, and `readAt` is a time before any file was read.
+ * Finds the paths that may differ from the index. With `exact`, no stat data is trusted and every file is read.
+ * `unchanged` are the rows that hold their blob despite new stat data, and `readAt` is a time before any file was read.
  */
 export async function findPossibleChanges(
   scanned: ScanResult,
@@ -76,7 +76,7 @@ export async function findPossibleChanges(
   return { possibleChanges, unchanged, readAt };
 }
 
-/** Of the rows with new stat data: those that surely differ from the index, and those that must be read to tell. */
+/** Splits the rows with new stat data into those that need hashing, and those whose bytes may still equal their blob. */
 function splitChangedRows(
   { repo, cache, tracked: seen }: ScanResult,
   exact: boolean,
@@ -102,7 +102,7 @@ function splitChangedRows(
   return { differing, doubtful };
 }
 
-/** These sorted rows, among all whose stat data is as expected. */
+/** All rows whose stat data is unchanged, merged in order with the sorted rows `others`. */
 function withUnchangedRows({ slots, changedRows }: StatDiff, others: number[]): Uint32Array {
   const rows = sharedWords(slots.length - changedRows.length + others.length);
   for (let row = 0, at = 0, next = 0; row < slots.length; row++) {
@@ -120,7 +120,7 @@ function newestChange(rows: StatRows): number {
   return newest;
 }
 
-/** Of the input's rows, those whose file has other bytes. */
+/** Reads the files of the input's rows, and gives the rows whose bytes differ from their blob. */
 export async function findDiffering(input: CompareInput, options: OperationOptions): Promise<number[]> {
   const microseconds = (n: number): number => 8 + seenSize(input.seen, input.rows[n]) / 1000;
   return (

@@ -1,4 +1,12 @@
-// One scan serves the snapshot, the watch on the checkout, the capture and the proof. It reads no file's content.
+// A scan tells how a working tree differs from its index, for the snapshot, the watch on the checkout, the capture and
+// the removal's proof. It goes in four steps:
+//
+//   1. Read the index into a table (indexed.ts).
+//   2. List the folders for missing and untracked names, and ask git which are ignored (folders.ts).
+//   3. `lstat` every file, and keep the stat data that differs from the index's (stats.ts).
+//   4. Read the files whose stat data is new (possible-changes.ts), and hash those that changed (hash-changes.ts).
+//
+// This file runs the first three, which read no file's content. The next scan reuses the table and every unchanged listing.
 import { join } from "node:path";
 import PQueue from "p-queue";
 import { type IgnoreRules, withIgnoreRules } from "../../git/check-ignore.ts";
@@ -16,17 +24,21 @@ import { absentRulesOf, type Indexed, readIndexed } from "./indexed.ts";
 import type { StatDiff } from "./stat-diff.ts";
 import { compareStats, statAll } from "./stats.ts";
 
+/** What to scan, and what to compare it with. */
 export type Target = {
   repo: Repo;
-  /** The commit that changes are told against. */
+  /** The commit that the files are compared with. */
   reference: CommitId | undefined;
   /** Paths that count as ignored whatever the rules say. */
   alsoIgnored?: ReadonlySet<GitPath>;
-  /** No rule hides a file of the reference. Otherwise `git rm --cached` and a new rule would read as its deletion. */
+  /**
+   * Whether the reference's files escape all ignore rules. Otherwise `git rm --cached` and a new rule would read as a
+   * deletion.
+   */
   keepsReference?: boolean;
 };
 
-/** What is remembered of a working tree for as long as its index, its settings and its rules stay the same. */
+/** What scans of a working tree share for as long as its index, its settings and its rules stay the same. */
 export type ScanCache = Indexed & {
   absentRules: AbsentRules;
   folders: FolderCache;
@@ -37,13 +49,13 @@ export type ScanCache = Indexed & {
 export type ScanResult = Target & {
   cache: ScanCache;
   layout: Layout;
-  /** The files of the table. */
+  /** The stat data of the files in the index. */
   tracked: StatDiff;
   /** One row for each of `layout.untracked`. */
   untrackedStats: StatRows;
 };
 
-/** All that a memory rests on, apart from what lies in the working tree. */
+/** Everything outside the working tree that a cache depends on. A new key voids the cache. */
 function cacheKeyOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
   const ignoreFiles = [join(repo.commonDir, "info", "exclude"), userRuleFiles(repo.config, repo.top).ignore];
   const ruleFiles = [...ignoreFiles, ...outerAttributeFiles(repo)];
@@ -60,10 +72,10 @@ function cacheKeyOf({ repo, reference, alsoIgnored = new Set() }: Target): strin
   ]);
 }
 
-/** `since` is a `performance.now()`. Any reading that began then or later will do, so callers can share one. */
+/** `since` is a `performance.now()`. Any scan that began then or later will do, so that callers can share one. */
 export type ReadOptions = { signal?: AbortSignal; since?: number };
 
-/** Reads one working tree again and again, and looks only at what may have changed. */
+/** The scans of one working tree, with their cache. They run one at a time. */
 export class Scan {
   readonly #queue = new PQueue({ concurrency: 1 });
   #known: { cacheKey: string; cache: ScanCache; last?: { began: number; scanned: ScanResult } } | undefined;
@@ -76,14 +88,14 @@ export class Scan {
       if (known?.last && known.last.began >= since) return known.last.scanned;
       // A scan that fails halfway leaves nothing to trust.
       this.#known = undefined;
-      let scanned = known && (await scan(target, known.cache, signal));
-      while (!scanned) scanned = await scan(target, await this.#newCache(target, signal), signal);
+      let scanned = known && (await scanFromCache(target, known.cache, signal));
+      while (!scanned) scanned = await scanFromCache(target, await this.#newCache(target, signal), signal);
       this.#known = { cacheKey, cache: scanned.cache, last: { began, scanned } };
       return scanned;
     });
   }
 
-  /** For a new worktree: takes the index as it was written, and lists the folders ahead of the first reading. */
+  /** Fills the cache of a new worktree ahead of its first scan, from the index that was just written. */
   prepare(target: Target, written: WrittenIndex): Promise<void> {
     this.#written = written;
     return this.#queue.add(async () => {
@@ -95,13 +107,13 @@ export class Scan {
     });
   }
 
-  /** Gives back the memory. The next reading starts afresh. */
+  /** Drops the cache. The next scan starts afresh. */
   forget(): void {
     this.#known = undefined;
     this.#written = undefined;
   }
 
-  /** A scan that rests on no stat data. It shares the written table only while the index has the very same bytes. */
+  /** A `Scan` with an empty cache. It reuses the table of a new worktree only while the index has the very same bytes. */
   anew(): Scan {
     const fresh = new Scan();
     fresh.#written = this.#written;
@@ -118,6 +130,7 @@ export class Scan {
   }
 }
 
+/** Gives `work` git's ignore rules, with the target's exceptions to them. */
 function withRules<T>(
   { repo, keepsReference, alsoIgnored = new Set() }: Target,
   cache: ScanCache,
@@ -137,18 +150,18 @@ function withRules<T>(
   );
 }
 
-function scan(target: Target, cache: ScanCache, signal?: AbortSignal): Promise<ScanResult | undefined> {
+function scanFromCache(target: Target, cache: ScanCache, signal?: AbortSignal): Promise<ScanResult | undefined> {
   return withRules(target, cache, signal, (areIgnored) => scanWith(target, cache, signal, areIgnored));
 }
 
-/** The same working tree in its new place, without asking git: a new name counts as untracked. */
+/** Scans a working tree again after it was moved to `top`. Git is not asked, so any new name counts as untracked. */
 export function rescanAt(scanned: ScanResult, top: string): Promise<ScanResult | undefined> {
   const ignored = new Set(scanned.layout.ignored);
   const target = { ...scanned, repo: { ...scanned.repo, top } };
   return scanWith(target, scanned.cache, undefined, async (paths) => paths.map((path) => ignored.has(path)));
 }
 
-/** `undefined` when the rules changed since `cache` was made. */
+/** Lists the folders and runs `lstat` side by side. Gives `undefined` if the rules changed since `cache` was made. */
 async function scanWith(
   target: Target,
   cache: ScanCache,

@@ -30,7 +30,7 @@ const isNamedLikeSecret = (name: string): boolean => SECRET_NAME.test(name) && !
 /** The permission bits that let the group and others read a file. */
 const READERS = 0o044;
 
-/** Those of `READERS` who can get through a folder to a file in it. */
+/** The bits of `READERS` for those who may enter this folder. */
 const readersThrough = (folder: string | Buffer): number => (statOf(folder).mode << 2) & READERS;
 
 /** Who can read a new file. `process.umask()` would clear the mask for a moment, while other threads make files. */
@@ -75,7 +75,7 @@ export function canRead({ top }: Repo, path: GitPath): boolean {
   }
 }
 
-/** The untracked files that cannot be read, or that have changed since the reading. */
+/** The untracked files that cannot be read, or that have changed since the scan. */
 export async function findUnreadable({ repo, layout, untrackedStats }: ScanResult): Promise<GitPath[]> {
   const paths = new PathReader(layout.untracked);
   const found: GitPath[] = [];
@@ -87,7 +87,7 @@ export async function findUnreadable({ repo, layout, untrackedStats }: ScanResul
   return found;
 }
 
-/** The reading as it would be if these untracked files were not there. */
+/** The scan as it would be if these untracked files were not there. */
 export async function withoutUntracked(scanned: ScanResult, absent: ReadonlySet<GitPath>): Promise<ScanResult> {
   if (absent.size === 0) return scanned;
   const paths = new PathReader(scanned.layout.untracked);

@@ -1,4 +1,4 @@
-// The stat data of many files. Nearly all are as expected, so a reading keeps only the rows that are not.
+// The stat data of many files, and the thread jobs that read it.
 import { type PathList, PathReader } from "../../git/path-list.ts";
 import {
   type FileStat,
@@ -14,11 +14,12 @@ import {
 /** Paths, and stat data for each. */
 export type StatTable = { list: PathList; stats: StatRows };
 
+/** The stat data on disk, as a table of what was expected plus the few rows that differ. `seenAt` reads either. */
 export type StatDiff = StatTable & {
-  /** For each row: 0 if the file is as the sheet has it, or else its row in `others`. */
+  /** For each row: 0 if the file's stat data is as `stats` has it, or else its row in `others`. */
   slots: Uint32Array;
   others: StatRows;
-  /** The rows that have a slot, in order. */
+  /** The rows whose stat data differs from `stats`, in order. */
   changedRows: Uint32Array;
 };
 
@@ -33,7 +34,7 @@ export const seenAt: (seen: StatDiff, row: number) => FileStat = reader(statAt);
 export const seenMode = reader(modeAt);
 export const seenSize = reader(sizeAt);
 
-/** For a sheet that was itself just read from the disk. */
+/** Wraps a table that was itself just read from the disk, so that no row differs. */
 export const asSeen = (expected: StatTable): StatDiff => ({
   ...expected,
   slots: new Uint32Array(expected.list.count),

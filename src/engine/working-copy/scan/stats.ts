@@ -5,23 +5,24 @@ import { changedStatsJob, NOTHING_SLOT, type StatDiff, type StatTable, statJob }
 
 const LSTAT_US = 2.5;
 
+/** Runs `lstat` on every path, on threads if they are many. */
 export async function statAll(root: string, list: PathList, signal?: AbortSignal): Promise<StatRows> {
   const rows = newStatRows(list.count);
   await runOnThreads(statJob, { root, list, rows }, { count: list.count, microseconds: LSTAT_US, signal });
   return rows;
 }
 
-type CheckOptions = {
+type CompareStatsOptions = {
   signal?: AbortSignal;
   /** Ranges of rows that count as absent, whatever `lstat` says. */
   gone?: Promise<[number, number][]>;
 };
 
-/** `statAll` for files that are expected to be as the sheet has them. */
+/** Runs `lstat` on every path of a table, and keeps only the stat data that differs from the table's. */
 export async function compareStats(
   root: string,
   expected: StatTable,
-  { signal, gone }: CheckOptions,
+  { signal, gone }: CompareStatsOptions,
 ): Promise<StatDiff> {
   const { count } = expected.list;
   const parts = await runOnThreads(changedStatsJob, { root, ...expected }, { count, microseconds: LSTAT_US, signal });
