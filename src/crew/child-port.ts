@@ -14,12 +14,18 @@ export type ChildProfile = {
   toolsRequired: boolean;
 };
 
+/**
+ * Awaited before each `bash` call that policy lets through, `setup` and `check` included. What it gives is awaited once
+ * after that call, at the latest when the session closes. Calls may overlap. Neither function may reject.
+ */
+export type AroundCommand = () => Promise<() => Promise<void>>;
+
 export type ChildSpec = ChildProfile & {
   name: string;
   run: number;
   cwd: string;
   /** Confines `write` and `edit`, and has the shell's environment cleaned and its processes tracked. */
-  worktree?: { path: string; checkout: string; gitSetting?: GitSetting };
+  worktree?: { path: string; checkout: string; gitSetting?: GitSetting; aroundCommand?: AroundCommand };
   /** Appended to the system prompt. */
   instructions: string;
   conversation: Conversation;

@@ -28,7 +28,7 @@ import { childDialogs } from "./child-dialogs.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
 import { loadResources, type Parent, skillCopies, undeclareIndirectTools } from "./child-resources.ts";
-import { prepareCommands, runUnattended } from "./child-shell.ts";
+import { prepareCommands, runUnattended, surroundCommands } from "./child-shell.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import { inheritedCount, type PiConversation } from "./conversation.ts";
 import { disposeQuietly, isMcpTool } from "./internals.ts";
@@ -63,6 +63,7 @@ export class PiChildSession implements ChildSession {
   #open: Open | undefined;
   #closed: Promise<void> | undefined;
   #prompt: ChildPrompt | undefined;
+  #endCommands: (() => Promise<void>) | undefined;
   #stepSignal = this.#closing.signal;
   usage = (): Usage => NO_USAGE;
 
@@ -123,6 +124,8 @@ export class PiChildSession implements ChildSession {
     });
     if (this.#spec.worktree) guardWrites(pi, this.#spec.worktree);
     prepareCommands(pi, this.#descendants?.marker, this.#spec.worktree?.gitSetting);
+    const around = this.#spec.worktree?.aroundCommand;
+    this.#endCommands = around && surroundCommands(pi, around);
     pi.on("turn_start", (_event, ctx) => {
       this.#open?.link.restore();
       // Pi loses a stop that comes just after a prompt, and an extension can start a run that nobody asked for.
@@ -217,6 +220,7 @@ export class PiChildSession implements ChildSession {
     } catch (error) {
       this.#tellUser(`Could not look for processes that it left running: ${messageOf(error)}`, "warning");
     }
+    await this.#endCommands?.();
   }
 
   close(): Promise<void> {

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { runToolCall } from "@earendil-works/pi-agent-core";
 import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works/pi-ai";
 import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
-import type { CommandEnd, GitSetting } from "../crew/child-port.ts";
+import type { AroundCommand, CommandEnd, GitSetting } from "../crew/child-port.ts";
 
 /** The variables that would point git at a repository or an index other than the one in its working folder. */
 const REPOSITORY_VARIABLES = [
@@ -54,6 +54,25 @@ export function prepareCommands(pi: ExtensionAPI, marker: string | undefined, gi
     // The prelude has its own line, since the shell prints the whole line on which it finds a syntax error.
     if (prelude.length > 0) event.input.command = `${prelude.join("; ")}\n${event.input.command}`;
   });
+}
+
+/** Calls `around` for each `bash` call. Gives the function that ends the calls for which Pi reported no result. */
+export function surroundCommands(pi: ExtensionAPI, around: AroundCommand): () => Promise<void> {
+  const begun = new Map<string, ReturnType<AroundCommand>>();
+  const end = async (id: string): Promise<void> => {
+    const beginning = begun.get(id);
+    begun.delete(id);
+    await (await beginning)?.();
+  };
+  pi.on("tool_call", async ({ toolName, toolCallId }) => {
+    if (toolName !== "bash") return;
+    begun.set(toolCallId, around());
+    await begun.get(toolCallId);
+  });
+  pi.on("tool_result", ({ toolCallId }) => end(toolCallId));
+  // A call that is stopped before it runs has no result.
+  pi.on("tool_execution_end", ({ toolCallId }) => end(toolCallId));
+  return async () => void (await Promise.all([...begun.keys()].map(end)));
 }
 
 /** Runs a command as if the model had called `bash`, and adds nothing to the conversation. */

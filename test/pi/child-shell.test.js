@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
+import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
 import test from "ava";
 import { aParent, eventually, extension, isRunning, NEVER } from "../support/children.js";
@@ -122,3 +123,25 @@ test.serial("a stop ends such a command, and what one left running can be ended 
   await session.endProcesses();
   t.false(await isRunning(pid));
 });
+
+test.serial(
+  "what the crew runs around a command is awaited on both sides, even if the command is stopped",
+  async (t) => {
+    const { open, worktree } = await aParent(t);
+    const log = join(worktree.path, "log");
+    let stop;
+    const aroundCommand = async () => {
+      await appendFile(log, "(");
+      stop?.abort();
+      return () => appendFile(log, ")");
+    };
+    const child = await open({ cwd: worktree.path, worktree: { ...worktree, aroundCommand } });
+    await child.does(bash("printf a >> log; false"), call("read", { path: "log" }), "Done.");
+    await child.session.runCommand("printf b >> log", 60, NEVER);
+    t.is(readFileSync(log, "utf8"), "(a)(b)");
+    stop = new AbortController();
+    await child.session.runCommand("printf c >> log", 60, stop.signal);
+    await child.session.close();
+    t.is(readFileSync(log, "utf8"), "(a)(b)()");
+  },
+);
