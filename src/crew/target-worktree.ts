@@ -62,7 +62,10 @@ export class TargetWorktree implements RunEnvironment {
     const owner = this.#owner;
     const { atWork } = owner.reviewers;
     const { tree, changed } = await this.#lease.changes(commit);
-    if (atWork.size === 0) this.#roster.change(owner, { treeBeforeReview: tree });
+    if (atWork.size === 0) {
+      await this.#lease.saveGitState();
+      this.#roster.change(owner, { treeBeforeReview: tree });
+    }
     atWork.add(this.#child.name);
     this.#examinedTree = owner.facts.treeBeforeReview ?? tree;
     this.#changedBefore = changed;
@@ -100,7 +103,10 @@ export class TargetWorktree implements RunEnvironment {
       const patchPath = await this.#lease.takeBack(facts.run, before);
       return { changed: (await this.#lease.changes(commit)).changed, left: { paths, patchPath } };
     } finally {
-      if (before && isLast) this.#roster.change(this.#owner, { treeBeforeReview: null });
+      if (before && isLast) {
+        await this.#lease.restoreGitState();
+        this.#roster.change(this.#owner, { treeBeforeReview: null });
+      }
     }
   }
 

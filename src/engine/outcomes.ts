@@ -175,6 +175,8 @@ export type Undone =
       branch?: string;
       earlierRun?: number;
     }
+  /** Nothing was written, because files of the apply have been renamed. */
+  | { state: "renamed"; run: number; renames: { from: string; to: string }[] }
   | { state: "nothing" };
 
 export type Refreshed = {

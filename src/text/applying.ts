@@ -4,7 +4,7 @@ import type { ApplyOutcome, Obstacle, Refreshed, ResultDiff, Undone, WorktreeId 
 import { changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, shortened } from "./cut.ts";
 import { evidenceLines, unfinishedLines, verdictText } from "./evidence.ts";
-import { countOf, joinPaths, listLine, plural, shellWord } from "./lists.ts";
+import { countOf, joinPaths, joinSome, listLine, plural, shellWord, shownPath } from "./lists.ts";
 import { commandText, type Reader } from "./reader.ts";
 import { printable, printableLine, printablePath } from "./terminal.ts";
 
@@ -78,7 +78,10 @@ function landingText(landing: ApplyOutcome, context: ApplyContext): string {
 /** The result's changes that the checkout does not get. */
 function lackingLines({ editedSince, rejected, dropped, bytesLeft, patchPath }: ApplyOutcome): string[] {
   const lines = [
-    ...listLine("Not written again, since the applied lines have been edited", editedSince),
+    ...listLine(
+      "Not written again, since git no longer sees the file or the applied lines have been edited",
+      editedSince,
+    ),
     ...listLine("Not written again, since the applied change was taken back by hand", rejected),
     ...listLine("Not written in full, since a merge driver kept the checkout's side", dropped),
   ];
@@ -132,7 +135,7 @@ function missingText(
   if (why === "stash") return `${lacks} It is in the stash. To undo it, run git stash pop first.`;
   if (why === "switch") {
     const back = branch ? `run git switch ${printableLine(shellWord(branch))}` : "check out that commit";
-    return `${lacks} It was applied on ${branch ? "another branch" : "a detached HEAD"}. To undo it, ${back} first.`;
+    return `${lacks} It is on ${branch ? "another branch" : "another commit"}. To undo it, ${back} first.`;
   }
   if (why !== "unknown") return `${lacks} A git ${why} is under way. Finish or abort it, then undo again.`;
   const earlier = earlierRun
@@ -143,6 +146,10 @@ function missingText(
 
 export function undoneText(address: string, undone: Undone, ownSessionId?: string, reader: Reader = "user"): string {
   if (undone.state === "missing") return missingText(address, undone, reader);
+  if (undone.state === "renamed") {
+    const renames = undone.renames.map(({ from, to }) => `${shownPath(from)} is now ${shownPath(to)}`);
+    return `Nothing undone: files that result ${undone.run} of ${address} wrote have been renamed (${joinSome(renames, 0)}). Rename them back, then undo again.`;
+  }
   if (undone.state === "blocked") {
     const later = undone.by.map((child) => addressText(child, ownSessionId));
     const commands = later.map((name) => commandText(reader, `undo ${name}`)).join(", then ");

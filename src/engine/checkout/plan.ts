@@ -2,7 +2,7 @@
 
 import { isAncestor } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
-import { type GitPath, listGitPaths } from "../git/git-path.ts";
+import { type GitPath, listGitPaths, nulFields, nulTerminated } from "../git/git-path.ts";
 import {
   type Difference,
   differenceOf,
@@ -15,6 +15,7 @@ import {
 import type { Change } from "../git/objects.ts";
 import { positionOf } from "../git/position.ts";
 import type { Repo } from "../git/repo.ts";
+import { NO_INDEX, runGit } from "../git/run.ts";
 import type { Barrier } from "../outcomes.ts";
 import { applyWithoutBase, type PendingResult } from "../results/pending.ts";
 import { landBytes } from "../results/pending-bytes.ts";
@@ -94,7 +95,13 @@ export async function droppedByDrivers(repo: Repo, { merge, trees }: ApplyPlan):
   const plain = await mergeTrees(repo, merge.sides, { drivers: false });
   const decided = new Set((await diffTrees(repo, plain.tree, merge.tree)).map(({ path }) => path));
   const { gone, edited } = await presenceOf(repo, trees, merge.tree);
-  return [...gone.union(edited).intersection(decided)];
+  const paths = [...gone.union(edited).intersection(decided)];
+  // Git's own `union` driver keeps the lines of both sides.
+  const input = nulTerminated(paths);
+  const fields = nulFields(
+    (await runGit(repo, ["check-attr", "--stdin", "-z", "merge"], { input, index: NO_INDEX })).stdout,
+  );
+  return paths.filter((_, n) => fields[n * 3 + 2] !== "union");
 }
 
 /** Why this plan must not be carried out, whether or not it merges. With `here`, the user accepts where they stand. */

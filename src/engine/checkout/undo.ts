@@ -2,17 +2,19 @@
 
 import { rm } from "node:fs/promises";
 import { explained } from "../errors.ts";
-import { listGitPaths } from "../git/git-path.ts";
+import { findRenames } from "../git/diff.ts";
+import { type GitPath, listGitPaths, onDisk, toText } from "../git/git-path.ts";
+import type { TreeId } from "../git/objects.ts";
 import { startedOperations } from "../git/operations.ts";
 import type { Repo } from "../git/repo.ts";
-import type { Undone } from "../outcomes.ts";
+import { LISTED_PATHS, type Undone } from "../outcomes.ts";
 import { type ApplyRecord, readApplyRecord, requireSameCheckout, writeApplyRecord } from "../results/apply-record.ts";
 import type { WorktreeContext } from "../results/context.ts";
 import { historySince } from "../results/history.ts";
 import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts";
 import { readRecord } from "../results/worktree-record.ts";
 import { appliedFolder, patchPath } from "../storage.ts";
-import { TICK_MS } from "../system/file-stats.ts";
+import { exists, TICK_MS } from "../system/file-stats.ts";
 import { copiesBefore, type Reversed, reverse } from "../working-copy/update/undo-log.ts";
 
 export async function undoApply(repo: Repo, child: WorktreeContext): Promise<Undone> {
@@ -67,22 +69,36 @@ async function whyNot(
   planned: Reversed,
 ): Promise<Undone | undefined> {
   const { applications } = record;
-  const { run, whole, files, moment } = applications[applications.length - 1];
+  const { run, tree, whole, files, moment } = applications[applications.length - 1];
   // Half an apply is expected to be missing in part.
   const absent = new Set([...(whole ? planned.missing : []), ...planned.conflicts]);
   if (absent.size === 0) return undefined;
-  const { applies, stashed, switched } = await historySince(repo, child, moment);
+  const { applies, elsewhere, switched } = await historySince(repo, child, moment);
   const inTheWay = applies.filter(({ paths }) => paths.some((path) => absent.has(path)));
   const missing = { state: "missing", run, paths: listGitPaths([...absent]), branch: moment?.branch } as const;
   const [started] = startedOperations(repo).filter(({ startedAt }) => startedAt > (moment?.atMs ?? 0) - TICK_MS);
   if (whole && started) return { ...missing, why: started.operation };
   if (whole && switched) return { ...missing, why: "switch" };
-  if (whole && !stashed.isDisjointFrom(absent)) return { ...missing, why: "stash" };
+  const there = whole && elsewhere.find(({ paths }) => !paths.isDisjointFrom(absent));
+  if (there) return { ...missing, why: there.why, ...(there.why === "switch" && { branch: there.branch }) };
   if (inTheWay.length > 0) {
     const by = new Map(inTheWay.map(({ child: { folder, sessionId, name } }) => [folder, { sessionId, name }]));
     const paths = inTheWay.flatMap(({ paths }) => paths.filter((path) => absent.has(path)));
     return { state: "blocked", by: [...by.values()], paths: listGitPaths(paths) };
   }
+  const renamed = whole ? await renamesSince(repo, child, tree, planned.missing) : [];
+  if (renamed.length > 0) return { state: "renamed", run, renames: renamed.slice(0, LISTED_PATHS) };
   if (!whole || planned.missing.length < files.length) return undefined;
   return { ...missing, why: "unknown", earlierRun: applications.at(-2)?.run };
+}
+
+/** Those of a result's files that are now under another name. Without the result's tree that cannot be told. */
+async function renamesSince(repo: Repo, child: WorktreeContext, tree: string, paths: GitPath[]) {
+  const gone = paths.filter((path) => !exists(onDisk(repo.top, path)));
+  if (gone.length === 0) return [];
+  const snapshot = await child.checkout.snapshot(repo);
+  const renames = await findRenames(repo, tree as TreeId, snapshot.tree).catch(() => new Map<GitPath, GitPath>());
+  return gone.flatMap((path) =>
+    renames.has(path) ? { from: toText(path), to: toText(renames.get(path) as GitPath) } : [],
+  );
 }

@@ -86,3 +86,10 @@ export async function countLines(repo: Repo, from: Treeish, to: Treeish, paths: 
     return { path: toText(path.join("\t")), added: count(added), removed: count(removed) };
   });
 }
+
+/** The new path of each file that was renamed between two trees, by its old one. */
+export async function findRenames(repo: Repo, from: Treeish, to: Treeish): Promise<Map<GitPath, GitPath>> {
+  const format = ["--find-renames", "--diff-filter=R", "--name-status", "-z"];
+  const fields = nulFields((await diffTree(repo, from, to, format)).stdout) as GitPath[];
+  return new Map(fields.flatMap((_, at) => (at % 3 === 0 ? [[fields[at + 1], fields[at + 2]]] : [])));
+}

@@ -19,8 +19,12 @@ export async function listStash(repo: Repo): Promise<StashEntry[]> {
   });
 }
 
-/** The paths that a stash entry took out of the working tree. */
-export async function stashedPaths(repo: Repo, { id, parents: [head, , untracked] }: StashEntry): Promise<GitPath[]> {
-  const added = untracked ? await diffTrees(repo, EMPTY_TREE[repo.format], untracked) : [];
-  return [...(await diffTrees(repo, head, id)), ...added].map(({ path }) => path);
+/** What a stash entry took out of the working tree: for each of its commits, the paths that it holds. */
+export async function stashedFiles(
+  repo: Repo,
+  { id, parents: [head, , untracked] }: StashEntry,
+): Promise<Map<CommitId, GitPath[]>> {
+  const files = new Map([[id, await diffTrees(repo, head, id)]]);
+  if (untracked) files.set(untracked, await diffTrees(repo, EMPTY_TREE[repo.format], untracked));
+  return new Map([...files].map(([commit, changes]) => [commit, changes.map(({ path }) => path)]));
 }

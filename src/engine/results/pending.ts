@@ -1,7 +1,7 @@
 // What a child's latest result brings to the checkout, and which of its changes were brought before.
 import { EngineError } from "../errors.ts";
 import { patchedTree } from "../git/apply-patch.ts";
-import type { Treeish } from "../git/diff.ts";
+import { diffTrees, type Treeish } from "../git/diff.ts";
 import type { GitPath } from "../git/git-path.ts";
 import { type Difference, differenceOf } from "../git/merge.ts";
 import type { TreeId } from "../git/objects.ts";
@@ -103,7 +103,11 @@ export async function applyWithoutBase(
   const patch = { file: await wholePatch(child, result.run) };
   const earlier = appliedOn(record, result.base).at(-1);
   const takeBack = earlier && { file: await wholePatch(child, earlier.run), reverse: true };
-  const replaced = takeBack && (await patchedTree(repo, checkout, [takeBack, patch]));
-  const { tree = checkout, misfits = [] } = replaced?.tree ? replaced : await patchedTree(repo, checkout, [patch]);
+  const without = (takeBack && (await patchedTree(repo, checkout, [takeBack])).tree) ?? checkout;
+  // Where some of the earlier apply remains, the rest may have been taken back on purpose.
+  const held = new Set((await diffTrees(repo, checkout, without)).map(({ path }) => path));
+  const gone = held.size > 0 ? (earlier?.files ?? []).flatMap(({ path }) => (held.has(path) ? [] : path)) : [];
+  const { tree = checkout, misfits = [] } =
+    gone.length > 0 ? { misfits: gone } : await patchedTree(repo, without, [patch]);
   return { trees: { from: checkout, to: tree }, misfits };
 }

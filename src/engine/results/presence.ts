@@ -1,5 +1,5 @@
 // Finds out, path by path, whether a tree holds a change.
-import { diffTrees } from "../git/diff.ts";
+import { diffTrees, findRenames } from "../git/diff.ts";
 import type { GitPath } from "../git/git-path.ts";
 import { mergeTrees } from "../git/merge.ts";
 import { type Change, sameEntry, type TreeId } from "../git/objects.ts";
@@ -29,12 +29,14 @@ export async function presenceOf(repo: Repo, { from, to }: Trees, tree: TreeId):
     edited: new Set(),
   };
   const now = new Map(since.map(({ path, after }) => [path, after]));
-  const arrived = new Set(since.map(({ before, after }) => !before && after?.id));
+  const mayHaveMoved =
+    since.some(({ before }) => !before) && changes.some(({ path, before }) => !before && now.has(path));
+  const moved = mayHaveMoved ? await findRenames(repo, to, tree) : new Map();
   const doubtful: GitPath[] = [];
   for (const { path, before, after } of changes) {
     if (!now.has(path)) presence.held.set(path, { path, before: after, after: before });
     else if (!sameEntry(now.get(path), before)) doubtful.push(path);
-    else (!before && arrived.has(after?.id) ? presence.edited : presence.gone).add(path);
+    else (!before && moved.has(path) ? presence.edited : presence.gone).add(path);
   }
   if (doubtful.length === 0) return presence;
 

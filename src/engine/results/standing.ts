@@ -5,10 +5,11 @@ import { diffTrees } from "../git/diff.ts";
 import { type GitPath, isUnder, onDisk, upwardsFrom } from "../git/git-path.ts";
 import { editTree, withPathsFrom } from "../git/merge.ts";
 import type { CommitId, TreeId } from "../git/objects.ts";
+import { openStore } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
 import { appliedFolder } from "../storage.ts";
 import type { OperationOptions } from "../system/async.ts";
-import { statOf } from "../system/file-stats.ts";
+import { exists, statOf } from "../system/file-stats.ts";
 import type { ReadOptions } from "../working-copy/scan/scan.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
 import { sameContent } from "../working-copy/update/file-io.ts";
@@ -18,7 +19,7 @@ import type { PendingResult } from "./pending.ts";
 import { type Presence, presenceOf, type Trees } from "./presence.ts";
 
 /** The checkout's tree, and the files that it leaves out although they are on disk. */
-type Checkout = Pick<Snapshot, "tree" | "secrets" | "leftOut">;
+type Checkout = Pick<Snapshot, "tree" | "secrets" | "leftOut" | "scanned">;
 
 /** A snapshot that also holds the files which look secret, but are just as this child's applies wrote them. */
 export async function snapshotFor(
@@ -82,7 +83,7 @@ export async function standingOf(
       if (found.held.has(path)) held.add(path);
       if (found.edited.has(path)) edited.add(path);
       else if (!found.gone.has(path)) continue;
-      else if (someRemain && !explains(await history(), path)) rejected.add(path);
+      else if (someRemain && !(await found.isExplained(path))) rejected.add(path);
       else {
         again.add(path);
         continue;
@@ -104,31 +105,56 @@ export async function standingOf(
   return { ...found, from, onto: await withPathsFrom(repo, checkout.tree, await without(), again) };
 }
 
-const explains = ({ stashed, switched, undone }: History, path: GitPath): boolean =>
-  switched || stashed.has(path) || undone.has(path);
-
-/** Lines that differ from both sides of a change are no edit of it if the whole file came from elsewhere. */
+/**
+ * Adds to a change's presence what happened since. Lines that differ from both its sides are no edit of it if the change
+ * itself went into a stash or stayed on another branch, or if the file is back as it was committed.
+ */
 async function judge(
   repo: Repo,
   step: Trees,
-  { tree, secrets, leftOut }: Checkout,
+  { tree, secrets, leftOut, scanned }: Checkout,
   origin: CommitId | undefined,
   history: () => Promise<History>,
-): Promise<Presence> {
+): Promise<Presence & { isExplained(path: GitPath): Promise<boolean> }> {
   const found = await presenceOf(repo, step, tree);
+  let asked: Promise<Set<GitPath>> | undefined;
+  const elsewhere = (): Promise<Set<GitPath>> =>
+    (asked ??= history().then((since) => heldElsewhere(repo, step, found, since)));
   if (found.edited.size > 0) {
-    const { stashed, switched } = await history();
     // The commit may have been pruned.
     const changed = origin && (await diffTrees(repo, origin, tree).catch(() => undefined));
     const unlikeOrigin = changed && new Set(changed.map(({ path }) => path));
     const wasNew = new Set((await diffTrees(repo, step.from, step.to)).map(({ path, before }) => !before && path));
     for (const path of found.edited) {
       const putBack = unlikeOrigin && !unlikeOrigin.has(path) && !wasNew.has(path);
-      if (!switched && !stashed.has(path) && !putBack) continue;
+      if (!putBack && !(await elsewhere()).has(path)) continue;
       found.edited.delete(path);
       found.gone.add(path);
     }
   }
-  for (const path of new Set(found.paths).intersection(new Set([...secrets, ...leftOut]))) found.edited.add(path);
+  // A file that is on disk and in no snapshot is not gone.
+  const unseen = new Set([...secrets, ...leftOut, ...scanned.layout.ignored]);
+  for (const path of found.paths)
+    if (isUnder(path, unseen) && !found.held.has(path) && exists(onDisk(repo.top, path))) found.edited.add(path);
+  const isExplained = async (path: GitPath): Promise<boolean> => {
+    const { switched, undone } = await history();
+    return switched || undone.has(path) || (await elsewhere()).has(path);
+  };
+  return { ...found, isExplained };
+}
+
+async function heldElsewhere(
+  repo: Repo,
+  step: Trees,
+  { gone, edited }: Presence,
+  { elsewhere }: History,
+): Promise<Set<GitPath>> {
+  const found = new Set<GitPath>();
+  for (const { commit, paths } of elsewhere) {
+    const lacking = gone.union(edited).intersection(paths);
+    if (lacking.size === 0) continue;
+    const [tree] = await (await openStore(repo)).treesOf([commit]);
+    for (const path of lacking.intersection((await presenceOf(repo, step, tree as TreeId)).held)) found.add(path);
+  }
   return found;
 }

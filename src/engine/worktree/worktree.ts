@@ -21,6 +21,7 @@ import { recoverWorktree } from "./removal/recovery.ts";
 import { judgeRemoval, type RemoveOptions, removeWorktree } from "./removal/removal.ts";
 import type { Session } from "./session.ts";
 import { captureChanges, captureResult, type RunFacts, worktreeChanges } from "./work/capture.ts";
+import { restoreGitState, saveGitState } from "./work/git-state.ts";
 import { markersInWorktree, refreshWorktree } from "./work/refresh.ts";
 import { restoreWorktree, takeBackChanges } from "./work/restore.ts";
 
@@ -222,6 +223,16 @@ export class LeasedWorktree {
   /** Like `restore`, but keeps what it takes back as a patch in the folder of `run`, and gives that file. */
   takeBack(run: number, commit: string): Promise<string | undefined> {
     return this.#read(() => takeBackChanges(this.#child, run, commit));
+  }
+
+  /** Remembers `HEAD`, the index and the operations under way, also across a crash. */
+  saveGitState(): Promise<void> {
+    return this.#read(() => saveGitState(this.#child));
+  }
+
+  /** Puts back what `saveGitState` remembered, if it did. The files stay as they are. */
+  restoreGitState(): Promise<void> {
+    return this.#read(() => restoreGitState(this.#child));
   }
 
   /** Removes the worktree and its refs, if that provably loses nothing. `salvage` first saves what would be lost. */

@@ -2,7 +2,7 @@
 import { readdirSync, truncateSync, watch } from "node:fs";
 import { dirname, join } from "node:path";
 import test from "ava";
-import { numbered } from "../../support/applying.js";
+import { numbered, prune } from "../../support/applying.js";
 import { listed } from "../../support/engine.js";
 import { startPi } from "../../support/pi.js";
 import { aRepo } from "../../support/repos.js";
@@ -81,11 +81,59 @@ test("a file or a line that the user took back stays so, and is named", async (t
   t.like(repo.files(), files);
 });
 
+test("a stash or a branch explains a missing change only if it holds that change", async (t) => {
+  const { repo, pi } = await aProject(t);
+  const { w } = await runWorkers(pi, { w: ["a", "b", "c"].map((file) => setLine(file, 2, "w")).join(" && ") });
+  await apply(pi, "w");
+  repo.write({ a: numbered({ 2: "user" }), b: numbered({ 19: "user" }) });
+  repo.git("stash", "--quiet");
+  repo.git("stash", "apply", "--quiet");
+  repo.git("stash", "drop", "--quiet");
+  repo.git("stash", "store", repo.git("stash", "create"));
+  repo.git("switch", "--quiet", "--create", "part");
+  repo.git("commit", "--quiet", "--message", "Part", "c");
+  repo.git("switch", "--quiet", "main");
+  t.regex(await pi.command("/crew undo w"), /^Nothing undone: .*git switch part/);
+  await runAgain(pi, w, "echo > d");
+  t.regex((await apply(pi, "w")).text, /written again: c\n.*have been edited: a\n.*taken back by hand: b$/m);
+  t.deepEqual([repo.read("a"), repo.read("b")], [numbered({ 2: "user" }), numbered({ 19: "user" })]);
+});
+
+test("an applied file that was renamed or is ignored has not been taken back", async (t) => {
+  const { repo, pi } = await aProject(t);
+  repo.commit({ ".gitignore": "*.log\n" });
+  await runWorkers(pi, { w: `${setLine("a", 2, "w")} && seq 100 150 > new && echo > x.log && git add -f x.log` });
+  await apply(pi, "w");
+  repo.git("mv", "a", "moved");
+  repo.write({ fresh: `${repo.read("new")}more\n`, new: null });
+  const { details, text } = await apply(pi, "w");
+  t.is(details.state, "already_applied");
+  t.notRegex(text, /by hand/);
+  t.regex(
+    await pi.command("/crew undo w"),
+    /^Nothing undone: .*\(a is now moved, new is now fresh\)\. Rename them back/,
+  );
+  repo.git("mv", "moved", "a");
+  repo.write({ new: repo.read("fresh").replace("more\n", ""), fresh: null });
+  await pi.command("/crew undo w");
+  t.deepEqual(repo.status(), []);
+});
+
+test("a rejected change does not come back once git gc has taken the base", async (t) => {
+  const { repo, pi } = await aProject(t);
+  repo.write({ c: "dirty\n" });
+  await runWorkers(pi, { w: `${setLine("a", 2, "w")} && ${setLine("b", 2, "w")}` });
+  await pi.call("apply_agent", { name: "w", remove: true });
+  prune(repo.write({ b: numbered() }));
+  t.like((await apply(pi, "w")).details, { state: "conflict", conflicts: listed("b") });
+  t.is(repo.read("b"), numbered());
+});
+
 test("a change that a merge driver drops is named", async (t) => {
   const { repo, pi } = await aProject(t);
-  repo.config({ "merge.ours.driver": "true" }).commit({ ".gitattributes": "a merge=ours\n" });
-  await runWorkers(pi, { w: `${setLine("a", 2, "w")} && ${setLine("b", 2, "w")}` });
-  repo.write({ a: numbered({ 18: "user" }), b: numbered({ 18: "user" }) });
+  repo.config({ "merge.ours.driver": "true" }).commit({ ".gitattributes": "a merge=ours\nc merge=union\n" });
+  await runWorkers(pi, { w: `${setLine("a", 2, "w")} && ${setLine("b", 2, "w")} && echo w >> c` });
+  repo.write({ c: `${numbered()}user\n`, a: numbered({ 18: "user" }), b: numbered({ 18: "user" }) });
   t.regex((await apply(pi, "w")).text, /a merge driver kept the checkout's side: a$/m);
   t.deepEqual([repo.read("a"), repo.read("b")], [numbered({ 18: "user" }), numbered({ 2: "w", 18: "user" })]);
 });

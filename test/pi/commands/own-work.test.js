@@ -2,7 +2,7 @@
 import test from "ava";
 import { numbered } from "../../support/applying.js";
 import { listed } from "../../support/engine.js";
-import { startPi } from "../../support/pi.js";
+import { bash, startPi } from "../../support/pi.js";
 import { aRepo } from "../../support/repos.js";
 import { onStep, runAgain, runWorkers, setLine } from "../../support/workers.js";
 
@@ -178,3 +178,20 @@ for (const step of ["capture:hashed", "capture:committed", "capture:recorded"]) 
     t.regex(await pi.command("/crew remove fix --salvage"), /^removed fix/);
   });
 }
+
+test("where a reviewer moves HEAD, and what it leaves under way, changes no result", async (t) => {
+  const repo = aRepo(t, { "a.txt": "1\n" });
+  for (const n of [2, 3, 4, 5]) repo.commit({ "a.txt": `${n}\n` });
+  const { pi, model } = await startPi(t, { cwd: repo.path });
+  const { w } = await runWorkers(pi, { w: "git switch -qc fix && git revert --no-edit HEAD" });
+  const head = w.tree.git("rev-parse", "HEAD");
+  for (const visit of ["git checkout HEAD~2", "git bisect start HEAD HEAD~4", "git reset HEAD~1"]) {
+    model.child(visit, bash(visit), "Fine.");
+    await pi.call("spawn_agent", { tasks: [{ agent: "reviewer", target: "w", task: visit }] });
+    t.deepEqual([w.tree.git("rev-parse", "HEAD"), w.tree.status()], [head, []], visit);
+    const { text } = await pi.call("apply_agent", { name: "w", dryRun: true });
+    t.regex(text, /^Dry run, nothing written: result 1 of w would change 1 file/, visit);
+  }
+  t.regex((await pi.call("apply_agent", { name: "w", remove: true })).text, /^removed w$/m);
+  t.is(repo.read("a.txt"), "4\n");
+});

@@ -18,6 +18,7 @@ import { presenceOf } from "../../results/presence.ts";
 import { usersHead } from "../../results/worktree-record.ts";
 import { exists, statAt, statOf } from "../../system/file-stats.ts";
 import type { HashedScan } from "../../working-copy/scan/hash-changes.ts";
+import { RETURN_ENTRY } from "./git-state.ts";
 
 /** The message of the reflog entry with which a worktree gets a new base. */
 export const REFRESH_ENTRY = "pi-crews: refresh";
@@ -116,15 +117,21 @@ async function findDeparture(opened: OpenWorktree, files: TreeId): Promise<Depar
   const own = new Map<CommitId, Departure | undefined>([[base, undefined]]);
   let departure: Departure | undefined;
   let from = base;
+  const whenLeft = new Map<CommitId, Departure | undefined>();
   let rebasedOnto: CommitId | undefined;
   for (const { commit, action, atMs } of moves) {
     const isReset = action.startsWith("reset:");
     if (commit === from) continue;
-    if (own.has(commit)) {
+    whenLeft.set(from, departure);
+    if (action === RETURN_ENTRY) {
+      departure = whenLeft.get(commit);
+    } else if (own.has(commit)) {
       departure = own.get(commit) ?? (isReset ? departure && { ...departure, certain: false } : undefined);
     } else if (isReset || /^checkout:|^[^:]*\(abort\):/.test(action)) {
       if (!isReset || !(await keptFiles(opened, from, commit, atMs))) departure = { commit, from, atMs, certain: true };
       else if (await lostUsersEdit(opened, commit, files)) departure ??= { commit, from, certain: false };
+    } else if (departure?.commit === from && action.endsWith(": Fast-forward")) {
+      departure = { ...departure, commit };
     } else if (/^[^:]*\(start\):/.test(action)) {
       rebasedOnto = commit;
     } else {
