@@ -6,7 +6,7 @@ import { median, type Sample, timedAtOnce } from "./measure.ts";
 import { git, run } from "./shell.ts";
 
 const ROOT = dirname(import.meta.dirname);
-const ROUNDS = 15;
+const ROUNDS = 11;
 const WORKTREES = 3;
 const FILES = 200;
 

@@ -4,6 +4,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { measureCommand } from "./command.ts";
 import type { EngineRun } from "./engine.ts";
 import type { Row } from "./measure.ts";
 import { chart, type Section, sectionTable, table, titleOf } from "./report.ts";
@@ -74,8 +75,10 @@ for (const tree of trees) {
   }
 }
 
-const extension = parts.includes("extension") ? await (await import("./extension.ts")).measureExtension() : [];
-if (extension.length > 0) console.log(`\n${table([["The extension in Pi", "Figure"], ...extension])}`);
+const extension = parts.includes("extension")
+  ? [...(await (await import("./extension.ts")).measureExtension()), ...(await measureCommand())]
+  : [];
+if (extension.length > 0) console.log(`\n${table([["The extension and the command", "Figure"], ...extension])}`);
 
 const json = values.json ? typed(values.json) : join(work, "results.json");
 writeFileSync(json, `${JSON.stringify({ machine, sections, extension }, null, 2)}\n`);

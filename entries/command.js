@@ -6,6 +6,8 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import { buildIsCurrent, ROOT } from "./build-state.js";
 
+const BUILD = new URL("../dist/", import.meta.url).href;
+
 /** A set-up checkout has a Node of its own, whichever one the machine has. */
 async function runOnNewerNode() {
   const node = join(ROOT, "node_modules", "node", "bin", "node");
@@ -20,12 +22,20 @@ async function runOnNewerNode() {
   child.on("exit", (status, signal) => process.exit(status ?? 128 + constants.signals[signal]));
 }
 
+/** Node checks the disk for each of the build's many imports, which takes a third of the time to load it. */
+function resolveInBuild(specifier, context, nextResolve) {
+  if (!context.parentURL?.startsWith(BUILD) || !/^\..*\.js$/.test(specifier)) return nextResolve(specifier, context);
+  return { url: new URL(specifier, context.parentURL).href, format: "module", shortCircuit: true };
+}
+
 const [major, minor] = process.versions.node.split(".").map(Number);
 if (major < 22 || (major === 22 && minor < 19)) await runOnNewerNode();
 else {
   nodeModule.enableCompileCache?.();
-  if (buildIsCurrent()) await import("../dist/cli/main.js");
-  else {
+  if (buildIsCurrent()) {
+    nodeModule.registerHooks({ resolve: resolveInBuild });
+    await import("../dist/cli/main.js");
+  } else {
     if (!process.features.typescript) await import("./strip-types.js");
     await import("../src/cli/main.ts");
   }

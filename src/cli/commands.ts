@@ -98,6 +98,8 @@ async function list({ repository, options }: Context): Promise<Answer> {
     const holdsNothing = entry.worktree.recordedWork === "empty" && entry.items.length + entry.salvageRefs.length === 0;
     if (!holdsNothing) rows.push(await rowOf(entry, options.signal));
   }
+  // Outside a repository this throws, where an empty list would mislead.
+  if (rows.length === 0) await repository.top();
   const problems = rows.flatMap(({ error }) => (error ? `${error.code}: ${error.message}` : []));
   return { text: inventoryText(rows), json: rows, ok: problems.length === 0, problems };
 }

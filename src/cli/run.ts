@@ -27,9 +27,10 @@ export async function run(call: Call): Promise<number> {
 }
 
 async function answer({ command, name, flags }: Call, options: OperationOptions): Promise<Answer> {
-  // At the top, the records are those of a Pi that runs there, and no apply can delete the folder that git runs in.
   const here = new Repository(process.cwd());
-  const top = await here.top();
+  // At the top, the records are those of a Pi that runs there, and no apply can delete the folder that git runs in.
+  // A list is the same from any folder, and is spared the git processes that open the repository.
+  const top = command === "list" ? here.folder : await here.top();
   const repository = top === here.folder ? here : new Repository(top);
   return COMMANDS[command]({ repository, name, flags, options }).finally(() => repository.close());
 }
