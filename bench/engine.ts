@@ -1,7 +1,7 @@
 // Every engine operation on one tree, interleaved with its baseline. Each run has a process of its own.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cp, rm } from "node:fs/promises";
 import { enableCompileCache } from "node:module";
 import { dirname, join } from "node:path";
@@ -35,10 +35,11 @@ const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => 
 const deleteFolder = (folder: string) => rm(folder, { recursive: true });
 const remove = (worktree: Worktree) => worktree.withLease((leased) => repository.checkout.remove(leased));
 
-/** Only `close()` waits for the background deletes, and it gives up the caches and threads that a session would keep. */
-async function warmAgain(): Promise<void> {
-  await repository.warmUp();
-  await repository.checkout.snapshot();
+/** `close()` would wait for the background deletes too, but it gives up the caches and threads that a session keeps. */
+async function deleted(worktrees: Worktree[]): Promise<void> {
+  const signal = AbortSignal.timeout(600_000);
+  while (worktrees.some(({ folder }) => existsSync(join(folder, "worktree.trash"))))
+    await setTimeout(5, null, { signal });
 }
 
 async function sameAsGit(folder: string, tree: string): Promise<void> {
@@ -148,8 +149,7 @@ async function lifecycle(round: number): Promise<void> {
       removals.map(({ outcome }) => outcome),
       worktrees.map(() => "removed"),
     );
-    rows.of("Removal, background delete").ours.push((await timedAtOnce(() => repository.close(), rows.idleRss))[0]);
-    await warmAgain();
+    rows.of("Removal, background delete").ours.push((await timedAtOnce(() => deleted(worktrees), rows.idleRss))[0]);
   };
   if (round % 2 === 0) await removeOurs();
   await rows.baseline("Removal, until it answers", {
@@ -235,9 +235,8 @@ async function applying(): Promise<void> {
   };
   await measure("Apply 20 files, against one snapshot");
   assert.equal((await remove(worktree)).outcome, "removed");
-  await repository.close();
-  await warmAgain();
-  await measure("The same, after the worktree's removal");
+  await deleted([worktree]);
+  await measure("Apply 20 files of a removed worktree");
 }
 
 await Promise.all([records, dirname(repository.worktree({ sessionId, name: "any" }).folder)].map(spreadSubfolders));
