@@ -3,11 +3,13 @@ import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { linesOf } from "../git/apply-patch.ts";
 import { writePatch } from "../git/diff.ts";
+import { toText } from "../git/git-path.ts";
 import type { ResultDiff } from "../outcomes.ts";
-import { patchPath } from "../storage.ts";
+import { keptFolder, patchPath } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { withScratch } from "../system/files.ts";
 import type { WorktreeContext } from "./context.ts";
+import { keptByAll } from "./kept-files.ts";
 import { latestResult } from "./latest-result.ts";
 import { openCheckoutOf, patchDamaged } from "./pending.ts";
 
@@ -15,11 +17,15 @@ const SHOWN_CHARACTERS = 2 * 1024 * 1024;
 /** Bounds the time, and the memory that one endless line could take. */
 const READ_BYTES = 64 * 1024 * 1024;
 
-/** The latest result's patch, for reading. */
+/** The latest result's patch for reading, after a line for each file with bytes that the patch lacks. */
 export async function resultDiff(child: WorktreeContext): Promise<Omit<ResultDiff, "unfinished">> {
   const { run, base, commit } = await latestResult(child);
   const file = patchPath(child, run);
-  if (exists(file)) return { run, patchPath: file, ...(await readable(file)) };
+  const kept = (await keptByAll(child, [{ run }])).files.map(
+    ({ path }) =>
+      `Git filters or converts ${JSON.stringify(toText(path))}. Its exact bytes are in ${keptFolder(child, run)}\n`,
+  );
+  if (exists(file)) return { run, patchPath: file, ...(await readable(file, kept.join(""))) };
   const repo = await openCheckoutOf(child);
   return withScratch(async (scratch) => {
     const rebuilt = join(scratch, "patch");
@@ -31,13 +37,13 @@ export async function resultDiff(child: WorktreeContext): Promise<Omit<ResultDif
     } finally {
       await output.close();
     }
-    return { run, patchPath: file, ...(await readable(rebuilt)) };
+    return { run, patchPath: file, ...(await readable(rebuilt, kept.join(""))) };
   });
 }
 
-async function readable(file: string): Promise<Pick<ResultDiff, "text" | "truncated">> {
+async function readable(file: string, preface: string): Promise<Pick<ResultDiff, "text" | "truncated">> {
   const input = createReadStream(file, { end: READ_BYTES, encoding: "utf8" });
-  let text = "";
+  let text = preface;
   let inBinary = false;
   try {
     for await (const line of linesOf(input)) {

@@ -8,6 +8,7 @@ import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } 
 import { type ChildFolder, runFolder } from "../storage.ts";
 import { unlessGone } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
+import { keptByAll } from "./kept-files.ts";
 
 const VERSION = 1;
 
@@ -27,8 +28,8 @@ const schema = v.object({
 
 export type RunEvidence = v.InferOutput<typeof schema>;
 
-/** By the number of the run, which is also that of its result. */
-export type EvidenceByRun = ReadonlyMap<number, RunEvidence>;
+/** By the number of the run, which is also that of its result. `bytes` identifies what the result keeps beside its tree. */
+export type EvidenceByRun = ReadonlyMap<number, RunEvidence & { bytes?: string }>;
 
 const evidencePath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "evidence.json");
 
@@ -49,19 +50,26 @@ export function writeEvidence(child: ChildFolder, run: number, evidence: RunEvid
 /** A file that cannot be read blocks nothing, and leaves the ending of its run unknown. */
 export async function readEvidence(child: ChildFolder): Promise<EvidenceByRun> {
   const runs = ((await unlessGone(readdir(dirname(runFolder(child, 1))))) ?? []).map(Number).filter(Number.isInteger);
-  const found = new Map<number, RunEvidence>();
+  const found = new Map<number, RunEvidence & { bytes?: string }>();
   for (const run of runs) {
     const stored = await readJsonRecord(evidencePath(child, run), { version: VERSION, schema }).catch(
       (): RunEvidence => ({ ending: { by: child.name, how: "unknown" }, reviews: [] }),
     );
-    if (stored) found.set(run, { ending: stored.ending, check: stored.check, reviews: stored.reviews });
+    const { files } = await keptByAll(child, [{ run }]);
+    const bytes =
+      files
+        .map(({ path, digest }) => `${digest} ${path}`)
+        .sort()
+        .join("\0") || undefined;
+    if (stored || bytes)
+      found.set(run, { ending: stored?.ending, check: stored?.check, reviews: stored?.reviews ?? [], bytes });
   }
   return found;
 }
 
-const inOrder = (all: EvidenceByRun): [number, RunEvidence][] => [...all].sort(([a], [b]) => a - b);
+const inOrder = (all: EvidenceByRun) => [...all].sort(([a], [b]) => a - b);
 
-/** What result `run` holds unfinished: the owner's last run up to it, and the last since of each child that wrote there. */
+/** The runs behind result `run` that did not complete. The owner's last run counts, and each other child's last since then. */
 export function unfinishedIn(all: EvidenceByRun, owner: string, run: number): Unfinished[] {
   const last = new Map<string, RunEnding>();
   for (const [number, { ending }] of inOrder(all)) {
@@ -72,9 +80,9 @@ export function unfinishedIn(all: EvidenceByRun, owner: string, run: number): Un
   return [...last.values()].filter((ending): ending is Unfinished => ending.how !== "completed");
 }
 
-/** Of several checks of one tree, or reviews by one child, the last counts. */
+/** Evidence counts for results with the same tree and kept bytes. Of several checks, or reviews by one child, the last counts. */
 export function evidenceOn(all: EvidenceByRun, owner: string, { run, tree }: { run: number; tree: string }): Evidence {
-  const runs = inOrder(all).map(([, evidence]) => evidence);
+  const runs = inOrder(all).flatMap(([, evidence]) => (evidence.bytes === all.get(run)?.bytes ? evidence : []));
   const reviews = new Map<string, Review>();
   for (const { tree: examined, ...review } of runs.flatMap((evidence) => evidence.reviews)) {
     if (examined === tree) reviews.set(review.name, review);

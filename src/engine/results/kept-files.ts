@@ -6,13 +6,14 @@ import { join } from "node:path";
 import { listGitPaths, onDisk, parentOf, toGitPath, upwardsFrom } from "../git/git-path.ts";
 import { MODE } from "../git/objects.ts";
 import type { KeptBytes } from "../outcomes.ts";
-import { keptFolder, keptListPath } from "../storage.ts";
+import { type ChildFolder, keptFolder, keptListPath } from "../storage.ts";
 import { forEachYielding } from "../system/async.ts";
 import { exists, isFile, statOf } from "../system/file-stats.ts";
 import { writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 import type { HashedScan } from "../working-copy/scan/hash-changes.ts";
 import { copyItem } from "../working-copy/update/file-io.ts";
+import { writtenSpans } from "../working-copy/update/starting-bytes.ts";
 import {
   findUnstored,
   isCopyWhole,
@@ -27,7 +28,7 @@ import type { OpenWorktree, WorktreeContext } from "./context.ts";
 
 const VERSION = 1;
 
-export async function readKept(child: WorktreeContext, run: number | undefined): Promise<KeptContent> {
+export async function readKept(child: ChildFolder, run: number | undefined): Promise<KeptContent> {
   if (run === undefined || !exists(keptListPath(child, run))) return NOTHING_KEPT;
   const list = (await readJsonRecord(keptListPath(child, run), { version: VERSION, schema: keptList })) as KeptList;
   return { ...list, files: list.files.map((file) => ({ ...file, copy: onDisk(keptFolder(child, run), file.path) })) };
@@ -35,7 +36,7 @@ export async function readKept(child: WorktreeContext, run: number | undefined):
 
 /** What all these results keep. A list that is damaged proves nothing, so it adds nothing. */
 export async function keptByAll(
-  child: WorktreeContext,
+  child: ChildFolder,
   results: { run: number }[],
 ): Promise<Pick<KeptContent, "files" | "copies">> {
   const lists = await Promise.all(results.map(({ run }) => readKept(child, run).catch(() => NOTHING_KEPT)));
@@ -75,12 +76,14 @@ export async function saveKept(
 
   const draft = `${folder}.tmp`;
   await rm(draft, { recursive: true, force: true });
-  for (const { path, digest } of list.files) {
+  for (const file of list.files) {
+    const { path, digest } = file;
     const [copy, same] = [onDisk(draft, path), earlier.get(path)];
     mkdirSync(onDisk(draft, parentOf(path)), { recursive: true, mode: 0o700 });
     // Results share a copy, so that a large file takes its space once.
     if (same?.digest === digest && (await isCopyWhole(same))) linkSync(same.copy, copy);
     else await copyItem(onDisk(found.scanned.repo.top, path), copy);
+    file.written = await writtenSpans(found.scanned.repo, path, copy);
   }
   await rm(folder, { recursive: true, force: true });
   if (list.files.length > 0) await rename(draft, folder);

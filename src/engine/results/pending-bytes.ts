@@ -36,7 +36,7 @@ export async function readIncomingBytes(
   };
 }
 
-/** Bytes that the user took out again after an apply are only named, and so are those of a file that is gone. */
+/** Adds the kept bytes to an apply. Those that the user took out after an earlier apply, or whose file is gone, are only named. */
 export async function landBytes(
   repo: Repo,
   diskCheck: DiskCheck,

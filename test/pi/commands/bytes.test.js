@@ -29,12 +29,26 @@ async function continued(pi, { name, task }, command, options = {}) {
 }
 
 test("an apply keeps what a filter hides in the user's file, or reports a conflict", async (t) => {
-  const repo = aRepoWithNotebooks(t, "near", "rerun", "stripped", "both", "gone", "moved");
+  const repo = aRepoWithNotebooks(
+    t,
+    "near",
+    "rerun",
+    "stripped",
+    "both",
+    "gone",
+    "moved",
+    "cleared",
+    "renewed",
+    "beside",
+  );
   const { pi } = await startPi(t, { cwd: repo.path });
   await runWorkers(pi, {
     edits: [
       edit("near.nb", "s/one/ONE/;s/two/TWO/"),
-      edit("rerun.nb", "s/three/THREE/"),
+      edit("rerun.nb", "s/three/THREE/;s/output 1/output 3/"),
+      edit("cleared.nb", "s/three/THREE/"),
+      edit("renewed.nb", "s/three/THREE/"),
+      "sed '2a\\\noutput of the child' beside.nb > next && mv next beside.nb",
       edit("stripped.nb", "/^output/d;s/one/ONE/"),
       "echo output of the child >> both.nb",
       "git mv moved.nb there.nb",
@@ -43,6 +57,9 @@ test("an apply keeps what a filter hides in the user's file, or reports a confli
   });
   repo.write({
     "rerun.nb": text("one", "output 2", "two", "three", "rerun"),
+    "cleared.nb": text("one", "two", "three", "cleared"),
+    "renewed.nb": text("one", "output 2", "two", "three", "renewed"),
+    "beside.nb": text("one", "two", "three", "beside"),
     "both.nb": text("one", "output 1", "two", "output of the user", "three", "both"),
   });
   const before = repo.files();
@@ -51,6 +68,9 @@ test("an apply keeps what a filter hides in the user's file, or reports a confli
   t.is(landed.details.state, "applied", landed.text);
   t.is(repo.read("near.nb"), text("ONE", "output 1", "TWO", "three", "near"));
   t.is(repo.read("rerun.nb"), text("one", "output 2", "two", "THREE", "rerun"));
+  t.is(repo.read("cleared.nb"), text("one", "two", "THREE", "cleared"));
+  t.is(repo.read("renewed.nb"), text("one", "output 2", "two", "THREE", "renewed"));
+  t.is(repo.read("beside.nb"), text("one", "output of the child", "two", "three", "beside"));
   t.is(repo.read("stripped.nb"), text("ONE", "output 1", "two", "three", "stripped"));
   t.is(
     repo.read("both.nb"),
@@ -82,6 +102,9 @@ test("work that a filter strips is named, outlives the removal, and is applied",
   const told = resultText(ran);
   t.notRegex(told, /Changed: nothing/);
   t.regex(told, /exact bytes from .*files: a\.nb/);
+  const shown = await pi.command("/crew diff ran");
+  t.notRegex(shown, /changes nothing/);
+  t.regex(shown, /"a\.nb"\. Its exact bytes are in .*runs\/1\/files/);
 
   t.like((await apply(pi, "ran")).details, { state: "applied", changed: listed("a.nb") });
   t.is(repo.read("a.nb"), ran.tree.read("a.nb"));
@@ -132,6 +155,24 @@ test("a refresh and a check leave the child's hidden content as it was", async (
   t.like(await continued(pi, w, "true", { refresh: true }), { status: "completed" });
   t.is(w.tree.read("a.nb"), text("one", "output 1", "two", "three", "USER", "output 2"));
   t.false(w.tree.has("b.nb"));
+});
+
+test("output that the user cleared stays cleared after a refresh, and a check counts only for the bytes it saw", async (t) => {
+  const repo = aRepoWithNotebooks(t, "a", "b");
+  const agent = `---\n${JSON.stringify({ isolation: "worktree", check: "! grep -q bad a.nb" })}\n---\nWork.`;
+  const { pi } = await startPi(t, { cwd: repo.path, files: { "agents/checked.md": agent } });
+  const { w } = await runWorkers(pi, { w: "echo five >> a.nb" }, "checked");
+  const cleared = text("one", "two", "three", "b");
+  repo.write({ "b.nb": cleared, "other.txt": "new\n" });
+  const refreshed = await continued(pi, w, "touch b.nb", { refresh: true });
+  t.deepEqual(refreshed.artifacts.keptBytes.paths, listed("a.nb"));
+  t.regex((await pi.call("apply_agent", { name: "w", dryRun: true })).text, /This exact result passed its check/);
+
+  w.tree.write({ "a.nb": `${w.tree.read("a.nb")}output bad\n` });
+  const landed = await apply(pi, "w");
+  t.like(landed.details, { changed: listed("a.nb"), checkPassed: null });
+  t.regex(landed.text, /No check or review of this exact result/);
+  t.is(repo.read("b.nb"), cleared);
 });
 
 test("an LFS file is applied after its worktree is removed and LFS is pruned", async (t) => {

@@ -43,6 +43,33 @@ test("a secret is copied into the worktree and enters no object, from the spawn 
   t.notRegex(objectsOf(repo), /hunter2/);
 });
 
+test("a secret that the child copies, moves or deletes is named, and stored under no name", async (t) => {
+  const repo = aRepo(t, { "settings.txt": "none\n", ".env.example": "KEY=\n" }).write({
+    ".env": "KEY=\n",
+    ".env.empty": "",
+    ".env.local": "hunter2 a\n",
+    ".env.edited": "hunter2 b\n",
+    "diary.txt": { content: "hunter2 c\n", mode: 0o600 },
+  });
+  const { pi } = await startPi(t, { cwd: repo.path });
+  const { w } = await runWorkers(pi, {
+    w: [
+      "cp .env.local backup; cp .env.local settings.txt; mv diary.txt notes.txt",
+      "echo more >> .env.edited; cp .env.edited edited; touch .env.example empty; echo same size > new",
+    ].join("; "),
+  });
+  t.deepEqual(w.artifacts.changed, listed("empty", "new"));
+  const named = [".env.edited", "backup", "diary.txt", "edited", "notes.txt", "settings.txt"];
+  t.deepEqual(w.artifacts.notInPatch.paths.toSorted(), named);
+
+  repo.write({ "diary.txt": null });
+  t.notRegex(await pi.command("/crew diff w"), /hunter2/);
+  const kept = await pi.command("/crew remove w");
+  const removed = await pi.command(kept.match(/\/crew remove .*/)[0]);
+  t.is(new WorkTree(removed.match(/Set aside in (\S+)/)[1]).read("notes.txt"), "hunter2 c\n");
+  t.notRegex(objectsOf(repo), /hunter2/);
+});
+
 test("a result that holds a secret's path is a conflict that shows none of it", async (t) => {
   const repo = aRepo(t);
   const { pi } = await startPi(t, { cwd: repo.path });

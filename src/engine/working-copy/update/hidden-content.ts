@@ -1,4 +1,4 @@
-// Decides the bytes of the files that a rewrite would get wrong from their blobs alone: those in which a filter hides
+// Decides the bytes of the files that an update would get wrong from their blobs alone: those in which a filter hides
 // content from git, and those whose bytes a result keeps. What is hidden on disk is merged, or else is a conflict.
 import { type Conversion, type FilterOptions, hashText, readConversions } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
@@ -12,6 +12,7 @@ import { readText } from "./file-io.ts";
 import { keepLineEndings, linesOf, toLf } from "./line-endings.ts";
 import { linesBeyond, mergeLines } from "./line-merge.ts";
 import type { Content, DiskCheck } from "./materialize.ts";
+import { withoutCleared } from "./starting-bytes.ts";
 import {
   entryOnDisk,
   isCopyWhole,
@@ -35,7 +36,7 @@ export function withUnchanged(changes: Change[], paths: GitPath[], found: Hashed
 
 export type Sources = {
   kept?: KeptContent;
-  /** The child's kept files of all its results. One that an apply wrote holds nothing that a later result may not replace. */
+  /** The child's kept files, applied or not. A file with the bytes of one hides nothing of the user's. */
   earlier?: KeptFile[];
   /** Files whose hidden content is nobody's work. */
   disposable?: (path: GitPath, digest: string | undefined) => boolean;
@@ -49,7 +50,7 @@ type File = Change & { kept: KeptFile | undefined; conversion: Conversion | unde
 /** Folders with the files as git writes them: before the change, after it, and from the blobs of the kept bytes. */
 type Folders = { before: string; after: string; result: string };
 
-/** Fills in a survey's contents, and leaves out the changes from an entry to itself that have nothing to write. */
+/** Adds the bytes to write to a disk check. A change from an entry to itself is dropped unless it has some. */
 export async function mergeBytes(
   repo: Repo,
   diskCheck: DiskCheck,
@@ -106,7 +107,7 @@ export async function mergeBytes(
   };
 }
 
-/** To merge kept bytes into another blob takes their own, which `git gc` may have deleted since the removal. */
+/** Kept bytes merge into another blob only with the help of their own blob, which `git gc` may have deleted. */
 async function isUsable(repo: Repo, file: KeptFile, { after }: Change): Promise<boolean> {
   const hasBlob = file.id === after?.id || (await (await openStore(repo)).missing([file.id])).length === 0;
   return hasBlob && isCopyWhole(file);
@@ -150,12 +151,14 @@ async function decide(repo: Repo, file: File, folders: Folders): Promise<Decisio
   const otherEndings = kept !== undefined && own.includes("\r\n") !== childs.includes("\r\n");
   if (onlyEndings || !(hidesOwn || kept)) return { missed: otherEndings };
 
+  const versions = { stored: plain(result), childs: plain(childs) };
+  const usersHidden = linesBeyond(linesOf(plain(old)), linesOf(plain(own)));
   const merged = await mergeHidden({
     own: plain(hidesOwn ? own : old),
     old: plain(old),
     next: plain(next),
-    childs: plain(childs),
-    result: plain(result),
+    childs: kept?.written ? await withoutCleared(versions, kept.written, usersHidden) : versions.childs,
+    result: versions.stored,
   });
   const failed = hidesOwn ? "conflict" : { missed: true };
   if (!merged) return failed;

@@ -17,9 +17,17 @@ import type { HashedScan } from "../scan/hash-changes.ts";
 import type { ScanResult } from "../scan/scan.ts";
 import { seenAt } from "../scan/stat-diff.ts";
 import { readText, sameContent, versionAt } from "./file-io.ts";
+import { startingFolder } from "./starting-bytes.ts";
 
 /** `id` is the blob that git makes of the bytes, and `digest` their SHA-256. A `pointer` blob only names them. */
-const unstored = v.object({ path: safePath, id: objectId, digest: v.string(), pointer: v.boolean() });
+const unstored = v.object({
+  path: safePath,
+  id: objectId,
+  digest: v.string(),
+  pointer: v.boolean(),
+  /** The spans of lines that the worktree did not begin with. Unset where its first bytes are not known. */
+  written: v.optional(v.array(v.tuple([count, count]))),
+});
 export type Unstored = v.InferOutput<typeof unstored>;
 
 export const isFileEntry = (entry: Entry | undefined): entry is Entry =>
@@ -36,7 +44,7 @@ export function entryOnDisk({ scanned, edits }: HashedScan): (path: GitPath) => 
   };
 }
 
-/** Looks up a path's stat data as the reading saw it. */
+/** Looks up a path's stat data as the scan saw it. */
 export function statOnDisk({ tracked, layout, untrackedStats }: ScanResult): (path: GitPath) => FileStat {
   const [indexed, untracked] = [new PathReader(tracked.list), new PathReader(layout.untracked)];
   return (path) => {
@@ -67,18 +75,18 @@ export function writtenFiles({ repo, tracked }: ScanResult, { filledAt = Infinit
 /** Git fills in `$Id$` anew at each checkout, so an id there is nobody's work. */
 export const withoutIds = (text: string): string => text.replace(/\$Id: [0-9a-f]{40,64} \$/g, () => "$Id$");
 
-/** `copies` has the digests of the files that were written with no change, so that they held the checkout's bytes. */
+/** `copies` has the digests of the files that look written, but only hold bytes of the user's. */
 export type Findings = { files: Unstored[]; copies: string[] };
 
 type Options = {
-  /** What earlier results found. Their files stay work whatever the checkout has, and their copies stay none. */
+  /** What earlier results found. It stays true when the checkout's files change. */
   earlier?: Findings;
   /** Files whose blob may not be stored. */
   skipped?: ReadonlySet<GitPath>;
   signal?: AbortSignal;
 };
 
-/** A file with no other change is no work while the checkout has the same bytes. */
+/** A file in which git sees no change is no work if it has the bytes that it began with, or those of the checkout. */
 export async function findUnstored(
   { checkout, record }: { checkout: Repo; record: { filledAt?: number } },
   found: HashedScan,
@@ -106,7 +114,8 @@ export async function findUnstored(
     const digest = await digestOf(onDisk(repo.top, path));
     if (!digest) return;
     const mayBeCopy = !changed.has(path) && !known.has(path);
-    if (mayBeCopy && (knownCopies.has(digest) || (await sameIn(repo.top, checkout.top, path))))
+    const isAsIn = (root: string) => sameIn(repo.top, root, path);
+    if (mayBeCopy && (knownCopies.has(digest) || (await isAsIn(startingFolder(repo))) || (await isAsIn(checkout.top))))
       findings.copies.push(digest);
     else findings.files.push({ path, id, digest, pointer: pointers.has(path) });
   };

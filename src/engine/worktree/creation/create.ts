@@ -16,8 +16,10 @@ import { allOrThrow, forEachYielding, type OperationOptions } from "../../system
 import { crashPoint } from "../../system/crash-points.ts";
 import { exists, settle } from "../../system/file-stats.ts";
 import { copyAll } from "../../working-copy/copy/copier.ts";
+import { saveStartingBytes } from "../../working-copy/update/starting-bytes.ts";
 import { targetOf } from "../work/reading.ts";
 import { openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
+import { noteSecrets } from "../work/secret-copies.ts";
 import { copyIncludes, missingDependencies } from "./includes.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
 import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
@@ -70,7 +72,7 @@ export async function createWorktree(
       { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns, secrets },
       effort,
     );
-    if (secrets.length > 0) await writeSecretRules(worktree, secrets);
+    if (secrets.length > 0) await allOrThrow([writeSecretRules(worktree, secrets), noteSecrets(worktree, secrets)]);
     await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
     crashPoint("worktree:filled");
     effort.signal?.throwIfAborted();
@@ -86,7 +88,7 @@ export async function createWorktree(
     });
     crashPoint("worktree:ready");
     const opened = { checkout, worktree, record, files: child.files };
-    // While the child waits for its model, so that the capture finds the scan warm. The capture reports any failure.
+    // This runs while the child waits for its model, so that the capture has less to do. The capture reports any failure.
     child.files.scan.prepare(targetOf(opened), index).catch(() => {});
     return describe(opened);
   } catch (error) {
@@ -115,7 +117,9 @@ async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: Opera
     rmSync(onDisk(worktree.top, paths.at(row)), { force: true });
     fromBlobs.set(paths.at(row), entryAt(table, row));
   });
-  await checkOutEntries(worktree, fromBlobs, { absentRules: cache.absentRules, signal: effort.signal });
+  const options = { absentRules: cache.absentRules, signal: effort.signal };
+  await checkOutEntries(worktree, fromBlobs, options);
+  await saveStartingBytes(worktree, paths, options);
   return writeIndex({ file: indexPath(worktree), table, stats: copies, cacheTree });
 }
 

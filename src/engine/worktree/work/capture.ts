@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { explained } from "../../errors.ts";
 import { listCommits } from "../../git/commits.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { type GitPath, listGitPaths, toText } from "../../git/git-path.ts";
+import { type GitPath, listGitPaths, onDisk, toGitPath, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import { type Change, type CommitId, EMPTY_TREE, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
@@ -18,6 +18,7 @@ import { usersHead, writeRecord } from "../../results/worktree-record.ts";
 import { bundlePath, patchPath, resultRef } from "../../storage.ts";
 import { allOrThrow } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
+import { exists } from "../../system/file-stats.ts";
 import { unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import { describePaths, ignoredWork } from "./ignored.ts";
 import { type OwnWork, ownWork } from "./own-work.ts";
@@ -164,7 +165,8 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
 
   const changed = pathsOf(changes);
   const counts = new Map(Object.values(summary).flatMap(({ files }) => files.map((file) => [file.path, file])));
-  const notInPatch = [...ignored, ...found.heldBack, ...found.foreign, ...found.submodules];
+  const deletedSecrets = (record.secrets ?? []).map(toGitPath).filter((path) => !exists(onDisk(worktree.top, path)));
+  const notInPatch = [...ignored, ...deletedSecrets, ...found.heldBack, ...found.foreign, ...found.submodules];
   return {
     worktreePath: worktree.top,
     baseCommit: base,

@@ -22,9 +22,10 @@ import {
 import { findOversize } from "../../working-copy/scan/oversize.ts";
 import type { ScanResult, Target } from "../../working-copy/scan/scan.ts";
 import { seenMode } from "../../working-copy/scan/stat-diff.ts";
+import { findSecretCopies } from "./secret-copies.ts";
 
 export type WorktreeScan = HashedScan & {
-  /** Files that git could hold, but that are too large, were copied in, or lost their filter. */
+  /** Files that git could hold, but that are too large, were copied in, hold a secret or lost their filter. */
   heldBack: GitPath[];
   /** Nested repositories, unreadable folders and names that git refuses. */
   foreign: GitPath[];
@@ -53,14 +54,15 @@ export async function readWorktree(opened: OpenWorktree, options: Options): Prom
     const forcedIn = candidates.filter(
       ({ path, mode, before }) => mode && !before && isUnder(path, target.alsoIgnored ?? new Set()),
     );
-    heldBack = [...oversize, ...forcedIn.map(({ path }) => path), ...(await lostTheirFilter(scanned, candidates))];
+    const exposed = [...(await findSecretCopies(opened, candidates)), ...(await lostTheirFilter(scanned, candidates))];
+    heldBack = [...new Set([...oversize, ...forcedIn.map(({ path }) => path), ...exposed])];
     repositories = await bareGitlinks(scanned, candidates);
     const left = new Set([...heldBack, ...repositories]);
     return new Set(candidates.map(({ path }) => path).filter((path) => isUnder(path, left)));
   };
-  const identified = await scanAndHash(read, { ...options, withhold });
-  const submodules = populatedSubmodules(identified.scanned).filter((path) => !repositories.includes(path));
-  return { ...identified, heldBack, submodules, foreign: [...identified.scanned.layout.foreign, ...repositories] };
+  const hashed = await scanAndHash(read, { ...options, withhold });
+  const submodules = populatedSubmodules(hashed.scanned).filter((path) => !repositories.includes(path));
+  return { ...hashed, heldBack, submodules, foreign: [...hashed.scanned.layout.foreign, ...repositories] };
 }
 
 /** Stores the worktree's files as a tree. */
