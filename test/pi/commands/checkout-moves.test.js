@@ -248,11 +248,13 @@ test("what the user fixes in a finished worker's worktree is saved as its next r
   const { sessionId, sessionFile } = await pi.state();
   const address = `${sessionId}/w`;
   const other = home.rpc();
-  t.regex(await other.command(`/crew apply ${address}`), /^WORKSPACE_BUSY: .* has changed since its last result/);
+  t.regex(await other.command(`/crew diff ${address}`), /first saved as result 4/);
+  t.is((await runAgain(pi, w, "true")).run, 5);
+  w.tree.write({ c: "latest\n" });
   await pi.quit();
-  t.regex(await other.command(`/crew apply ${address}`), /first saved as result 4/);
-  t.is(repo.read("c"), "later\n");
-  t.is((await runAgain(home.rpc({ args: ["--session", sessionFile] }), w, "true")).run, 5);
+  t.regex(await other.command(`/crew apply ${address}`), /first saved as result 6/);
+  t.is(repo.read("c"), "latest\n");
+  t.is((await runAgain(home.rpc({ args: ["--session", sessionFile] }), w, "true")).run, 7);
 });
 
 test("a worktree that is made during another Pi's apply has all of it", async (t) => {
