@@ -76,7 +76,7 @@ function unavailable(reason: string, message: string): CrewError {
   return new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason, message });
 }
 
-export function requireOwner({ name, charter: { workplace } }: Child): void {
+export function requireOwner({ name, definition: { workplace } }: Child): void {
   if (workplace.kind === "own") return;
   const instead =
     workplace.kind === "target" ? `${workplace.owner}, whose worktree it works in` : "a child that has one";

@@ -12,9 +12,9 @@ import type { Run } from "./run.ts";
 export class Child {
   /** The engine's record of it. Only a worker ever has files there. */
   readonly worktree: Worktree;
-  readonly charter: ChildDefinition;
+  readonly definition: ChildDefinition;
   readonly conversation: Conversation;
-  #facts: ChildState;
+  #state: ChildState;
   #mailbox: string[] = [];
   #latest?: Result;
   #saved?: Artifacts;
@@ -28,12 +28,12 @@ export class Child {
   /** The run that has not ended yet. */
   run?: Run;
 
-  constructor(worktree: Worktree, charter: ChildDefinition, conversation: Conversation, budgetMinutes: number) {
+  constructor(worktree: Worktree, definition: ChildDefinition, conversation: Conversation, budgetMinutes: number) {
     this.worktree = worktree;
-    this.charter = charter;
+    this.definition = definition;
     this.evidence = new EvidenceLog(worktree.results);
     this.conversation = conversation;
-    this.#facts = { run: 1, budgetMinutes, setUp: false, question: null };
+    this.#state = { run: 1, budgetMinutes, setUp: false, question: null };
   }
 
   get name(): string {
@@ -42,11 +42,11 @@ export class Child {
 
   /** Another process may have saved a result since the last run. */
   get nextRun(): number {
-    return Math.max(this.#facts.run, this.worktree.results.lastRun) + 1;
+    return Math.max(this.#state.run, this.worktree.results.lastRun) + 1;
   }
 
-  get facts(): Readonly<ChildState> {
-    return this.#facts;
+  get state(): Readonly<ChildState> {
+    return this.#state;
   }
 
   /** The parent's messages that the child has not received. */
@@ -68,12 +68,12 @@ export class Child {
   }
 
   applyRecord(record: CrewRecord): void {
-    if (record.kind === "changed") this.#facts = { ...this.#facts, ...record.facts };
+    if (record.kind === "changed") this.#state = { ...this.#state, ...record.facts };
     if (record.kind === "mailed") this.#mailbox.push(record.text);
     if (record.kind === "emptied") this.#mailbox = [];
     if (record.kind !== "ended" && record.kind !== "amended") return;
     const { result } = record;
-    this.#facts = { ...this.#facts, run: result.run, checkedCommit: undefined };
+    this.#state = { ...this.#state, run: result.run, checkedCommit: undefined };
     this.#latest = result;
     this.#saved = result.artifacts ?? this.#saved;
     if (result.artifacts) this.#savedRun = result.run;
@@ -83,7 +83,7 @@ export class Child {
       return;
     }
     this.#workedMs = record.workedMs;
-    if (this.charter.workplace.kind !== "own") return;
+    if (this.definition.workplace.kind !== "own") return;
     this.evidence.setEnding(result.run, runEnding(this.name, result));
     this.evidence.addCheck(record);
   }
@@ -97,12 +97,12 @@ export class Child {
   view(status: WorkStatus): ChildView {
     return {
       name: this.name,
-      agent: this.charter.agent,
-      task: this.charter.task,
-      run: this.#facts.run,
+      agent: this.definition.agent,
+      task: this.definition.task,
+      run: this.#state.run,
       activity: this.run?.activity ?? { state: "ended", status: this.#latest?.status ?? "failed" },
       workedMs: this.run?.workedMs ?? this.#workedMs,
-      budgetMs: this.#facts.budgetMinutes * MINUTE_MS,
+      budgetMs: this.#state.budgetMinutes * MINUTE_MS,
       cost: this.cost,
       folder: this.worktree.folder,
       worktreePath: this.worktree.state === "ready" ? this.worktree.path : undefined,

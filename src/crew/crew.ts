@@ -65,7 +65,7 @@ export class Crew {
   /** Admissions, removals and the like, which a shutdown waits for. */
   readonly #tracked = new Set<Promise<unknown>>();
   readonly #parts: Parts;
-  readonly #recruiter: Admission;
+  readonly #admission: Admission;
   readonly #journal: CrewOptions["journal"];
 
   constructor({
@@ -87,7 +87,7 @@ export class Crew {
       settings,
     );
     this.#parts = { repository, sessionId, host, roster: this.#roster, runs: this.#runs };
-    this.#recruiter = new Admission(this.#parts);
+    this.#admission = new Admission(this.#parts);
     repository.subscribe((event) => {
       if (event?.kind === "saved") this.#noteSaved(event);
       this.#changes.announce();
@@ -123,9 +123,9 @@ export class Crew {
   }
 
   /** Admits every task or none, and returns the children's names. `resolveAgent` throws for an agent that cannot start. */
-  spawn(tasks: Task[], resolveAgent: (task: Task) => ResolvedAgent, effort: OperationOptions = {}): Promise<string[]> {
-    const signal = AbortSignal.any([this.#closing.signal, ...(effort.signal ? [effort.signal] : [])]);
-    return this.#track(this.#recruiter.admit(tasks, resolveAgent, { ...effort, signal }));
+  spawn(tasks: Task[], resolveAgent: (task: Task) => ResolvedAgent, options: OperationOptions = {}): Promise<string[]> {
+    const signal = AbortSignal.any([this.#closing.signal, ...(options.signal ? [options.signal] : [])]);
+    return this.#track(this.#admission.admit(tasks, resolveAgent, { ...options, signal }));
   }
 
   wait(request: WaitRequest, signal?: AbortSignal): Promise<Report> {
@@ -161,8 +161,8 @@ export class Crew {
     const child = this.#roster.get(name);
     requireText("message", message, LIMITS.messageBytes);
     requireBudget(budgetMinutes);
-    const { run, charter } = child;
-    if (refresh && charter.workplace.kind !== "own") {
+    const { run, definition } = child;
+    if (refresh && definition.workplace.kind !== "own") {
       throw invalid("refresh", `${name} has no worktree of its own to refresh. Send the message without refresh.`);
     }
     if (refresh && run) {
@@ -171,9 +171,9 @@ export class Crew {
     }
     this.#runs.requireOpen();
 
-    const lease = run ? undefined : this.#runs.lease(child.worktree, charter);
+    const lease = run ? undefined : this.#runs.lease(child.worktree, definition);
     const stage = run?.stage ?? "over";
-    const answers = stage === "asking" || (!run && child.facts.question !== null);
+    const answers = stage === "asking" || (!run && child.state.question !== null);
     if (budgetMinutes !== undefined && (stage === "over" || stage === "unstarted")) {
       this.#roster.change(child, { budgetMinutes });
     }
@@ -181,8 +181,8 @@ export class Crew {
     if (!run) this.#runs.startNext(child, lease, { refresh });
     else if (answers) run.resume();
 
-    if (answers) return { name, run: child.facts.run, delivery: "answered" };
-    if (!run) return { name, run: child.facts.run, delivery: "started" };
+    if (answers) return { name, run: child.state.run, delivery: "answered" };
+    if (!run) return { name, run: child.state.run, delivery: "started" };
     return { name, run: run.number + (stage === "over" ? 1 : 0), delivery: "queued" };
   }
 
@@ -198,7 +198,7 @@ export class Crew {
     const ended = await this.#changes.until(() => (run && child.run === run ? undefined : child.latest), {
       ms: LIMITS.cancelWaitMs,
     });
-    return { name, run: ended?.run ?? child.facts.run, status: ended?.status ?? "stopping" };
+    return { name, run: ended?.run ?? child.state.run, status: ended?.status ?? "stopping" };
   }
 
   cancelAll(cancelledBy: Canceller): Promise<Cancelled[]> {

@@ -67,16 +67,16 @@ export class OwnWorktree implements RunEnvironment {
     this.#refresh = refresh;
   }
 
-  async takeBase(effort: OperationOptions): Promise<void> {
-    if (this.#child.worktree.state === "none") this.#base ??= await this.#checkout.reserve([this.#lease], effort);
-    else if (this.#refresh) await refreshChild(this.#child, this.#lease, this.#roster, effort);
+  async takeBase(options: OperationOptions): Promise<void> {
+    if (this.#child.worktree.state === "none") this.#base ??= await this.#checkout.reserve([this.#lease], options);
+    else if (this.#refresh) await refreshChild(this.#child, this.#lease, this.#roster, options);
   }
 
-  async prepare(effort: OperationOptions): Promise<PreparedEnvironment> {
-    const { name, facts, evidence } = this.#child;
+  async prepare(options: OperationOptions): Promise<PreparedEnvironment> {
+    const { name, state, evidence } = this.#child;
     this.#watch = this.#checkout.watch();
-    evidence.noteBegun(facts.run, name);
-    const worktree = this.#base ? await this.#create(this.#base, effort) : await this.#lease.open();
+    evidence.noteBegun(state.run, name);
+    const worktree = this.#base ? await this.#create(this.#base, options) : await this.#lease.open();
     return { cwd: worktree.cwd, worktree, notes: await refreshNotes(this.#child, this.#lease, worktree.baseCommit) };
   }
 
@@ -84,9 +84,9 @@ export class OwnWorktree implements RunEnvironment {
     markRefreshRead(this.#child, this.#roster);
   }
 
-  async #create(base: Base, effort: OperationOptions): Promise<ReadyWorktree> {
+  async #create(base: Base, options: OperationOptions): Promise<ReadyWorktree> {
     this.#base = undefined;
-    const worktree = await this.#lease.create(base, { ...effort, includes: this.#rules.includes });
+    const worktree = await this.#lease.create(base, { ...options, includes: this.#rules.includes });
     const { skippedEnvironments, secrets, leftOut } = worktree;
     this.#start = {
       ...(skippedEnvironments.length > 0 && { skippedEnvironments }),
@@ -99,7 +99,7 @@ export class OwnWorktree implements RunEnvironment {
   async beforeWork(shell: Shell): Promise<void> {
     await this.#watch?.started;
     const { setup } = this.#rules;
-    if (!setup || this.#child.facts.setUp) return;
+    if (!setup || this.#child.state.setUp) return;
     const end = await shell.run("setup", setup);
     if (end.exitCode !== 0) {
       const message = setupFailed(setup, { ...end, output: lastBytes(end.output, OUTPUT_TAIL_BYTES) });
@@ -165,14 +165,14 @@ export class OwnWorktree implements RunEnvironment {
 
   /** After a crash in the middle of `check`. The user may have edited the worktree since, so what is undone is kept. */
   async #undoLostCheck(): Promise<Omit<Check, "commit"> | undefined> {
-    const { facts } = this.#child;
+    const { state } = this.#child;
     const { check: command } = this.#rules;
-    if (!command || !facts.checkedCommit || this.#checked) return undefined;
-    return { command, exitCode: null, tail: checkLost(await this.#lease.takeBack(facts.run, facts.checkedCommit)) };
+    if (!command || !state.checkedCommit || this.#checked) return undefined;
+    return { command, exitCode: null, tail: checkLost(await this.#lease.takeBack(state.run, state.checkedCommit)) };
   }
 
   #runFacts(): RunFacts {
-    const { facts, charter } = this.#child;
-    return { run: facts.run, agent: charter.agent, task: charter.task };
+    const { state, definition } = this.#child;
+    return { run: state.run, agent: definition.agent, task: definition.task };
   }
 }

@@ -19,7 +19,7 @@ import type { Runs } from "./runs.ts";
 
 type Recruit = {
   worktree: Worktree;
-  charter: ChildDefinition;
+  definition: ChildDefinition;
   budgetMinutes: number;
   context: "fresh" | "fork";
   lease?: LeasedWorktree;
@@ -40,11 +40,15 @@ export class Admission {
     this.#parts = parts;
   }
 
-  async admit(tasks: Task[], resolveAgent: (task: Task) => ResolvedAgent, effort: OperationOptions): Promise<string[]> {
+  async admit(
+    tasks: Task[],
+    resolveAgent: (task: Task) => ResolvedAgent,
+    options: OperationOptions,
+  ): Promise<string[]> {
     const { repository, host, runs } = this.#parts;
     const recruits = this.#plan(tasks, resolveAgent);
     const names = recruits.map(({ worktree }) => worktree.name);
-    const workers = recruits.filter(({ charter }) => charter.workplace.kind === "own");
+    const workers = recruits.filter(({ definition }) => definition.workplace.kind === "own");
     for (const name of names) this.#namesBeingAdmitted.add(name);
 
     let base: Base | undefined;
@@ -54,12 +58,12 @@ export class Admission {
       if (workers.length > 0) await repository.top();
       for (const recruit of recruits) recruit.lease = this.#lease(recruit, names);
       const leases = workers.flatMap(({ lease }) => lease ?? []);
-      if (leases.length > 0) base = await repository.checkout.reserve(leases, effort);
+      if (leases.length > 0) base = await repository.checkout.reserve(leases, options);
       await recruits[0].worktree.session.claim();
       runs.requireOpen();
-      effort.signal?.throwIfAborted();
-      children = recruits.map(({ worktree, charter, budgetMinutes, context }) => {
-        return new Child(worktree, charter, host.conversation(conversationFolder(worktree), context), budgetMinutes);
+      options.signal?.throwIfAborted();
+      children = recruits.map(({ worktree, definition, budgetMinutes, context }) => {
+        return new Child(worktree, definition, host.conversation(conversationFolder(worktree), context), budgetMinutes);
       });
     } catch (error) {
       if (base) await Promise.allSettled(workers.map(({ lease }) => lease?.cancelReservation()));
@@ -73,9 +77,9 @@ export class Admission {
   }
 
   /** `names` are those of the same call, for which waiting would not help. */
-  #lease({ worktree, charter }: Recruit, names: string[]): LeasedWorktree | undefined {
+  #lease({ worktree, definition }: Recruit, names: string[]): LeasedWorktree | undefined {
     try {
-      return this.#parts.runs.lease(worktree, charter);
+      return this.#parts.runs.lease(worktree, definition);
     } catch (error) {
       const problem = error instanceof EngineError && error.problem.reason === "leased" ? error.problem : undefined;
       if (!problem?.users.length || !problem.users.every((user) => names.includes(user))) throw error;
@@ -90,8 +94,8 @@ export class Admission {
     const agents = tasks.map(resolveAgent);
     return chooseNames(tasks, (name) => this.#isInUse(name)).map((name, index) => {
       const { budgetMinutes = agents[index].budgetMinutes, context = "fresh" } = tasks[index];
-      const charter = definitionOf(tasks[index], agents[index]);
-      return { worktree: this.#worktree(name), charter, budgetMinutes, context };
+      const definition = definitionOf(tasks[index], agents[index]);
+      return { worktree: this.#worktree(name), definition, budgetMinutes, context };
     });
   }
 
@@ -107,10 +111,10 @@ export class Admission {
 
   #enlist(child: Child, lease: LeasedWorktree | undefined, base: Base | undefined): void {
     const { repository, roster, runs } = this.#parts;
-    const { name, charter, facts } = child;
+    const { name, definition, state } = child;
     const project = repository.projectOf(child.worktree);
     roster.add(child);
-    roster.record({ kind: "admitted", name, project, charter, budgetMinutes: facts.budgetMinutes });
+    roster.record({ kind: "admitted", name, project, charter: definition, budgetMinutes: state.budgetMinutes });
     runs.start(child, lease, { base });
   }
 }

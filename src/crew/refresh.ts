@@ -16,13 +16,13 @@ export async function refreshChild(
   child: Child,
   lease: LeasedWorktree,
   roster: Roster,
-  effort: OperationOptions,
+  options: OperationOptions,
 ): Promise<void> {
   const { baseCommit } = await lease.open();
-  const { unreadRefresh: earlier, refreshingFrom } = child.facts;
+  const { unreadRefresh: earlier, refreshingFrom } = child.state;
   const followsInterrupted = Boolean(refreshingFrom) && refreshingFrom !== baseCommit;
   if (!followsInterrupted) roster.change(child, { refreshingFrom: baseCommit });
-  const refreshed = await lease.refresh(effort);
+  const refreshed = await lease.refresh(options);
   const unmarked = union(earlier?.unmarked, refreshed.unmarked);
   roster.change(child, {
     refreshingFrom: followsInterrupted ? refreshingFrom : null,
@@ -31,8 +31,8 @@ export async function refreshChild(
 }
 
 /** Markers are looked for in the files, so that the child hears of them for as long as any is left. */
-export async function refreshNotes({ facts }: Child, lease: LeasedWorktree, baseCommit: string): Promise<string[]> {
-  const { unreadRefresh, refreshingFrom } = facts;
+export async function refreshNotes({ state }: Child, lease: LeasedWorktree, baseCommit: string): Promise<string[]> {
+  const { unreadRefresh, refreshingFrom } = state;
   const marked = await lease.markers();
   const notes = refreshingFrom && refreshingFrom !== baseCommit ? [REFRESH_INTERRUPTED] : [];
   if (unreadRefresh) notes.push(refreshNotice({ ...unreadRefresh, conflicts: union(marked, unreadRefresh.unmarked) }));
@@ -41,6 +41,6 @@ export async function refreshNotes({ facts }: Child, lease: LeasedWorktree, base
 }
 
 export function markRefreshRead(child: Child, roster: Roster): void {
-  const { unreadRefresh, refreshingFrom } = child.facts;
+  const { unreadRefresh, refreshingFrom } = child.state;
   if (unreadRefresh || refreshingFrom) roster.change(child, { unreadRefresh: null, refreshingFrom: null });
 }

@@ -9,7 +9,7 @@ import { conversationFolder, type Parts } from "./recruiter.ts";
 export async function restore({ records, undelivered }: History, parts: Parts, news: NewsQueue): Promise<string[]> {
   const { roster, runs } = parts;
   replay(records, parts);
-  const unfinished = roster.all.filter((child) => child.latest?.run !== child.facts.run);
+  const unfinished = roster.all.filter((child) => child.latest?.run !== child.state.run);
 
   // There are several if the project has moved.
   const sessions = new Set(roster.all.map(({ worktree }) => worktree.session));
@@ -28,7 +28,7 @@ export async function restore({ records, undelivered }: History, parts: Parts, n
     return [openElsewhere(runs.otherProcess)];
   }
 
-  const workers = roster.all.filter((child) => child.charter.workplace.kind === "own");
+  const workers = roster.all.filter((child) => child.definition.workplace.kind === "own");
   const warnings = [
     ...unclaimed,
     ...(await Promise.all(workers.map(({ worktree }) => recover(worktree)))),
@@ -47,13 +47,13 @@ function replay(records: CrewRecord[], { repository, sessionId, host, roster }: 
       roster.applyRecord(record);
       continue;
     }
-    const { name, project, charter, budgetMinutes } = record;
+    const { name, project, charter: definition, budgetMinutes } = record;
     // Such a child could write into a worktree that this session cannot claim.
-    if (charter.workplace.kind === "target" && !roster.find(charter.workplace.owner)) continue;
+    if (definition.workplace.kind === "target" && !roster.find(definition.workplace.owner)) continue;
     // A project that has moved keeps its earlier children under its earlier name.
     const worktree = repository.worktree({ sessionId, name }, project);
     roster.add(
-      new Child(worktree, charter, host.conversation(conversationFolder(worktree), "recorded"), budgetMinutes),
+      new Child(worktree, definition, host.conversation(conversationFolder(worktree), "recorded"), budgetMinutes),
     );
   }
 }

@@ -31,7 +31,7 @@ export function writeResult(child: Child, run: number, wholeText: string, fields
   const outputPath = join(child.worktree.results.folderOf(run), "result.md");
   const text = firstBytes(wholeText, LIMITS.resultBytes);
   const truncated = text.length < wholeText.length;
-  const result = { name: child.name, agent: child.charter.agent, run, ...fields, text, truncated, outputPath };
+  const result = { name: child.name, agent: child.definition.agent, run, ...fields, text, truncated, outputPath };
   try {
     mkdirSync(dirname(outputPath), { recursive: true, mode: 0o700 });
     writeFileSync(outputPath, wholeText);
@@ -46,6 +46,6 @@ type Finished = Fields & { text: string; workedMs: number };
 
 export function endingOf(child: Child, { text, workedMs, ...fields }: Finished, saved: Saved): Ending {
   const { failure, checkedTree, examinedTree, ...left } = saved;
-  const result = writeResult(child, child.facts.run, text, withFailure({ ...fields, ...left }, failure));
+  const result = writeResult(child, child.state.run, text, withFailure({ ...fields, ...left }, failure));
   return { result, workedMs, checkedTree, examinedTree, firstLines: examinedTree ? firstLinesOf(text) : undefined };
 }

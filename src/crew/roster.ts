@@ -30,7 +30,7 @@ export class Roster {
 
   /** The worktrees of the children that were given one of their own. */
   get worktrees(): Worktree[] {
-    return this.all.flatMap(({ charter, worktree }) => (charter.workplace.kind === "own" ? worktree : []));
+    return this.all.flatMap(({ definition, worktree }) => (definition.workplace.kind === "own" ? worktree : []));
   }
 
   views(): ChildView[] {
@@ -65,19 +65,19 @@ export class Roster {
   applyRecord(record: CrewRecord): void {
     const child = this.find(record.name);
     child?.applyRecord(record);
-    if (record.kind !== "ended" || !child || mayWrite(child.charter)) return;
+    if (record.kind !== "ended" || !child || mayWrite(child.definition)) return;
     const owner = this.#ownerOf(child);
-    owner?.evidence.addReview(owner.facts.run, record);
+    owner?.evidence.addReview(owner.state.run, record);
   }
 
   /** The child in whose worktree this one works. */
   #ownerOf(child: Child): Child | undefined {
-    const { workplace } = child.charter;
+    const { workplace } = child.definition;
     return workplace.kind === "target" ? this.find(workplace.owner) : child;
   }
 
-  change(child: Child, facts: Partial<ChildState>): void {
-    this.record({ kind: "changed", name: child.name, facts });
+  change(child: Child, changed: Partial<ChildState>): void {
+    this.record({ kind: "changed", name: child.name, facts: changed });
   }
 
   takeMail({ name, mailbox }: Child): string[] {
@@ -86,11 +86,11 @@ export class Roster {
   }
 
   pending(): Pending[] {
-    return this.unfinished.map(({ name, charter, run }) => {
+    return this.unfinished.map(({ name, definition, run }) => {
       const state = run?.activity.state;
       return {
         name,
-        agent: charter.agent,
+        agent: definition.agent,
         state: state === "queued" || state === "asking" ? state : "running",
         tools: (run?.tools ?? []).map((tool) => ({ name: tool.name, seconds: Math.floor(tool.ms / 1000) })),
       };

@@ -31,8 +31,8 @@ export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash"> &
 /** Where one run works. Its steps are called in this order; `save` always is, after the session has closed. */
 export type RunEnvironment = {
   /** Gives the run the base that its call asked for, before it waits for its turn. */
-  takeBase?(effort: OperationOptions): Promise<void>;
-  prepare(effort: OperationOptions): Promise<PreparedEnvironment>;
+  takeBase?(options: OperationOptions): Promise<void>;
+  prepare(options: OperationOptions): Promise<PreparedEnvironment>;
   beforeWork?(shell: Shell): Promise<void>;
   /** The child's model has read the notes of its `PreparedEnvironment`. */
   notesRead?(): void;

@@ -40,7 +40,7 @@ export class Run {
   /** Settles once the run has read what it needs of the checkout. */
   based?: Promise<void>;
   readonly #child: Child;
-  readonly #workplace: RunEnvironment;
+  readonly #environment: RunEnvironment;
   readonly #services: RunServices;
   readonly #sessionActivity: SessionActivity;
   readonly #stop = new AbortController();
@@ -62,10 +62,10 @@ export class Run {
   #dropped = 0;
   readonly #said = { messages: 0, questions: 0 };
 
-  constructor(child: Child, workplace: RunEnvironment, services: RunServices) {
-    this.number = child.facts.run;
+  constructor(child: Child, environment: RunEnvironment, services: RunServices) {
+    this.number = child.state.run;
     this.#child = child;
-    this.#workplace = workplace;
+    this.#environment = environment;
     this.#services = services;
     this.#sessionActivity = new SessionActivity(services.clock);
   }
@@ -81,12 +81,12 @@ export class Run {
   /** `over`: the conversation has ended or is being stopped, so a message sent now belongs to the next run. */
   get stage(): "unstarted" | "under-way" | "asking" | "over" {
     if (this.#outcome) return "over";
-    if (this.#child.facts.question !== null) return "asking";
+    if (this.#child.state.question !== null) return "asking";
     return this.#phase === "unstarted" ? "unstarted" : "under-way";
   }
 
   get activity(): Activity {
-    const { question } = this.#child.facts;
+    const { question } = this.#child.state;
     if (this.#phase === "finishing") return { state: "finishing" };
     if (question !== null) return { state: "asking", question };
     if (!this.#services.turns.holds(this.#child.name)) return { state: "queued" };
@@ -126,7 +126,7 @@ export class Run {
     await this.#session?.close();
     this.usage = this.#session?.usage() ?? this.usage;
     const outcome = { ...(this.#outcome ?? { status: "completed" }), wrappedUp: this.#wrappedUp };
-    const saved = await this.#workplace.save(outcome);
+    const saved = await this.#environment.save(outcome);
     const droppedMessages = this.#dropped || undefined;
     const { usage, workedMs } = this;
     const finished = { ...outcome, text: this.#written.text, usage, workedMs, droppedMessages };
@@ -139,28 +139,28 @@ export class Run {
       this.#progress = progress;
       this.#changed();
     };
-    const effort = { signal: this.#stop.signal, onProgress };
-    this.based = this.#workplace.takeBase?.(effort);
+    const options = { signal: this.#stop.signal, onProgress };
+    this.based = this.#environment.takeBase?.(options);
     if (this.based) await this.based;
     await this.#awaitTurn();
     this.#startBudget();
     this.#enter("preparing");
-    const site = await this.#workplace.prepare(effort);
+    const prepared = await this.#environment.prepare(options);
     this.#stop.signal.throwIfAborted();
     this.#enter("working");
-    const session = await this.#open(site);
+    const session = await this.#open(prepared);
     this.#session = session;
-    this.#notes.unshift(...site.notes, ...(session.isBriefed() ? [] : [this.#child.charter.task]));
+    this.#notes.unshift(...prepared.notes, ...(session.isBriefed() ? [] : [this.#child.definition.task]));
     this.#enter("command");
-    await this.#workplace.beforeWork?.(this.#shell(session));
+    await this.#environment.beforeWork?.(this.#shell(session));
     this.#enter("working");
     await this.#converse(session);
     this.#enter("command");
-    await this.#workplace.afterWork?.(this.#shell(session));
+    await this.#environment.afterWork?.(this.#shell(session));
   }
 
   #startBudget(): void {
-    const minutes = this.#child.facts.budgetMinutes;
+    const minutes = this.#child.state.budgetMinutes;
     this.#budget = new Budget(minutes, this.#services.clock, {
       onWrapUp: () => {
         this.#notes.push(wrapUpNotice(wrapUpMinutes(minutes)));
@@ -173,16 +173,16 @@ export class Run {
   }
 
   #open({ cwd, worktree }: PreparedEnvironment): Promise<ChildSession> {
-    const { name, charter, conversation, facts } = this.#child;
-    const owner = charter.workplace.kind === "target" ? charter.workplace.owner : undefined;
+    const { name, definition, conversation, state } = this.#child;
+    const owner = definition.workplace.kind === "target" ? definition.workplace.owner : undefined;
     const instructions = childInstructions({
       name,
-      role: charter.role,
-      budgetMinutes: facts.budgetMinutes,
+      role: definition.role,
+      budgetMinutes: state.budgetMinutes,
       worktree,
       owner,
     });
-    const spec = { ...charter.profile, name, run: this.number, cwd, worktree, instructions, conversation };
+    const spec = { ...definition.profile, name, run: this.number, cwd, worktree, instructions, conversation };
     return this.#services.host.open(spec, this.#hooks(), this.#stop.signal);
   }
 
@@ -241,7 +241,7 @@ export class Run {
     const { name } = this.#child;
     return {
       atBoundary: async (goesOn) => {
-        this.#workplace.notesRead?.();
+        this.#environment.notesRead?.();
         // A message handed over here would keep the child from pausing for its question.
         if (this.#outcome || this.#question !== undefined) return [];
         if (goesOn || this.#child.mailbox.length > 0) await this.#offerTurn().catch(() => {});
@@ -271,7 +271,7 @@ export class Run {
         this.#stop.signal.throwIfAborted();
         this.#observe({ kind: "tool-started", id: label, name: label, summary: command });
         try {
-          return await session.runCommand(command, this.#child.facts.budgetMinutes * 60, this.#stop.signal);
+          return await session.runCommand(command, this.#child.state.budgetMinutes * 60, this.#stop.signal);
         } finally {
           this.#observe({ kind: "tool-ended", id: label });
         }

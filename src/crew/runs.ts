@@ -17,8 +17,8 @@ type Services = Omit<RunServices, "turns" | "onCost"> & { repository: Repository
 
 const CLOSING: Failure = { code: "RUNTIME_LOST", message: "This session is closing. Try again once it is reopened." };
 
-function lost({ facts }: Child): Outcome {
-  return { status: "failed", error: { code: "RUNTIME_LOST", message: runLost(facts.question) } };
+function lost({ state }: Child): Outcome {
+  return { status: "failed", error: { code: "RUNTIME_LOST", message: runLost(state.question) } };
 }
 
 function withKeptMessages({ mailbox }: Child, ending: Ending): Ending {
@@ -65,13 +65,13 @@ export class Runs {
    * What a run of this child must hold from its admission until its session has closed, or nothing in the shared folder.
    * Throws unless the worktree exists, or is the child's own and yet to be made.
    */
-  lease(worktree: Worktree, charter: ChildDefinition): LeasedWorktree | undefined {
-    const { workplace } = charter;
+  lease(worktree: Worktree, definition: ChildDefinition): LeasedWorktree | undefined {
+    const { workplace } = definition;
     if (workplace.kind === "shared") return undefined;
     const { roster } = this.#services;
     const owner =
       workplace.kind === "target" ? roster.get(workplace.owner, "WORKSPACE_UNAVAILABLE") : roster.find(worktree.name);
-    const use = workplace.kind === "own" || mayWrite(charter) ? "alone" : "shared";
+    const use = workplace.kind === "own" || mayWrite(definition) ? "alone" : "shared";
     // The lease comes first, so that a worktree that is still being made is reported as busy.
     const lease = (owner?.worktree ?? worktree).lease({ use, user: worktree.name });
     try {
@@ -86,7 +86,7 @@ export class Runs {
   /** The run releases the lease. */
   start(child: Child, lease: LeasedWorktree | undefined, start: Start): void {
     const services = { ...this.#services, turns: this.#readLimits().turns, onCost: () => this.#enforceMaxCost() };
-    const run = new Run(child, this.#workplaceOf(child, lease, start), services);
+    const run = new Run(child, this.#environmentOf(child, lease, start), services);
     child.run = run;
     void run.execute().then((ending) => {
       child.run = undefined;
@@ -105,16 +105,16 @@ export class Runs {
   /** For a run that was in progress when its process ended: saves what it left, and gives it a result. */
   async concludeLost(child: Child): Promise<void> {
     const saved = await this.#saveLost(child).catch((error) => ({ failure: failureOf(error) }));
-    const recorded = this.#services.host.recordedRun(child.conversation, child.facts.run);
+    const recorded = this.#services.host.recordedRun(child.conversation, child.state.run);
     const ending = endingOf(child, { ...lost(child), ...recorded, workedMs: 0 }, saved);
     this.#conclude(child, withKeptMessages(child, ending));
   }
 
   async #saveLost(child: Child): Promise<Saved> {
-    const { workplace } = child.charter;
+    const { workplace } = child.definition;
     const { worktree } = workplace.kind === "target" ? this.#services.roster.get(workplace.owner) : child;
     if (worktree.state !== "ready") return {};
-    return worktree.withLease((lease) => this.#workplaceOf(child, lease, {}).save(lost(child)));
+    return worktree.withLease((lease) => this.#environmentOf(child, lease, {}).save(lost(child)));
   }
 
   close(): void {
@@ -127,15 +127,15 @@ export class Runs {
     const { cancelledBy, error } = ending.result;
     const wasLost = error?.code === "RUNTIME_LOST";
     // The question of a lost run stays open, for the parent to answer once the session is reopened.
-    if (child.facts.question !== null && !wasLost) roster.change(child, { question: null });
+    if (child.state.question !== null && !wasLost) roster.change(child, { question: null });
     roster.record({ kind: "ended", name: child.name, ...ending });
     news.postResult(ending.result, cancelledBy !== "parent" && !wasLost);
     changes.announce();
   }
 
-  #workplaceOf(child: Child, lease: LeasedWorktree | undefined, start: Start): RunEnvironment {
+  #environmentOf(child: Child, lease: LeasedWorktree | undefined, start: Start): RunEnvironment {
     const { roster, repository } = this.#services;
-    const { workplace } = child.charter;
+    const { workplace } = child.definition;
     if (workplace.kind === "shared" || !lease) return sharedFolder(repository.folder);
     const services = { roster, lease, checkout: repository.checkout };
     if (workplace.kind === "own") return new OwnWorktree(child, workplace, services, start);

@@ -51,7 +51,7 @@ export class TargetWorktree implements RunEnvironment {
     const commit = latest?.commit ?? worktree.baseCommit;
     this.#commit = commit;
     this.#watch = this.#checkout.watch();
-    if (mayWrite(this.#child.charter)) owner.evidence.noteBegun(owner.nextRun, this.#child.name);
+    if (mayWrite(this.#child.definition)) owner.evidence.noteBegun(owner.nextRun, this.#child.name);
     else await owner.reviewers.line.add(() => this.#beginReview(commit));
     await this.#watch.started;
     return { cwd: worktree.cwd, worktree, notes: latest ? [reviewNotice(owner.name, latest)] : [] };
@@ -67,7 +67,7 @@ export class TargetWorktree implements RunEnvironment {
       this.#roster.change(owner, { treeBeforeReview: tree });
     }
     atWork.add(this.#child.name);
-    this.#examinedTree = owner.facts.treeBeforeReview ?? tree;
+    this.#examinedTree = owner.state.treeBeforeReview ?? tree;
     this.#changedBefore = changed;
   }
 
@@ -76,7 +76,7 @@ export class TargetWorktree implements RunEnvironment {
     const commit = this.#commit;
     if (!commit || owner.worktree.state !== "ready") return {};
     try {
-      const { changes, ...found } = mayWrite(this.#child.charter)
+      const { changes, ...found } = mayWrite(this.#child.definition)
         ? await this.#endWriting(commit, runEnding(this.#child.name, ended))
         : { ...(await owner.reviewers.line.add(() => this.#endReview(commit))), changes: await this.#watch?.finish() };
       return {
@@ -91,8 +91,8 @@ export class TargetWorktree implements RunEnvironment {
 
   /** The last reviewer to end takes back what all of them left, since until then another may be using it. */
   async #endReview(commit: string): Promise<Pick<Reviewed, "changed" | "left">> {
-    const { facts, reviewers } = this.#owner;
-    const before = facts.treeBeforeReview;
+    const { state, reviewers } = this.#owner;
+    const before = state.treeBeforeReview;
     reviewers.atWork.delete(this.#child.name);
     const isLast = reviewers.atWork.size === 0;
     try {
@@ -100,7 +100,7 @@ export class TargetWorktree implements RunEnvironment {
       if (!before || tree === before) return { changed };
       const { changed: paths } = await this.#lease.changes(before);
       if (!isLast) return { changed: this.#changedBefore ?? listPaths([]), left: { paths } };
-      const patchPath = await this.#lease.takeBack(facts.run, before);
+      const patchPath = await this.#lease.takeBack(state.run, before);
       return { changed: (await this.#lease.changes(commit)).changed, left: { paths, patchPath } };
     } finally {
       if (before && isLast) {
@@ -122,7 +122,7 @@ export class TargetWorktree implements RunEnvironment {
       owner.evidence.setEnding(run, undefined);
       return { changed, changes: await this.#watch?.finish() };
     }
-    const { agent, task } = this.#child.charter;
+    const { agent, task } = this.#child.definition;
     const among = { watch: this.#watch, others: this.#roster.worktrees };
     const finished = await this.#checkout.finishRun(this.#lease, { run, agent, task }, among);
     const artifacts = artifactsOf(finished);

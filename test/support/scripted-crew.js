@@ -127,7 +127,7 @@ class ScriptedSession {
 }
 
 /** The agent "worker" has a worktree, "fixer" may write, and any other only reads. */
-function hire({ agent }) {
+function resolveAgent({ agent }) {
   const tools = ["worker", "fixer"].includes(agent) ? ["read", "write"] : ["read"];
   const profile = { model: { provider: "scripted", id: "main" }, thinkingLevel: "off", tools, toolsRequired: true };
   return { role: "", profile, budgetMinutes: 30, worktree: agent === "worker" ? { includes: [] } : undefined };
@@ -180,7 +180,7 @@ export function scriptedCrew(agentDir, { checkout = agentDir, sessionId = "sessi
     /** Each task is a name, or the fields that differ from a scout's. */
     async spawn(...tasks) {
       const filled = tasks.map((task) => ({ agent: "scout", task: "Look.", ...(task.trim ? { name: task } : task) }));
-      const names = await crew.spawn(filled, hire);
+      const names = await crew.spawn(filled, resolveAgent);
       await settle();
       return names;
     },
