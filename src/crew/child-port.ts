@@ -1,3 +1,4 @@
+import { matchesGlob } from "node:path";
 import type { Failure } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
 import type { GitSetting } from "../engine/index.ts";
@@ -39,6 +40,9 @@ export type ChildEvent =
   | { kind: "tool-ended"; id: string }
   | { kind: "retrying"; attempt: number; maxAttempts: number; reason: string }
   | { kind: "retry-ended" }
+  /** The provider asked for a pause, which lasts for about `ms` more. */
+  | { kind: "rate-limited"; provider: string; ms: number }
+  | { kind: "rate-limit-ended" }
   /** From the moment a prompt for the user is requested until it is answered. */
   | { kind: "approval-started" }
   | { kind: "approval-ended" }
@@ -98,7 +102,5 @@ export type ChildHost = {
 
 /** Whether a list of tool names, in which `*` stands for any text, covers this tool. */
 export function hasTool(tools: string[], name: string): boolean {
-  return tools.some((pattern) =>
-    new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`).test(name),
-  );
+  return tools.some((pattern) => pattern === name || matchesGlob(name, pattern));
 }

@@ -53,7 +53,8 @@ const record = <const Kind extends string, Entries extends v.ObjectEntries>(kind
 export const recordSchema = v.variant("kind", [
   record("admitted", { project: projectFolderName, charter: childDefinition, budgetMinutes: count }),
   record("changed", { facts: v.partial(childStateSchema) }),
-  record("mailed", { text }),
+  // Without `from`, the sender is the parent.
+  record("mailed", { text, from: v.optional(v.literal("user")) }),
   // What was mailed so far has been handed to the child, or dropped.
   record("emptied", {}),
   record("said", { message: messageSchema }),
