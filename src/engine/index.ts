@@ -6,6 +6,7 @@ export { type EvidenceByRun, type RunEvidence, unfinishedIn } from "./results/ev
 export type { Results } from "./results/results.ts";
 export * from "./startup.ts";
 export type { OperationOptions } from "./system/async.ts";
+export { CRASH_POINTS, type CrashPoint } from "./system/crash-points.ts";
 export { diskUse } from "./system/disk-use.ts";
 export { listProcesses, type RunningProcess } from "./system/process-list.ts";
 export type { CheckoutChanges, Watch } from "./working-copy/watch.ts";

@@ -46,13 +46,14 @@ export const worktreeRecordPath = (child: ChildFolder): string => join(child.fol
 export const leftoversFolder = (child: ChildFolder): string => join(child.folder, "leftovers");
 /** Where a worktree lies while its removal can still be undone. */
 export const asideFolder = (child: ChildFolder): string => join(child.folder, "worktree.removing");
-/** Where it lies once nothing in it is needed. */
+/** Where a removed worktree lies until it has been deleted. */
 export const trashFolder = (child: ChildFolder): string => join(child.folder, "worktree.trash");
 export const applyRecordPath = (child: ChildFolder): string => join(child.folder, "applied.json");
+/** The journal of a child's nth apply. Its copies stay for the undo. */
 export const appliedFolder = (child: ChildFolder, n: number): string => join(child.folder, "applied", String(n));
 export const absorbedPatchPath = (child: ChildFolder, base: string): string =>
   join(child.folder, "applied", `in-base-${base.slice(0, 12)}.patch`);
-/** Where a refresh keeps what it takes to undo it, while it runs. */
+/** The journal of a refresh or a restore, while that runs. */
 export const refreshingFolder = (child: ChildFolder): string => join(child.folder, "refreshing");
 
 export const RESULT_REFS = "refs/pi-crews";

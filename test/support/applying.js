@@ -1,5 +1,4 @@
 // Shorthands for tests of apply, undo, forecast and refresh.
-import { spawnSync } from "node:child_process";
 import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { aWorker } from "./engine.js";
@@ -34,14 +33,6 @@ export function exactState(repo) {
   const names = readdirSync(repo.path, { recursive: true }).filter((name) => !/^\.git(\/|$)/.test(name));
   const modes = names.sort().map((name) => [name, lstatSync(join(repo.path, name)).mode.toString(8)]);
   return { ...repo.state(), modes: Object.fromEntries(modes) };
-}
-
-/** Whether the operation, in a process of its own, came as far as that step and died there. */
-export function killedAt(step, operation, place) {
-  const script = join(import.meta.dirname, "killed-apply.js");
-  const { signal, status, stderr } = spawnSync(process.execPath, [script, operation, step, JSON.stringify(place)]);
-  if (signal !== "SIGKILL" && status !== 0) throw new Error(stderr.toString());
-  return signal === "SIGKILL";
 }
 
 /** Forgets every object that no ref holds. */

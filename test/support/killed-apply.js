@@ -1,18 +1,25 @@
-// Applies, undoes or refreshes, and dies by SIGKILL at the nth step: <apply|undo|refresh> <n> <place as JSON>
+// Runs one operation that writes files, prints each crash point of its writing, and dies by SIGKILL at one of them.
+// Its argument is `{ place, operation, killAt, commit? }` as JSON. `killAt` is a point's name, or a count from 1.
 import { subscribe } from "node:diagnostics_channel";
-import { applyResult } from "../../src/engine/checkout/apply.ts";
-import { undoApply } from "../../src/engine/checkout/undo.ts";
-import { refreshWorktree } from "../../src/engine/worktree/work/refresh.ts";
+import { writeSync } from "node:fs";
+import { apply, undo } from "./applying.js";
+import { Place, STEP_CHANNEL } from "./engine.js";
 
+const { place: stored, operation, killAt, commit } = JSON.parse(process.argv[2]);
+const place = Place.open(stored);
 const OPERATIONS = {
-  apply: (place) => applyResult(place, { address: "worker" }),
-  undo: undoApply,
-  refresh: refreshWorktree,
+  apply: () => apply(place),
+  undo: () => undo(place),
+  refresh: () => place.leased("refresh"),
+  restore: () => place.leased("restore", commit),
+  recover: () => place.recover(),
 };
 
-const [operation, fatalStep, place] = process.argv.slice(2);
-let steps = 0;
-subscribe("pi-crews:step", (step) => {
-  if (/^(apply|refresh|rewrite):/.test(step) && ++steps === Number(fatalStep)) process.kill(process.pid, "SIGKILL");
+let count = 0;
+subscribe(STEP_CHANNEL, (point) => {
+  if (/^(snapshot|capture):/.test(point)) return;
+  writeSync(1, `${point}\n`);
+  if (++count === killAt || point === killAt) process.kill(process.pid, "SIGKILL");
 });
-await OPERATIONS[operation](JSON.parse(place));
+await OPERATIONS[operation]();
+await place.repository.close();

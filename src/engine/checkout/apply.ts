@@ -1,6 +1,6 @@
 // Merges a child's latest result into the checkout's files, all or nothing. HEAD and the index are never written.
-import { rename, rm } from "node:fs/promises";
-import { type Aftermath, EngineError, explained } from "../errors.ts";
+import { rename } from "node:fs/promises";
+import { EngineError, explained } from "../errors.ts";
 import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
 import type { Repo } from "../git/repo.ts";
 import type { Landing } from "../outcomes.ts";
@@ -23,22 +23,19 @@ import { appliedFolder } from "../storage.ts";
 import { allOrThrow, type OperationOptions } from "../system/async.ts";
 import { crashPoint } from "../system/crash-points.ts";
 import { exists } from "../system/file-stats.ts";
-import { unlessGone } from "../system/files.ts";
-import { materialize } from "../working-copy/update/materialize.ts";
-import {
-  copiesAfter,
-  copiesAreWhole,
-  flushCopies,
-  rewriteOrTakeBack,
-  undoLogOf,
-} from "../working-copy/update/undo-log.ts";
+import { makePrivateFolder, unlessGone } from "../system/files.ts";
+import { copiesAfter, copiesBefore, isUnfinished } from "../working-copy/update/journal.ts";
+import { copiesAreWhole } from "../working-copy/update/take-back.ts";
 import { describeConflicts } from "./conflicts.ts";
 import { type ApplyPlan, droppedByDrivers, findBarrier, planApply } from "./plan.ts";
 
-/** `here` applies on another branch than the child began on, or in the middle of a git operation. */
+/** With `here`, the apply goes ahead on another branch than the child began on, or during a git operation. */
 export type ApplyOptions = OperationOptions & { dryRun?: boolean; here?: boolean };
 
-/** Throws for a result that must not be applied now, and answers `conflict` for one that does not merge. */
+/**
+ * Applies a child's latest result. Throws for one that must not be applied now, and answers `conflict` for one that
+ * does not merge. The caller holds the checkout's lock.
+ */
 export async function applyResult(repo: Repo, child: WorktreeContext, options: ApplyOptions): Promise<Landing> {
   try {
     return await applyLocked(repo, child, options);
@@ -85,14 +82,14 @@ async function applyLocked(repo: Repo, child: WorktreeContext, options: ApplyOpt
     return { ...landing, ...(merge && (await describeConflicts(repo, merge, changes))), state: "conflict", obstacles };
   }
   // A new result is recorded even if the checkout has all of it, so that the next one brings only what is new.
-  const isNews =
+  const bringsSomething =
     changes.length + pending.bytes.unapplied.size > 0 ||
     (pending.trees !== undefined && pending.trees.from !== pending.trees.to);
   const [from, to] = merge ? [snapshot.tree, merge.tree] : [trees.from, trees.to];
   const [summary] = await allOrThrow([
-    // The files matter more than their line counts, and are being written by now.
+    // A failure to count the lines must not fail an apply that is already writing.
     summarize(repo, from, to, changes).catch(() => undefined),
-    isNews && !options.dryRun && write(repo, pending, plan, options),
+    bringsSomething && !options.dryRun && write(repo, pending, plan, options),
   ]);
   if (changes.length === 0) return { ...landing, state: "already_applied" };
   return { ...landing, summary, state: options.dryRun ? "would_apply" : "applied" };
@@ -103,12 +100,15 @@ async function giveUpBrokenUndo(repo: Repo, child: WorktreeContext): Promise<voi
   const record = await readApplyRecord(child);
   const [last, copies] = [record.applications.at(-1), appliedFolder(child, record.applications.length)];
   if (!last || last.whole || (await copiesAreWhole(repo.top, last, copies))) return;
-  await unlessGone(rename(copies, `${copies}.damaged-${Date.now()}`));
+  // The journal itself stays, so that the apply counts as unfinished for as long as it is on record.
+  const kept = `${copies}.damaged-${Date.now()}`;
+  await makePrivateFolder(kept);
+  for (const side of [copiesBefore, copiesAfter]) await unlessGone(rename(side(copies), side(kept)));
   await writeApplyRecord(child, { ...record, applications: record.applications.slice(0, -1) });
   await clearApplyMarker(child);
 }
 
-/** The applications that stay on record. The newest go if nothing is left of them, since this one takes their place. */
+/** The applications that stay on record. The new one replaces the latest of which nothing is left in the files. */
 function stillApplied({ record, result }: PendingResult, { standing }: ApplyPlan): Application[] {
   const isGone = (path: GitPath): boolean => standing.again.has(path) && !standing.held.has(path);
   const current = appliedOn(record, result.base);
@@ -116,55 +116,34 @@ function stillApplied({ record, result }: PendingResult, { standing }: ApplyPlan
   return record.applications.slice(0, record.applications.length - current.length + kept);
 }
 
-/** The copies and the record are on disk before the first file changes, so that undo works after any crash. */
+/** Writes the files. The apply is on record before the first of them changes, so that undo works after any crash. */
 async function write(repo: Repo, pending: PendingResult, plan: ApplyPlan, { signal }: OperationOptions) {
   const { child, record, result } = pending;
   const earlier = stillApplied(pending, plan);
-  const copies = appliedFolder(child, earlier.length + 1);
+  const journal = appliedFolder(child, earlier.length + 1);
   const save = (...added: Application[]) =>
     writeApplyRecord(child, { ...record, applications: [...earlier, ...added] });
-  const dropCopies = () => rm(copies, { recursive: true, force: true });
-  const prepare = async () => {
-    await dropCopies();
-    const { absentRules } = plan.snapshot.scanned.cache;
-    const [rewrite, moment] = await allOrThrow([
-      materialize(repo, plan.diskCheck, copiesAfter(copies), { absentRules, signal }),
-      momentOf(repo),
-    ]);
-    const undoLog = await undoLogOf(repo.top, rewrite, copies);
-    await flushCopies(undoLog, copies);
-    signal?.throwIfAborted();
-    const { run, tree, base } = result;
-    const application: Application = { run, tree, base, checkout: repo.top, whole: false, moment, ...undoLog };
-    await markApplyInProgress(child);
-    await save(application);
-    return { rewrite, application };
-  };
   if (earlier.length < record.applications.length) await save();
-  const { rewrite, application } = await prepare().catch(async (error) => {
-    // A record whose flush failed is in place all the same. Without its copies, the next apply passes over it.
-    if ((await readApplyRecord(child)).applications.length > earlier.length) await save().catch(() => {});
-    await dropCopies();
-    await clearApplyMarker(child);
-    throw error;
-  });
-  crashPoint("apply:recorded");
 
-  const failed = (cause: unknown, written: Aftermath["written"], recorded: boolean): EngineError => {
-    const error = explained(cause, "apply", child.address);
-    return new EngineError(error.problem, {
-      cause: error.cause,
-      aftermath: { address: child.address, written, recorded },
-    });
-  };
-  const stopped = await rewriteOrTakeBack(repo.top, rewrite, application, copies);
-  crashPoint("apply:written");
-  if (stopped && !stopped.takenBack) throw failed(stopped.error, "some", true);
-  try {
-    await (stopped ? save().then(dropCopies) : save({ ...application, whole: true }));
-    await clearApplyMarker(child);
-  } catch (error) {
-    throw failed(stopped?.error ?? error, stopped ? "none" : "all", false);
-  }
-  if (stopped) throw failed(stopped.error, "none", true);
+  const moment = momentOf(repo);
+  const writing = child.checkout.checkOut(repo, plan.diskCheck, {
+    journal,
+    absentRules: plan.snapshot.scanned.cache.absentRules,
+    signal,
+    async begin(log) {
+      const { run, tree, base } = result;
+      await markApplyInProgress(child);
+      await save({ run, tree, base, checkout: repo.top, whole: false, moment: await moment, ...log });
+      crashPoint("apply:recorded");
+    },
+    async rollBack() {
+      // The record is in place even if its flush failed, and absent if the failure came earlier.
+      if ((await readApplyRecord(child)).applications.length > earlier.length) await save();
+    },
+  });
+  const [stopped] = await allOrThrow([writing, moment]).finally(() => isUnfinished(journal) || clearApplyMarker(child));
+  if (!stopped) return;
+  const { problem, cause } = explained(stopped.error, "apply", child.address);
+  const aftermath = { address: child.address, written: stopped.written, recorded: !stopped.unfinished };
+  throw new EngineError(problem, { cause, aftermath });
 }

@@ -23,8 +23,8 @@ import { presenceOf, type Trees } from "../results/presence.ts";
 import { type Standing, standingOf } from "../results/standing.ts";
 import { unmergedPaths } from "../working-copy/scan/indexed.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
+import { checkDiskAround, type DiskCheck } from "../working-copy/update/disk-check.ts";
 import { withUnchanged } from "../working-copy/update/hidden-content.ts";
-import { checkDiskAround, type DiskCheck } from "../working-copy/update/materialize.ts";
 
 export type ApplyPlan = {
   snapshot: Snapshot;

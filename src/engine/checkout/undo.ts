@@ -1,6 +1,5 @@
 // Takes a child's last apply back out of the checkout. It needs neither the worktree nor any git object.
 
-import { rm } from "node:fs/promises";
 import { explained } from "../errors.ts";
 import { findRenames } from "../git/diff.ts";
 import { type GitPath, listGitPaths, onDisk, toText } from "../git/git-path.ts";
@@ -15,8 +14,10 @@ import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts
 import { readRecord } from "../results/worktree-record.ts";
 import { appliedFolder, patchPath } from "../storage.ts";
 import { exists, TICK_MS } from "../system/file-stats.ts";
-import { copiesBefore, type Reversed, reverse } from "../working-copy/update/undo-log.ts";
+import { copiesBefore } from "../working-copy/update/journal.ts";
+import type { TakeBackPlan } from "../working-copy/update/take-back.ts";
 
+/** Undoes the last apply, or what an interrupted apply or undo left of it. The caller holds the checkout's lock. */
 export async function undoApply(repo: Repo, child: WorktreeContext): Promise<Undone> {
   const record = await readApplyRecord(child);
   const earlier = record.applications.slice(0, -1);
@@ -24,29 +25,32 @@ export async function undoApply(repo: Repo, child: WorktreeContext): Promise<Und
   if (!last) return { state: "nothing" };
   requireSameCheckout(repo, child.address, record);
 
-  const copies = appliedFolder(child, record.applications.length);
+  const journal = appliedFolder(child, record.applications.length);
   let refusal: Undone | undefined;
-  const reversed = await reverse(repo.top, last, copies, async (planned) => {
-    refusal = await whyNot(repo, child, record, planned);
-    if (refusal) return false;
-    await markApplyInProgress(child);
-    await writeApplyRecord(child, { ...record, applications: [...earlier, { ...last, whole: false }] });
-    return true;
-  }).catch((cause) => {
-    throw explained(cause, "undo", child.address);
-  });
-  const { conflicts, restored, keptEdits } = reversed;
+  const outcome = await child.checkout
+    .recover(repo, journal, last, {
+      async confirm(plan) {
+        refusal = await whyNot(repo, child, record, plan);
+        if (!refusal) await markApplyInProgress(child);
+        return !refusal;
+      },
+      async rollBack() {
+        const undos = [...record.undos, { atMs: Date.now(), paths: last.files.map(({ path }) => path) }];
+        await writeApplyRecord(child, { ...record, applications: earlier, undos }).catch((cause) => {
+          throw explained(cause, "record-undo", child.address);
+        });
+        await clearApplyMarker(child);
+      },
+    })
+    .catch((cause) => {
+      throw explained(cause, "undo", child.address);
+    });
+  const { conflicts, restored, keptEdits } = outcome;
   if (conflicts.length > 0) {
-    const conflict = { state: "conflict", conflicts: listGitPaths(conflicts), copies: copiesBefore(copies) } as const;
-    return (await whyNot(repo, child, record, reversed)) ?? conflict;
+    const conflict = { state: "conflict", conflicts: listGitPaths(conflicts), copies: copiesBefore(journal) } as const;
+    return (await whyNot(repo, child, record, outcome)) ?? conflict;
   }
   if (refusal) return refusal;
-  const undos = [...record.undos, { atMs: Date.now(), paths: last.files.map(({ path }) => path) }];
-  await writeApplyRecord(child, { ...record, applications: earlier, undos }).catch((cause) => {
-    throw explained(cause, "record-undo", child.address);
-  });
-  await clearApplyMarker(child);
-  await rm(copies, { recursive: true, force: true });
   const base = (await readRecord(child).catch(() => undefined))?.results.at(-1)?.base ?? last.base;
   return {
     state: "undone",
@@ -66,11 +70,11 @@ async function whyNot(
   repo: Repo,
   child: WorktreeContext,
   record: ApplyRecord,
-  planned: Reversed,
+  planned: TakeBackPlan,
 ): Promise<Undone | undefined> {
   const { applications } = record;
   const { run, tree, whole, files, moment } = applications[applications.length - 1];
-  // Half an apply is expected to be missing in part.
+  // After an interruption, it is no surprise that some files lack the apply.
   const absent = new Set([...(whole ? planned.missing : []), ...planned.conflicts]);
   if (absent.size === 0) return undefined;
   const { applies, elsewhere, switched } = await historySince(repo, child, moment);

@@ -1,58 +1,64 @@
 // Which of a child's results are in the checkout, and what it takes to undo each.
 
+import * as v from "valibot";
 import { EngineError } from "../errors.ts";
-import { type GitPath, isSafePath } from "../git/git-path.ts";
-import { type CommitId, isObjectId, type TreeId } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
-import { applyRecordPath, type ChildFolder } from "../storage.ts";
+import { commitId, count, objectId, safePath, time, treeId } from "../git/schemas.ts";
+import { appliedFolder, applyRecordPath, type ChildFolder } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
-import { flushToDisk, writeWhole } from "../system/files.ts";
+import { writeDurably } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
-import type { UndoLog } from "../working-copy/update/undo-log.ts";
+import { isUnfinished, undoLogSchema } from "../working-copy/update/journal.ts";
 
 const VERSION = 2;
 
-/** A time, with the user's branch and the ids of the stash's entries at that time. */
-export type Moment = { atMs: number; head?: CommitId; branch?: string; stash: CommitId[] };
+const momentSchema = v.object({
+  atMs: time,
+  head: v.optional(commitId),
+  branch: v.optional(v.string()),
+  stash: v.array(commitId),
+});
 
-export type Application = UndoLog & {
-  run: number;
-  tree: string;
+const applicationSchema = v.object({
+  ...undoLogSchema.entries,
+  run: count,
+  tree: objectId,
   /** The base of that result. */
-  base: string;
+  base: objectId,
   /** The top of the checkout that was written to. */
-  checkout: string;
-  /** False while an apply or an undo is writing, and so after a crash. */
-  whole: boolean;
-  moment?: Moment;
-};
+  checkout: v.string(),
+  /** False while an apply or an undo is unfinished. Version 1 stored this; now the journal tells. */
+  whole: v.optional(v.boolean(), true),
+  moment: v.optional(momentSchema),
+});
 
-export type ApplyRecord = {
-  /** Oldest first. Undo takes the last one off. */
-  applications: Application[];
+const recordSchema = v.object({
+  /** The applies, oldest first. Undo takes the last one off. */
+  applications: v.array(applicationSchema),
   /** The labels of the conflict markers that a refresh put into the worktree. */
-  markerLabels: string[];
+  markerLabels: v.array(objectId),
   /** For a base that a refresh took: the tree that it would be without the child's changes that the checkout held. */
-  absorbed: { base: CommitId; from: TreeId; moment: Moment }[];
+  absorbed: v.optional(v.array(v.object({ base: commitId, from: treeId, moment: momentSchema })), () => []),
   /** What each undo wrote, which can explain why another apply's change is gone. */
-  undos: { atMs: number; paths: GitPath[] }[];
-};
+  undos: v.optional(v.array(v.object({ atMs: time, paths: v.array(safePath) })), () => []),
+});
+
+/** A time, with the user's branch and the ids of the stash's entries at that time. */
+export type Moment = v.InferOutput<typeof momentSchema>;
+export type Application = v.InferOutput<typeof applicationSchema>;
+export type ApplyRecord = v.InferOutput<typeof recordSchema>;
 
 export async function readApplyRecord(child: ChildFolder): Promise<ApplyRecord> {
-  const stored = await readJsonRecord<ApplyRecord>(applyRecordPath(child), {
-    version: VERSION,
-    isValid: ({ applications, markerLabels }) => each(applications, isApplication) && each(markerLabels, isId),
-  });
-  const { applications = [], markerLabels = [], absorbed = [], undos = [] } = stored ?? {};
-  return { applications, markerLabels, absorbed, undos };
+  const record = await readJsonRecord(applyRecordPath(child), { version: VERSION, schema: recordSchema });
+  const last = record?.applications.at(-1);
+  if (record && last && isUnfinished(appliedFolder(child, record.applications.length))) last.whole = false;
+  return record ?? { applications: [], markerLabels: [], absorbed: [], undos: [] };
 }
 
-export async function writeApplyRecord(child: ChildFolder, record: ApplyRecord): Promise<void> {
-  await writeWhole(applyRecordPath(child), async (draft) => {
-    await draft.writeFile(`${JSON.stringify({ version: VERSION, ...record })}\n`);
-    await draft.sync();
-  });
-  await flushToDisk([child.folder]);
+export function writeApplyRecord(child: ChildFolder, record: ApplyRecord): Promise<void> {
+  const applications = record.applications.map(({ whole: _, ...stored }) => stored);
+  const text = JSON.stringify({ version: VERSION, ...record, applications });
+  return writeDurably(applyRecordPath(child), (draft) => draft.writeFile(`${text}\n`));
 }
 
 /** The applications that a result of this base builds on, oldest first. Those from before a refresh are in the base. */
@@ -60,41 +66,15 @@ export function appliedOn({ applications }: ApplyRecord, base: string): Applicat
   return applications.slice(applications.findLastIndex((application) => application.base !== base) + 1);
 }
 
-/** A checkout that is gone has been moved here. One that exists is another worktree of the repository. */
+/** Throws if the last apply went to another worktree of the repository. A checkout that is gone was moved here. */
 export function requireSameCheckout(repo: Repo, address: string, { applications }: ApplyRecord): void {
   const checkout = applications.at(-1)?.checkout ?? repo.top;
   if (checkout === repo.top || !exists(checkout)) return;
   throw new EngineError({ reason: "other-checkout", address, checkout });
 }
 
-/** Half an apply must not be built on: the undo that follows would take back part of what came later. */
+/** Throws until the user has undone an unfinished apply or undo, which would else take back part of what came later. */
 export function requireWhole({ applications }: ApplyRecord, address: string): void {
   if (applications.at(-1)?.whole !== false) return;
   throw new EngineError({ reason: "interrupted", address });
-}
-
-type Fields = Record<string, unknown> | null | undefined;
-
-const each = <T>(list: unknown, isValid: (item: T) => boolean): boolean => Array.isArray(list) && list.every(isValid);
-export const isId = (value: unknown): boolean => typeof value === "string" && isObjectId(value);
-const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
-const isSize = (value: unknown): boolean => value === null || isCount(value);
-const isPath = (value: unknown): boolean => typeof value === "string" && isSafePath(value);
-const isFile = (file: Fields): boolean => isPath(file?.path) && isSize(file?.before) && isSize(file?.after);
-const isFolder = (folder: Fields): boolean =>
-  isPath(folder?.path) && (folder?.mode === undefined || (isCount(folder.mode) && Number(folder.mode) <= 0o7777));
-
-function isApplication(fields: Fields): boolean {
-  const { run, tree, base, checkout, whole } = fields ?? {};
-  return (
-    isCount(run) &&
-    each([tree, base], isId) &&
-    typeof checkout === "string" &&
-    typeof whole === "boolean" &&
-    isUndoLog(fields)
-  );
-}
-
-export function isUndoLog(fields: Fields): boolean {
-  return each(fields?.files, isFile) && each(fields?.oldFolders, isFolder) && each(fields?.newFolders, isFolder);
 }

@@ -1,5 +1,6 @@
-// While an apply or an undo writes, a file in the project's records names the child and the process. Every start of the
-// agent reads that one folder, so this module loads no more than it needs for that.
+// While an apply or an undo writes, a marker in the project's records names the child and the process, so that an open
+// journal is found without a search. Every start of the agent reads the markers, so
+// this module loads no more than it needs for that.
 import { readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { WorktreeId } from "../outcomes.ts";
@@ -16,13 +17,15 @@ export async function markApplyInProgress(child: ChildFolder): Promise<void> {
   writeProcessFile(markerPath(child), child.name);
 }
 
-export const clearApplyMarker = (child: ChildFolder): Promise<void> => rm(markerPath(child), { force: true });
+/** Never fails: a marker that stays is harmless, since the journal decides. */
+export const clearApplyMarker = (child: ChildFolder): Promise<void> =>
+  rm(markerPath(child), { force: true }).catch(() => {});
 
 /** The children, of any session, whose result the checkout may hold only in part. */
 export async function interruptedApplies(project: string): Promise<WorktreeId[]> {
   const interrupted: WorktreeId[] = [];
-  for (const sign of await readdir(applyingFolder(project)).catch(() => [])) {
-    const [, sessionId, name] = /^(.+)\.([^.]+)$/.exec(sign) ?? [];
+  for (const marker of await readdir(applyingFolder(project)).catch(() => [])) {
+    const [, sessionId, name] = /^(.+)\.([^.]+)$/.exec(marker) ?? [];
     if (!name) continue;
     const child = childFolder(project, { sessionId, name });
     // What cannot be read is reported: undo then says what is wrong with it.

@@ -6,8 +6,8 @@ import type { Repo } from "../git/repo.ts";
 import type { KeptBytes } from "../outcomes.ts";
 import { keptFolder } from "../storage.ts";
 import type { HashedScan } from "../working-copy/scan/hash-changes.ts";
+import type { DiskCheck } from "../working-copy/update/disk-check.ts";
 import { mergeBytes, type Sources } from "../working-copy/update/hidden-content.ts";
-import type { DiskCheck } from "../working-copy/update/materialize.ts";
 import type { WorktreeContext } from "./context.ts";
 import { keptByAll, keptSince, readKept } from "./kept-files.ts";
 

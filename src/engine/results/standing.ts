@@ -13,7 +13,7 @@ import { exists, statOf } from "../system/file-stats.ts";
 import type { ReadOptions } from "../working-copy/scan/scan.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
 import { sameContent } from "../working-copy/update/file-io.ts";
-import { copiesAfter } from "../working-copy/update/undo-log.ts";
+import { copiesAfter } from "../working-copy/update/journal.ts";
 import { type History, historySince } from "./history.ts";
 import type { PendingResult } from "./pending.ts";
 import { type Presence, presenceOf, type Trees } from "./presence.ts";

@@ -7,6 +7,9 @@ import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { isGone } from "./file-stats.ts";
 
+/** A process can have only so many files open. */
+const FLUSHED_AT_ONCE = 64;
+
 export async function makePrivateFolder(folder: string): Promise<void> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
 }
@@ -23,7 +26,7 @@ export async function unlessGone<T>(attempt: Promise<T>): Promise<T | undefined>
 
 export const readTextIfPresent = (file: string): Promise<string | undefined> => unlessGone(readFile(file, "utf8"));
 
-/** After a crash, the file is the old one or the whole new one. */
+/** Replaces a file in one step, so that a killed process leaves the old one or the whole new one. Nothing is flushed. */
 export async function writeWhole(
   file: string,
   content: string | ((draft: FileHandle) => Promise<unknown>),
@@ -42,14 +45,21 @@ export async function writeWhole(
   }
 }
 
+/** Like `writeWhole`, and once it has returned, the new file also survives a power cut. */
+export async function writeDurably(file: string, write: (draft: FileHandle) => Promise<unknown>): Promise<void> {
+  await writeWhole(file, (draft) => write(draft).then(() => draft.sync()));
+  await flushToDisk([dirname(file)]);
+}
+
 /** Waits until these files and folders would survive a power cut. */
 export async function flushToDisk(paths: Iterable<PathLike>): Promise<void> {
-  await Promise.all(
-    [...new Set(paths)].map(async (path) => {
-      const handle = await open(path, "r");
-      await handle.sync().finally(() => handle.close());
-    }),
-  );
+  const all = [...new Set(paths)];
+  const flush = async (path: PathLike): Promise<void> => {
+    const handle = await open(path, "r");
+    await handle.sync().finally(() => handle.close());
+  };
+  for (let at = 0; at < all.length; at += FLUSHED_AT_ONCE)
+    await Promise.all(all.slice(at, at + FLUSHED_AT_ONCE).map(flush));
 }
 
 export async function withScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {

@@ -18,7 +18,7 @@ async function aResultOn(t, disk) {
   return { repo, worker: await aResult(t, repo, files, { agentDir: join(disk.path, "agent") }) };
 }
 
-for (const step of ["snapshot:committed", "apply:recorded", "rewrite:changed", "rewrite:drafted", "apply:written"]) {
+for (const step of ["snapshot:committed", "apply:recorded", "update:changed", "update:drafted"]) {
   check(`when the disk fills at ${step}, the answer tells the state of the checkout and the way on`, async (t) => {
     const disk = aSmallDisk(t);
     const { repo, worker } = await aResultOn(t, disk);
@@ -35,12 +35,24 @@ for (const step of ["snapshot:committed", "apply:recorded", "rewrite:changed", "
   });
 }
 
+check("an apply that has written every file needs no more space to finish", async (t) => {
+  const disk = aSmallDisk(t);
+  const { repo, worker } = await aResultOn(t, disk);
+  const before = exactState(repo);
+  atStep(t, "update:written", disk.fill);
+  t.like(await apply(worker), { state: "applied" });
+  disk.free();
+  t.deepEqual([repo.files(), await worker.recordedWork()], [worker.files(), "applied"]);
+  await undo(worker);
+  t.deepEqual(exactState(repo), before);
+});
+
 check("an undo that fills the disk halfway can be run again", async (t) => {
   const disk = aSmallDisk(t);
   const { repo, worker } = await aResultOn(t, disk);
   const before = exactState(repo);
   await apply(worker);
-  atStep(t, "rewrite:changed", disk.fill);
+  atStep(t, "update:changed", disk.fill);
   await failsWith(t, undo(worker), { text: /not finished.*Free some disk space/ });
   disk.free();
   await undo(worker);

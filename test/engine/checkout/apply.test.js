@@ -167,7 +167,7 @@ for (const [kind, files] of Object.entries({ edits: { c: "saved just now\n" }, c
     const repo = aRepo(t, { a: "1\n", "b/gone": "1\n", c: "1\n" });
     const worker = await aResult(t, repo, { a: "2\n", b: null, c: "2\n", d: "2\n" });
     const before = repo.files();
-    atStep(t, "rewrite:changed", () => repo.write(files));
+    atStep(t, "update:changed", () => repo.write(files));
     await failsWith(t, apply(worker), { code: "WORKSPACE_BUSY", text: /^The checkout is as it was.*Try again/ });
     t.deepEqual(repo.files(), { ...before, [Object.keys(files)[0]]: 'file "saved just now\\n"' });
     t.deepEqual(await undo(worker), { state: "nothing" });

@@ -2,11 +2,10 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
-import { interruptedApplies } from "../../../src/engine/index.ts";
-import { apply, aResult, exactState, killedAt, numbered, prune, undo } from "../../support/applying.js";
-import { aWorker, failsWith, listed } from "../../support/engine.js";
+import { apply, aResult, exactState, numbered, prune, undo } from "../../support/applying.js";
+import { failsWith, listed } from "../../support/engine.js";
 import { appliedFolder, applyRecordPath } from "../../support/records.js";
-import { aRepo, executable, link } from "../../support/repos.js";
+import { aRepo, executable } from "../../support/repos.js";
 
 test("undo keeps later edits, and works after removal and gc", async (t) => {
   const repo = aRepo(t, { a: numbered(), b: "1\n", c: "1\n", d: "1\n" });
@@ -79,37 +78,6 @@ test("a missing copy stops the undo, and is never taken for a file that did not 
   await failsWith(t, undo(worker), { text: /the copy of a in .* is missing or damaged/ });
   t.is(repo.read("a"), "2\n");
 });
-
-/** Whether the process was killed before it could finish. */
-for (const operation of ["apply", "undo"]) {
-  test.serial(
-    `after a kill at any step of an ${operation}, the next start says so and undo restores all`,
-    async (t) => {
-      const repo = aRepo(t, { edited: "1\n", "folder/file": "in a folder\n", file: "a file\n" });
-      fs.chmodSync(repo.at("folder"), 0o700);
-      const worker = await aWorker(t, repo);
-      await worker
-        .write({ file: null })
-        .write({ edited: "2\n", folder: link("edited"), "file/inner": "new\n" })
-        .capture();
-      const before = exactState(repo);
-      const interrupted = () => interruptedApplies(join(worker.place.folder, "../.."));
-
-      let step = 1;
-      for (; ; step++) {
-        if (operation === "undo") await apply(worker);
-        if (!killedAt(step, operation, worker.place)) break;
-        t.deepEqual(await interrupted(), [{ sessionId: "session", name: "worker" }]);
-        await failsWith(t, apply(worker), { text: /was interrupted. Run \/crew undo worker/ });
-        t.like(await undo(worker), { state: "undone" });
-        t.deepEqual(exactState(repo), before, `killed at step ${step}`);
-        t.deepEqual(await interrupted(), []);
-      }
-      t.true(step > 8, `only ${step} steps`);
-      t.deepEqual(await interrupted(), []);
-    },
-  );
-}
 
 test("a damaged record gives a clear error or a right undo, and never touches another file", async (t) => {
   const repo = aRepo(t, { a: "1\n", "gone/b": "1\n", other: "2\n" });

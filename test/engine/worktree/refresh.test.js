@@ -1,9 +1,9 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import * as fs from "node:fs";
 import test from "ava";
-import { apply, aResult, forecast, killedAt, numbered, prune, undo } from "../../support/applying.js";
+import { apply, aResult, forecast, numbered, prune, undo } from "../../support/applying.js";
 import { atStep, aWorker, failsWith, listed, OTHER_SESSION, withVariables } from "../../support/engine.js";
-import { refreshingFolder, worktreeRecordPath } from "../../support/records.js";
+import { worktreeRecordPath } from "../../support/records.js";
 import { aRepo, executable, tempFolder } from "../../support/repos.js";
 
 test("a refresh moves the worker onto the checkout, and earlier results and the proof stay valid", async (t) => {
@@ -86,9 +86,10 @@ test.serial("a refresh that is disturbed halfway takes its writes back", async (
   const repo = aRepo(t, { a: "1\n", b: "1\n" });
   const worker = await aResult(t, repo, {});
   repo.write({ a: "2\n", b: "2\n" });
-  atStep(t, "rewrite:changed", () => worker.write({ b: "by hand\n" }));
+  atStep(t, "update:changed", () => worker.write({ b: "by hand\n" }));
   await t.throwsAsync(worker.refresh(), { code: "WORKSPACE_BUSY" });
   t.deepEqual(worker.status(), [" M b"]);
+  t.like(await worker.capture(2), { changed: listed("b") });
 });
 
 test("a sparse worktree stays sparse through a refresh", async (t) => {
@@ -174,31 +175,6 @@ test("a refresh keeps a file that was forced past an ignore rule, and follows su
   t.deepEqual(await worker.judge(), { outcome: "removable" });
 });
 
-test.serial(
-  "after a kill at any step of a refresh, the worktree is wholly on its old base or its new one",
-  async (t) => {
-    const repo = aRepo(t, { old: numbered(), other: "1\n" });
-    const worker = await aResult(t, repo, { mine: "1\n" });
-    // In no result, and the user's rename has this file deleted before its successor is written.
-    worker.write({ old: numbered({ 2: "by hand" }) }).git("add", "old");
-    repo.write({ old: null, renamed: numbered(), other: "2\n" });
-    const before = worker.state();
-
-    let step = 0;
-    do {
-      t.true(killedAt(++step, "refresh", worker.place));
-      t.is(await worker.place.recover(), "ready");
-      t.false(fs.existsSync(refreshingFolder(worker.place)));
-      if (worker.has("old")) t.deepEqual(worker.state(), before, `killed at step ${step}`);
-    } while (worker.has("old"));
-    t.true(step > 7, `only ${step} steps`);
-    t.is(worker.read("renamed"), numbered({ 2: "by hand" }));
-    t.like(await worker.capture(2), { changed: listed("mine", "renamed"), commits: [] });
-    prune(repo);
-    t.deepEqual(await worker.judge(), { outcome: "removable" });
-  },
-);
-
 test("a refresh that cannot write the index leaves none of the user's changes in the worktree", async (t) => {
   const repo = aRepo(t, { a: "1\n", b: "1\n" });
   const worker = await aResult(t, repo, { a: "2\n" });
@@ -206,13 +182,6 @@ test("a refresh that cannot write the index leaves none of the user's changes in
   fs.writeFileSync(worker.gitPath("index.lock"), "");
   await failsWith(t, worker.refresh(), { text: /index\.lock/ });
   t.like(await worker.capture(2), { changed: listed("a") });
-});
-
-test.serial("half an apply is not refreshed onto", async (t) => {
-  const repo = aRepo(t, { a: "1\n", b: "1\n" });
-  const worker = await aResult(t, repo, { a: "2\n", b: "2\n" });
-  t.true(killedAt(3, "apply", worker.place));
-  await failsWith(t, worker.refresh(), { text: /interrupted. Run \/crew undo worker/ });
 });
 
 test("an apply from before a refresh that was undone comes again with the next, even after git gc", async (t) => {

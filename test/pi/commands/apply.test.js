@@ -127,7 +127,7 @@ test("when Pi is killed between two writes, a new session says so and undoes it"
   const files = {
     "extensions/crash.ts": `import { subscribe } from "node:diagnostics_channel";
       export default () => subscribe("pi-crews:step", (step) => {
-        if (process.env.CRASH && step === "rewrite:changed") process.kill(process.pid, "SIGKILL");
+        if (process.env.CRASH && step === "update:changed") process.kill(process.pid, "SIGKILL");
       });`,
   };
   const home = await aHome(t, { cwd: repo.path, files });

@@ -262,7 +262,7 @@ test("a worktree that is made during another Pi's apply has all of it", async (t
   const wait = `const locks = process.env.PI_CODING_AGENT_DIR + "/crews/.locks";
     const arrived = () => fs.readdirSync(locks).some((name) => /^checkout.*ticket/.test(name)) || fs.existsSync(".git/worktrees/worktree1");
     if (count === 20) { sh("echo > .git/halfway"); while (!arrived()) sh("sleep 0.01"); }`;
-  const { repo, pi, home } = await aProject(t, { files: onStep("rewrite:changed", wait) });
+  const { repo, pi, home } = await aProject(t, { files: onStep("update:changed", wait) });
   await runWorkers(pi, { many: "for n in $(seq 40); do echo $n > file-$n; done" });
   const halfway = new Promise((resolve) => {
     const watcher = watch(repo.at(".git"), (_, name) => name === "halfway" && resolve(watcher.close()));
@@ -300,7 +300,7 @@ test("after a failed flush of its record, an apply can be repeated", async (t) =
 
 test("an interrupted apply whose copy was cut short is finished by applying again", async (t) => {
   const crash = `if (count === 1 && !fs.existsSync(".git/crashed")) { sh("echo > .git/crashed"); process.kill(process.pid, "SIGKILL"); }`;
-  const { repo, pi, home } = await aProject(t, { files: onStep("rewrite:changed", crash) });
+  const { repo, pi, home } = await aProject(t, { files: onStep("update:changed", crash) });
   const { w } = await runWorkers(pi, { w: `${setLine("a", 5, "w")} && ${setLine("b", 5, "w")}` });
   const session = await pi.state();
   await t.throwsAsync(pi.command("/crew apply w"));

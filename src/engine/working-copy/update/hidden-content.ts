@@ -8,10 +8,11 @@ import type { Repo } from "../../git/repo.ts";
 import { isFile } from "../../system/file-stats.ts";
 import { digestOf, withScratch } from "../../system/files.ts";
 import type { HashedScan } from "../scan/hash-changes.ts";
+import type { Content, DiskCheck } from "./disk-check.ts";
 import { readText } from "./file-io.ts";
 import { keepLineEndings, linesOf, toLf } from "./line-endings.ts";
 import { linesBeyond, mergeLines } from "./line-merge.ts";
-import type { Content, DiskCheck } from "./materialize.ts";
+import { checkOutBefore, checkOutUnderNewRules } from "./materialize.ts";
 import { withoutCleared } from "./starting-bytes.ts";
 import {
   entryOnDisk,
@@ -23,7 +24,6 @@ import {
   sameIn,
   withoutIds,
 } from "./unstored-bytes.ts";
-import { checkOutBefore, checkOutUnderNewRules } from "./versions.ts";
 
 /** Adds a change from an entry to itself for each of these files that has none, so that its bytes can be written. */
 export function withUnchanged(changes: Change[], paths: GitPath[], found: HashedScan): Change[] {

@@ -8,17 +8,19 @@ import { forEachYielding } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
-import { copyItem, yieldToEventLoop } from "./file-io.ts";
+import { copyItem } from "./file-io.ts";
 
+/** The stat data of some paths, as they were when the engine looked. */
 export type Seen = Map<GitPath, FileStat>;
 export type Folder = { path: GitPath; mode?: number };
 
-/** Without a `source` the path is deleted. `mode` replaces the source's permissions. */
+/** Replaces what was `seen` at a path with a copy of `source`, or deletes it if there is none. `mode` replaces the source's permissions. */
 export type Edit = { path: GitPath; seen: FileStat; source?: PathLike; mode?: number };
 
-export type Rewrite = {
+/** The writes that take a working tree from one state to another. */
+export type Update = {
   edits: Edit[];
-  /** Removed only if the edits leave them empty. */
+  /** These are removed only if the edits leave them empty. */
   oldFolders: Folder[];
   newFolders: Folder[];
 };
@@ -29,7 +31,7 @@ const DRAFT_NAME = ".pi-crews-draft";
 export const permissionsOf = (mode: number): number => mode & 0o7777;
 export const foldersAbove = (path: GitPath): GitPath[] => [...upwardsFrom(parentOf(path))].reverse();
 
-/** The first thing above a path that is not a folder. */
+/** The outermost ancestor of a path that is not a folder: a file, a link, or nothing at all. */
 export function firstNonFolderAncestor(top: string, path: GitPath): { path: GitPath; mode: number } | undefined {
   for (const above of foldersAbove(path)) {
     const { mode } = statOf(onDisk(top, above));
@@ -38,7 +40,7 @@ export function firstNonFolderAncestor(top: string, path: GitPath): { path: GitP
   return undefined;
 }
 
-/** What lies at a path, never looking through a link. */
+/** The stat data of a path. One that lies behind a link counts as absent. */
 export const lookAt = (top: string, path: GitPath): FileStat =>
   firstNonFolderAncestor(top, path) ? ABSENT : statOf(onDisk(top, path));
 
@@ -60,10 +62,10 @@ function isSpeltSo(top: string, path: GitPath): boolean {
 const changedMeanwhile = (folder: string, path: GitPath): EngineError =>
   new EngineError({ reason: "changed-meanwhile", folder, path: toText(path) });
 
-/** `done` gains each path as it is changed, so that a caller knows how far a failed rewrite came. */
-export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath>()): Promise<void> {
+/** Makes an update. `done` gains each path as it is changed, so that a caller knows how far a failed one came. */
+export async function writeUpdate(top: string, plan: Update, done = new Set<GitPath>()): Promise<void> {
   const unlinked = new Set<number>();
-  // Synchronous, so that as little time as possible lies between the look and the write.
+  // This is synchronous, so that as little time as possible lies between the look and the write.
   const change = ({ path, seen }: Edit, step: (target: PathLike) => void): void => {
     const now = lookAt(top, path);
     const expected = isFolder(seen.mode) ? ABSENT : seen;
@@ -73,39 +75,36 @@ export async function rewrite(top: string, plan: Rewrite, done = new Set<GitPath
     step(onDisk(top, path));
     unlinked.add(now.ino);
     done.add(path);
-    crashPoint("rewrite:changed");
+    crashPoint("update:changed");
   };
 
-  for (const edit of plan.edits) {
-    await yieldToEventLoop();
-    if (!edit.source) change(edit, unlinkSync);
-  }
+  await forEachYielding(plan.edits, async (edit) => edit.source || change(edit, unlinkSync));
   const byDepth = (one: Folder, other: Folder): number => one.path.length - other.path.length;
   for (const { path } of plan.oldFolders.toSorted(byDepth).reverse()) {
     // A folder that is not empty stays. If a file must take its place, that file's own check says so.
     if (isFolder(lookAt(top, path).mode)) await rmdir(onDisk(top, path)).catch(() => {});
   }
   await forEachYielding(plan.newFolders.toSorted(byDepth), (folder) => makeFolder(top, folder));
-  for (const edit of plan.edits) {
-    if (!edit.source) continue;
+  await forEachYielding(plan.edits, async (edit) => {
+    if (!edit.source) return;
     const draft = draftBeside(top, edit.path);
     try {
       await copyItem(edit.source, draft);
       if (edit.mode !== undefined) chmodSync(draft, edit.mode);
-      crashPoint("rewrite:drafted");
+      crashPoint("update:drafted");
       change(edit, (target) => renameSync(draft, target));
     } catch (error) {
       await rm(draft, { force: true });
       throw error;
     }
-  }
+  });
 }
 
 function makeFolder(top: string, { path, mode }: Folder): void {
   if (firstNonFolderAncestor(top, path) || statOf(onDisk(top, path)).mode !== 0) return;
   mkdirSync(onDisk(top, path));
   if (mode !== undefined) chmodSync(onDisk(top, path), mode);
-  crashPoint("rewrite:folder-made");
+  crashPoint("update:folder-made");
 }
 
 function draftBeside(top: string, path: GitPath): PathLike {

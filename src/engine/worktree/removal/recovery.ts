@@ -5,7 +5,7 @@ import { readRecord, updateRecord } from "../../results/worktree-record.ts";
 import { asideFolder, trashFolder, worktreePath } from "../../storage.ts";
 import { exists } from "../../system/file-stats.ts";
 import { releaseReservation } from "../creation/reservation.ts";
-import { recoverRefresh } from "../work/refresh-journal.ts";
+import { recoverMove } from "../work/move.ts";
 import { eraseRegistration, findGitDir, isWhole } from "../work/registration.ts";
 import { finishRemoval } from "./finish.ts";
 
@@ -30,7 +30,7 @@ export async function recoverWorktree(child: WorktreeContext): Promise<"none" | 
       await releaseReservation(child);
       return "none";
     case "ready":
-      await recoverRefresh(child);
+      await recoverMove(child);
       return "ready";
     case "removing":
       await undoRemoval(child);

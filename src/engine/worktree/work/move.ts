@@ -1,17 +1,28 @@
-// Brings a worktree's files to another tree, with the same care as an apply. Refresh and restore both do.
+// Brings a worktree's files to another tree, for a refresh or a restore, and recovers when that was interrupted.
+// A refresh also changes the index, the base and HEAD, and half of that would make the user's changes pass for the
+// worker's. So it is taken back until the new base is on record, and finished from then on.
+import { readFile, stat } from "node:fs/promises";
+import { join } from "node:path";
 import { EngineError } from "../../errors.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { toText } from "../../git/git-path.ts";
-import { type Change, isSubmodule, type TreeId } from "../../git/objects.ts";
+import { type Change, type CommitId, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
+import { runGit } from "../../git/run.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
+import { baseRef, refreshingFolder, worktreeRecordPath } from "../../storage.ts";
+import { crashPoint } from "../../system/crash-points.ts";
+import { exists } from "../../system/file-stats.ts";
+import { flushToDisk, unlessGone, writeDurably } from "../../system/files.ts";
+import { checkDiskAround, type DiskCheck } from "../../working-copy/update/disk-check.ts";
 import { mergeBytes } from "../../working-copy/update/hidden-content.ts";
-import { checkDiskAround, type DiskCheck, materialize } from "../../working-copy/update/materialize.ts";
-import { copiesAfter, rewriteOrTakeBack, type UndoLog, undoLogOf } from "../../working-copy/update/undo-log.ts";
+import { copiesBefore, deleteJournal, flushFiles, readJournal } from "../../working-copy/update/journal.ts";
 import { writtenFiles } from "../../working-copy/update/unstored-bytes.ts";
 import { lookAt } from "../../working-copy/update/write.ts";
+import { REFRESH_ENTRY } from "./own-work.ts";
 import { saveWorktree, type WorktreeScan } from "./reading.ts";
+import { openReadyWorktree } from "./registration.ts";
 
 type Move = { found: WorktreeScan; diskCheck: DiskCheck; submodules: Change[] };
 
@@ -25,7 +36,7 @@ type MoveOptions = {
   withBytes: WithBytes;
 };
 
-/** Merges what a filter hides in the files. In one that is still a copy of the checkout's, that is no work of the child. */
+/** Keeps the content that a filter hides from git, except in files that are still plain copies of the checkout's. */
 export function keepingHidden(child: WorktreeContext, { worktree, record }: OpenWorktree): WithBytes {
   return async (diskCheck, found) => {
     const written = new Set([...writtenFiles(found.scanned, record), ...found.changes.map(({ path }) => path)]);
@@ -36,7 +47,7 @@ export function keepingHidden(child: WorktreeContext, { worktree, record }: Open
   };
 }
 
-/** `destination` is given the worktree as it is. */
+/** Plans the changes to the tree that `destination` picks from the worktree as it is. Throws if anything is in their way. */
 export async function planMove<T extends { tree: Treeish }>(
   opened: OpenWorktree,
   destination: (now: TreeId, found: WorktreeScan) => Promise<T>,
@@ -67,19 +78,77 @@ export async function planMove<T extends { tree: Treeish }>(
   throw new EngineError({ reason: "hidden-content", folder: worktree.top, paths: hiding.map(toText) });
 }
 
-/** `beforeWriting` is given what it takes, with the files in `copies`, to take the move back after a crash. */
+/** Writes the files. `changeBase` is the part of a refresh that replaces the index and records the base that it returns. */
 export async function makeMove(
-  { worktree }: OpenWorktree,
+  child: WorktreeContext,
+  opened: OpenWorktree,
   { found, diskCheck, submodules }: Move,
-  copies: string,
-  beforeWriting?: (undoLog: UndoLog) => Promise<void>,
+  changeBase?: () => Promise<CommitId>,
 ): Promise<void> {
-  const { absentRules } = found.scanned.cache;
-  const plan = await materialize(worktree, diskCheck, copiesAfter(copies), { absentRules });
-  // A submodule that is not set up is an empty folder.
-  for (const { path, after } of submodules) (after ? plan.newFolders : plan.oldFolders).push({ path });
-  const undoLog = await undoLogOf(worktree.top, plan, copies);
-  await beforeWriting?.(undoLog);
-  const stopped = await rewriteOrTakeBack(worktree.top, plan, undoLog, copies);
+  if (!changeBase && diskCheck.changes.length + submodules.length === 0) return;
+  const { worktree, record, files } = opened;
+  const journal = refreshingFolder(child);
+  const stopped = await files.checkOut(worktree, diskCheck, {
+    journal,
+    oldBase: changeBase && record.base,
+    submodules,
+    absentRules: found.scanned.cache.absentRules,
+    async commit(log) {
+      // The copies are about to be deleted, and may be all that holds some of the child's work.
+      await flushFiles(log, worktree.top);
+      if (!changeBase) return;
+      await copyIndex(worktree.gitDir, journal);
+      await finishRefresh(child, opened, await changeBase());
+    },
+  });
   if (stopped) throw stopped.error;
+  await deleteJournal(journal);
+}
+
+/** The steps of a refresh that follow the record of its new base. They can be repeated. */
+async function finishRefresh(child: WorktreeContext, { checkout, worktree }: OpenWorktree, base: CommitId) {
+  await flushToDisk([worktreeRecordPath(child), child.folder]);
+  await (await openStore(checkout)).createRef(baseRef(child), base, { replace: true });
+  await runGit(worktree, ["update-ref", "--no-deref", "-m", REFRESH_ENTRY, "HEAD", base]);
+  crashPoint("refresh:moved");
+}
+
+/** Copies the index between two folders, if there is one. It keeps its time, since git trusts the entries older than that. */
+async function copyIndex(from: string, to: string): Promise<void> {
+  const times = await unlessGone(stat(join(from, "index")));
+  if (!times) return;
+  await writeDurably(join(to, "index"), async (draft) => {
+    await draft.writeFile(await readFile(join(from, "index")));
+    await draft.utimes(times.atime, times.mtime);
+  });
+}
+
+/** Finishes or takes back a move that a crash or a failure left halfway. Only for a worktree that nobody is using. */
+export async function recoverMove(child: WorktreeContext): Promise<void> {
+  const folder = refreshingFolder(child);
+  if (!exists(folder)) return;
+  const journal = await readJournal(folder);
+  if (!journal) return deleteJournal(folder);
+  const opened = await openReadyWorktree(child);
+  const { worktree, record, files } = opened;
+  if (journal.oldBase && journal.oldBase !== record.base) await finishRefresh(child, opened, record.base);
+  else {
+    const rollBack = () => flushFiles(journal, worktree.top).then(() => copyIndex(folder, worktree.gitDir));
+    const [edited] = (await files.recover(worktree, folder, journal, { rollBack })).conflicts;
+    // Half a restore may stay under a later edit: its copies hold only what it was asked to discard.
+    if (edited && journal.oldBase) {
+      const where = { path: toText(edited), copies: copiesBefore(folder), journal: folder };
+      throw new EngineError({ reason: "refresh-interrupted", address: child.address, ...where });
+    }
+  }
+  await deleteJournal(folder);
+}
+
+/** Runs a refresh or a restore, and recovers at once if it fails. If that fails too, the journal stays for the next try. */
+export async function withRecovery<T>(child: WorktreeContext, work: () => Promise<T>): Promise<T> {
+  await recoverMove(child);
+  return work().catch(async (error) => {
+    await recoverMove(child).catch(() => {});
+    throw error;
+  });
 }

@@ -18,31 +18,31 @@ import type { Trees } from "../../results/presence.ts";
 import { savePatch } from "../../results/result-files.ts";
 import { snapshotFor, standingOf } from "../../results/standing.ts";
 import { updateRecord } from "../../results/worktree-record.ts";
-import { absorbedPatchPath, refreshingFolder } from "../../storage.ts";
+import { absorbedPatchPath } from "../../storage.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
 import { worktreeChanges } from "./capture.ts";
-import { keepingHidden, makeMove, planMove } from "./move.ts";
+import { keepingHidden, makeMove, planMove, withRecovery } from "./move.ts";
 import { ownWork } from "./own-work.ts";
 import type { WorktreeScan } from "./reading.ts";
-import { finishRefresh, recoverRefresh, writeJournal } from "./refresh-journal.ts";
 import { openReadyWorktree } from "./registration.ts";
 
-export async function refreshWorktree(child: WorktreeContext, effort: OperationOptions = {}): Promise<Refreshed> {
+/** Refreshes a worktree that the caller has leased, under the checkout's lock. After a failure it is on one base or the other. */
+export async function refreshWorktree(child: WorktreeContext, options: OperationOptions = {}): Promise<Refreshed> {
   try {
-    const opened = await openReadyWorktree(child);
-    return await child.checkout.withLock(opened.checkout, effort.signal, () => refresh(child, opened, effort));
+    return await withRecovery(child, async () => {
+      const opened = await openReadyWorktree(child);
+      return child.checkout.withLock(opened.checkout, options.signal, () => refresh(child, opened, options));
+    });
   } catch (error) {
-    // If this fails too, the journal stays for the next start.
-    await recoverRefresh(child).catch(() => {});
-    effort.signal?.throwIfAborted();
+    options.signal?.throwIfAborted();
     throw explained(error, "refresh", child.name);
   }
 }
 
-async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: OperationOptions): Promise<Refreshed> {
+async function refresh(child: WorktreeContext, opened: OpenWorktree, options: OperationOptions): Promise<Refreshed> {
   const { checkout, worktree, record } = opened;
   const [operation] = await operationsUnderWay(worktree);
   if (operation) {
@@ -51,7 +51,7 @@ async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: Ope
   const applies = await readApplyRecord(child);
   requireWhole(applies, child.address);
   const [snapshot, position] = await allOrThrow([
-    snapshotFor(checkout, { child, record: applies }, effort),
+    snapshotFor(checkout, { child, record: applies }, options),
     positionOf(checkout),
   ]);
 
@@ -63,7 +63,7 @@ async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: Ope
       const asResult = { run: 0, commit: record.base, base: record.base, tree: work, position: record.position };
       const pending = await readPendingResult(checkout, child, asResult);
       const fresh = pending.trees as Trees;
-      // What is applied is the checkout's now, so the user's later edits to it are no conflict.
+      // Applied changes belong to the checkout now, so the user's later edits to them are no conflict.
       const { from, onto, rejected } = await standingOf(checkout, pending, fresh.from, snapshot);
       // The worker's side comes first: git keeps that one where it cannot merge, and no other copy of it may exist.
       const merge = await mergeTrees(checkout, { base: from, ours: work, theirs: onto });
@@ -77,9 +77,9 @@ async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: Ope
         withoutChild: await withoutChild(checkout, pending, snapshot),
       };
     },
-    { ...effort, withBytes: keepingHidden(child, opened) },
+    { ...options, withBytes: keepingHidden(child, opened) },
   );
-  effort.signal?.throwIfAborted();
+  options.signal?.throwIfAborted();
   const absorbed = applies.absorbed.filter(({ base }) => base !== snapshot.commit);
   if (move.withoutChild !== snapshot.tree) {
     await savePatch(checkout, absorbedPatchPath(child, snapshot.commit), move.withoutChild, snapshot.tree);
@@ -87,23 +87,22 @@ async function refresh(child: WorktreeContext, opened: OpenWorktree, effort: Ope
   }
   const markerLabels = [...applies.markerLabels, ...(move.conflicted.length > 0 ? move.labels : [])];
   await writeApplyRecord(child, { ...applies, absorbed, markerLabels });
-  await makeMove(opened, move, refreshingFolder(child), (undoLog) => writeJournal(child, opened, undoLog));
-  crashPoint("refresh:merged");
-
-  // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
-  const indexed = new PathReader(move.found.scanned.cache.table);
-  const added = (await diffTrees(checkout, snapshot.tree, move.tree))
-    .filter(({ before }) => !before)
-    .map(({ path }) => path);
-  await resetIndex(
-    worktree,
-    snapshot.commit,
-    added.filter((path) => indexed.find(path) >= 0),
-  );
-  crashPoint("refresh:indexed");
-  await updateRecord(child, { base: snapshot.commit, position, filledAt: Date.now() });
-  crashPoint("refresh:recorded");
-  await finishRefresh(child, opened, snapshot.commit);
+  await makeMove(child, opened, move, async () => {
+    // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
+    const indexed = new PathReader(move.found.scanned.cache.table);
+    const added = (await diffTrees(checkout, snapshot.tree, move.tree))
+      .filter(({ before }) => !before)
+      .map(({ path }) => path);
+    await resetIndex(
+      worktree,
+      snapshot.commit,
+      added.filter((path) => indexed.find(path) >= 0),
+    );
+    crashPoint("refresh:indexed");
+    await updateRecord(child, { base: snapshot.commit, position, filledAt: Date.now() });
+    crashPoint("refresh:recorded");
+    return snapshot.commit;
+  });
   return {
     baseCommit: snapshot.commit,
     rejected: listGitPaths([...move.rejected]),
@@ -123,8 +122,8 @@ async function withoutChild(checkout: Repo, pending: PendingResult, snapshot: Sn
 }
 
 /**
- * A merge driver such as "ours" keeps the first side without a conflict. Here that is the worker's, so the next apply
- * would take the user's edit away unless the worker is told to look.
+ * The files whose merge depends on the order of its sides. A merge driver such as "ours" keeps the first, the worker's,
+ * without a conflict, so the next apply would take the user's edit away unless the worker is told to look.
  */
 async function decidedByOrder(checkout: Repo, merge: Merge): Promise<GitPath[]> {
   if (!hasMergeDrivers(checkout)) return [];
@@ -134,7 +133,7 @@ async function decidedByOrder(checkout: Repo, merge: Merge): Promise<GitPath[]> 
   return (await diffTrees(checkout, merge.tree, other.tree)).flatMap(({ path }) => (conflicted.has(path) ? [] : path));
 }
 
-/** The index is about to be replaced, so it must hold nothing that the files and the worker's commits lack. */
+/** Throws if the index, which is about to be replaced, holds content that the files and the worker's commits lack. */
 async function refuseStagedWork({ worktree, record }: OpenWorktree, { scanned, changes }: WorktreeScan): Promise<void> {
   const committed = await diffTrees(worktree, record.base, worktree.head ?? record.base);
   const elsewhere = Map.groupBy([...changes, ...committed], ({ path }) => path);

@@ -5,15 +5,15 @@ import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { readKept } from "../../results/kept-files.ts";
 import { savePatch } from "../../results/result-files.ts";
 import { undonePatchPath } from "../../storage.ts";
-import { digestOf, withScratch } from "../../system/files.ts";
+import { digestOf } from "../../system/files.ts";
 import type { HashedScan } from "../../working-copy/scan/hash-changes.ts";
 import { isRuleFile } from "../../working-copy/scan/list-jobs.ts";
+import type { Content, DiskCheck } from "../../working-copy/update/disk-check.ts";
 import { readText, versionAt } from "../../working-copy/update/file-io.ts";
 import { withUnchanged } from "../../working-copy/update/hidden-content.ts";
-import type { Content, DiskCheck } from "../../working-copy/update/materialize.ts";
 import { findUnstored, isCopyWhole, isFileEntry, type KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import { worktreeChanges } from "./capture.ts";
-import { keepingHidden, makeMove, planMove } from "./move.ts";
+import { keepingHidden, makeMove, planMove, withRecovery } from "./move.ts";
 import { openReadyWorktree } from "./registration.ts";
 
 const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));
@@ -22,16 +22,17 @@ const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));
  * Puts the worktree's files back as the result `commit` has them, byte for byte. Ignored files stay as they are, and so
  * does what a filter hides from git if `keepHidden` says that it may be someone's work.
  */
-export async function restoreWorktree(
-  child: WorktreeContext,
-  commit: string,
-  { keepHidden = false } = {},
-): Promise<void> {
+export function restoreWorktree(child: WorktreeContext, commit: string, { keepHidden = false } = {}): Promise<void> {
+  return withRecovery(child, () => restore(child, commit, keepHidden));
+}
+
+async function restore(child: WorktreeContext, commit: string, keepHidden: boolean): Promise<void> {
   const opened = await openReadyWorktree(child);
   const kept = await readKept(child, opened.record.results.find((result) => result.commit === commit)?.run);
   const destination = async () => ({ tree: commit as CommitId });
   const restored = new Set<string>();
-  // The rules go back first, from the top down. Under the changed ones, an ignored file would look new and be deleted.
+  // Files of rules, such as .gitignore, go back first and from the top down. Under changed rules, an ignored file would
+  // look new and be deleted.
   const only = async (changes: Change[], found: HashedScan): Promise<Change[]> => {
     const rules = changes.filter((change) => changesRules(change) && !restored.has(change.path));
     const depthOf = ({ path }: Change): number => path.split("/").length;
@@ -44,7 +45,7 @@ export async function restoreWorktree(
     : (diskCheck: DiskCheck, found: HashedScan) => withKeptBytes(opened, kept, diskCheck, found);
   for (;;) {
     const move = await planMove(opened, destination, { only, withBytes });
-    await withScratch((copies) => makeMove(opened, move, copies));
+    await makeMove(child, opened, move);
     const rules = move.diskCheck.changes.filter((change) => changesRules(change) && !restored.has(change.path));
     if (rules.length === 0) return;
     for (const { path } of rules) restored.add(path);
@@ -62,7 +63,7 @@ async function otherBytes(opened: OpenWorktree, kept: KeptContent, found: Hashed
   return [...paths];
 }
 
-/** A file that the child never wrote was a copy of the checkout's, so what a filter hid in it comes back from there. */
+/** Gives the files the bytes that the result keeps. One that the child never wrote gets what a filter hid from the checkout. */
 async function withKeptBytes(
   { checkout, worktree }: OpenWorktree,
   kept: KeptContent,
@@ -85,7 +86,7 @@ async function withKeptBytes(
   return { ...diskCheck, bytes: { ...diskCheck.bytes, contents, modes: kept.modes } };
 }
 
-/** Restores `commit` when the changes since may be anyone's. Returns the patch that keeps them, if there were any. */
+/** Restores `commit`, after saving the changes since as a patch: they may be anyone's. Returns that file, if any. */
 export async function takeBackChanges(
   child: WorktreeContext,
   run: number,
