@@ -28,7 +28,7 @@ const KILLED_AT = {
 };
 
 test("some test kills a process at every crash point", (t) => {
-  t.deepEqual(new Set(Object.values(KILLED_AT).flat()), new Set(CRASH_POINTS));
+  t.deepEqual([...new Set(Object.values(KILLED_AT).flat())].sort(), CRASH_POINTS.toSorted());
 });
 
 /** Runs a program of `test/support`. Gives the lines that it printed, or `undefined` if it ended without being killed. */
@@ -53,7 +53,7 @@ async function killEverywhere(t, operation, worker, { prepare, check, commit }) 
     points.add(point);
     await check(point);
   }
-  t.deepEqual(points, new Set(KILLED_AT[operation]));
+  t.deepEqual([...points].sort(), KILLED_AT[operation].toSorted());
 }
 
 const interrupted = ({ place }) => interruptedApplies(join(place.folder, "../.."));
