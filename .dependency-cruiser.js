@@ -22,6 +22,8 @@ const ENGINE = [
   "system",
   "(storage|errors|outcomes)",
 ];
+// The folders of ui/, from the top down. Each may import only those in later rows.
+const UI = [["panel", "crew-screen"], ["chat", "diff", "conversation"], ["shared"]];
 const KNOWS_PI = "^src/(index\\.ts|ui/|pi/)";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
@@ -39,6 +41,15 @@ export default {
     ...ENGINE.map((part, n) =>
       forbid("engine-order", { path: inEngine([part]) }, { path: "^src/engine/", pathNot: inEngine(ENGINE.slice(n)) }),
     ),
+    ...UI.flatMap((row, n) =>
+      row.map((folder) =>
+        forbid(
+          "ui-order",
+          { path: `^src/ui/${folder}/` },
+          { path: "^src/ui/", pathNot: `^src/ui/(${[folder, ...UI.slice(n + 1).flat()].join("|")})/` },
+        ),
+      ),
+    ),
     forbid(
       "engine-entry",
       { pathNot: "^src/engine/" },
@@ -46,7 +57,10 @@ export default {
     ),
     forbid("pi-packages", { pathNot: KNOWS_PI }, { path: "@earendil-works/|typebox" }),
     forbid("nodegit", { pathNot: "^src/engine/git/" }, { path: "nodegit" }),
-    forbid("no-cycles", { pathNot: "^src/(crew|pi/commands)/" }, { circular: true }),
+    // The check for cycles between folders counts a subfolder as part of its parent.
+    forbid("pi-order", { path: "^src/pi/[^/]+$" }, { path: "^src/pi/commands/" }),
+    forbid("no-cycles", {}, { circular: true }),
+    { ...forbid("no-folder-cycles", { path: "^src/" }, { circular: true }), scope: "folder" },
   ],
   options: {
     doNotFollow: { path: "node_modules" },

@@ -2,7 +2,7 @@
 // imports, so the rest is loaded on first use.
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
 import { NEWS_MESSAGE } from "./contract/results.ts";
-import { interruptedApplies, projectFolder, projectName } from "./engine/startup.ts";
+import { type Clock, interruptedApplies, projectFolder, projectName, systemClock } from "./engine/startup.ts";
 import type { Runtime } from "./pi/commands/runtime.ts";
 import { TOOLS, type ToolName } from "./pi/commands/schemas.ts";
 import { defineCrewTool, mayWriteFiles } from "./pi/commands/tool-definitions.ts";
@@ -22,9 +22,10 @@ function load<Module>(start: () => Promise<Module>): Promise<Module> {
   return loaded;
 }
 
-const commands = () => load(() => import("./pi/commands/runtime.ts"));
+const commands = () => load(() => import("./pi/commands/index.ts"));
 
-export default function piCrews(pi: ExtensionAPI): void {
+/** `clock` measures the children's budgets and the parent's waits. */
+export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): void {
   const problem = versionProblem(VERSION);
   if (problem) {
     // Throwing here would keep Pi from starting at all.
@@ -46,6 +47,7 @@ export default function piCrews(pi: ExtensionAPI): void {
   async function open(ctx: ExtensionContext): Promise<Runtime> {
     const runtime = await (await commands()).openRuntime({
       pi,
+      clock,
       isSteered,
       announce: notices.announce,
       ...parentOf(ctx),

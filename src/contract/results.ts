@@ -41,13 +41,14 @@ export type News = { results: Result[]; questions: Question[]; messages: Message
 
 export type Report = News & {
   ended: "done" | "background" | "question" | "message" | "timeout" | "steered";
-  /** The names that a background call's children got, in the order of its tasks. */
+  /** The names that a spawn's children got, in the order of its tasks. */
   started?: string[];
   children?: RosterEntry[];
 };
 
 export type Sent = { name: string; run: number; delivery: "queued" | "answered" | "started" };
-export type Cancelled = { name: string; run: number; status: Status | "stopping" };
+/** `checkStopped` says that the child had completed, and that its `check` command was cut short. */
+export type Cancelled = { name: string; run: number; status: Status | "stopping"; checkStopped?: true };
 
 export type Applied = Evidence & {
   name: string;

@@ -36,4 +36,4 @@ export type ChildView = {
 };
 
 /** The details of a tool call that is still waiting. `progress` is that of the snapshot taken at admission. */
-export type Waiting = { pending: Pending[]; progress?: Progress };
+export type Waiting = { pending: Pending[]; progress?: Progress; started?: string[] };

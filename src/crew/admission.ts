@@ -1,47 +1,123 @@
-// The checks that a request must pass before anything starts.
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { CrewError } from "../contract/errors.ts";
-import { LIMITS } from "../contract/limits.ts";
 import type { Task } from "../contract/results.ts";
-import { NAME_PATTERN } from "../engine/index.ts";
-import { quoted } from "../text/cut.ts";
-import type { Child } from "./child.ts";
+import { type Base, EngineError, type LeasedWorktree, type OperationOptions, type Worktree } from "../engine/index.ts";
+import { Child } from "./child.ts";
 import type { ChildProfile } from "./child-port.ts";
-import { invalid, requireBudget, requireText } from "./input.ts";
+import { checkTasks, MAX_NAME_LENGTH } from "./input.ts";
 import type { ChildDefinition, OwnWorktreeRules } from "./records.ts";
-
-const MAX_NAME_LENGTH = 64;
+import type { CrewServices } from "./run.ts";
+import type { Runs } from "./runs.ts";
 
 /** A task's agent, resolved against the parent. */
 export type ResolvedAgent = { role: string; profile: ChildProfile; budgetMinutes: number; worktree?: OwnWorktreeRules };
 
-export function checkTasks(tasks: Task[]): void {
-  if (tasks.length === 0) throw invalid("no-tasks", "tasks is empty. Give at least one { agent, task }.");
-  if (tasks.length > LIMITS.tasksPerCall) {
-    throw new CrewError({
-      code: "LIMIT_EXCEEDED",
-      reason: "too-many-tasks",
-      message: `This call has ${tasks.length} tasks, and the limit is ${LIMITS.tasksPerCall}. Split them over several calls.`,
+/** A task that has passed the checks, before it becomes a child. */
+type Planned = {
+  worktree: Worktree;
+  definition: ChildDefinition;
+  budgetMinutes: number;
+  context: "fresh" | "fork";
+  lease?: LeasedWorktree;
+};
+
+/** Where a child's own conversation is kept. */
+export const conversationFolder = ({ folder }: Worktree): string => join(folder, "sessions");
+
+/** Turns the tasks of one call into children: all of them, or none and no trace. */
+export class Admission {
+  readonly #services: CrewServices;
+  readonly #runs: Runs;
+  /** Calls of one message run side by side, so a name is taken before the snapshot is awaited. */
+  readonly #namesBeingAdmitted = new Set<string>();
+
+  constructor(services: CrewServices, runs: Runs) {
+    this.#services = services;
+    this.#runs = runs;
+  }
+
+  async admit(
+    tasks: Task[],
+    resolveAgent: (task: Task) => ResolvedAgent,
+    options: OperationOptions,
+  ): Promise<string[]> {
+    const { repository, host } = this.#services;
+    const planned = this.#plan(tasks, resolveAgent);
+    const names = planned.map(({ worktree }) => worktree.name);
+    const workers = planned.filter(({ definition }) => definition.workplace.kind === "own");
+    for (const name of names) this.#namesBeingAdmitted.add(name);
+
+    let base: Base | undefined;
+    let children: Child[];
+    try {
+      // This comes first, so that a folder which is no repository leaves nothing behind.
+      if (workers.length > 0) await repository.top();
+      for (const child of planned) child.lease = this.#lease(child, names);
+      const leases = workers.flatMap(({ lease }) => lease ?? []);
+      if (leases.length > 0) base = await repository.checkout.reserve(leases, options);
+      await planned[0].worktree.session.claim();
+      this.#runs.requireOpen();
+      options.signal?.throwIfAborted();
+      children = planned.map(({ worktree, definition, budgetMinutes, context }) => {
+        return new Child(worktree, definition, host.conversation(conversationFolder(worktree), context), budgetMinutes);
+      });
+    } catch (error) {
+      if (base) await Promise.allSettled(workers.map(({ lease }) => lease?.cancelReservation()));
+      for (const { lease } of planned) lease?.release();
+      throw error;
+    } finally {
+      for (const name of names) this.#namesBeingAdmitted.delete(name);
+    }
+    for (const [index, child] of children.entries()) this.#start(child, planned[index].lease, base);
+    return names;
+  }
+
+  /** Leases the worktree that a child will work in. `names` are the children of this call, which cannot be waited for. */
+  #lease({ worktree, definition }: Planned, names: string[]): LeasedWorktree | undefined {
+    try {
+      return this.#runs.lease(worktree, definition);
+    } catch (error) {
+      const problem = error instanceof EngineError && error.problem.reason === "leased" ? error.problem : undefined;
+      if (!problem?.users.length || !problem.users.every((user) => names.includes(user))) throw error;
+      const message = `A child with write or edit needs the worktree of ${problem.address} alone, and ${problem.users.join(", ")} in the same call targets it too. Spawn them one after the other.`;
+      throw new CrewError({ code: "WORKSPACE_BUSY", reason: "leased", message });
+    }
+  }
+
+  #plan(tasks: Task[], resolveAgent: (task: Task) => ResolvedAgent): Planned[] {
+    checkTasks(tasks);
+    this.#runs.requireOpen();
+    const agents = tasks.map(resolveAgent);
+    return chooseNames(tasks, (name) => this.#isInUse(name)).map((name, index) => {
+      const { budgetMinutes = agents[index].budgetMinutes, context = "fresh" } = tasks[index];
+      const definition = definitionOf(tasks[index], agents[index]);
+      return { worktree: this.#worktree(name), definition, budgetMinutes, context };
     });
   }
-  for (const [index, { agent, task, name, budgetMinutes, context }] of tasks.entries()) {
-    if (!agent) throw invalid("no-agent", `tasks[${index}] has no agent. Name one from the list of agents.`);
-    requireText(`task in tasks[${index}]`, task, LIMITS.taskBytes);
-    requireBudget(budgetMinutes);
-    if (context !== undefined && context !== "fresh" && context !== "fork") {
-      throw invalid("context", `context is ${quoted(context)}. Use "fresh" or "fork", or leave it out.`);
-    }
-    if (name !== undefined && !NAME_PATTERN.test(name)) {
-      throw invalid(
-        "name",
-        `${quoted(name)} cannot be a child's name. Use up to ${MAX_NAME_LENGTH} lower-case letters, digits, - and _, starting with a letter or digit.`,
-      );
-    }
+
+  /** A folder without a child is what a damaged record or a crash left. It may hold work, so its name stays taken. */
+  #isInUse(name: string): boolean {
+    if (this.#services.roster.find(name) || this.#namesBeingAdmitted.has(name)) return true;
+    return existsSync(this.#worktree(name).folder);
+  }
+
+  #worktree(name: string): Worktree {
+    return this.#services.repository.worktree({ sessionId: this.#services.sessionId, name });
+  }
+
+  #start(child: Child, lease: LeasedWorktree | undefined, base: Base | undefined): void {
+    const { repository, roster } = this.#services;
+    const { name, definition, state } = child;
+    const project = repository.projectOf(child.worktree);
+    roster.add(child);
+    roster.record({ kind: "admitted", name, project, charter: definition, budgetMinutes: state.budgetMinutes });
+    this.#runs.start(child, lease, { base });
   }
 }
 
-/** Names that were asked for are settled first, so that a default name never takes one of them. */
-export function chooseNames(tasks: Task[], inUse: (name: string) => boolean): string[] {
+/** Gives each task its child's name. Names that were asked for come first, so that a default never takes one of them. */
+function chooseNames(tasks: Task[], inUse: (name: string) => boolean): string[] {
   const chosen = new Set<string>();
   const isFree = (name: string) => !chosen.has(name) && !inUse(name);
   for (const { name } of tasks) {
@@ -63,43 +139,8 @@ export function chooseNames(tasks: Task[], inUse: (name: string) => boolean): st
   });
 }
 
-export function definitionOf(
-  { agent, task, target }: Task,
-  { role, profile, worktree }: ResolvedAgent,
-): ChildDefinition {
+function definitionOf({ agent, task, target }: Task, { role, profile, worktree }: ResolvedAgent): ChildDefinition {
   const terms = { agent, task, role, profile };
   if (target !== undefined) return { ...terms, workplace: { kind: "target", owner: target } };
   return { ...terms, workplace: worktree ? { kind: "own", ...worktree } : { kind: "shared" } };
-}
-
-function unavailable(reason: string, message: string): CrewError {
-  return new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason, message });
-}
-
-export function requireOwner({ name, definition: { workplace } }: Child): void {
-  if (workplace.kind === "own") return;
-  const instead =
-    workplace.kind === "target" ? `${workplace.owner}, whose worktree it works in` : "a child that has one";
-  throw unavailable("no-worktree", `${name} has no worktree of its own. Name ${instead}.`);
-}
-
-/** A child that belongs in a worktree never falls back to the user's checkout. */
-export function requireWorktree(owner: Child): void {
-  requireOwner(owner);
-  const { path, state } = owner.worktree;
-  if (state === "none") {
-    throw unavailable(
-      "never-made",
-      `${owner.name} ended before its worktree was made. Continue it with send_agent first.`,
-    );
-  }
-  if (state === "removed") {
-    throw unavailable("removed", `The worktree of ${owner.name} was removed. Spawn a new child for further work.`);
-  }
-  if (!existsSync(path)) {
-    throw unavailable(
-      "missing",
-      `The worktree of ${owner.name} is missing from ${path}. Spawn a new child for further work.`,
-    );
-  }
 }

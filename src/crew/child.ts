@@ -1,16 +1,36 @@
+import { existsSync } from "node:fs";
 import PQueue from "p-queue";
-import type { Artifacts, Result } from "../contract/results.ts";
-import type { ChildView } from "../contract/views.ts";
+import { CrewError } from "../contract/errors.ts";
+import type { Artifacts, Result, Usage } from "../contract/results.ts";
+import type { Activity, ChildView, RunningTool } from "../contract/views.ts";
 import { type Unfinished, unfinishedIn, type WorkStatus, type Worktree } from "../engine/index.ts";
 import { MINUTE_MS } from "./budget.ts";
 import { type Conversation, hasTool } from "./child-port.ts";
 import { EvidenceLog, runEnding } from "./evidence-log.ts";
 import type { ChildDefinition, ChildState, CrewRecord } from "./records.ts";
-import type { Run } from "./run.ts";
+
+/** How a run ended, apart from what it wrote and left. */
+export type Outcome = Pick<Result, "status" | "error" | "cancelledBy">;
+
+/** What the rest of the crew sees of a run that has not ended, and may do to it. */
+export type CurrentRun = {
+  readonly number: number;
+  readonly usage: Usage;
+  readonly workedMs: number;
+  readonly tools: RunningTool[];
+  readonly activity: Activity;
+  /** It is `over` once the conversation has ended or is being stopped. A message then belongs to the next run. */
+  readonly stage: "unstarted" | "under-way" | "asking" | "over";
+  /** Settles once the run has read what it needs of the checkout. */
+  readonly based?: Promise<void>;
+  /** Lets a run that asked a question go on. The answer must be in the mailbox. */
+  resume(): void;
+  stop(outcome: Outcome): void;
+};
 
 /** One child over all its runs. What outlives the process changes only through `applyRecord`, live and on restore alike. */
 export class Child {
-  /** The engine's record of it. Only a worker ever has files there. */
+  /** Names the child's folder and results in the engine. Only a worker has a working copy there. */
   readonly worktree: Worktree;
   readonly definition: ChildDefinition;
   readonly conversation: Conversation;
@@ -22,11 +42,11 @@ export class Child {
   #workedMs = 0;
   #costOfEndedRuns = 0;
   readonly evidence: EvidenceLog;
-  /** The `target` children without `write` or `edit` that are at work in its worktree. They come and go in `line`. */
+  /** The `target` children without `write` or `edit` that are at work in its worktree. `line` lets one begin or end at a time. */
   readonly reviewers = { atWork: new Set<string>(), line: new PQueue({ concurrency: 1 }) };
 
   /** The run that has not ended yet. */
-  run?: Run;
+  run?: CurrentRun;
 
   constructor(worktree: Worktree, definition: ChildDefinition, conversation: Conversation, budgetMinutes: number) {
     this.worktree = worktree;
@@ -40,7 +60,7 @@ export class Child {
     return this.worktree.name;
   }
 
-  /** Another process may have saved a result since the last run. */
+  /** The number of its next run. It skips any result that another process has saved since the last. */
   get nextRun(): number {
     return Math.max(this.#state.run, this.worktree.results.lastRun) + 1;
   }
@@ -116,4 +136,37 @@ export class Child {
 
 export function mayWrite({ profile }: ChildDefinition): boolean {
   return hasTool(profile.tools, "write") || hasTool(profile.tools, "edit");
+}
+
+function unavailable(reason: string, message: string): CrewError {
+  return new CrewError({ code: "WORKSPACE_UNAVAILABLE", reason, message });
+}
+
+/** Throws unless the child was given a worktree of its own. */
+export function requireOwner({ name, definition: { workplace } }: Child): void {
+  if (workplace.kind === "own") return;
+  const instead =
+    workplace.kind === "target" ? `${workplace.owner}, whose worktree it works in` : "a child that has one";
+  throw unavailable("no-worktree", `${name} has no worktree of its own. Name ${instead}.`);
+}
+
+/** Throws unless the child's worktree is on disk. A child that belongs there never falls back to the user's checkout. */
+export function requireWorktree(owner: Child): void {
+  requireOwner(owner);
+  const { path, state } = owner.worktree;
+  if (state === "none") {
+    throw unavailable(
+      "never-made",
+      `${owner.name} ended before its worktree was made. Continue it with send_agent first.`,
+    );
+  }
+  if (state === "removed") {
+    throw unavailable("removed", `The worktree of ${owner.name} was removed. Spawn a new child for further work.`);
+  }
+  if (!existsSync(path)) {
+    throw unavailable(
+      "missing",
+      `The worktree of ${owner.name} is missing from ${path}. Spawn a new child for further work.`,
+    );
+  }
 }

@@ -17,24 +17,23 @@ import {
   type Clock,
   listPaths,
   type OperationOptions,
-  processWide,
   type Repository,
-  systemClock,
   type Worktree,
   type WorktreeEvent,
 } from "../engine/index.ts";
 import { newsText } from "../text/report.ts";
 import { userActionText } from "../text/user-actions.ts";
-import { type ResolvedAgent, requireOwner } from "./admission.ts";
+import { Admission, type ResolvedAgent } from "./admission.ts";
 import { ChangeNotifier } from "./change-notifier.ts";
+import { requireOwner } from "./child.ts";
 import type { ChildHost, Conversation } from "./child-port.ts";
 import { invalid, requireBudget, requireText } from "./input.ts";
 import { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";
-import { Admission, type Parts } from "./recruiter.ts";
 import { restore } from "./restore.ts";
 import { writeResult } from "./result.ts";
 import { Roster } from "./roster.ts";
+import type { CrewServices } from "./run.ts";
 import { Runs } from "./runs.ts";
 import { type WaitRequest, Waits } from "./waits.ts";
 
@@ -43,7 +42,7 @@ type CrewOptions = {
   repository: Repository;
   sessionId: string;
   host: ChildHost;
-  clock?: Clock;
+  clock: Clock;
   /** Called before the first run. While it throws, no run starts, and the rest of the crew works. */
   settings(): CrewSettings;
   /** Stores a record in the parent session. */
@@ -64,30 +63,28 @@ export class Crew {
   readonly #closing = new AbortController();
   /** Admissions, removals and the like, which a shutdown waits for. */
   readonly #tracked = new Set<Promise<unknown>>();
-  readonly #parts: Parts;
+  readonly #services: CrewServices;
   readonly #admission: Admission;
   readonly #journal: CrewOptions["journal"];
 
-  constructor({
-    repository,
-    sessionId,
-    host,
-    clock = processWide("clock", () => systemClock),
-    settings,
-    journal,
-  }: CrewOptions) {
+  constructor({ repository, sessionId, host, clock, settings, journal }: CrewOptions) {
     this.repository = repository;
     this.sessionId = sessionId;
     this.#journal = journal;
     this.#roster = new Roster(repository.checkout, journal);
     this.#changes = new ChangeNotifier(clock);
     this.#waits = new Waits(this.#roster, this.#news, this.#changes);
-    this.#runs = new Runs(
-      { repository, host, clock, roster: this.#roster, news: this.#news, changes: this.#changes },
-      settings,
-    );
-    this.#parts = { repository, sessionId, host, roster: this.#roster, runs: this.#runs };
-    this.#admission = new Admission(this.#parts);
+    this.#services = {
+      repository,
+      sessionId,
+      host,
+      clock,
+      roster: this.#roster,
+      news: this.#news,
+      changes: this.#changes,
+    };
+    this.#runs = new Runs(this.#services, settings);
+    this.#admission = new Admission(this.#services, this.#runs);
     repository.subscribe((event) => {
       if (event?.kind === "saved") this.#noteSaved(event);
       this.#changes.announce();
@@ -98,7 +95,7 @@ export class Crew {
     return this.#roster.views();
   }
 
-  /** Those that this session has made, whether they still exist or not. */
+  /** The worktrees that this session has made, whether they still exist or not. */
   worktrees(): Worktree[] {
     return this.#roster.worktrees.filter(({ state }) => state !== "none");
   }
@@ -111,7 +108,7 @@ export class Crew {
     return this.#changes.subscribe(listener);
   }
 
-  /** Throws for a child that has none of its own. */
+  /** Gives a child's own worktree, and throws if it was given none. */
   worktreeOf(name: string): Worktree {
     const child = this.#roster.get(name);
     requireOwner(child);
@@ -194,11 +191,18 @@ export class Crew {
   async cancel(name: string, cancelledBy: Canceller): Promise<Cancelled> {
     const child = this.#roster.get(name);
     const { run } = child;
+    const wasChecking = run?.stage === "over" && run.activity.state === "running";
     run?.stop({ status: "cancelled", cancelledBy });
     const ended = await this.#changes.until(() => (run && child.run === run ? undefined : child.latest), {
       ms: LIMITS.cancelWaitMs,
     });
-    return { name, run: ended?.run ?? child.state.run, status: ended?.status ?? "stopping" };
+    const checkStopped = wasChecking && ended?.artifacts?.check?.exitCode === null;
+    return {
+      name,
+      run: ended?.run ?? child.state.run,
+      status: ended?.status ?? "stopping",
+      ...(checkStopped && { checkStopped }),
+    };
   }
 
   cancelAll(cancelledBy: Canceller): Promise<Cancelled[]> {
@@ -216,7 +220,7 @@ export class Crew {
     this.#journal({ kind: "acted", name, id: randomUUID(), text: userActionText(deed) });
   }
 
-  /** What was changed by hand in an idle worktree has become a result, which ended as the last run did. */
+  /** Records the result that the engine made of edits by hand in an idle worktree. It keeps the last run's status. */
   #noteSaved({ worktree, run, result: captured }: Extract<WorktreeEvent, { kind: "saved" }>): void {
     const child = this.#roster.find(worktree.name);
     if (child?.worktree !== worktree || this.#runs.otherProcess !== undefined) return;
@@ -227,7 +231,7 @@ export class Crew {
     this.#roster.record({ kind: "amended", name: child.name, result });
   }
 
-  /** Looks at the checkout and the records again, for the views of the workers that have ended. Never rejects. */
+  /** Works out again whether each ended worker's result is applied, and whether it would conflict. Never rejects. */
   refreshForecasts({ missingOnly = false } = {}): Promise<void> {
     const idle = this.#roster.worktrees.filter(({ name }) => !this.#roster.get(name).run);
     return this.#track(this.repository.checkout.refreshStatus(idle, { missingOnly, signal: this.#closing.signal }));
@@ -235,7 +239,7 @@ export class Crew {
 
   /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */
   restore(history: History): Promise<string[]> {
-    return restore(history, this.#parts, this.#news);
+    return restore(history, this.#services, this.#runs);
   }
 
   /** Stops every run, saves its work and records it as lost. */
@@ -247,8 +251,8 @@ export class Crew {
     await this.repository.close();
   }
 
-  #track<T>(track: Promise<T>): Promise<T> {
-    this.#tracked.add(track);
-    return track.finally(() => this.#tracked.delete(track));
+  #track<T>(work: Promise<T>): Promise<T> {
+    this.#tracked.add(work);
+    return work.finally(() => this.#tracked.delete(work));
   }
 }

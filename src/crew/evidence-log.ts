@@ -25,19 +25,19 @@ export class EvidenceLog {
     this.#of(run).ending = ending;
   }
 
-  /** Comes before a child writes anything for result `run`, so that after a crash no session takes that work for finished. */
+  /** Marks result `run` as unfinished before a child writes for it, so that it still reads so after a crash. */
   noteBegun(run: number, by: string): void {
     this.setEnding(run, { by, how: "unknown" });
     this.write();
   }
 
-  /** A check with no exit code was blocked or stopped, or never began. */
+  /** Notes whether the run's check passed. One with no exit code was blocked or stopped, and proves nothing. */
   addCheck({ result: { run, artifacts }, checkedTree: tree }: Ending): void {
     const exitCode = artifacts?.check?.exitCode ?? null;
     if (tree && exitCode !== null) this.#of(run).check = { tree, passed: exitCode === 0 };
   }
 
-  /** Takes the end of a `target` child that may not write. `run` is the worker's latest. */
+  /** Notes the report of a `target` child that may not write as a review of the worker's result `run`. */
   addReview(run: number, { result: { name, status, text, wrappedUp }, examinedTree: tree, firstLines }: Ending): void {
     if (!tree || status !== "completed" || !text.trim()) return;
     this.#of(run).reviews.push({ tree, name, firstLines: firstLines ?? firstLinesOf(text), wrappedUp });

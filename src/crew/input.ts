@@ -1,6 +1,11 @@
-// Limits on what the parent and its children send. Nothing is cut to fit: the sender is told, and can shorten it.
+// Checks what the parent, the user and the children send. Nothing is cut to fit: the sender is told, and can shorten it.
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
+import type { Task } from "../contract/results.ts";
+import { NAME_PATTERN } from "../engine/startup.ts";
+import { quoted } from "../text/cut.ts";
+
+export const MAX_NAME_LENGTH = 64;
 
 export function invalid(reason: string, message: string): CrewError {
   return new CrewError({ code: "INVALID_INPUT", reason, message });
@@ -33,4 +38,29 @@ export function requireBudget(minutes: number | undefined): void {
     "budget",
     `budgetMinutes is ${minutes}. Give a whole number from 1 to ${LIMITS.maxBudgetMinutes}, or leave it out.`,
   );
+}
+
+export function checkTasks(tasks: Task[]): void {
+  if (tasks.length === 0) throw invalid("no-tasks", "tasks is empty. Give at least one { agent, task }.");
+  if (tasks.length > LIMITS.tasksPerCall) {
+    throw new CrewError({
+      code: "LIMIT_EXCEEDED",
+      reason: "too-many-tasks",
+      message: `This call has ${tasks.length} tasks, and the limit is ${LIMITS.tasksPerCall}. Split them over several calls.`,
+    });
+  }
+  for (const [index, { agent, task, name, budgetMinutes, context }] of tasks.entries()) {
+    if (!agent) throw invalid("no-agent", `tasks[${index}] has no agent. Name one from the list of agents.`);
+    requireText(`task in tasks[${index}]`, task, LIMITS.taskBytes);
+    requireBudget(budgetMinutes);
+    if (context !== undefined && context !== "fresh" && context !== "fork") {
+      throw invalid("context", `context is ${quoted(context)}. Use "fresh" or "fork", or leave it out.`);
+    }
+    if (name !== undefined && !NAME_PATTERN.test(name)) {
+      throw invalid(
+        "name",
+        `${quoted(name)} cannot be a child's name. Use up to ${MAX_NAME_LENGTH} lower-case letters, digits, - and _, starting with a letter or digit.`,
+      );
+    }
+  }
 }

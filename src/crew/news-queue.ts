@@ -25,7 +25,7 @@ export class NewsQueue {
     this.#items.push({ kind: "message", name: news.name, news, wakes });
   }
 
-  /** Nobody can answer the question of a run that has ended. */
+  /** Drops a child's undelivered questions, since nobody can answer them once its run has ended. */
   dropQuestions(name: string): void {
     this.#items = this.#items.filter((item) => item.kind !== "question" || item.name !== name);
   }

@@ -30,7 +30,7 @@ export async function refreshChild(
   });
 }
 
-/** Markers are looked for in the files, so that the child hears of them for as long as any is left. */
+/** Gives what the child must be told of its refreshes. It hears of conflict markers for as long as a file has any. */
 export async function refreshNotes({ state }: Child, lease: LeasedWorktree, baseCommit: string): Promise<string[]> {
   const { unreadRefresh, refreshingFrom } = state;
   const marked = await lease.markers();

@@ -1,17 +1,23 @@
 import { EngineError, failedFor, messageOf, type Worktree } from "../engine/index.ts";
 import { errorText } from "../text/failures.ts";
 import { openElsewhere } from "../text/refusals.ts";
+import { conversationFolder } from "./admission.ts";
 import { Child } from "./child.ts";
-import type { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History } from "./records.ts";
-import { conversationFolder, type Parts } from "./recruiter.ts";
+import type { CrewServices } from "./run.ts";
+import type { Runs } from "./runs.ts";
 
-export async function restore({ records, undelivered }: History, parts: Parts, news: NewsQueue): Promise<string[]> {
-  const { roster, runs } = parts;
-  replay(records, parts);
+/** Brings back the children of a reopened session, and ends the runs that were lost. Returns warnings for the user. */
+export async function restore(
+  { records, undelivered }: History,
+  services: CrewServices,
+  runs: Runs,
+): Promise<string[]> {
+  const { roster, news } = services;
+  replay(records, services);
   const unfinished = roster.all.filter((child) => child.latest?.run !== child.state.run);
 
-  // There are several if the project has moved.
+  // A session has several folders if the project has moved.
   const sessions = new Set(roster.all.map(({ worktree }) => worktree.session));
   const unclaimed: string[] = [];
   for (const session of sessions) {
@@ -40,15 +46,15 @@ export async function restore({ records, undelivered }: History, parts: Parts, n
   return warnings.filter((warning) => warning !== undefined);
 }
 
-/** Fills the roster. */
-function replay(records: CrewRecord[], { repository, sessionId, host, roster }: Parts): void {
+/** Fills the roster from the records, and touches nothing on disk. */
+function replay(records: CrewRecord[], { repository, sessionId, host, roster }: CrewServices): void {
   for (const record of records) {
     if (record.kind !== "admitted") {
       roster.applyRecord(record);
       continue;
     }
     const { name, project, charter: definition, budgetMinutes } = record;
-    // Such a child could write into a worktree that this session cannot claim.
+    // Without its owner's record, a child would write in a worktree that this session does not hold.
     if (definition.workplace.kind === "target" && !roster.find(definition.workplace.owner)) continue;
     // A project that has moved keeps its earlier children under its earlier name.
     const worktree = repository.worktree({ sessionId, name }, project);

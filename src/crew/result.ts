@@ -1,3 +1,4 @@
+// Puts a run's result together from what the child wrote, how the run ended and what it left.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Failure } from "../contract/errors.ts";
@@ -5,13 +6,32 @@ import { LIMITS } from "../contract/limits.ts";
 import type { Result } from "../contract/results.ts";
 import { messageOf } from "../engine/index.ts";
 import { firstBytes } from "../text/cut.ts";
-import { firstLinesOf } from "../text/evidence.ts";
-import type { Child } from "./child.ts";
+import { firstLinesOf, LATER_ANSWER } from "../text/evidence.ts";
+import type { Child, Outcome } from "./child.ts";
+import type { PromptEnd } from "./child-port.ts";
 import type { Ending } from "./records.ts";
 import type { Saved } from "./run-environment.ts";
 
-/** How a run ended, apart from what it wrote and left. */
-export type Outcome = Pick<Result, "status" | "error" | "cancelledBy">;
+/** What a child wrote over the prompts of one run: all its answers, or without any, its last remark. */
+export class RunText {
+  #answers = "";
+  #remark = "";
+  #isCut = false;
+
+  get text(): string {
+    return this.#answers || this.#remark;
+  }
+
+  add({ kind, text, isRemark }: PromptEnd): void {
+    if (isRemark) this.#remark = text || this.#remark;
+    else if (text) {
+      this.#answers += (this.#answers && !this.#isCut ? LATER_ANSWER : "") + text;
+      this.#isCut = kind === "cut";
+    }
+    // A remark that is followed by silence would pass for the report.
+    if (kind === "empty") this.#remark = "";
+  }
+}
 
 type Fields = Omit<Result, "name" | "agent" | "run" | "text" | "truncated" | "outputPath">;
 

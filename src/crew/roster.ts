@@ -97,7 +97,7 @@ export class Roster {
     });
   }
 
-  /** Unapplied work first, then children that have not finished: a long list is cut from its end. */
+  /** Lists the children for the parent. Unapplied work and unfinished children come first, as a long list is cut. */
   entries(): RosterEntry[] {
     const rank = ({ work, activity }: ChildView) =>
       [work === "unapplied", activity.state !== "ended", true].indexOf(true);

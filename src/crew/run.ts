@@ -2,71 +2,81 @@ import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { NO_USAGE, type Usage } from "../contract/results.ts";
 import type { Activity, RunningTool } from "../contract/views.ts";
-import type { Clock, Progress } from "../engine/index.ts";
+import type { Clock, Progress, Repository } from "../engine/index.ts";
 import { GO_ON, wrapUpNotice } from "../text/child-notices.ts";
 import { childInstructions } from "../text/child-rules.ts";
 import { failureOf } from "../text/failures.ts";
 import { noWholeReport, outOfTime } from "../text/refusals.ts";
 import { Budget, wrapUpMinutes } from "./budget.ts";
 import type { ChangeNotifier } from "./change-notifier.ts";
-import type { Child } from "./child.ts";
+import type { Child, CurrentRun, Outcome } from "./child.ts";
 import type { ChildEvent, ChildHooks, ChildHost, ChildSession } from "./child-port.ts";
 import { requireCount, requireText } from "./input.ts";
 import type { NewsQueue } from "./news-queue.ts";
 import type { Ending } from "./records.ts";
-import { endingOf, type Outcome } from "./result.ts";
+import { endingOf, RunText } from "./result.ts";
 import type { Roster } from "./roster.ts";
 import type { PreparedEnvironment, RunEnvironment, Shell } from "./run-environment.ts";
-import { RunText } from "./run-text.ts";
 import { SessionActivity } from "./session-activity.ts";
-import type { TurnKeeper } from "./turn-keeper.ts";
+import type { TurnKeeper } from "./turns.ts";
 
-export type RunServices = {
+/** What the parts of one crew share. */
+export type CrewServices = {
+  repository: Repository;
+  sessionId: string;
   host: ChildHost;
   clock: Clock;
-  turns: TurnKeeper;
   roster: Roster;
   news: NewsQueue;
   changes: ChangeNotifier;
-  onCost(): void;
 };
 
-type Phase = "unstarted" | "preparing" | "working" | "command" | "finishing";
+/** The limits of `crews.yml`, which hold over all runs. `onCost` is called whenever a run has spent more. */
+type Limits = { turns: TurnKeeper; onCost(): void };
+
+/** Where a run stands. Whether it holds a turn is for the `TurnKeeper` to say. */
+type RunState =
+  | { kind: "unstarted" | "preparing"; progress?: Progress }
+  /** The `setup` command runs, outside the budget. */
+  | { kind: "setting-up" }
+  /** `question` was asked in the step in progress, and is put to the parent when that step ends. */
+  | { kind: "working"; question?: string }
+  | { kind: "asking"; question: string }
+  /** The conversation is over. In `checking` the `check` command runs, and in `finishing` the work is saved. */
+  | { kind: "checking" | "stopping" | "finishing"; outcome: Outcome };
+
+const COMPLETED: Outcome = { status: "completed" };
 
 /** One run of a child, from the line for its first turn until its work is saved. */
-export class Run {
+export class Run implements CurrentRun {
   readonly number: number;
   usage: Usage = NO_USAGE;
-  /** Settles once the run has read what it needs of the checkout. */
   based?: Promise<void>;
   readonly #child: Child;
   readonly #environment: RunEnvironment;
-  readonly #services: RunServices;
+  readonly #services: CrewServices;
+  readonly #limits: Limits;
   readonly #sessionActivity: SessionActivity;
   readonly #stop = new AbortController();
   /** Stops only the step in progress, for the wrap-up notice. */
   #step = new AbortController();
-  #phase: Phase = "unstarted";
-  #progress?: Progress;
+  #state: RunState = { kind: "unstarted" };
   #budget?: Budget;
   #session?: ChildSession;
-  /** Set once, by whatever ends the conversation first. */
-  #outcome?: Outcome;
   /** What the crew itself has to tell the child with its next prompt. */
   #notes: string[] = [];
-  /** A question whose step has not ended yet. */
-  #question?: string;
   readonly #written = new RunText();
   #requestsToGoOn = 0;
   #wrappedUp?: true;
   #dropped = 0;
   readonly #said = { messages: 0, questions: 0 };
 
-  constructor(child: Child, environment: RunEnvironment, services: RunServices) {
+  constructor(child: Child, environment: RunEnvironment, services: CrewServices, limits: Limits) {
     this.number = child.state.run;
     this.#child = child;
     this.#environment = environment;
     this.#services = services;
+    this.#limits = limits;
     this.#sessionActivity = new SessionActivity(services.clock);
   }
 
@@ -78,54 +88,67 @@ export class Run {
     return this.#sessionActivity.tools;
   }
 
-  /** `over`: the conversation has ended or is being stopped, so a message sent now belongs to the next run. */
-  get stage(): "unstarted" | "under-way" | "asking" | "over" {
+  get stage(): CurrentRun["stage"] {
+    const { kind } = this.#state;
     if (this.#outcome) return "over";
-    if (this.#child.state.question !== null) return "asking";
-    return this.#phase === "unstarted" ? "unstarted" : "under-way";
+    return kind === "asking" || kind === "unstarted" ? kind : "under-way";
   }
 
   get activity(): Activity {
-    const { question } = this.#child.state;
-    if (this.#phase === "finishing") return { state: "finishing" };
-    if (question !== null) return { state: "asking", question };
-    if (!this.#services.turns.holds(this.#child.name)) return { state: "queued" };
-    if (this.#phase === "unstarted" || this.#phase === "preparing")
-      return { state: "preparing", progress: this.#progress };
+    const state = this.#state;
+    if (state.kind === "asking") return { state: "asking", question: state.question };
+    if (state.kind === "finishing" || state.kind === "stopping") return { state: "finishing" };
+    if (!this.#hasTurn) return { state: "queued" };
+    if (state.kind === "unstarted" || state.kind === "preparing")
+      return { state: "preparing", progress: state.progress };
     return this.#sessionActivity.current;
   }
 
-  /** The answer itself is in the mailbox. */
+  get #outcome(): Outcome | undefined {
+    return "outcome" in this.#state ? this.#state.outcome : undefined;
+  }
+
+  /** The question of the step in progress, if it asked one. */
+  get #question(): string | undefined {
+    return this.#state.kind === "working" ? this.#state.question : undefined;
+  }
+
+  get #hasTurn(): boolean {
+    return this.#limits.turns.holds(this.#child.name);
+  }
+
   resume(): void {
     this.#services.roster.change(this.#child, { question: null });
-    this.#services.turns.record({ kind: "join", child: this.#child.name, line: "answered" });
-    this.#changed();
+    this.#limits.turns.record({ kind: "join", child: this.#child.name, line: "answered" });
+    this.#enter({ kind: "working" });
   }
 
   stop(outcome: Outcome): void {
     const { name } = this.#child;
     // Nobody decided against the messages of a lost run, so they wait for the child to be continued.
     if (outcome.error?.code !== "RUNTIME_LOST") this.#dropped += this.#takeMail().length;
-    this.#outcome ??= outcome;
+    this.#enter({ kind: "stopping", outcome });
     this.#stop.abort();
     // A child that is working keeps its turn until its step has really stopped.
-    if (!this.#services.turns.holds(name)) this.#services.turns.record({ kind: "leave", child: name });
+    if (!this.#hasTurn) this.#limits.turns.record({ kind: "leave", child: name });
     this.#changed();
   }
 
-  /** Never rejects. */
+  /** Does the whole run, and gives what the session must record of its end. Never rejects. */
   async execute(): Promise<Ending> {
     try {
       await this.#work();
     } catch (error) {
       if (!this.#outcome) this.stop({ status: "failed", error: failureOf(error) });
     }
-    this.#services.turns.record({ kind: "leave", child: this.#child.name });
+    this.#limits.turns.record({ kind: "leave", child: this.#child.name });
     this.#services.news.dropQuestions(this.#child.name);
-    this.#enter("finishing");
+    const ended = this.#outcome ?? COMPLETED;
+    this.#state = { kind: "finishing", outcome: ended };
+    this.#changed();
     await this.#session?.close();
     this.usage = this.#session?.usage() ?? this.usage;
-    const outcome = { ...(this.#outcome ?? { status: "completed" }), wrappedUp: this.#wrappedUp };
+    const outcome = { ...ended, wrappedUp: this.#wrappedUp };
     const saved = await this.#environment.save(outcome);
     const droppedMessages = this.#dropped || undefined;
     const { usage, workedMs } = this;
@@ -134,28 +157,27 @@ export class Run {
   }
 
   async #work(): Promise<void> {
-    this.#services.turns.record({ kind: "join", child: this.#child.name, line: "unstarted" });
+    this.#limits.turns.record({ kind: "join", child: this.#child.name, line: "unstarted" });
     const onProgress = (progress: Progress): void => {
-      this.#progress = progress;
-      this.#changed();
+      const { kind } = this.#state;
+      if (kind === "unstarted" || kind === "preparing") this.#enter({ kind, progress });
     };
     const options = { signal: this.#stop.signal, onProgress };
     this.based = this.#environment.takeBase?.(options);
     if (this.based) await this.based;
     await this.#awaitTurn();
     this.#startBudget();
-    this.#enter("preparing");
+    this.#enter({ kind: "preparing" });
     const prepared = await this.#environment.prepare(options);
     this.#stop.signal.throwIfAborted();
-    this.#enter("working");
+    this.#enter({ kind: "working" });
     const session = await this.#open(prepared);
     this.#session = session;
     this.#notes.unshift(...prepared.notes, ...(session.isBriefed() ? [] : [this.#child.definition.task]));
-    this.#enter("command");
+    this.#enter({ kind: "setting-up" });
     await this.#environment.beforeWork?.(this.#shell(session));
-    this.#enter("working");
+    this.#enter({ kind: "working" });
     await this.#converse(session);
-    this.#enter("command");
     await this.#environment.afterWork?.(this.#shell(session));
   }
 
@@ -199,7 +221,7 @@ export class Run {
 
       if (this.#question !== undefined) await this.#awaitAnswer(this.#question);
       else if (end.kind !== "settled" || this.#child.mailbox.length > 0) await this.#offerTurn();
-      else this.#outcome = { status: "completed" };
+      else this.#enter({ kind: "checking", outcome: COMPLETED });
       this.#stop.signal.throwIfAborted();
     }
   }
@@ -213,26 +235,25 @@ export class Run {
   }
 
   async #awaitAnswer(text: string): Promise<void> {
-    const { roster, news, turns, changes } = this.#services;
+    const { roster, news, changes } = this.#services;
     const { name } = this.#child;
-    this.#question = undefined;
     roster.change(this.#child, { question: text });
     news.postQuestion({ name, run: this.number, text });
-    turns.record({ kind: "leave", child: name });
-    this.#changed();
+    this.#limits.turns.record({ kind: "leave", child: name });
+    this.#enter({ kind: "asking", question: text });
     await changes.until(() => this.stage !== "asking");
     await this.#awaitTurn();
   }
 
   /** Between two steps, gives the turn to an answered child if one waits, and waits to get one back. */
   async #offerTurn(): Promise<void> {
-    this.#services.turns.record({ kind: "step", child: this.#child.name });
-    if (!this.#services.turns.holds(this.#child.name)) await this.#awaitTurn();
+    this.#limits.turns.record({ kind: "step", child: this.#child.name });
+    if (!this.#hasTurn) await this.#awaitTurn();
   }
 
   async #awaitTurn(): Promise<void> {
     this.#changed();
-    if (!this.#stop.signal.aborted) await this.#services.turns.whenServed(this.#child.name);
+    if (!this.#stop.signal.aborted) await this.#limits.turns.whenServed(this.#child.name);
     this.#changed();
     this.#stop.signal.throwIfAborted();
   }
@@ -258,7 +279,7 @@ export class Run {
       ask: (text) => {
         requireText("question", text, LIMITS.messageBytes);
         requireCount("questions", ++this.#said.questions, LIMITS.questionsPerRun);
-        this.#question = text;
+        this.#enter({ kind: "working", question: text });
       },
       onEvent: (event) => this.#observe(event),
     };
@@ -283,7 +304,7 @@ export class Run {
     this.#sessionActivity.observe(event);
     if (event.kind === "usage-changed") {
       this.usage = this.#session?.usage() ?? this.usage;
-      this.#services.onCost();
+      this.#limits.onCost();
     }
     this.#changed();
   }
@@ -292,16 +313,14 @@ export class Run {
     return this.#services.roster.takeMail(this.#child);
   }
 
-  #enter(phase: Phase): void {
-    this.#phase = phase;
+  /** Moves to a state, unless the conversation is over: whatever ends it first decides the outcome. */
+  #enter(state: RunState): void {
+    if (!this.#outcome) this.#state = state;
     this.#changed();
   }
 
   #changed(): void {
-    const hasTurn = this.#services.turns.holds(this.#child.name);
-    this.#budget?.count(
-      this.#phase === "working" && hasTurn && !this.#outcome && !this.#sessionActivity.awaitsApproval,
-    );
+    this.#budget?.count(this.#state.kind === "working" && this.#hasTurn && !this.#sessionActivity.awaitsApproval);
     this.#services.changes.announce();
   }
 }

@@ -1,19 +1,16 @@
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError, type Failure } from "../contract/errors.ts";
-import type { LeasedWorktree, Repository, Worktree } from "../engine/index.ts";
+import type { LeasedWorktree, Worktree } from "../engine/index.ts";
 import { failureOf } from "../text/failures.ts";
 import { costReached, openElsewhere, runLost } from "../text/refusals.ts";
-import { requireWorktree } from "./admission.ts";
-import { type Child, mayWrite } from "./child.ts";
+import { type Child, mayWrite, type Outcome, requireWorktree } from "./child.ts";
 import { OwnWorktree, type Start } from "./own-worktree.ts";
 import type { ChildDefinition, Ending } from "./records.ts";
-import { endingOf, type Outcome } from "./result.ts";
-import { Run, type RunServices } from "./run.ts";
+import { endingOf } from "./result.ts";
+import { type CrewServices, Run } from "./run.ts";
 import { type RunEnvironment, type Saved, sharedFolder } from "./run-environment.ts";
 import { TargetWorktree } from "./target-worktree.ts";
-import { TurnKeeper } from "./turn-keeper.ts";
-
-type Services = Omit<RunServices, "turns" | "onCost"> & { repository: Repository };
+import { TurnKeeper } from "./turns.ts";
 
 const CLOSING: Failure = { code: "RUNTIME_LOST", message: "This session is closing. Try again once it is reopened." };
 
@@ -29,12 +26,12 @@ function withKeptMessages({ mailbox }: Child, ending: Ending): Ending {
 export class Runs {
   /** The id of a process that had the session open first. */
   otherProcess?: number;
-  readonly #services: Services;
+  readonly #services: CrewServices;
   readonly #settings: () => CrewSettings;
   #limits?: { turns: TurnKeeper; maxCost?: number };
   #closed = false;
 
-  constructor(services: Services, settings: () => CrewSettings) {
+  constructor(services: CrewServices, settings: () => CrewSettings) {
     this.#services = services;
     this.#settings = settings;
   }
@@ -43,7 +40,7 @@ export class Runs {
     return this.#services.roster.all.reduce((sum, child) => sum + child.cost, 0);
   }
 
-  /** Two processes must never write one conversation or one worktree. */
+  /** Throws if another process has the session open, since two must never write one conversation or one worktree. */
   requireOwnSession(): void {
     if (this.otherProcess === undefined) return;
     throw new CrewError({
@@ -62,7 +59,7 @@ export class Runs {
   }
 
   /**
-   * What a run of this child must hold from its admission until its session has closed, or nothing in the shared folder.
+   * Takes the lease that a run holds from its admission until its session has closed. The shared folder needs none.
    * Throws unless the worktree exists, or is the child's own and yet to be made.
    */
   lease(worktree: Worktree, definition: ChildDefinition): LeasedWorktree | undefined {
@@ -83,10 +80,10 @@ export class Runs {
     }
   }
 
-  /** The run releases the lease. */
+  /** Starts the child's current run, and releases the lease when it ends. */
   start(child: Child, lease: LeasedWorktree | undefined, start: Start): void {
-    const services = { ...this.#services, turns: this.#readLimits().turns, onCost: () => this.#enforceMaxCost() };
-    const run = new Run(child, this.#environmentOf(child, lease, start), services);
+    const limits = { turns: this.#readLimits().turns, onCost: () => this.#enforceMaxCost() };
+    const run = new Run(child, this.#environmentOf(child, lease, start), this.#services, limits);
     child.run = run;
     void run.execute().then((ending) => {
       child.run = undefined;
@@ -102,7 +99,7 @@ export class Runs {
     this.start(child, lease, start);
   }
 
-  /** For a run that was in progress when its process ended: saves what it left, and gives it a result. */
+  /** Saves what a run left when its process ended under it, and gives it a result. */
   async concludeLost(child: Child): Promise<void> {
     const saved = await this.#saveLost(child).catch((error) => ({ failure: failureOf(error) }));
     const recorded = this.#services.host.recordedRun(child.conversation, child.state.run);

@@ -1,4 +1,4 @@
-// Who may work right now. A pure state machine: no clock, no I/O, and no state outside the value passed in.
+// Decides which children may work now. A turn is one of the `concurrency` places, and has nothing to do with Pi's turns.
 
 /** The lines in which children wait, in the order they are served. */
 const LINES = ["answered", "steppedAside", "unstarted"] as const;
@@ -19,6 +19,7 @@ export function noTurnsTaken(limit: number): Turns {
   return { limit, working: [], answered: [], steppedAside: [], unstarted: [] };
 }
 
+/** Gives the turns after an event, and the children that have just got one. It has no effect of its own. */
 export function advance(before: Turns, event: TurnEvent): Decision {
   return grantFreeTurns(record(before, event));
 }
@@ -54,4 +55,32 @@ function without(turns: Turns, child: string): Turns {
 function grantFreeTurns(turns: Turns): Decision {
   const granted = LINES.flatMap((line) => turns[line]).slice(0, turns.limit - turns.working.length);
   return { turns: { ...granted.reduce(without, turns), working: [...turns.working, ...granted] }, granted };
+}
+
+/** Holds the current `Turns`, and lets a run wait until `advance` grants it one. */
+export class TurnKeeper {
+  #turns: Turns;
+  readonly #waiting = new Map<string, () => void>();
+
+  constructor(limit: number) {
+    this.#turns = noTurnsTaken(limit);
+  }
+
+  holds(child: string): boolean {
+    return this.#turns.working.includes(child);
+  }
+
+  record(event: TurnEvent): void {
+    const { turns, granted } = advance(this.#turns, event);
+    this.#turns = turns;
+    for (const child of event.kind === "leave" ? [event.child, ...granted] : granted) {
+      this.#waiting.get(child)?.();
+      this.#waiting.delete(child);
+    }
+  }
+
+  /** Resolves when a child in line gets its turn, or leaves the line. */
+  async whenServed(child: string): Promise<void> {
+    if (!this.holds(child)) await new Promise<void>((resolve) => this.#waiting.set(child, resolve));
+  }
 }

@@ -29,7 +29,7 @@ export class Waits {
     this.#changes.announce();
   }
 
-  /** A call whose signal aborts takes no news, since the parent may never read its answer. */
+  /** Waits, then takes the news. A call whose signal aborts takes none, since the parent may never read its answer. */
   async wait(request: WaitRequest, signal?: AbortSignal): Promise<Report> {
     const { names, until = "all", timeoutSeconds = LIMITS.waitSeconds } = request;
     if (!(timeoutSeconds >= 0 && timeoutSeconds <= LIMITS.waitSeconds)) {
@@ -61,7 +61,7 @@ export class Waits {
     return [...this.#waits].some((wait) => watches(wait, name));
   }
 
-  /** Any child's question ends every wait: the parent cannot answer until all the calls of its message have returned. */
+  /** Says why a wait is over, if it is. Any question ends all waits, as the parent cannot answer while a call is open. */
   #endOf(wait: Wait): Report["ended"] | undefined {
     const runs = wait.watched.flatMap((child) => child.run ?? []);
     if (runs.length === 0) return "done";

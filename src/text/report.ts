@@ -83,8 +83,11 @@ export function sentText({ name, run, delivery }: Sent): string {
   return `${what} Its result will come as news; wait_agent waits for it.`;
 }
 
-export function cancelledText({ name, run, status }: Cancelled): string {
+export function cancelledText({ name, run, status, checkStopped }: Cancelled): string {
   if (status === "stopping") return `${name} was told to stop, and has not ended yet. Its result follows when it has.`;
-  const what = status === "cancelled" ? "is cancelled" : `had already ended as ${status}`;
+  const ended = checkStopped
+    ? "had completed, and its check was stopped, so its result is unchecked"
+    : `had already ended as ${status}`;
+  const what = status === "cancelled" ? "is cancelled" : ended;
   return `Run ${run} of ${name} ${what}. Its changes and its conversation are kept.`;
 }

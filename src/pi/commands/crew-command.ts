@@ -1,14 +1,27 @@
 // `/crew` and its subcommands: reading the words, and completing them.
+import { parseArgs } from "node:util";
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import type { ChildView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
 import { crewReport } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
-import { removeCommand } from "./remove.ts";
-import { applyCommand, diffCommand, undoCommand } from "./results.ts";
+import { removeForUser } from "./remove.ts";
+import { applyForUser, readDiff, undoForUser } from "./results.ts";
 import { objectStore, otherAddresses, otherSessionsReport } from "./stored.ts";
-import type { Invocation, Subcommand } from "./subcommand.ts";
+
+type Invocation = {
+  crew: Crew;
+  ctx: ExtensionCommandContext;
+  /** A child of this session, or `<session id>/<name>`. */
+  name?: string;
+  flags: Record<string, boolean>;
+  /** Opens the diff screen. Absent outside the TUI. */
+  showDiff?: (diff: { title: string; text: string }) => Promise<void>;
+};
+
+/** Returns the answer for the user, if there is one. */
+type Subcommand = (invocation: Invocation) => Promise<string | undefined>;
 
 type Entry = {
   run: Subcommand;
@@ -24,7 +37,18 @@ const cancelCommand: Subcommand = async ({ crew, name }) => {
   const wasUnfinished = crew.children().some((child) => child.name === name && child.activity.state !== "ended");
   const cancelled = name ? [await crew.cancel(name, "user")] : await crew.cancelAll("user");
   if (name && !wasUnfinished) return `${name} had already ended.`;
-  return cancelled.map((child) => `${child.name}: ${child.status}`).join("\n") || "No child is running.";
+  return (
+    cancelled
+      .map((child) => `${child.name}: ${child.status}${child.checkStopped ? ", and its check was stopped" : ""}`)
+      .join("\n") || "No child is running."
+  );
+};
+
+const diffCommand: Subcommand = async ({ crew, name = "", showDiff }) => {
+  const diff = await readDiff(crew, name);
+  if (!showDiff) return `${diff.title}\n${diff.text.replace(/\n$/, "")}`;
+  await showDiff(diff);
+  return undefined;
 };
 
 const SUBCOMMANDS: Record<string, Entry> = {
@@ -42,7 +66,7 @@ const SUBCOMMANDS: Record<string, Entry> = {
     takesOtherSessions: true,
   },
   apply: {
-    run: applyCommand,
+    run: async ({ crew, name = "", flags }) => (await applyForUser(crew, name, flags.here)).text,
     does: "Bring that result into the checkout",
     name: "<name>",
     offers: (child) => child.work === "unapplied",
@@ -50,14 +74,14 @@ const SUBCOMMANDS: Record<string, Entry> = {
     takesOtherSessions: true,
   },
   undo: {
-    run: undoCommand,
+    run: async ({ crew, name = "" }) => (await undoForUser(crew, name)).text,
     does: "Take it back out",
     name: "<name>",
     offers: (child) => child.work === "applied",
     takesOtherSessions: true,
   },
   remove: {
-    run: removeCommand,
+    run: ({ crew, ctx, name, flags }) => removeForUser(crew, ctx, name, flags),
     does: "Remove one worktree, or all, if nothing would be lost",
     name: "[name]",
     offers: (child) => child.work ?? child.worktreePath,
@@ -91,13 +115,13 @@ export async function runCrewCommand(
   const entry = entryOf(word.toLowerCase());
   if (!entry) return usage(word === "help" ? "" : `There is no subcommand ${quoted(word)}. `);
 
-  const flags = new Set(rest.filter((item) => item.startsWith("-")));
-  const names = rest.filter((item) => !flags.has(item));
-  const unknown = [...flags].find((flag) => !entry.flags?.[flag]);
-  if (unknown) return usage(`/crew ${word} has no option ${quoted(unknown)}. `);
+  // Strict parsing would refuse an unknown option in Node's words, which speak of `--` and not of this command.
+  const { values, positionals: names, tokens } = parseArgs({ args: rest, strict: false, tokens: true });
+  const unknown = tokens.find((token) => token.kind === "option" && !entry.flags?.[rest[token.index]]);
+  if (unknown) return usage(`/crew ${word} has no option ${quoted(rest[unknown.index])}. `);
   if (names.length > 1) return usage(`/crew ${word} takes one name. `);
   if (names.length === 0 && entry.name === "<name>") return usage(`/crew ${word} needs a name. `);
-  return entry.run({ crew, ctx, name: names[0], flags, showDiff });
+  return entry.run({ crew, ctx, name: names[0], flags: values as Invocation["flags"], showDiff });
 }
 
 async function report(crew: Crew): Promise<string> {
@@ -105,7 +129,7 @@ async function report(crew: Crew): Promise<string> {
   return crewReport(crew.children(), crew.totalCost, store, others);
 }
 
-/** Pi replaces everything after `/crew ` with the chosen value, so each value repeats the words before it. */
+/** Gives the choices for Tab. Pi replaces all that follows `/crew `, so each value repeats the words before it. */
 export async function completeCrewCommand(crew: Crew, typed: string): Promise<AutocompleteItem[]> {
   const words = typed.trimStart().split(/\s+/);
   const partial = words.pop() ?? "";

@@ -1,3 +1,4 @@
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import PQueue from "p-queue";
 import { CrewError } from "../../contract/errors.ts";
 import type { Crew } from "../../crew/crew.ts";
@@ -9,9 +10,8 @@ import { formatBytes } from "../../text/terminal.ts";
 import { userRemoved } from "../../text/user-actions.ts";
 import { type Answer, findWorktree } from "./results.ts";
 import { listStored, refused } from "./stored.ts";
-import type { Subcommand } from "./subcommand.ts";
 
-/** One after the other, since a proof takes every core. Each is leased at once, so that no child starts in it meanwhile. */
+/** Removes worktrees one at a time, since a proof takes every core. All are leased first, so no child starts in one. */
 export function removeEach(
   crew: Crew,
   worktrees: Worktree[],
@@ -58,7 +58,7 @@ async function removeAll(crew: Crew, worktrees: Worktree[], options: RemoveOptio
   };
 }
 
-/** Every worktree of this session that can go. */
+/** Removes every worktree of this session in which nothing would be lost. */
 export async function removeWorktrees(crew: Crew, options: RemoveOptions, effort?: OperationOptions): Promise<Answer> {
   return removeAll(crew, await chosen(crew, undefined, false), { ...options, ...effort });
 }
@@ -88,17 +88,22 @@ export async function deleteLeftovers(crew: Crew, address: string): Promise<Answ
   return discardAll(crew, await chosen(crew, address, true));
 }
 
-export const removeCommand: Subcommand = async ({ crew, ctx, name, flags }) => {
-  const [salvage, leftovers] = [flags.has("--salvage"), flags.has("--leftovers")];
+/** Does `/crew remove`. Without a name, a flag reaches every worktree of the session, so the user is asked first. */
+export async function removeForUser(
+  crew: Crew,
+  ctx: ExtensionContext,
+  name: string | undefined,
+  { salvage = false, leftovers = false },
+): Promise<string> {
   if (salvage && leftovers) {
     const message = "--leftovers would delete what --salvage sets aside. Give one of them at a time.";
     throw new CrewError({ code: "INVALID_INPUT", reason: "both-flags", message });
   }
   const worktrees = await chosen(crew, name, leftovers);
-  if (name === undefined && flags.size > 0 && worktrees.length > 0) {
+  if (name === undefined && (salvage || leftovers) && worktrees.length > 0) {
     const names = worktrees.map(({ address }) => address).join(", ");
     if (!ctx.hasUI) {
-      const message = `Without a name, ${[...flags][0]} needs a confirmation, and this mode cannot ask for one. Name one of: ${names}`;
+      const message = `Without a name, --${salvage ? "salvage" : "leftovers"} needs a confirmation, and this mode cannot ask for one. Name one of: ${names}`;
       throw new CrewError({ code: "INVALID_INPUT", reason: "cannot-confirm", message });
     }
     const confirmed = leftovers
@@ -110,4 +115,4 @@ export const removeCommand: Subcommand = async ({ crew, ctx, name, flags }) => {
     if (!confirmed) return "Nothing was removed.";
   }
   return (await (leftovers ? discardAll(crew, worktrees) : removeAll(crew, worktrees, { salvage }))).text;
-};
+}

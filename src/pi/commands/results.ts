@@ -7,12 +7,11 @@ import { appliedText, diffText, undoneText } from "../../text/applying.ts";
 import { quoted } from "../../text/cut.ts";
 import type { Reader } from "../../text/reader.ts";
 import { userApplied, userUndid } from "../../text/user-actions.ts";
-import type { Subcommand } from "./subcommand.ts";
 
 /** What a command did, for the user, and whether that is what was asked for. */
 export type Answer = { text: string; ok: boolean };
 
-/** A command names a child as `<name>`, or as `<session id>/<name>` for another session's. */
+/** Finds the worktree that a command names as `<name>`, or as `<session id>/<name>` for another session's. */
 export async function findWorktree(crew: Crew, address: string): Promise<Worktree> {
   if (!address.includes("/")) return crew.worktreeOf(address);
   const [prefix, name] = address.split("/");
@@ -23,7 +22,7 @@ export async function findWorktree(crew: Crew, address: string): Promise<Worktre
   });
 }
 
-/** `text` is raw: escape it for a terminal. */
+/** Reads the patch of a child's latest result. `text` is raw: escape it for a terminal. */
 export async function readDiff(crew: Crew, address: string): Promise<{ title: string; text: string }> {
   const worktree = await findWorktree(crew, address);
   const diff = await worktree.diff();
@@ -59,14 +58,3 @@ export async function undoForUser(crew: Crew, address: string): Promise<Answer> 
   if (undone.state === "undone") crew.userDid(worktree.name, userUndid(worktree.address, undone.run, undone.restored));
   return { text: undoneText(worktree.address, undone, crew.sessionId), ok: undone.state === "undone" };
 }
-
-export const diffCommand: Subcommand = async ({ crew, name = "", showDiff }) => {
-  const diff = await readDiff(crew, name);
-  if (!showDiff) return `${diff.title}\n${diff.text.replace(/\n$/, "")}`;
-  await showDiff(diff);
-  return undefined;
-};
-
-export const applyCommand: Subcommand = async ({ crew, name = "", flags }) =>
-  (await applyForUser(crew, name, flags.has("--here"))).text;
-export const undoCommand: Subcommand = async ({ crew, name = "" }) => (await undoForUser(crew, name)).text;

@@ -4,16 +4,13 @@ import PQueue from "p-queue";
 import { loadCrewSettings } from "../../agents/crew-settings.ts";
 import type { AgentFolders } from "../../agents/folders.ts";
 import { Crew } from "../../crew/crew.ts";
-import { Repository } from "../../engine/index.ts";
+import { type Clock, Repository } from "../../engine/index.ts";
 import { exitLines, reopenedNotice } from "../../text/crew-report.ts";
 import { createChildHost } from "../child-host.ts";
 import { endsWithTheTurn, NewsDelivery } from "../news-delivery.ts";
 import { type IsSteered, tell } from "../parent-session.ts";
 import { journalIn, readHistory } from "../session-records.ts";
 import type { ProjectTrust } from "../trust.ts";
-
-export { completeCrewCommand, runCrewCommand } from "./crew-command.ts";
-export { runTool } from "./tools.ts";
 
 export type Runtime = {
   pi: ExtensionAPI;
@@ -29,12 +26,13 @@ type Parent = {
   pi: ExtensionAPI;
   ctx: ExtensionContext;
   trust: ProjectTrust;
+  clock: Clock;
   isSteered: IsSteered;
   /** Shows the user how things stand as the session opens. */
   announce(ctx: ExtensionContext, text: string, level: "info" | "warning"): void;
 };
 
-export async function openRuntime({ pi, ctx, trust, isSteered, announce }: Parent): Promise<Runtime> {
+export async function openRuntime({ pi, ctx, trust, clock, isSteered, announce }: Parent): Promise<Runtime> {
   const agentDir = getAgentDir();
   const sessionId = ctx.sessionManager.getSessionId();
   const host = createChildHost(pi, () => ctx, { projectTrusted: trust.byPi });
@@ -43,6 +41,7 @@ export async function openRuntime({ pi, ctx, trust, isSteered, announce }: Paren
     repository: new Repository(ctx.cwd, { agentDir, sessionId }),
     sessionId,
     host,
+    clock,
     settings: () => loadCrewSettings(agentDir),
     journal(record) {
       journal(record);

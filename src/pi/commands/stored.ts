@@ -7,7 +7,7 @@ import type { Refused } from "../../text/removal.ts";
 
 export type Stored = DiskItem & WorktreeId & { worktree: Worktree; address: string; own: boolean };
 
-/** Quick: it measures nothing and proves nothing. */
+/** Lists what is on disk. It is quick, as it neither measures sizes nor reads files. */
 export async function listStored(crew: Crew, whose: "own" | "others"): Promise<Stored[]> {
   const { repository } = crew;
   const listings =
@@ -27,12 +27,12 @@ export const refused = (error: unknown): Refused => ({
   failure: failureOf(error, "WORKSPACE_UNAVAILABLE"),
 });
 
-/** `undefined` if it could be removed now. This reads every file of the worktree. */
+/** Says why a removal would keep the worktree, or gives undefined. This reads every file of the worktree. */
 export function whyKept({ worktree }: Stored, signal?: AbortSignal): Promise<Kept | Refused | undefined> {
   return worktree.whyKept({ signal }).catch((error) => (signal?.aborted ? Promise.reject(error) : refused(error)));
 }
 
-/** Undefined if no store works. Only a worktree needs one, and asking for that says why. */
+/** Gives the object store in use, or undefined if none works. Spawning a worker then says why. */
 export function objectStore(crew: Crew): Promise<StoreChoice | undefined> {
   return crew.repository.objectStore().catch(() => undefined);
 }

@@ -1,4 +1,4 @@
-// What the parent's tools do. Their schemas are in contract/schemas.ts.
+// What the parent's tools do. Their schemas are in schemas.ts.
 import type { AgentToolResult, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Static } from "typebox";
 import { loadCatalog } from "../../agents/catalog.ts";
@@ -43,7 +43,7 @@ const ACTIONS: Actions = {
       return runtime.crew.spawn(tasks, (task) => resolveAgent(runtime.pi, ctx, catalog, task), { signal, onProgress });
     });
     const names = await withUpdates(admission, call, () => ({ pending: [], progress }));
-    if (!background) return wait({ names }, call);
+    if (!background) return wait({ names }, call, names);
     const pending = runtime.crew.pending();
     return answerWith({ ended: "background", started: names, results: [], questions: [], messages: [], pending });
   },
@@ -91,7 +91,8 @@ export async function runTool(name: ToolName, params: unknown, call: Call): Prom
   return { content: [{ type: "text", text }], details };
 }
 
-async function wait(request: WaitRequest, call: Call): Promise<Answer> {
+/** `started` names the children of the call that waits, if it spawned them. */
+async function wait(request: WaitRequest, call: Call, started?: string[]): Promise<Answer> {
   const { crew, isSteered } = call.runtime;
   const report = crew.wait(request, call.signal);
   // The user may have steered while the parent was still writing this call.
@@ -99,9 +100,9 @@ async function wait(request: WaitRequest, call: Call): Promise<Answer> {
   const look = (): Waiting => {
     const activities = crew.children().map(({ activity }) => activity);
     const [progress] = activities.flatMap((activity) => (activity.state === "preparing" && activity.progress) || []);
-    return { pending: crew.pending(), progress };
+    return { pending: crew.pending(), progress, started };
   };
-  return answerWith(await withUpdates(report, call, look));
+  return answerWith({ ...(await withUpdates(report, call, look)), started });
 }
 
 function answerWith(report: Report): Answer {

@@ -4,20 +4,17 @@ import test from "ava";
 import { bash, call, held, startPi } from "../../support/pi.js";
 import { aRepo } from "../../support/repos.js";
 
-const FILES = {
-  "crews.yml": "concurrency: 1",
-  "extensions/clock.ts": `import { ManualClock } from ${JSON.stringify(join(import.meta.dirname, "../../support/manual-clock.js"))};
-    export default (pi) => {
-      const clock = (globalThis[Symbol.for("pi-crews.clock")] ??= new ManualClock());
-      pi.registerCommand("pass", { handler: (minutes) => clock.advance(minutes * 60_000) });
-    };`,
+const ON_MANUAL_CLOCK = {
+  files: { "crews.yml": "concurrency: 1" },
+  settings: { packages: [] },
+  args: ["-e", join(import.meta.dirname, "../../support/on-manual-clock.js")],
 };
 
 const reviewer = (task, more) => ({ agent: "reviewer", task, ...more });
 const runningTool = (pi, name) => pi.event((event) => event.partialResult?.details.pending[0]?.tools[0]?.name === name);
 
 test("a command that never ends holds the parent for ten minutes, and the child until its time to wrap up", async (t) => {
-  const { pi, model } = await startPi(t, { files: FILES });
+  const { pi, model } = await startPi(t, ON_MANUAL_CLOCK);
   const wrappingUp = held();
   model.child("Run it", ["Starting the server.", bash("sleep 3600")], wrappingUp);
   const spawned = pi.call("spawn_agent", { tasks: [reviewer("Run it")] });
@@ -57,7 +54,7 @@ test("a tool that ignores its stop ends the run with a result, and gives up the 
 });
 
 test("a fork that waits in line starts from the conversation at its call, and nothing is written to the project", async (t) => {
-  const { pi, model, home } = await startPi(t, { files: FILES });
+  const { pi, model, home } = await startPi(t, ON_MANUAL_CLOCK);
   const first = held();
   model.child("Go first", first);
   await pi.prompt("The password is swordfish.");
@@ -76,7 +73,7 @@ test("a fork that waits in line starts from the conversation at its call, and no
 });
 
 test("a run that completes after it was told to wrap up says so, and so does the apply of its work", async (t) => {
-  const { pi, model } = await startPi(t, { cwd: aRepo(t).path, files: FILES });
+  const { pi, model } = await startPi(t, { cwd: aRepo(t).path, ...ON_MANUAL_CLOCK });
   const slow = held();
   model.child("Build it", bash("touch half"), slow, "Half is done.");
   await pi.call("spawn_agent", { tasks: [{ agent: "worker", task: "Build it" }], background: true });

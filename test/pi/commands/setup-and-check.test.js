@@ -144,3 +144,14 @@ test("a check is refused up front when the tools that the agent inherits have no
   const { spawn } = await aBuilder(t, { check: "true" }, { args: ["--tools", "read,write,spawn_agent"] });
   t.regex((await spawn()).report, /^CONFIG_INVALID: .*needs bash/);
 });
+
+test("a cancel during the check says that the check was stopped, and a second one that the run had ended", async (t) => {
+  const { pi, model } = await aBuilder(t, { check: "mkdir cache; sleep 3600" });
+  model.child("Build it", write("a.txt", "built\n"), "Built.");
+  await pi.call("spawn_agent", { tasks: [{ agent: "builder", task: "Build it" }], background: true });
+  await pi.event(({ entry }) => entry?.data?.facts?.checkedCommit);
+  const { text, details } = await pi.call("cancel_agent", { name: "builder" });
+  t.like(details, { status: "completed", checkStopped: true });
+  t.regex(text, /its check was stopped, so its result is unchecked/);
+  t.regex((await pi.call("cancel_agent", { name: "builder" })).text, /had already ended as completed/);
+});

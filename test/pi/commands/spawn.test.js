@@ -57,13 +57,16 @@ test("two workers see exactly the dirty checkout, their patches apply, and the u
   t.is(readFileSync(join(folder, "runs/1/result.md"), "utf8"), "One done.");
   t.true(text.includes(one.artifacts.patchPath) && text.includes("Two done."));
 
-  for (const { artifacts } of details.results) repo.git("apply", "--binary", artifacts.patchPath);
-  const { "gone.txt": _, ...kept } = before.files;
-  t.deepEqual(repo.files(), { ...kept, "image.bin": 'file "\\u0000ÿ"', "run.sh": 'executable "exit 0\\n"' });
+  t.deepEqual(details.started, ["worker", "worker-2"]);
   t.regex(
     await pi.command("/crew"),
     /^worker \(worker\): completed, run 1.*work: unapplied, applies cleanly.*Object store: /s,
   );
+
+  for (const { artifacts } of details.results) repo.git("apply", "--binary", artifacts.patchPath);
+  const { "gone.txt": _, ...kept } = before.files;
+  t.deepEqual(repo.files(), { ...kept, "image.bin": 'file "\\u0000ÿ"', "run.sh": 'executable "exit 0\\n"' });
+  t.deepEqual((await pi.command("/crew")).match(/work: .*/g), ["work: applied", "work: applied"]);
 });
 
 test("a request that cannot be admitted names its code, starts no child and leaves nothing behind", async (t) => {
