@@ -1,6 +1,6 @@
 // The shape of a run's result as a session stores it. Files that load at start-up import only its types.
 import * as v from "valibot";
-import { type Captured, type Forecast, NAME_PATTERN } from "../engine/startup.ts";
+import { type Captured, type Forecast, NAME_PATTERN, OBSTACLES } from "../engine/startup.ts";
 import type { ErrorCode } from "./errors.ts";
 
 /** A child's or an agent's name. It becomes part of a path, so one from a damaged file must not pass. */
@@ -53,6 +53,7 @@ const forecast = v.object({
   state: v.picklist(["clean", "conflict", "empty"]),
   conflicts: paths,
   conflictsWith: texts,
+  obstacles: v.optional(v.array(v.object({ kind: v.picklist(OBSTACLES), paths }))),
   barrier: v.optional(barrier),
 } satisfies Record<keyof Forecast, unknown>);
 

@@ -78,6 +78,8 @@ export type Forecast = {
   state: "clean" | "conflict" | "empty";
   conflicts: Paths;
   conflictsWith: string[];
+  /** The conflicts that lie in the checkout, so that no refresh resolves them. */
+  obstacles?: Landing["obstacles"];
   barrier?: Barrier;
 };
 
@@ -116,7 +118,15 @@ export type Removal = Removed | Kept;
 export type WorkState = "unapplied" | "applied" | "empty";
 
 /** Why a path cannot be written, other than a conflict of the merge. */
-export type Obstacle = "in-the-way" | "submodule" | "outside-sparse-checkout" | "base-gone" | "hidden-content";
+export type Obstacle = (typeof OBSTACLES)[number];
+export const OBSTACLES = [
+  "in-the-way",
+  "unstored",
+  "submodule",
+  "outside-sparse-checkout",
+  "base-gone",
+  "hidden-content",
+] as const;
 
 /** The conflicting parts of one file, with markers. */
 export type Hunks = { path: string; text: string };

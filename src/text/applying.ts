@@ -18,9 +18,11 @@ type ApplyContext = {
 const HUNKS_BYTES = 10 * 1024;
 const NOTES_BYTES = 2 * 1024;
 
-const OBSTACLES: Record<Obstacle, (paths: string) => string> = {
+export const OBSTACLE_TEXTS: Record<Obstacle, (paths: string) => string> = {
   "in-the-way": (paths) =>
     `Files that are ignored, secret or unreadable are in the way: ${paths}. Move them, then apply again.`,
+  unstored: (paths) =>
+    `The result edits files that are secret or unreadable in the checkout, so they cannot be merged: ${paths}. If git may store them, git add them and apply again. Otherwise make the changes by hand.`,
   submodule: (paths) =>
     `The result changes a submodule's commit, which only the index can hold: ${paths}. Use git apply --index on the patch.`,
   "outside-sparse-checkout": (paths) =>
@@ -102,7 +104,7 @@ function evidenceText(landing: ApplyOutcome): string {
 
 function conflictText(result: string, landing: ApplyOutcome, context: ApplyContext): string {
   const lines = [`Nothing written: ${result} conflicts with the checkout in ${joinPaths(landing.conflicts)}.`];
-  for (const { kind, paths } of landing.obstacles) lines.push(OBSTACLES[kind](joinPaths(paths)));
+  for (const { kind, paths } of landing.obstacles) lines.push(OBSTACLE_TEXTS[kind](joinPaths(paths)));
   if (landing.hunks.length + landing.notes.length > 0) lines.push(`Next: ${wayOutOfConflict(landing, context)}`);
   else lines.push(`The patch is ${landing.patchPath}`);
   const share = Math.floor(HUNKS_BYTES / Math.max(1, landing.hunks.length));

@@ -4,6 +4,7 @@ import { LIMITS } from "../contract/limits.ts";
 import type { Artifacts, Check, Result, Reviewed } from "../contract/results.ts";
 import type { Forecast } from "../engine/startup.ts";
 import { formatCost } from "./amounts.ts";
+import { OBSTACLE_TEXTS } from "./applying.ts";
 import { barrierText, changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
 import { listLine, pathList, SHORT_LIST_BYTES } from "./lists.ts";
@@ -93,13 +94,17 @@ function keptLines({ keptBytes }: Artifacts): string[] {
   return listLine(label, keptBytes.paths);
 }
 
-function mergeLine(address: string, { state, conflicts, conflictsWith, barrier }: Forecast): string {
+function mergeLine(address: string, { state, conflicts, conflictsWith, obstacles = [], barrier }: Forecast): string {
   if (barrier)
     return `Merge: an apply would be refused: ${barrierText(barrier, { address, reader: "model", canRefresh: true })}`;
+  const blocked = new Set(obstacles.flatMap(({ paths }) => paths.paths));
+  const waysOut = obstacles.map(({ kind, paths }) => OBSTACLE_TEXTS[kind](pathList(paths)));
+  if (blocked.size === 0 || conflicts.paths.some((path) => !blocked.has(path)))
+    waysOut.unshift("To have the child resolve that, use send_agent with refresh: true.");
   const outlook = {
     clean: "not applied yet; it would merge cleanly into the checkout now.",
     empty: "the checkout has all of this already.",
-    conflict: `it conflicts with the checkout in ${pathList(conflicts)}. To have the child resolve that, use send_agent with refresh: true.`,
+    conflict: `it conflicts with the checkout in ${pathList(conflicts)}. ${waysOut.join(" ")}`,
   }[state];
   const rivals = boundedList(conflictsWith, SHORT_LIST_BYTES, ", ");
   return `Merge: ${outlook}${rivals && ` It conflicts with the unapplied work of ${rivals}: apply one, then refresh the other.`}`;

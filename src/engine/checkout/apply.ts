@@ -27,7 +27,7 @@ import { makePrivateFolder, unlessGone } from "../system/files.ts";
 import { copiesAfter, copiesBefore, isUnfinished } from "../working-copy/update/journal.ts";
 import { copiesAreWhole } from "../working-copy/update/take-back.ts";
 import { describeConflicts } from "./conflicts.ts";
-import { type ApplyPlan, droppedByDrivers, findBarrier, planApply } from "./plan.ts";
+import { type ApplyPlan, droppedByDrivers, findBarrier, obstaclesOf, planApply } from "./plan.ts";
 
 /** With `here`, the apply goes ahead on another branch than the child began on, or during a git operation. */
 export type ApplyOptions = OperationOptions & { dryRun?: boolean; here?: boolean };
@@ -78,7 +78,7 @@ async function applyLocked(repo: Repo, child: WorktreeContext, options: ApplyOpt
     ...bytesLeft(pending.bytes, diskCheck),
   };
   if (conflicts.length > 0) {
-    const obstacles = [...diskCheck.obstacles].map(([kind, paths]) => ({ kind, paths: listGitPaths(paths) }));
+    const obstacles = obstaclesOf(plan);
     return { ...landing, ...(merge && (await describeConflicts(repo, merge, changes))), state: "conflict", obstacles };
   }
   // A new result is recorded even if the checkout has all of it, so that the next one brings only what is new.

@@ -7,7 +7,7 @@ import { snapshotFor } from "../results/standing.ts";
 import { applyRecordPath, worktreeRecordPath } from "../storage.ts";
 import { stampOf } from "../system/file-stats.ts";
 import { CONTEXT, type Worktree } from "../worktree/worktree.ts";
-import { type ApplyPlan, findBarrier, planApply } from "./plan.ts";
+import { type ApplyPlan, findBarrier, obstaclesOf, planApply } from "./plan.ts";
 
 const NOTHING_TO_APPLY: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
 
@@ -74,7 +74,14 @@ export class Forecasts {
       if (theirs && (await clashes(repo, plan, theirs))) conflictsWith.push(other.address);
     }
     const state = barrier || conflicts.length > 0 ? "conflict" : "clean";
-    return { state, conflicts: listPaths(conflicts), conflictsWith, ...(barrier && { barrier }) };
+    const obstacles = obstaclesOf(plan);
+    return {
+      state,
+      conflicts: listPaths(conflicts),
+      conflictsWith,
+      ...(obstacles.length > 0 && { obstacles }),
+      ...(barrier && { barrier }),
+    };
   }
 
   #incomingOf(repo: Repo, worktree: Worktree): Promise<PendingResult> {

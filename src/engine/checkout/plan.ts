@@ -16,7 +16,7 @@ import type { Change } from "../git/objects.ts";
 import { positionOf } from "../git/position.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
-import type { Barrier } from "../outcomes.ts";
+import type { Barrier, Landing } from "../outcomes.ts";
 import { applyWithoutBase, type PendingResult } from "../results/pending.ts";
 import { landBytes } from "../results/pending-bytes.ts";
 import { presenceOf, type Trees } from "../results/presence.ts";
@@ -74,20 +74,34 @@ export async function planApply(repo: Repo, pending: PendingResult, scan: () => 
     : await landBytes(repo, planned.diskCheck, snapshot, pending.bytes);
   // To the merge, a file that the snapshot leaves out looks deleted.
   const unstored = new Set([...snapshot.secrets, ...snapshot.leftOut]);
-  const hidden = theirs.files.flatMap(({ path, before }) => (before && unstored.has(path) ? path : []));
-  if (hidden.length > 0)
-    diskCheck.obstacles.set("in-the-way", [...(diskCheck.obstacles.get("in-the-way") ?? []), ...hidden]);
+  const hidden = theirs.files.filter(({ path, before }) => before && unstored.has(path));
+  const edited = new Set(hidden.flatMap(({ path, after }) => (after ? path : [])));
+  const inTheWay = new Set([...(diskCheck.obstacles.get("in-the-way") ?? []), ...hidden.map(({ path }) => path)]);
+  for (const [kind, paths] of [
+    ["in-the-way", inTheWay.difference(edited)],
+    ["unstored", edited],
+  ] as const) {
+    if (paths.size > 0) diskCheck.obstacles.set(kind, [...paths]);
+    else diskCheck.obstacles.delete(kind);
+  }
   if (misfits.length > 0) diskCheck.obstacles.set("base-gone", misfits);
   // Git names a file that it would move aside after one of the two sides.
   const aside = merge ? new RegExp(`~(${merge.labels.ours}|${merge.labels.theirs})(_\\d+)?$`) : "";
   const unmerged = (merge?.conflicted ?? []).map((path) => path.replace(aside, "") as GitPath);
   return {
     ...planned,
+    merge: merge && {
+      ...merge,
+      unmarked: merge.unmarked.filter(({ paths }) => !paths.every((path) => edited.has(path))),
+    },
     diskCheck,
     changes: diskCheck.changes,
     conflicts: [...unmerged, ...[...diskCheck.obstacles.values()].flat()],
   };
 }
+
+export const obstaclesOf = ({ diskCheck }: ApplyPlan): Landing["obstacles"] =>
+  [...diskCheck.obstacles].map(([kind, paths]) => ({ kind, paths: listGitPaths(paths) }));
 
 /** The paths in which a merge driver left out some of the result's change without a conflict. */
 export async function droppedByDrivers(repo: Repo, { merge, trees }: ApplyPlan): Promise<GitPath[]> {

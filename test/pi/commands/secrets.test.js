@@ -1,10 +1,11 @@
 import { chmodSync, statSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
+import { resultText } from "../../../src/text/result.ts";
 import { listed } from "../../support/engine.js";
 import { startPi } from "../../support/pi.js";
 import { aRepo, initRepo, lines, tempFolder, WorkTree } from "../../support/repos.js";
-import { runAgain, runWorkers } from "../../support/workers.js";
+import { runAgain, runWorkers, setLine } from "../../support/workers.js";
 
 const objectsOf = (repo) => repo.gitBytes(["cat-file", "--batch-all-objects", "--batch"]).toString("latin1");
 const filesOf = (repo, commit) => lines(repo.git("ls-tree", "-r", "--name-only", commit));
@@ -15,6 +16,9 @@ test("a secret is copied into the worktree and enters no object, from the spawn 
   const secrets = {
     ".env": "hunter2 a\n",
     ".env.old": "hunter2 b\n",
+    ".env-prod": "hunter2 i\n",
+    ".env.default.local": "hunter2 j\n",
+    "terraform.tfvars": "hunter2 k\n",
     "app/.env.local": "hunter2 c\n",
     "deploy/id_ed25519": "hunter2 d\n",
     "diary é.txt": { content: "hunter2 e\n", mode: 0o600 },
@@ -79,6 +83,25 @@ test("a result that holds a secret's path is a conflict that shows none of it", 
   t.like(details, { state: "conflict", conflicts: listed(".env") });
   t.notRegex(text + JSON.stringify(details) + objectsOf(repo), /hunter2/);
   t.is(repo.read(".env"), "KEY=hunter2\n");
+});
+
+test("the way out for a secret in the way is one that works, and no refresh", async (t) => {
+  const repo = aRepo(t);
+  const { pi } = await startPi(t, { cwd: repo.path });
+  const { w } = await runWorkers(pi, { w: "seq 9 > private; chmod 600 private" });
+  await pi.command("/crew apply w");
+  const edited = repo.read("private").replace("9", "mine");
+  repo.write({ private: { content: edited, mode: 0o600 }, ".env": "KEY=hunter2\n" });
+  const forecast = resultText(await runAgain(pi, w, `${setLine("private", 1, "theirs")}; echo KEY= > .env`));
+  for (const answer of [forecast, await pi.command("/crew apply w")]) {
+    t.regex(answer, /in the way: \.env\. Move them/);
+    t.regex(answer, /cannot be merged: private\. If git may store them, git add them/);
+    t.notRegex(answer, /refresh|deleted in/);
+  }
+
+  repo.write({ ".env": null }).git("add", "private");
+  t.regex(await pi.command("/crew apply w"), /^Applied/);
+  t.deepEqual([repo.read("private"), repo.read(".env")], [edited.replace("1", "theirs"), "KEY=\n"]);
 });
 
 test("under a umask of 077 untracked files are stored, in objects as private as they are", async (t) => {

@@ -14,9 +14,9 @@ import type { ScanResult } from "./scan.ts";
 
 const SECRET_NAME = new RegExp(
   [
-    /^\.env(rc$|\.)|\.env$/,
+    /^\.env(rc$|[._-])|\.env$/,
     /^id_(rsa|dsa|ecdsa|ed25519)([-_][^.]*)?$|\.(pem|key|p8|p12|pfx|ppk|jks|keystore)$/,
-    /^[._]netrc$|^\.(npmrc|pypirc|pgpass|htpasswd|git-credentials)$/,
+    /^[._]netrc$|^\.(npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg)$|^kubeconfig$|\.tfvars$/,
     /^\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini))?$|^(client_secret|service[-_]account).*\.json$/,
   ]
     .map(({ source }) => source)
@@ -25,7 +25,8 @@ const SECRET_NAME = new RegExp(
 );
 const EXAMPLE_NAME = /(^|[._-])(example|sample|template|tmpl|dist|defaults?|schema)($|[._-])/i;
 
-const isNamedLikeSecret = (name: string): boolean => SECRET_NAME.test(name) && !EXAMPLE_NAME.test(name);
+const isNamedLikeSecret = (name: string): boolean =>
+  SECRET_NAME.test(name) && (name.endsWith(".local") || !EXAMPLE_NAME.test(name));
 
 /** The permission bits that let the group and others read a file. */
 const READERS = 0o044;
