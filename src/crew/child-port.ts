@@ -25,7 +25,7 @@ export type ChildSpec = ChildProfile & {
   name: string;
   run: number;
   cwd: string;
-  /** Confines `write` and `edit`, and has the shell's environment cleaned and its processes tracked. */
+  /** Confines `write` and `edit`, and turns the shell's variables to the worktree. */
   worktree?: { path: string; checkout: string; gitSetting?: GitSetting; aroundCommand?: AroundCommand };
   /** Appended to the system prompt. */
   instructions: string;
@@ -85,7 +85,7 @@ export type ChildSession = {
   runCommand(command: string, timeoutSeconds: number, signal: AbortSignal): Promise<CommandEnd>;
   /** Since the session was opened. */
   usage(): Usage;
-  /** Ends the processes that a worktree child's commands left running. */
+  /** Ends the processes that the child's commands left running. */
   endProcesses(): Promise<void>;
   /** Shuts extensions down, then ends left-over processes. Never rejects. */
   close(): Promise<void>;
@@ -96,6 +96,8 @@ export type ChildHost = {
   conversation(folder: string, start: "fresh" | "fork" | "recorded"): Conversation;
   /** The last text and the usage that the conversation holds of its latest run, if that is `run`. Never throws. */
   recordedRun(conversation: Conversation, run: number): { text: string; usage: Usage };
+  /** Ends the processes that a child's commands left running when its Pi died. */
+  endLostProcesses(conversation: Conversation): Promise<void>;
   /** Rejects with a `CrewError`, and leaves nothing open. */
   open(spec: ChildSpec, hooks: ChildHooks, signal: AbortSignal): Promise<ChildSession>;
 };

@@ -37,6 +37,8 @@ export async function restore(
   const workers = roster.all.filter((child) => child.definition.workplace.kind === "own");
   const warnings = [
     ...unclaimed,
+    // Before any capture, since a command that is still writing would leave half a file in it.
+    ...(await Promise.all(unfinished.map((child) => endLostProcesses(child, services)))),
     ...(await Promise.all(workers.map(({ worktree }) => recover(worktree)))),
     ...(await Promise.all(workers.map(({ evidence }) => evidence.repair().then(() => undefined, messageOf)))),
   ];
@@ -62,6 +64,14 @@ function replay(records: CrewRecord[], { repository, sessionId, host, roster }: 
       new Child(worktree, definition, host.conversation(conversationFolder(worktree), "recorded"), budgetMinutes),
     );
   }
+}
+
+/** Returns what went wrong. */
+function endLostProcesses({ name, conversation }: Child, { host }: CrewServices): Promise<string | undefined> {
+  return host.endLostProcesses(conversation).then(
+    () => undefined,
+    (error) => `Could not look for processes that ${name} left running: ${errorText(error)}`,
+  );
 }
 
 /** Finishes or undoes what a crash left of a worktree, unless another process is using it. Returns what went wrong. */

@@ -203,6 +203,7 @@ export class Run implements CurrentRun {
       budgetMinutes: state.budgetMinutes,
       worktree,
       owner,
+      siblings: this.#services.roster.unfinished.map((child) => child.name).filter((other) => other !== name),
     });
     const spec = { ...definition.profile, name, run: this.number, cwd, worktree, instructions, conversation };
     return this.#services.host.open(spec, this.#hooks(), this.#stop.signal);

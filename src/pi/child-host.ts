@@ -7,6 +7,7 @@ import { type Clock, messageOf, processWide, systemClock } from "../engine/start
 import { PiChildSession } from "./child-session.ts";
 import { type ConversationCache, PiConversation } from "./conversation.ts";
 import { resolveModel } from "./models.ts";
+import { Descendants } from "./processes.ts";
 
 /** `projectTrusted` must be a decision that the user made, not Pi's default for a project with nothing to ask about. */
 type HostOptions = { projectTrusted: boolean; clock?: Clock };
@@ -35,6 +36,8 @@ export function createChildHost(
     },
 
     recordedRun: (conversation, run) => (conversation as PiConversation).recordedRun(run),
+
+    endLostProcesses: ({ folder }) => Descendants.endAfterCrash(folder),
 
     async open(spec, hooks, signal) {
       const child = new PiChildSession(services, spec, hooks);

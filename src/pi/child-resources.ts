@@ -1,8 +1,9 @@
 // What a child's session is made of: settings, context files, skills, extensions and tools.
-import { existsSync } from "node:fs";
-import { join, relative } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
 import {
   type AgentSession,
+  CONFIG_DIR_NAME,
   DefaultPackageManager,
   DefaultResourceLoader,
   type ExtensionAPI,
@@ -23,6 +24,8 @@ import { isInside } from "./write-guard.ts";
 const DELEGATING_TOOL = "spawn_agent";
 
 export type Parent = { pi: ExtensionAPI; cwd: string; projectTrusted: boolean };
+type Worktree = NonNullable<ChildSpec["worktree"]>;
+type ContextFile = { path: string; content: string };
 type Resources = { settingsManager: SettingsManager; resourceLoader: DefaultResourceLoader };
 
 /** `last` is the extension that loads after all others. */
@@ -74,6 +77,7 @@ export async function loadResources(
     builtinExtensions: builtIn.map(({ name }) => name),
   }).resolve();
   const own = ownExtension(parent.pi);
+  const appended = promptFileLeftBehind(parent, spec, "APPEND_SYSTEM.md");
 
   const resourceLoader = new DefaultResourceLoader({
     cwd: spec.cwd,
@@ -89,12 +93,14 @@ export async function loadResources(
     extensionFactories: [...builtIn, { name: "crew-child", factory: last }],
     extensionsOverride: withoutDelegation,
     appendSystemPromptOverride: (base) => [...base, splitInstructions(spec.instructions).shared],
-    // Pi would send a fork the project's instructions again if they differed from the parent's, even by a path.
-    agentsFilesOverride: ({ agentsFiles }) => ({
-      agentsFiles: isFork
-        ? loadProjectContextFiles({ cwd: parent.cwd, agentDir })
-        : agentsFiles.map((file) => ({ ...file, path: pathInCheckout(file.path, spec) })),
-    }),
+    systemPrompt: promptFileLeftBehind(parent, spec, "SYSTEM.md"),
+    appendSystemPrompt: appended ? [appended] : undefined,
+    agentsFilesOverride: ({ agentsFiles }) => {
+      if (!spec.worktree) return { agentsFiles };
+      const parents = loadProjectContextFiles({ cwd: parent.cwd, agentDir });
+      // Pi would send a fork the project's instructions again if they differed from the parent's.
+      return { agentsFiles: isFork ? parents : withWorktreeVersions(parents, agentsFiles, spec.worktree) };
+    },
     noPromptTemplates: true,
     noThemes: true,
   });
@@ -117,9 +123,25 @@ function enabledPaths(resources: ResolvedResource[]): string[] {
   return resources.filter(({ enabled }) => enabled).map(({ path }) => path);
 }
 
-/** Names a worktree's file by its place in the checkout, which is the same for all children. */
-function pathInCheckout(path: string, { worktree }: ChildSpec): string {
-  return worktree && isInside(worktree.path, path) ? join(worktree.checkout, relative(worktree.path, path)) : path;
+/** The parent's `SYSTEM.md` or `APPEND_SYSTEM.md`, if the child's folder lacks it, as when git ignores it. */
+function promptFileLeftBehind(parent: Parent, { cwd }: ChildSpec, name: string): string | undefined {
+  const [parents, childs] = [parent.cwd, cwd].map((folder) => join(folder, CONFIG_DIR_NAME, name));
+  return parent.projectTrusted && existsSync(parents) && !existsSync(childs) ? parents : undefined;
+}
+
+/**
+ * The parent's instruction files, each as the worktree has it if it does, and then those that only the worktree has.
+ * All are named by their place in the checkout, which is the same for all children. What lies above the worktree is
+ * not the project's. Pi takes one file from a folder, so an ignored `AGENTS.override.md` hides `AGENTS.md` here too.
+ */
+function withWorktreeVersions(parents: ContextFile[], found: ContextFile[], worktree: Worktree): ContextFile[] {
+  const byFolder = new Map(parents.map((file) => [realpathSync(dirname(file.path)), file]));
+  for (const { path, content } of found.filter((file) => isInside(worktree.path, file.path))) {
+    const inCheckout = join(worktree.checkout, relative(worktree.path, path));
+    const file = byFolder.get(dirname(inCheckout)) ?? { path: inCheckout };
+    if (basename(file.path) === basename(path)) byFolder.set(dirname(inCheckout), { path: file.path, content });
+  }
+  return [...byFolder.values()];
 }
 
 /** The worktree's copies of the project's skills. A skill's scripts often work on the folder that they lie in. */

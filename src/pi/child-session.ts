@@ -25,6 +25,7 @@ import { type Clock, messageOf } from "../engine/startup.ts";
 import { briefingText, splitInstructions } from "../text/child-rules.ts";
 import { sendBriefing, useCacheKeyOf } from "./child-briefing.ts";
 import { childDialogs } from "./child-dialogs.ts";
+import { type Ports, reservePorts } from "./child-ports.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
 import { loadResources, type Parent, skillCopies, undeclareIndirectTools } from "./child-resources.ts";
@@ -33,8 +34,10 @@ import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import { inheritedCount, type PiConversation } from "./conversation.ts";
 import { disposeQuietly, isMcpTool } from "./internals.ts";
 import { tell } from "./parent-session.ts";
+import { processRecord } from "./process-record.ts";
 import { Descendants, otherProcessesIn } from "./processes.ts";
 import { ProviderLink } from "./provider-link.ts";
+import { requireToolsInWorktree } from "./tool-probe.ts";
 import { atMost, untilAborted } from "./waiting.ts";
 import { guardWrites, isInside } from "./write-guard.ts";
 
@@ -58,12 +61,14 @@ export class PiChildSession implements ChildSession {
   readonly #spec: ChildSpec;
   readonly #hooks: ChildHooks;
   readonly #conversation: PiConversation;
-  readonly #descendants: Descendants | undefined;
+  readonly #descendants: Descendants;
   readonly #closing = new AbortController();
   #open: Open | undefined;
   #closed: Promise<void> | undefined;
   #prompt: ChildPrompt | undefined;
   #endCommands: (() => Promise<void>) | undefined;
+  #ports: Ports | undefined;
+  #ranCommands = false;
   #stepSignal = this.#closing.signal;
   usage = (): Usage => NO_USAGE;
 
@@ -72,13 +77,13 @@ export class PiChildSession implements ChildSession {
     this.#spec = spec;
     this.#hooks = hooks;
     this.#conversation = spec.conversation as PiConversation;
-    this.#descendants = spec.worktree && new Descendants();
+    this.#descendants = new Descendants({ record: processRecord(spec.conversation.folder) });
   }
 
   /** Opens the session and starts its extensions. If this rejects, the caller must still call `close`. */
   async start(model: Model<Api>, signal: AbortSignal): Promise<void> {
     const { parent, getContext, loadingQueue } = this.#host;
-    const { cwd, tools, thinkingLevel } = this.#spec;
+    const { cwd, tools, thinkingLevel, worktree } = this.#spec;
     const conversation = this.#conversation.load(cwd);
     const resourcesFor = (sessionManager: SessionManager) => {
       const isFork = inheritedCount(sessionManager) > 0;
@@ -112,6 +117,10 @@ export class PiChildSession implements ChildSession {
     await this.#step(signal, (stop) => untilAborted(this.#startExtensions(session), stop));
     signal.throwIfAborted();
     if (this.#spec.toolsRequired) await this.#requireTools(session, signal);
+    if (!worktree) return;
+    await this.#step(signal, (stop) => requireToolsInWorktree(session, { ...worktree, cwd }, stop));
+    if (hasTool(tools, "bash")) this.#ports = await reservePorts(this.#conversation.folder);
+    signal.throwIfAborted();
   }
 
   /** Registers our extension in the child. It loads last, so its handlers see what the user's have changed. */
@@ -123,7 +132,11 @@ export class PiChildSession implements ChildSession {
       ask: (question) => this.#prompt?.ask(question),
     });
     if (this.#spec.worktree) guardWrites(pi, this.#spec.worktree);
-    prepareCommands(pi, this.#descendants?.marker, this.#spec.worktree?.gitSetting);
+    const marker = (): string => {
+      this.#ranCommands = true;
+      return this.#descendants.marker;
+    };
+    prepareCommands(pi, { ...this.#spec, marker, firstPort: () => this.#ports?.first });
     const around = this.#spec.worktree?.aroundCommand;
     this.#endCommands = around && surroundCommands(pi, around);
     pi.on("turn_start", (_event, ctx) => {
@@ -139,7 +152,11 @@ export class PiChildSession implements ChildSession {
   #briefing(): string {
     const { instructions, worktree, cwd } = this.#spec;
     const skills = this.#open ? skillCopies(this.#open.session, this.#spec) : [];
-    return briefingText(splitInstructions(instructions).own, worktree && cwd, skills);
+    return briefingText(splitInstructions(instructions).own, {
+      folder: worktree && cwd,
+      skillCopies: skills,
+      firstPort: this.#ports?.first,
+    });
   }
 
   #startExtensions(session: AgentSession): Promise<void> {
@@ -216,7 +233,7 @@ export class PiChildSession implements ChildSession {
 
   async endProcesses(): Promise<void> {
     try {
-      await this.#descendants?.end();
+      if (this.#ranCommands) await this.#descendants.end();
     } catch (error) {
       this.#tellUser(`Could not look for processes that it left running: ${messageOf(error)}`, "warning");
     }
@@ -232,7 +249,8 @@ export class PiChildSession implements ChildSession {
     this.#closing.abort();
     if (this.#open) await this.#shutDown(this.#open);
     await this.endProcesses();
-    this.#descendants?.stopWatching();
+    this.#descendants.stopWatching();
+    this.#ports?.release();
     // The notice is only a courtesy, so a worktree that has vanished must not make the close fail.
     await this.#reportOtherProcesses().catch(() => {});
     this.#open = undefined;

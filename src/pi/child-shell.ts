@@ -3,56 +3,46 @@ import { randomUUID } from "node:crypto";
 import { runToolCall } from "@earendil-works/pi-agent-core";
 import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works/pi-ai";
 import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
-import type { AroundCommand, CommandEnd, GitSetting } from "../crew/child-port.ts";
+import type { AroundCommand, ChildSpec, CommandEnd, GitSetting } from "../crew/child-port.ts";
+import { shellWord } from "../text/lists.ts";
+import { type CheckoutPath, findCheckoutPaths, leaveTheCheckout } from "./child-variables.ts";
 
-/** The variables that would point git at a repository or an index other than the one in its working folder. */
-const REPOSITORY_VARIABLES = [
-  "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-  "GIT_COMMON_DIR",
-  "GIT_CONFIG",
-  "GIT_DIR",
-  "GIT_GRAFT_FILE",
-  "GIT_IMPLICIT_WORK_TREE",
-  "GIT_INDEX_FILE",
-  "GIT_INTERNAL_SUPER_PREFIX",
-  "GIT_NAMESPACE",
-  "GIT_OBJECT_DIRECTORY",
-  "GIT_PREFIX",
-  "GIT_QUARANTINE_PATH",
-  "GIT_SHALLOW_FILE",
-  "GIT_WORK_TREE",
-];
-
-/** Shell lines that keep git, Python and Cargo in a worktree from working on the user's checkout. */
-const LEAVE_THE_CHECKOUT = [
-  `if [ -n "\${VIRTUAL_ENV-}" ]; then PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF -- "$VIRTUAL_ENV/bin" | paste -sd: -); fi`,
-  `unset VIRTUAL_ENV CARGO_TARGET_DIR ${REPOSITORY_VARIABLES.join(" ")}`,
-];
 const UNATTENDED = ["export CI=1", "exec </dev/null"];
 const UNATTENDED_CALL = "crews-command-";
 
 /** A shell line that gives git one more setting, after any that the user has put in the `GIT_CONFIG_*` variables. */
 function addGitSetting({ key, value }: GitSetting): string {
   const next = `\${GIT_CONFIG_COUNT:-0}`;
-  const assign = (name: string, text: string): string =>
-    `"GIT_CONFIG_${name}_${next}"='${text.replaceAll("'", "'\\''")}'`;
+  const assign = (name: string, text: string): string => `"GIT_CONFIG_${name}_${next}"=${shellWord(text)}`;
   return `export ${assign("KEY", key)} ${assign("VALUE", value)} GIT_CONFIG_COUNT=$((${next} + 1))`;
 }
 
-/**
- * Puts the prelude before each `bash` command. Our handler runs last, so policy extensions judge the command as it was
- * written. `marker` is the variable by which a worktree child's processes are found.
- */
-export function prepareCommands(pi: ExtensionAPI, marker: string | undefined, gitSetting?: GitSetting): void {
-  pi.on("tool_call", (event) => {
+/** `marker` gives the variable by which the child's processes are found. */
+type Shell = Pick<ChildSpec, "name" | "worktree"> & { marker(): string; firstPort(): number | undefined };
+
+/** Puts the prelude before each `bash` command. Our handler runs last, so policies judge the command as it was written. */
+export function prepareCommands(pi: ExtensionAPI, { name, worktree, marker, firstPort }: Shell): void {
+  let checkoutPaths: Promise<CheckoutPath[]> | undefined;
+  const inWorktree = async (): Promise<string[]> => {
+    if (!worktree) return [];
+    checkoutPaths ??= findCheckoutPaths(worktree);
+    const port = firstPort();
+    return [
+      ...leaveTheCheckout(worktree, await checkoutPaths),
+      `export PI_CREWS_NAME=${shellWord(name)}`,
+      port ? `export PI_CREWS_PORT=${port}` : "unset PI_CREWS_PORT",
+      ...(worktree.gitSetting ? [addGitSetting(worktree.gitSetting)] : []),
+    ];
+  };
+  pi.on("tool_call", async (event) => {
     if (!isToolCallEventType("bash", event)) return;
     const prelude = [
-      ...(marker ? [...LEAVE_THE_CHECKOUT, `export ${marker}`] : []),
-      ...(gitSetting ? [addGitSetting(gitSetting)] : []),
+      `export ${marker()}`,
+      ...(await inWorktree()),
       ...(event.toolCallId.startsWith(UNATTENDED_CALL) ? UNATTENDED : []),
     ];
     // The prelude has its own line, since the shell prints the whole line on which it finds a syntax error.
-    if (prelude.length > 0) event.input.command = `${prelude.join("; ")}\n${event.input.command}`;
+    event.input.command = `${prelude.join("; ")}\n${event.input.command}`;
   });
 }
 

@@ -2,14 +2,16 @@
 import type { ChildProcess } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import { type Clock, listProcesses, type RunningProcess, systemClock } from "../engine/index.ts";
+import { readFile } from "node:fs/promises";
+import { type Clock, listProcesses, procStat, type RunningProcess, systemClock } from "../engine/index.ts";
+import { identity, type ProcessRecord, processRecord } from "./process-record.ts";
 
 /** Time to tidy up after SIGTERM, and then to die after SIGKILL. */
 const GRACE_MS = 2000;
 const POLL_MS = 20;
 const NEVER = new AbortController().signal;
 
-const identity = ({ pid, started }: RunningProcess): string => `${pid} ${started}`;
+type Options = { list?: typeof listProcesses; clock?: Clock; record?: ProcessRecord };
 
 /**
  * A process is a descendant if it carries the marker variable, which survives `setsid`, or shares a group with a
@@ -17,18 +19,40 @@ const identity = ({ pid, started }: RunningProcess): string => `${pid} ${started
  */
 export class Descendants {
   /** Each command must export this variable. Its text in a shell's arguments is also how we recognize that shell. */
-  readonly marker = `PI_CREWS_RUN_${randomBytes(8).toString("hex")}=1`;
+  readonly marker: string;
   readonly #list: typeof listProcesses;
   readonly #clock: Clock;
+  readonly #record: ProcessRecord | undefined;
   readonly #runningShells = new Set<number>();
+  /** The numbers of the groups that the shells may have led. */
+  readonly #shellGroups = new Set<number>();
   /** Processes seen in a shell's group. A group counts only while one is in it, as an empty group's number is reused. */
   readonly #known = new Set<string>();
   #noting: Promise<unknown> = Promise.resolve();
 
-  constructor(list = listProcesses, clock = systemClock) {
+  constructor({ list = listProcesses, clock = systemClock, record }: Options = {}) {
+    const name = `PI_CREWS_RUN_${record?.key}`;
+    // If this Pi has inherited the variable, as from a tmux that the child started, so have the user's own processes.
+    this.marker = `${record && !(name in process.env) ? name : `PI_CREWS_RUN_${randomBytes(8).toString("hex")}`}=1`;
     this.#clock = clock;
     this.#list = list;
+    this.#record = record;
     subscribe("child_process", this.#onChildProcess);
+  }
+
+  /** Ends what the commands of the child with this folder left running when its Pi died. */
+  static async endAfterCrash(folder: string): Promise<void> {
+    const record = processRecord(folder);
+    const descendants = new Descendants({ list: listWithOlderEnvironments, record });
+    try {
+      for (const each of await record.read()) {
+        descendants.#known.add(each.identity);
+        descendants.#shellGroups.add(each.pid);
+      }
+      await descendants.end();
+    } finally {
+      descendants.stopWatching();
+    }
   }
 
   readonly #onChildProcess = (message: unknown): void => {
@@ -37,6 +61,9 @@ export class Descendants {
       const { pid, spawnargs } = shell;
       if (pid === undefined || !spawnargs.some((argument) => argument.includes(this.marker))) return;
       this.#runningShells.add(pid);
+      this.#shellGroups.add(pid);
+      // Linux shows only the variables that a process started with, so the marker does not lead to the shell itself.
+      if (process.platform === "linux") this.#record?.add(() => ({ pid, started: procStat(pid).started }));
       shell.once("exit", () => {
         this.#runningShells.delete(pid);
         if (send(-pid, 0)) this.#noting = Promise.allSettled([this.#noting, this.#noteMembers(pid)]);
@@ -45,13 +72,16 @@ export class Descendants {
   };
 
   async #noteMembers(group: number): Promise<void> {
-    for (const each of await this.#list()) if (each.group === group) this.#known.add(identity(each));
+    for (const each of await this.#list()) {
+      if (each.group !== group) continue;
+      this.#known.add(identity(each));
+      this.#record?.add(() => each);
+    }
   }
 
   async #find(): Promise<RunningProcess[]> {
     await this.#noting;
     const all = await this.#list();
-    const ownGroup = all.find(({ pid }) => pid === process.pid)?.group;
     const certain = new Set(
       all.filter(
         (each) =>
@@ -60,8 +90,9 @@ export class Descendants {
           each.environment.includes(this.marker),
       ),
     );
-    // A replaced `bash` tool may run its shell in our own group.
-    const groups = new Set([...certain].map(({ group }) => group).filter((group) => group !== ownGroup));
+    // A replaced `bash` tool may run its shell in the group of a Pi, which can hold processes of the user's.
+    const inOwnGroups = [...certain].filter(({ pid, group }) => group === pid || this.#shellGroups.has(group));
+    const groups = new Set(inOwnGroups.map(({ group }) => group));
     return all.filter((each) => certain.has(each) || groups.has(each.group));
   }
 
@@ -90,7 +121,15 @@ export class Descendants {
 
   stopWatching(): void {
     unsubscribe("child_process", this.#onChildProcess);
+    this.#record?.remove();
   }
+}
+
+/** `listProcesses` leaves out the variables of processes that are older than this one. */
+async function listWithOlderEnvironments(): Promise<RunningProcess[]> {
+  const all = await listProcesses();
+  for (const each of all) each.environment ||= await readFile(`/proc/${each.pid}/environ`, "latin1").catch(() => "");
+  return all;
 }
 
 /** Sends a signal. Returns false if there is no such process, or it is not ours to signal. */

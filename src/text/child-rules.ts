@@ -9,11 +9,20 @@ type Briefing = {
   worktree?: Worktree;
   /** The child whose worktree this one was sent into. */
   owner?: string;
+  /** The other children that are working or waiting in line. */
+  siblings?: string[];
 };
+
+/** What is known only once the child's session is open. All of it is about a worktree. */
+type Surroundings = { folder?: string; skillCopies: string[]; firstPort?: number };
+
+export const PORTS_PER_CHILD = 10;
 
 const IDENTITY = `A main agent, which works for the user, has delegated one task to you. You cannot delegate, and the user does not read your messages. Any conversation before your task is the main agent's own, given to you as background. A <child_briefing> message gives your name, your place and your time, and the latest one holds. Other later messages come from the main agent.`;
 
 const SHARED_FOLDER = `You share your working folder with the user and with other children, who may change files while you work. Never revert, overwrite or clean up a change that you did not make, and leave the index, the stash and the branches alone unless the task says otherwise.`;
+
+const PROCESSES = `The user and other children run programs on this machine too. End only processes that you started, by their id, and never by name or by port, as pkill and killall do. What you leave running is ended when your run ends.`;
 
 const SCOPE = `Do the task you were given, all of it, and nothing beside it. If you notice something else that needs doing, put it in your report.`;
 
@@ -29,11 +38,12 @@ const OWN_PART = "\n\n## About you\n";
 export const FOLDER_IN_BRIEFING = "The working folder that the latest <child_briefing> message names.";
 
 /** What all children of one role are told, followed by what is this child's own. */
-export function childInstructions({ name, role, budgetMinutes, worktree, owner }: Briefing): string {
+export function childInstructions({ name, role, budgetMinutes, worktree, owner, siblings = [] }: Briefing): string {
   const sections = {
     "You are a child agent": IDENTITY,
     "Your role": role.trim(),
     "Where you work": worktree ? worktreeRules(worktree.checkout, owner !== undefined) : SHARED_FOLDER,
+    Processes: PROCESSES,
     Scope: SCOPE,
     "Asking and telling": ESCALATION,
     "Working time": WORKING_TIME,
@@ -43,6 +53,7 @@ export function childInstructions({ name, role, budgetMinutes, worktree, owner }
   const own = [
     `You are ${name}.`,
     ...(worktree ? aboutWorktree(worktree, owner) : []),
+    ...(siblings.length > 0 ? [`Other children have tasks of their own now: ${siblings.join(", ")}.`] : []),
     `This run has ${budgetMinutes === 1 ? "1 minute" : `${budgetMinutes} minutes`} of working time.`,
   ];
   return shared.join("\n\n") + OWN_PART + own.join("\n");
@@ -55,11 +66,12 @@ export function splitInstructions(instructions: string): { shared: string; own: 
   return { shared: instructions.slice(0, at), own: instructions.slice(at + OWN_PART.length) };
 }
 
-/** The message that follows a child's task. `folder` and `skillCopies` are those in its worktree. */
-export function briefingText(own: string, folder: string | undefined, skillCopies: string[]): string {
+/** The message that follows a child's task. */
+export function briefingText(own: string, { folder, skillCopies, firstPort }: Surroundings): string {
   const lines = [
     own,
     folder && `Your working folder is ${folder}.`,
+    firstPort && `Your ports are ${firstPort} to ${firstPort + PORTS_PER_CHILD - 1}.`,
     skillCopies.length > 0 && `Use your own copy of these skills, not the checkout's: ${skillCopies.join(", ")}.`,
   ].filter(Boolean);
   return lines.length > 0 ? `<child_briefing>\n${lines.join("\n")}\n</child_briefing>` : "";
@@ -73,7 +85,8 @@ function worktreeRules(checkout: string, isAnothers: boolean): string {
     `Do not change the user's checkout, ${checkout}, even from the shell. Where this prompt, the task or an earlier message names a path under it, use the same relative path under your worktree.`,
     "HEAD is detached and may hold the user's uncommitted work. Do not push it or make a branch from it unless the task says so.",
     "Never use git stash: every worktree shares one stash with the user. To see an earlier version, use git diff or git show.",
-    "Processes that you leave running are ended when your run ends.",
+    "Branches, tags, remotes, git's config and its hooks are shared with the user's checkout too. Leave them as they are unless the task says otherwise, and install no hooks.",
+    "Ports, containers and databases are the whole machine's. Start servers on your own ports, of which $PI_CREWS_PORT is the first, and put $PI_CREWS_NAME in the name of a container or database that you make. A server on another port does not run your code.",
   ];
   return rules.map((rule) => `- ${rule}`).join("\n");
 }

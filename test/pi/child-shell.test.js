@@ -29,10 +29,14 @@ test.serial("only a worktree child's shell loses the variables that point at the
 });
 
 test.serial("a command runs, fails and is recorded exactly as it would without the prelude", async (t) => {
-  const { open } = await aParent(t, { env });
+  const { open, session, model } = await aParent(t, { env });
   const commands = ["", "# only a comment", "true\nexit 3", "cat <<E\n$?\nE", "f() { echo $1; }; f x &\nwait"];
   const [worker, sharer] = [await open({ inWorktree: true }), await open()];
-  t.deepEqual((await worker.does(commands.map(bash))).results, (await sharer.does(commands.map(bash))).results);
+  model.parent(commands.map(bash));
+  await session.prompt("Run them.");
+  const plain = session.messages.filter(({ role }) => role === "toolResult").map(({ content }) => content[0].text);
+  t.is(plain.length, commands.length);
+  for (const child of [worker, sharer]) t.deepEqual((await child.does(commands.map(bash))).results, plain);
   t.notRegex(JSON.stringify(worker.requests[1].body), /unset/);
   t.notRegex(readFileSync(join(worker.conversation.folder, "conversation.jsonl"), "utf8"), /unset/);
 });
@@ -51,7 +55,9 @@ test.serial("a user's own bash tool stays in place, and gets the prelude", async
       label: "bash",
       description: "A sandbox",
       parameters: { type: "object", properties: { command: { type: "string" } } },
-      execute: async (_id, { command }) => ({ content: [{ type: "text", text: `Sandboxed: ${command}` }] }),
+      execute: async (_id, { command }, _signal, _onUpdate, { cwd }) => ({
+        content: [{ type: "text", text: `Sandboxed: in ${cwd}\n${command}` }],
+      }),
     }),
   );
   const child = await (await aParent(t, { files: { "extensions/sandbox.js": sandbox } })).open({ inWorktree: true });
@@ -59,7 +65,7 @@ test.serial("a user's own bash tool stays in place, and gets the prelude", async
   t.like(await child.session.runCommand("make", 60, NEVER), { exitCode: 0, blocked: false });
 });
 
-test.serial("what a worktree child left running ends when it closes, and nothing else does", async (t) => {
+test.serial("what a child left running ends when it closes, and nothing else does", async (t) => {
   const notices = [];
   const { open, worktree } = await aParent(t, { ui: { notify: (message) => notices.push(message) } });
   const background = "nohup sleep 600 >/dev/null 2>&1 & echo $!";
@@ -75,12 +81,14 @@ test.serial("what a worktree child left running ends when it closes, and nothing
   const own = results.map((text) => /^\d+$/m.exec(text)[0]);
   const [reviewers] = (await reviewer.does(bash(`cd /; ${background}`))).results;
   const [sharers] = (await sharer.does(bash(background))).results;
-  t.teardown(() => [users, sharers].map((pid) => process.kill(Number(pid))));
+  t.teardown(() => process.kill(users));
 
   const running = (...pids) => Promise.all(pids.map(isRunning));
   t.deepEqual(await running(...own), [true, true, true]);
-  await Promise.all([worker.session.close(), sharer.session.close()]);
+  await worker.session.close();
   t.deepEqual(await running(...own, reviewers, sharers, users), [false, false, false, true, true, true]);
+  await sharer.session.close();
+  t.deepEqual(await running(reviewers, sharers, users), [true, false, true]);
   if (process.platform === "linux")
     t.regex(notices.join(), new RegExp(`^\\[api\\] Left running.*: sleep \\(${users}\\)$`));
 });

@@ -19,7 +19,7 @@ async function leave(t, command, { detached = true } = {}) {
 }
 
 function tracked(t, list, clock) {
-  const descendants = new Descendants(list, clock);
+  const descendants = new Descendants({ list, clock });
   t.teardown(() => descendants.stopWatching());
   return { descendants, marked: (command) => `export ${descendants.marker}; ${command}` };
 }
