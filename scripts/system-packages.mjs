@@ -38,6 +38,13 @@ export const TO_TEST = [
   { name: "git-lfs", present: () => succeeds("git-lfs", "version") },
   { name: "git-crypt", present: () => succeeds("git-crypt", "version") },
   {
+    // Only root can mount it, and anyone else skips those tests.
+    name: "exFAT",
+    names: { "apt-get": "exfat-fuse exfatprogs" },
+    present: () =>
+      process.getuid?.() !== 0 || !succeeds("apt-get", "--version") || succeeds("sh", "-c", "command -v mkfs.exfat"),
+  },
+  {
     name: "Python's venv",
     names: { "apt-get": "python3-venv", dnf: "python3", pacman: "python", apk: "python3", brew: "python3" },
     present: () => succeeds("python3", "-c", "import ensurepip"),
@@ -63,7 +70,7 @@ export function provideSystemPackages(needs, say) {
   const manager = Object.keys(INSTALL).find((command) => succeeds(command, "--version"));
   if (!manager) return `${lacks} Install that with its package manager.`;
 
-  const packages = missing.map(({ name, names }) => names?.[manager] ?? name);
+  const packages = missing.flatMap(({ name, names }) => (names?.[manager] ?? name).split(" "));
   const isRoot = process.getuid?.() === 0;
   if (isRoot && manager === "apt-get") {
     say(`Installing ${packages.join(", ")}.`);

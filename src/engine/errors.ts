@@ -115,7 +115,7 @@ export const failedFor = (error: unknown, reason: Reason): boolean =>
   error instanceof EngineError && error.reason === reason;
 
 /** Git does not always pass on why a write failed. */
-const DISK_FULL = /ENOSPC|EDQUOT|No space left|write failure|couldn't write|unable to write file/;
+const DISK_FULL = /ENOSPC|EDQUOT|No space left|Out of diskspace|write failure|couldn't write|unable to write file/;
 
 /** Adds what was being done to a failure of git or the file system. An error that explains itself stays as it is. */
 export function explained(cause: unknown, attempt: Attempt, subject: string): EngineError {

@@ -95,6 +95,11 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
     reader === "shell"
       ? ["pi-crews list", "Run pi-crews", "Make a new one with pi-crews new."]
       : ["/crew", "Start Pi", "Spawn a new child to go on."];
+  // A worktree that the command made has no child to ask.
+  const inWorktree = (deed: string): string =>
+    reader === "shell"
+      ? `In the worktree, ${deed}. Then try again.`
+      : `Send the child a message without refresh, to ${deed}. Then try again.`;
   switch (problem.reason) {
     case "no-git":
       if (!problem.folder) return "A worktree needs git 2.34 or later, and none is on the PATH. Install git.";
@@ -183,6 +188,7 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
     case "other-checkout":
       return `${problem.address} was applied to another checkout, ${problem.checkout}. Undo it from there, or use git apply on the patch here.`;
     case "no-result":
+      if (reader === "shell") return `${problem.address} has no saved result, and no worktree with changes to save.`;
       return `${problem.address} has no saved result. Wait for its run to end, or reopen its session to have its work saved.`;
     case "patch-damaged":
       return `Nothing was written: git no longer has result ${problem.run} of ${problem.address}, and ${problem.file} is missing or has been changed. Restore that file, or use git apply on what is left of it.`;
@@ -194,7 +200,7 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       return notWritten(
         "the result would write through a symbolic link",
         problem.paths,
-        "Replace the link with a folder, or have the child put those files elsewhere.",
+        "Replace the link with a folder, or have those files put elsewhere in the worktree.",
       );
     case "interrupted":
       return `Nothing was written: an earlier apply or undo of ${problem.address} was interrupted. Run ${command(`undo ${problem.address}`)} first.`;
@@ -210,16 +216,16 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       return notWritten(
         `content that a filter hides from git would be lost in ${problem.folder}`,
         problem.paths,
-        "Take that content out of those files, or have the child do so without a refresh. Then try again.",
+        `Take that content out of those files${reader === "shell" ? "" : ", or have the child do so without a refresh"}. Then try again.`,
       );
     case "staged-content":
       return notWritten(
         "the worktree has staged or unmerged content that differs from its files",
         problem.paths,
-        "Send the child a message without refresh, to git add or unstage them. Then refresh.",
+        inWorktree("git add or unstage them"),
       );
     case "operation-under-way":
-      return `Nothing was written: a git ${problem.operation} is under way in the worktree of ${problem.address}. Send the child a message without refresh, to finish or abort it. Then refresh.`;
+      return `Nothing was written: a git ${problem.operation} is under way in the worktree of ${problem.address}. ${inWorktree("finish or abort it")}`;
     case "refresh-interrupted":
       return `A refresh of ${problem.address} was interrupted, and ${JSON.stringify(problem.path)} has been edited since. Put it back from ${problem.copies}, or delete ${problem.journal} to keep the worktree as it is.`;
   }

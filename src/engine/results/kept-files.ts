@@ -76,7 +76,7 @@ export async function saveKept(
 
   const draft = `${folder}.tmp`;
   await rm(draft, { recursive: true, force: true });
-  for (const file of list.files) {
+  await forEachYielding(list.files, async (file) => {
     const { path, digest } = file;
     const [copy, same] = [onDisk(draft, path), earlier.get(path)];
     mkdirSync(onDisk(draft, parentOf(path)), { recursive: true, mode: 0o700 });
@@ -84,7 +84,7 @@ export async function saveKept(
     if (same?.digest === digest && (await isCopyWhole(same))) linkSync(same.copy, copy);
     else await copyItem(onDisk(found.scanned.repo.top, path), copy);
     file.written = await writtenSpans(found.scanned.repo, path, copy);
-  }
+  });
   await rm(folder, { recursive: true, force: true });
   if (list.files.length > 0) await rename(draft, folder);
   await writeWhole(listPath, JSON.stringify({ version: VERSION, ...list }));

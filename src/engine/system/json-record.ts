@@ -3,10 +3,7 @@ import { EngineError } from "../errors.ts";
 import { readTextIfPresent } from "./files.ts";
 
 /** Each earlier version lacks only optional fields, so one schema reads them all. */
-type RecordFormat<T> = { version: number } & (
-  | { schema: v.GenericSchema<unknown, T> }
-  | { isValid: (record: Record<string, unknown>) => boolean }
-);
+type RecordFormat<T> = { version: number; schema: v.GenericSchema<unknown, T> };
 
 const Versioned = v.looseObject({ version: v.pipe(v.number(), v.integer(), v.minValue(1)) });
 
@@ -16,10 +13,7 @@ export async function readJsonRecord<T>(file: string, format: RecordFormat<T>): 
   if (text === undefined) return undefined;
   const { success, output } = v.safeParse(v.pipe(v.string(), v.parseJson(), Versioned), text);
   if (success && output.version > format.version) throw new EngineError({ reason: "newer-record", file });
-  const record = v.safeParse(
-    "schema" in format ? format.schema : v.custom<T>(() => format.isValid(output as Record<string, unknown>)),
-    output,
-  );
+  const record = v.safeParse(format.schema, output);
   if (success && record.success) return record.output;
   throw new EngineError({ reason: "damaged-record", file });
 }

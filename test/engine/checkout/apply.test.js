@@ -83,7 +83,7 @@ test("ignored files in the way are conflicts, and stay", async (t) => {
   repo.write({ ".git/info/exclude": "*.env\nout\n", "secret.env": "mine", out: "a file", "dir/local.env": "mine" });
   const before = repo.state();
   const paths = listed("dir", "out", "secret.env");
-  t.like(await applyStored(worker), {
+  t.like(await apply(worker), {
     state: "conflict",
     conflicts: paths,
     obstacles: [{ kind: "in-the-way", paths }],
@@ -96,13 +96,13 @@ test("a result is never written through a link", async (t) => {
   const outside = tempFolder(t);
   const worker = await aResult(t, repo, { "out/deep/x": "" });
   repo.write({ ".git/info/exclude": "/out\n", out: link(outside) });
-  await failsWith(t, applyStored(worker), {
+  await failsWith(t, apply(worker), {
     code: "WORKSPACE_DIRTY",
     reason: "through-link",
     text: /through a symbolic link \("out"\)/,
   });
   repo.write({ ".git/info/exclude": "" });
-  t.like(await applyStored(worker), { state: "conflict", conflicts: listed("out") });
+  t.like(await apply(worker), { state: "conflict", conflicts: listed("out") });
   t.deepEqual(fs.readdirSync(outside), []);
 });
 

@@ -3,14 +3,15 @@ import test from "ava";
 import { aDiskThatLosesPower } from "../../support/disks.js";
 import { aWorker } from "../../support/engine.js";
 import { resultRef } from "../../support/records.js";
-import { initRepo, WorkTree } from "../../support/repos.js";
+import { initRepo, inScope, WorkTree } from "../../support/repos.js";
 
-test("a result's ref that libgit2 wrote outlasts a power cut", async (t) => {
+const check = process.env.PI_CREWS_STORE !== "git" && (await inScope(aDiskThatLosesPower)) ? test : test.skip;
+
+check("a result's ref that libgit2 wrote outlasts a power cut", async (t) => {
   const disk = aDiskThatLosesPower(t);
-  if (!disk) return t.pass("No disk image can be mounted here.");
   const repo = initRepo(join(disk.path, "repo"), { a: "1\n" });
   const worker = await aWorker(t, repo);
-  if ((await worker.repository.objectStore()).kind !== "libgit2") return t.pass("libgit2 is not in use here.");
+  t.is((await worker.repository.objectStore()).kind, "libgit2");
   disk.flush();
   await worker.write({ a: "2\n" }).capture();
   const ref = resultRef(worker.place, 1);

@@ -9,7 +9,7 @@ import { becomeOwner, ownersOf } from "../../../src/engine/system/owner.ts";
 import { ownIdentity } from "../../../src/engine/system/process-identity.ts";
 import { errorText, sessionOpenText } from "../../../src/text/failures.ts";
 import { aDiskThatIgnoresCase } from "../../support/disks.js";
-import { lines, tempFolder } from "../../support/repos.js";
+import { inScope, lines, tempFolder } from "../../support/repos.js";
 
 const HOLDER = join(import.meta.dirname, "../../support/lock-holder.js");
 const anHourAgo = new Date(Date.now() - 3_600_000);
@@ -74,9 +74,10 @@ async function contend(t, file) {
 
 test("four processes that find a dead holder's lock never overlap, and take turns", (t) => contend(t, aLock(t)));
 
-test("they do so on a disk without hard links too", async (t) => {
+const onExFat = (await inScope(aDiskThatIgnoresCase)) ? test : test.skip;
+
+onExFat("they do so on a disk without hard links too", async (t) => {
   const disk = aDiskThatIgnoresCase(t);
-  if (!disk) return t.pass("exFAT cannot be mounted here.");
   fs.writeFileSync(join(disk, "file"), "");
   t.throws(() => fs.linkSync(join(disk, "file"), join(disk, "link")));
   await contend(t, join(disk, "locks", "repo.lock"));

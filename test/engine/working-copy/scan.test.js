@@ -4,7 +4,7 @@ import { join } from "node:path";
 import test from "ava";
 import { aDiskThatIgnoresCase } from "../../support/disks.js";
 import { aPlace, aWorker } from "../../support/engine.js";
-import { aRepo, executable, initRepo, lines } from "../../support/repos.js";
+import { aRepo, executable, initRepo, inScope, lines } from "../../support/repos.js";
 
 const DISKS = {
   "under core.ignoreCase": (t) => aRepo(t, { ".gitignore": "" }, { config: { "core.ignoreCase": true } }),
@@ -15,9 +15,9 @@ const DISKS = {
 };
 
 for (const [where, makeRepo] of Object.entries(DISKS)) {
-  test(`${where}, a tracked file whose letter case changed stays in the worktree and its base`, async (t) => {
+  const check = (await inScope(makeRepo)) ? test : test.skip;
+  check(`${where}, a tracked file whose letter case changed stays in the worktree and its base`, async (t) => {
     const repo = makeRepo(t);
-    if (!repo) return t.pass("exFAT cannot be mounted here.");
     repo.commit({ "src/made.log": "1\n", "src/out/run": executable("2\n"), "src/test.pem": "3\n", "top.log": "4\n" });
     repo.git("update-index", "--chmod=+x", "src/out/run");
     repo.write({ ".gitignore": "*.log\nout\n", "src/new.log": "5\n", "src/out/new": "6\n", "src/new.pem": "7\n" });

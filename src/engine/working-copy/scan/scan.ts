@@ -36,6 +36,8 @@ export type Target = {
    * deletion.
    */
   keepsReference?: boolean;
+  /** More files that escape the rules. */
+  notIgnored?: readonly GitPath[];
 };
 
 /** What scans of a working tree share for as long as its index, its settings and its rules stay the same. */
@@ -56,7 +58,7 @@ export type ScanResult = Target & {
 };
 
 /** Everything outside the working tree that a cache depends on. A new key voids the cache. */
-function cacheKeyOf({ repo, reference, alsoIgnored = new Set() }: Target): string {
+function cacheKeyOf({ repo, reference, alsoIgnored = new Set(), notIgnored }: Target): string {
   const ignoreFiles = [join(repo.commonDir, "info", "exclude"), userRuleFiles(repo.config, repo.top).ignore];
   const ruleFiles = [...ignoreFiles, ...outerAttributeFiles(repo)];
   const { ctimeMs, ino, size } = statOf(indexPath(repo));
@@ -65,6 +67,7 @@ function cacheKeyOf({ repo, reference, alsoIgnored = new Set() }: Target): strin
     reference,
     [...repo.config],
     [...alsoIgnored],
+    notIgnored,
     ctimeMs,
     ino,
     size,
@@ -132,13 +135,13 @@ export class Scan {
 
 /** Gives `work` git's ignore rules, with the target's exceptions to them. */
 function withRules<T>(
-  { repo, keepsReference, alsoIgnored = new Set() }: Target,
+  { repo, keepsReference, notIgnored = [], alsoIgnored = new Set() }: Target,
   cache: ScanCache,
   signal: AbortSignal | undefined,
   work: (areIgnored: IgnoreRules) => Promise<T>,
 ): Promise<T> {
-  const ofReference = keepsReference ? [...cache.staged].filter(([, before]) => before) : [];
-  const neverIgnored = new Set(ofReference.flatMap(([path]) => [...upwardsFrom(path)]));
+  const ofReference = keepsReference ? [...cache.staged].flatMap(([path, before]) => (before ? path : [])) : [];
+  const neverIgnored = new Set([...ofReference, ...notIgnored].flatMap((path) => [...upwardsFrom(path)]));
   return withRulesIndex(repo, cache.absentRules, (index) =>
     withIgnoreRules(repo, { index, signal }, (gitIgnores) =>
       work(async (paths) =>

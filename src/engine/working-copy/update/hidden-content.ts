@@ -5,6 +5,7 @@ import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { type Change, type Entry, sameEntry } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import type { Repo } from "../../git/repo.ts";
+import { forEachYielding } from "../../system/async.ts";
 import { isFile } from "../../system/file-stats.ts";
 import { digestOf, withScratch } from "../../system/files.ts";
 import type { HashedScan } from "../scan/hash-changes.ts";
@@ -87,7 +88,7 @@ export async function mergeBytes(
   if (open.length > 0) {
     await withScratch(async (scratch) => {
       const folders = await checkOutVersions(repo, open, scratch, options);
-      for (const file of open) decisions.set(file.path, await decide(repo, file, folders));
+      await forEachYielding(open, async (file) => decisions.set(file.path, await decide(repo, file, folders)));
     });
   }
 

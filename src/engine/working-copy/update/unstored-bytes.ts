@@ -123,8 +123,9 @@ export async function findUnstored(
   if (others.size === 0) return findings;
   await withScratch(async (fromGit) => {
     await checkOutEntries(repo, others, { absentRules: cache.absentRules, signal, prefix: fromGit });
-    for (const [path, entry] of others)
+    await forEachYielding(others, async ([path, entry]) => {
       if (!(await isAsGitWrites(repo.top, fromGit, path, conversions.get(path)))) await add(path, entry);
+    });
   });
   return findings;
 }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { explained } from "../../errors.ts";
 import { listCommits } from "../../git/commits.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { type GitPath, listGitPaths, onDisk, toGitPath, toText } from "../../git/git-path.ts";
+import { type GitPath, isUnder, listGitPaths, onDisk, toGitPath, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
 import { type Change, type CommitId, EMPTY_TREE, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
@@ -58,13 +58,27 @@ export async function worktreeChanges(
 
 /** Saves a worktree as a commit on its base, a patch and a ref. The same run again replaces its result. */
 export async function captureResult(child: WorktreeContext, facts: RunFacts): Promise<Captured> {
-  return (await captureUnless(child, facts, () => false)) as Captured;
+  return (await capture(child, facts, readWork)) as Captured;
 }
 
 /** Saves a worktree that nobody is working in as its next result, unless the latest one is still true. */
 export async function captureChanges(child: WorktreeContext, run: number): Promise<Captured | undefined> {
   const facts = { run, agent: "none", task: "Changes made in the worktree after its last run" };
-  return captureUnless(child, facts, (work) => isSaved(child, work));
+  return capture(child, facts, async (opened) => {
+    const seen = await readWork(opened);
+    const notIgnored = await ignoredSinceSaved(seen);
+    const work = notIgnored.length > 0 ? await readWork(opened, notIgnored) : seen;
+    return (await isSaved(child, work)) ? undefined : work;
+  });
+}
+
+/** The latest result's files that an ignore rule has hidden since. Nobody deleted them, so they stay in the result. */
+async function ignoredSinceSaved({ opened: { worktree, record }, store, found, tree }: Work): Promise<GitPath[]> {
+  const latest = record.results.at(-1);
+  if (!latest || latest.tree === tree || (await store.missing([latest.commit])).length > 0) return [];
+  const ignored = new Set(found.scanned.layout.ignored);
+  const changes = await diffTrees(worktree, latest.commit, tree);
+  return changes.flatMap(({ path, after }) => (!after && isUnder(path, ignored) ? path : []));
 }
 
 type Work = OwnWork & {
@@ -84,16 +98,16 @@ async function isSaved(child: WorktreeContext, { opened, store, found, tree, uns
 
 const ATTEMPTS = 3;
 
-async function captureUnless(
+async function capture(
   child: WorktreeContext,
   facts: RunFacts,
-  isNeedless: (work: Work) => boolean | Promise<boolean>,
+  readUnsaved: (opened: OpenWorktree) => Promise<Work | undefined>,
 ): Promise<Captured | undefined> {
   for (let attempt = 1; ; attempt++) {
     let work: Work | undefined;
     try {
-      work = await readWork(await openReadyWorktree(child));
-      return (await isNeedless(work)) ? undefined : await save(child, work, facts, attempt > 1);
+      work = await readUnsaved(await openReadyWorktree(child));
+      return work && (await save(child, work, facts, attempt > 1));
     } catch (error) {
       // Until the ref is made, `git gc --prune=now` may take any of the new objects.
       if (work && attempt < ATTEMPTS) {
@@ -105,9 +119,12 @@ async function captureUnless(
   }
 }
 
-async function readWork(opened: OpenWorktree): Promise<Work> {
+async function readWork(opened: OpenWorktree, notIgnored?: GitPath[]): Promise<Work> {
   const store = await openStore(opened.worktree);
-  const [found, [operation]] = await allOrThrow([saveWorktree(opened, store), operationsUnderWay(opened.worktree)]);
+  const [found, [operation]] = await allOrThrow([
+    saveWorktree(opened, store, { notIgnored }),
+    operationsUnderWay(opened.worktree),
+  ]);
   const work = { ...(await ownWork(opened, found)), opened, store, found };
   const [unmerged, offBase = []] = [unmergedPaths(found.scanned.cache), work.leftBase?.conflicts];
   if (operation) return { ...work, unsettled: { kind: "worktree-operation", operation } };

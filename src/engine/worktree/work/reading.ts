@@ -37,10 +37,10 @@ export function targetOf({ worktree, record }: OpenWorktree): Target {
   return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths), keepsReference: true };
 }
 
-type Options = Omit<HashChangesOptions, "withhold">;
+type Options = Omit<HashChangesOptions, "withhold"> & Pick<Target, "notIgnored">;
 
 export async function readWorktree(opened: OpenWorktree, options: Options): Promise<WorktreeScan> {
-  const target = targetOf(opened);
+  const target = { ...targetOf(opened), notIgnored: options.notIgnored };
   const { scan } = opened.files;
   let scanned: ScanResult;
   let heldBack: GitPath[] = [];
@@ -69,7 +69,7 @@ export async function readWorktree(opened: OpenWorktree, options: Options): Prom
 export function saveWorktree(
   opened: OpenWorktree,
   store: ObjectStore,
-  options: Pick<Options, "signal"> = {},
+  options: Pick<Options, "signal" | "notIgnored"> = {},
 ): Promise<WorktreeScan & { tree: TreeId }> {
   return withTree(store, () => readWorktree(opened, { ...options, store }));
 }
