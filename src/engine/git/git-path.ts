@@ -61,3 +61,6 @@ export function isSafePath(path: string): boolean {
   if (path.includes("\0") || /[\u0100-\uffff]/.test(path)) return false;
   return path.split("/").every((name) => !["", ".", ".."].includes(name) && !gitRefuses(name, false));
 }
+
+/** The same for all spellings that a disk which ignores case takes for one name. */
+export const lowerCase = (path: GitPath): string => toText(path).toLowerCase();

@@ -1,6 +1,6 @@
 import type { IgnoreRules } from "../../git/check-ignore.ts";
 import { type EntryTable, SKIP_WORKTREE } from "../../git/entry-table.ts";
-import { type GitPath, isUnder, onDisk, parentOf, toText, upwardsFrom } from "../../git/git-path.ts";
+import { type GitPath, isUnder, lowerCase, onDisk, parentOf, upwardsFrom } from "../../git/git-path.ts";
 import { type PathList, PathReader, packPaths, sharedWordsOf } from "../../git/path-list.ts";
 import { allOrThrow, forEachYielding } from "../../system/async.ts";
 import {
@@ -176,8 +176,6 @@ function rulesChanged(known: ListedFolders, tracked: FolderListing[], untracked:
 
 /** Tracked paths that are not on disk as the index spells them, by their lower case. A folder has no `row`. */
 type MissingPaths = Map<string, { path: GitPath; row?: number }>;
-
-const lowerCase = (path: GitPath): string => toText(path).toLowerCase();
 
 async function findMissing(table: EntryTable, folders: Pick<FolderContent, "gone">[]): Promise<MissingPaths> {
   const paths = new PathReader(table);

@@ -3,7 +3,7 @@
 import { chmodSync, mkdirSync, type PathLike, readdirSync, renameSync, unlinkSync } from "node:fs";
 import { rm, rmdir, unlink } from "node:fs/promises";
 import { EngineError } from "../../errors.ts";
-import { type GitPath, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
+import { type GitPath, lowerCase, nameOf, onDisk, parentOf, toText, upwardsFrom, within } from "../../git/git-path.ts";
 import { forEachYielding } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
@@ -48,7 +48,7 @@ export async function lookAtAll(top: string, paths: GitPath[]): Promise<Seen> {
   const seen: Seen = new Map();
   await forEachYielding(paths, (path) => seen.set(path, lookAt(top, path)));
   // Where the file system ignores case, both names of a file that is renamed from "a" to "A" seem to exist.
-  const spellings = Map.groupBy(seen.keys(), (path) => toText(path).toLowerCase());
+  const spellings = Map.groupBy(seen.keys(), lowerCase);
   for (const path of spellings.values().flatMap((group) => (group.length > 1 ? group : []))) {
     if (seen.get(path)?.mode && !isSpeltSo(top, path)) seen.set(path, ABSENT);
   }
@@ -57,6 +57,25 @@ export async function lookAtAll(top: string, paths: GitPath[]): Promise<Seen> {
 
 function isSpeltSo(top: string, path: GitPath): boolean {
   return upwardsFrom(path).every((part) => readdirSync(onDisk(top, parentOf(part)), "latin1").includes(nameOf(part)));
+}
+
+/**
+ * Where the file system ignores case, the folder "A" that new files go into may exist as "a", which the update leaves.
+ * This renames it. Gives all such folders that exist now, in lower case.
+ */
+function respellFolders(top: string, { edits, oldFolders, newFolders }: Update): Set<string> {
+  const moving = new Set([...oldFolders, ...newFolders].map(({ path }) => lowerCase(path)));
+  const needed = new Set(edits.flatMap(({ path, source }) => (source && moving.size > 0 ? foldersAbove(path) : [])));
+  const staying = new Set<string>();
+  for (const folder of needed) {
+    if (!moving.has(lowerCase(folder)) || !isFolder(lookAt(top, folder).mode)) continue;
+    const siblings = readdirSync(onDisk(top, parentOf(folder)), "latin1").map((name) => within(parentOf(folder), name));
+    const spellings = siblings.filter((path) => lowerCase(path) === lowerCase(folder));
+    if (spellings.length !== 1) continue;
+    if (spellings[0] !== folder) renameSync(onDisk(top, spellings[0]), onDisk(top, folder));
+    staying.add(lowerCase(folder));
+  }
+  return staying;
 }
 
 const changedMeanwhile = (folder: string, path: GitPath): EngineError =>
@@ -79,10 +98,12 @@ export async function writeUpdate(top: string, plan: Update, done = new Set<GitP
   };
 
   await forEachYielding(plan.edits, async (edit) => edit.source || change(edit, unlinkSync));
+  const staying = respellFolders(top, plan);
   const byDepth = (one: Folder, other: Folder): number => one.path.length - other.path.length;
   for (const { path } of plan.oldFolders.toSorted(byDepth).reverse()) {
     // A folder that is not empty stays. If a file must take its place, that file's own check says so.
-    if (isFolder(lookAt(top, path).mode)) await rmdir(onDisk(top, path)).catch(() => {});
+    if (!staying.has(lowerCase(path)) && isFolder(lookAt(top, path).mode))
+      await rmdir(onDisk(top, path)).catch(() => {});
   }
   await forEachYielding(plan.newFolders.toSorted(byDepth), (folder) => makeFolder(top, folder));
   await forEachYielding(plan.edits, async (edit) => {
