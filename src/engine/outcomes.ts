@@ -219,3 +219,31 @@ export type Review = { name: string; firstLines: string[]; wrappedUp?: boolean }
 
 /** What is known of one result. `checkPassed` is null unless a check ran to its end on exactly that tree. */
 export type Evidence = { unfinished: Unfinished[]; reviews: Review[]; checkPassed: boolean | null };
+
+/** What all worktrees of a repository share. */
+export const SHARED_KINDS = ["branch", "tag", "stash", "setting", "hook"] as const;
+export type SharedKind = (typeof SHARED_KINDS)[number];
+
+/** One change to that. `name` is a full ref name, a stash entry's commit, a setting's key or a hook's path. */
+export type SharedChange = {
+  name: string;
+  how: "added" | "changed" | "deleted";
+  /** Whether it surely came from the child's worktree. Otherwise it only happened during one of its commands. */
+  byChild: boolean;
+  /** `lost`: what was there before no longer exists. Only a change that `stands` can be taken back. */
+  state: "stands" | "put-back" | "changed-again" | "lost";
+} & (
+  | { kind: "branch" | "tag"; before?: string; after?: string; holdsUncommitted?: boolean }
+  | { kind: "stash"; message: string }
+  /** A value that may be secret is saved in a file. */
+  | { kind: "setting"; before: (string | { file: string })[] }
+  | { kind: "hook"; copy?: string }
+);
+
+/** What changed in shared state during a run, and what could not be watched. */
+export type SharedReport = {
+  gitDir: string;
+  worktreePath?: string;
+  changes: SharedChange[];
+  problems: { about: SharedKind | "everything"; error: string }[];
+};

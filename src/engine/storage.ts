@@ -41,6 +41,10 @@ export const keptFolder = (child: ChildFolder, run: number): string => join(runF
 export const keptListPath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "files.json");
 export const undonePatchPath = (child: ChildFolder, run: number, tree: string): string =>
   join(runFolder(child, run), `undone-${tree.slice(0, 12)}.patch`);
+/** The changes to shared state that a run has made so far, and the old hooks and settings that it replaced. */
+export const sharedChangesPath = (child: ChildFolder, run: number): string =>
+  join(runFolder(child, run), "shared.json");
+export const replacedFolder = (child: ChildFolder, run: number): string => join(runFolder(child, run), "replaced");
 export const worktreePath = (child: ChildFolder): string => join(child.folder, "worktree");
 export const worktreeRecordPath = (child: ChildFolder): string => join(child.folder, "worktree.json");
 export const leftoversFolder = (child: ChildFolder): string => join(child.folder, "leftovers");
@@ -64,3 +68,5 @@ export const resultRefs = (child: ChildFolder): string => `${RESULT_REFS}/${chil
 export const resultRef = (child: ChildFolder, run: number): string => `${resultRefs(child)}/${run}`;
 export const baseRef = (child: ChildFolder): string => `${BASE_REFS}/${child.sessionId}/${child.name}`;
 export const salvageRefs = (child: ChildFolder): string => `${SALVAGE_REFS}/${child.sessionId}/${child.name}`;
+/** The old commits of the branches, tags and stash entries that changed during a run. They outlive the worktree. */
+export const replacedRefs = (child: ChildFolder, run: number): string => `${salvageRefs(child)}/replaced/${run}`;

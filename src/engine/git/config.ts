@@ -15,11 +15,31 @@ export async function readConfig(folder: string): Promise<{ config: Config; file
   const config = new Map<string, string>();
   const files = new Set<string>();
   for (let at = 0; at + 2 < fields.length; at += 2) {
-    const [origin, [key, ...value]] = [fields[at], fields[at + 1].split("\n")];
+    const origin = fields[at];
     if (origin.startsWith("file:")) files.add(origin.slice("file:".length));
-    config.set(key, value.length > 0 ? value.join("\n") : "true");
+    config.set(...parseSetting(fields[at + 1]));
   }
   return { config, files: [...files] };
+}
+
+function parseSetting(field: string): [key: string, value: string] {
+  const [key, ...value] = field.split("\n");
+  return [key, value.length > 0 ? value.join("\n") : "true"];
+}
+
+/** Every value in one file, in order, without those of the files that it includes. */
+export async function readConfigFile(file: string): Promise<[key: string, value: string][]> {
+  const { stdout } = await runGit({ top: "/" }, ["config", "--file", file, "-z", "--list"]);
+  return stdout.toString().split("\0").slice(0, -1).map(parseSetting);
+}
+
+const NO_SUCH_KEY = 5;
+
+/** Gives a key exactly these values in one file, and leaves the rest of the file as it is. */
+export async function writeSetting(file: string, key: string, values: string[]): Promise<void> {
+  const edits = values.map((value, n) => [n === 0 ? "--replace-all" : "--add", "--", key, value]);
+  for (const edit of edits.length > 0 ? edits : [["--unset-all", "--", key]])
+    await runGit({ top: "/" }, ["config", "--file", file, ...edit], { expectedExits: [0, NO_SUCH_KEY] });
 }
 
 export const userFolder = (): string => join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git");

@@ -4,7 +4,7 @@ import { exists } from "../system/file-stats.ts";
 import { readTextIfPresent, withScratch } from "../system/files.ts";
 import { type CommitId, isNullId } from "./objects.ts";
 import type { Repo } from "./repo.ts";
-import { gitLines, runGit } from "./run.ts";
+import { asLines, gitLines, runGit } from "./run.ts";
 
 /** The commits in a reflog. `unreadable` says why there may have been more. */
 export type Reflog = { commits: CommitId[]; unreadable?: string };
@@ -57,11 +57,19 @@ function readFromReftable({ gitDir, commonDir, format }: Repo): Promise<Reflog> 
 export type HeadMove = { commit: CommitId; atMs: number; action: string };
 
 /** How `HEAD` came to be where it is, oldest first. */
-export async function readHeadMoves({ gitDir }: Repo): Promise<HeadMove[]> {
-  const args = ["log", "--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs", "HEAD", "--"];
-  const lines = await gitLines({ top: gitDir, gitDir }, args);
-  return lines.reverse().flatMap((line) => {
-    const [, commit, seconds, action] = /^(\w+) \S*\{(\d+)\} ?(.*)$/s.exec(line) ?? [];
-    return commit ? { commit: commit as CommitId, atMs: Number(seconds) * 1000, action } : [];
-  });
+export async function readHeadMoves({ gitDir }: Pick<Repo, "gitDir">): Promise<HeadMove[]> {
+  return (await readRefMoves(gitDir, ["HEAD"])).get("HEAD") ?? [];
+}
+
+/** The same for each of these refs that has a reflog. */
+export async function readRefMoves(gitDir: string, refs: string[]): Promise<Map<string, HeadMove[]>> {
+  const moves = new Map(refs.map((ref): [string, HeadMove[]] => [ref, []]));
+  if (refs.length === 0) return moves;
+  const format = ["--no-show-signature", "--date=unix", "--format=%H %gD %gs"];
+  const args = ["log", "--walk-reflogs", ...format, "--ignore-missing", "--stdin", "--"];
+  for (const line of (await gitLines({ top: gitDir, gitDir }, args, { input: asLines(refs) })).reverse()) {
+    const [, commit, ref, seconds, action] = /^(\w+) (\S*)@\{(\d+)\} ?(.*)$/s.exec(line) ?? [];
+    moves.get(ref)?.push({ commit: commit as CommitId, atMs: Number(seconds) * 1000, action });
+  }
+  return moves;
 }

@@ -34,3 +34,14 @@ export async function resolveNames(location: GitLocation, names: string[]): Prom
   if (lines.length !== names.length) throw new Error("git cat-file did not answer for every name.");
   return lines.map((line) => (line.endsWith(" missing") ? undefined : line));
 }
+
+/** Makes the refs under `prefix` hold just these objects, each under its own id. One that is gone is passed over. */
+export async function keepObjects(location: GitLocation, prefix: string, ids: ObjectId[]): Promise<void> {
+  const [refs, found] = await Promise.all([listRefs(location, [prefix]), resolveNames(location, ids)]);
+  const [held, wanted] = [new Set(refs.map(({ id }) => id)), new Set(found.filter((id) => id !== undefined))];
+  const commands = [
+    ...[...held.difference(wanted)].map((id) => `delete ${prefix}/${id}`),
+    ...[...wanted.difference(held)].map((id) => `update ${prefix}/${id} ${id}`),
+  ];
+  await runGit(location, ["update-ref", "--no-deref", "--stdin"], { input: asLines(commands) });
+}

@@ -7,15 +7,16 @@ import type { Repo } from "./repo.ts";
 import { gitLines } from "./run.ts";
 
 /** The parents are the `HEAD` that it was made on, its index and, if it took any, its untracked files. */
-type StashEntry = { id: CommitId; parents: CommitId[] };
+type StashEntry = { id: CommitId; parents: CommitId[]; message: string };
 
 export async function listStash(repo: Repo): Promise<StashEntry[]> {
   if (!["logs/refs/stash", "reftable"].some((name) => exists(join(repo.commonDir, name)))) return [];
-  const args = ["rev-list", "--walk-reflogs", "--no-commit-header", "--format=%H %P", "refs/stash", "--"];
+  const args = ["log", "--walk-reflogs", "--no-show-signature", "--format=%H %P%x00%gs", "refs/stash", "--"];
   // Git fails if there is no stash.
   return (await gitLines(repo, args, { expectedExits: [0, 128] })).map((line) => {
-    const [id, ...parents] = line.split(" ") as CommitId[];
-    return { id, parents };
+    const [commits, message] = line.split("\0");
+    const [id, ...parents] = commits.split(" ") as CommitId[];
+    return { id, parents, message };
   });
 }
 

@@ -1,0 +1,191 @@
+// Compares what all worktrees share around each command of one run.
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import PQueue from "p-queue";
+import * as v from "valibot";
+import { messageOf } from "../../errors.ts";
+import { keepObjects, resolveNames } from "../../git/refs.ts";
+import type { Repo } from "../../git/repo.ts";
+import { SHARED_KINDS, type SharedChange, type SharedKind, type SharedReport } from "../../outcomes.ts";
+import type { WorktreeContext } from "../../results/context.ts";
+import { readRecord } from "../../results/worktree-record.ts";
+import { replacedFolder, replacedRefs, sharedChangesPath, worktreePath } from "../../storage.ts";
+import { writeWhole } from "../../system/files.ts";
+import { readJsonRecord } from "../../system/json-record.ts";
+import { describe } from "./describe.ts";
+import { type Difference, differenceSchema, differences, joined } from "./difference.ts";
+import { attributeSettingsAndHooks, pointsIntoWorktree, putBack } from "./harmful.ts";
+import { type Items, inGitDir, type SharedStateReader } from "./reader.ts";
+import { attributeRefs } from "./ref-origins.ts";
+
+/** `owner` has the worktree that the child works in. Without one, it works in the checkout. */
+export type WatchedRun = { child: WorktreeContext; run: number; owner?: WorktreeContext };
+
+const VERSION = 2;
+const schema = v.object({ changes: v.array(differenceSchema) });
+
+const isRef = ({ kind }: Difference): boolean => kind !== "setting" && kind !== "hook";
+
+/** The object that taking a change back needs. */
+function objectOf(change: Difference): string[] {
+  return change.before === undefined || !isRef(change) ? [] : [change.kind === "stash" ? change.name : change.before];
+}
+
+/**
+ * A change counts if it is known to come from the child's worktree, or if it happens during one of the child's commands
+ * and nothing shows it to be someone else's. No method rejects: what fails is part of the report.
+ */
+export class SharedStateWatch {
+  /** Resolves once the first reading is made, so that any later change shows. */
+  readonly started: Promise<void>;
+  readonly #reader: SharedStateReader;
+  readonly #run: WatchedRun;
+  readonly #turns = new PQueue({ concurrency: 1 });
+  readonly #seen = new Map<SharedKind, Items>();
+  readonly #problems = new Map<SharedReport["problems"][number]["about"], string>();
+  readonly #putBack: Difference[] = [];
+  #repo?: Repo;
+  #seenAt = 0;
+  #commands = 0;
+  #changes: Difference[] = [];
+  #keptObjects = "";
+
+  constructor(reader: SharedStateReader, run: WatchedRun) {
+    this.#reader = reader;
+    this.#run = run;
+    void this.#turns.add(async () => {
+      try {
+        this.#repo = await run.child.checkout.open();
+        // A run that was lost with its process has left its changes on record.
+        const stored = await readJsonRecord(sharedChangesPath(run.child, run.run), { version: VERSION, schema });
+        this.#changes = stored?.changes ?? [];
+      } catch (error) {
+        this.#problems.set("everything", messageOf(error));
+      }
+    });
+    this.started = this.#step((repo) => this.#compare(repo));
+  }
+
+  /** Call it before a command, and what it gives after that command. Commands may overlap. */
+  readonly aroundCommand = async (): Promise<() => Promise<void>> => {
+    const compareThenCount = (change: number) =>
+      this.#step((repo) => this.#compare(repo).finally(() => (this.#commands += change)));
+    await compareThenCount(1);
+    return () => compareThenCount(-1);
+  };
+
+  /** Puts back `core.bare`, and each setting and hook that points into the worktree. Git may not work until then. */
+  putBackHarmful(): Promise<void> {
+    return this.#step(async (repo) => {
+      await this.#compare(repo);
+      // A hook goes back before the installer's copy of it is deleted.
+      const harmful = this.#changes.filter(({ harmful }) => harmful).sort((a, b) => a.name.length - b.name.length);
+      for (const change of harmful) {
+        const now = this.#valueOf(change);
+        const remains = now === change.after || pointsIntoWorktree(this.#run.child, change, now);
+        if (remains && !(await putBack(repo, change))) break;
+        if (remains) this.#putBack.push(change);
+        this.#changes = this.#changes.filter((other) => other !== change);
+      }
+      if (harmful.length > 0) await this.#read(repo);
+    });
+  }
+
+  /** Ends the watch. Gives nothing if nothing changed and nothing failed. */
+  async finish(): Promise<SharedReport | undefined> {
+    await this.putBackHarmful();
+    let changes: SharedChange[] = [];
+    await this.#step(async (repo) => {
+      changes = await this.#report(repo);
+    });
+    const problems = [...this.#problems].map(([about, error]) => ({ about, error }));
+    if (changes.length + problems.length === 0) return undefined;
+    const { child, owner } = this.#run;
+    const gitDir = this.#repo?.commonDir ?? child.checkout.folder;
+    return { gitDir, ...(owner && { worktreePath: worktreePath(owner) }), changes, problems };
+  }
+
+  #step(work: (repo: Repo) => Promise<unknown>): Promise<void> {
+    return this.#turns.add(async () => {
+      if (this.#repo) await work(this.#repo).catch((error) => this.#problems.set("everything", messageOf(error)));
+    });
+  }
+
+  #valueOf({ kind, name }: Difference): string | undefined {
+    return this.#seen.get(kind)?.get(name);
+  }
+
+  /** How the state differs from the last reading. A kind that cannot be read keeps its last. */
+  async #read(repo: Repo): Promise<Difference[]> {
+    this.#seenAt = Date.now();
+    const read = async (kind: SharedKind): Promise<Difference[]> => {
+      try {
+        const [was, is] = [this.#seen.get(kind), await this.#reader.read(repo, kind)];
+        this.#seen.set(kind, is);
+        return await differences(kind, was ?? is, is);
+      } catch (error) {
+        this.#problems.set(kind, messageOf(error));
+        return [];
+      }
+    };
+    return (await Promise.all(SHARED_KINDS.map(read))).flat();
+  }
+
+  async #compare(repo: Repo): Promise<void> {
+    const sinceMs = this.#seenAt;
+    const found = await this.#read(repo);
+    if (found.length === 0) return;
+    const { child, run, owner } = this.#run;
+    const registration = owner && (await readRecord(owner))?.registration;
+    const gitDir = registration ? join(repo.commonDir, "worktrees", registration) : repo.gitDir;
+    const refs = await attributeRefs(repo, gitDir, sinceMs, found.filter(isRef));
+    const others = found.filter((change) => !isRef(change) && !this.#isUpstreamOfOthers(change, refs));
+    const counted = [
+      // In the checkout, the child leaves the same traces as the user.
+      ...refs.map((change) => (registration ? change : { ...change, byChild: false })),
+      ...attributeSettingsAndHooks(repo, this.#run, this.#reader.displaced, others),
+    ].filter(({ byChild, name }) => this.#commands > 0 || (byChild && name !== "core.bare"));
+    if (counted.length === 0) return;
+    this.#changes = joined([...this.#changes, ...counted]);
+    await this.#keep(repo, this.#changes);
+    await writeWhole(sharedChangesPath(child, run), JSON.stringify({ version: VERSION, changes: this.#changes }));
+  }
+
+  /** `git push -u`, `git switch` and editors add settings to a branch. Those of the child's own branches count. */
+  #isUpstreamOfOthers({ kind, name, before }: Difference, refs: Difference[]): boolean {
+    const branch = kind === "setting" && before === undefined && /^branch\.(.+)\.[^.]+$/s.exec(name)?.[1];
+    return Boolean(branch) && ![...this.#changes, ...refs].some((change) => change.name === `refs/heads/${branch}`);
+  }
+
+  /** Holds the old objects under refs at once, since the child's next command may be `git gc`. */
+  async #keep(repo: Repo, changes: Difference[]): Promise<void> {
+    const ids = [...new Set(changes.flatMap(objectOf))];
+    if (ids.join() === this.#keptObjects) return;
+    await keepObjects(inGitDir(repo.commonDir), replacedRefs(this.#run.child, this.#run.run), ids);
+    this.#keptObjects = ids.join();
+  }
+
+  async #report(repo: Repo): Promise<SharedChange[]> {
+    const { child, run, owner } = this.#run;
+    const standing = this.#changes.filter((change) => this.#valueOf(change) !== change.before);
+    await this.#keep(repo, standing);
+    const all = [...this.#putBack, ...standing];
+    const record = all.length > 0 && owner ? await readRecord(owner) : undefined;
+    const bases = record ? [record, ...record.results] : [];
+    const snapshots = new Set(
+      bases.filter(({ base, position }) => position && base !== position.head).map(({ base }) => base),
+    );
+    const surroundings = { repo, folder: replacedFolder(child, run), snapshots: [...snapshots] };
+    const needed = standing.flatMap(objectOf);
+    const present = new Set(await resolveNames(inGitDir(repo.commonDir), needed));
+    const stateOf = (change: Difference): SharedChange["state"] => {
+      if (this.#putBack.includes(change)) return "put-back";
+      if (!objectOf(change).every((id) => present.has(id))) return "lost";
+      return this.#valueOf(change) === change.after ? "stands" : "changed-again";
+    };
+    const changes: SharedChange[] = [];
+    for (const change of all) changes.push(await describe(surroundings, change, stateOf(change)));
+    await rm(sharedChangesPath(child, run), { force: true });
+    return changes;
+  }
+}
