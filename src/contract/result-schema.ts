@@ -1,6 +1,6 @@
 // The shape of a run's result as a session stores it. Files that load at start-up import only its types.
 import * as v from "valibot";
-import { type Captured, type Forecast, NAME_PATTERN, OBSTACLES } from "../engine/startup.ts";
+import { type Captured, type Forecast, NAME_PATTERN, OBSTACLES, SHARED_KINDS } from "../engine/startup.ts";
 import type { ErrorCode } from "./errors.ts";
 
 /** A child's or an agent's name. It becomes part of a path, so one from a damaged file must not pass. */
@@ -57,9 +57,12 @@ const forecast = v.object({
   barrier: v.optional(barrier),
 } satisfies Record<keyof Forecast, unknown>);
 
+const failed = v.object({ error: text });
+const sourceChanges = v.union([paths, failed]);
+
 const artifacts = v.object({
   ...captured.entries,
-  sourceChanges: v.union([paths, v.object({ error: text })]),
+  sourceChanges,
   merge: v.optional(forecast),
   /** Why there is no forecast. */
   mergeError: v.optional(text),
@@ -86,6 +89,41 @@ const reviewed = v.object({
   saved: v.optional(v.object({ run: count, commit: text, patchPath: text })),
 });
 
+const anyChange = {
+  name: text,
+  how: v.picklist(["added", "changed", "deleted"]),
+  byChild: v.boolean(),
+  state: v.picklist(["stands", "put-back", "changed-again", "lost"]),
+};
+const objectId = v.pipe(text, v.hexadecimal());
+
+/** The engine's `SharedReport`. `more.file` has the whole list where `changes` holds only its start. */
+const shared = v.object({
+  gitDir: text,
+  worktreePath: v.optional(text),
+  changes: v.array(
+    v.variant("kind", [
+      v.object({
+        ...anyChange,
+        kind: v.picklist(["branch", "tag"]),
+        before: v.optional(objectId),
+        after: v.optional(objectId),
+        holdsUncommitted: v.boolean(),
+        checkedOut: v.boolean(),
+      }),
+      v.object({ ...anyChange, kind: v.literal("stash"), name: objectId, message: text }),
+      v.object({
+        ...anyChange,
+        kind: v.literal("setting"),
+        before: v.array(v.union([text, v.object({ file: text })])),
+      }),
+      v.object({ ...anyChange, kind: v.literal("hook"), copy: v.optional(text) }),
+    ]),
+  ),
+  more: v.optional(v.object({ count, file: text })),
+  problems: v.array(v.object({ about: v.picklist([...SHARED_KINDS, "everything"]), error: text })),
+});
+
 const usage = v.object({
   tokens: v.object({ input: amount, output: amount, cacheRead: amount, cacheWrite: amount, total: amount }),
   cost: amount,
@@ -106,6 +144,11 @@ export const resultSchema = v.object({
   reviewed: v.optional(reviewed),
   /** Set when the repository's stash changed during the run: its newest commit, or "" if it is now empty. */
   stash: v.optional(text),
+  /** What changed in the branches, tags, stash, settings and hooks, which all worktrees share. */
+  shared: v.optional(shared),
+  /** For a child in the shared folder: the files that changed, and the engine's `KeptSnapshot` or why there is none. */
+  sourceChanges: v.optional(sourceChanges),
+  snapshot: v.optional(v.union([v.object({ commit: objectId, top: text, holds: paths, lacks: paths }), failed])),
   cancelledBy: v.optional(v.picklist(["parent", "user"])),
   /** The run came near the end of its budget, and was told to wrap up. */
   wrappedUp: v.optional(v.boolean()),

@@ -26,7 +26,8 @@ export type ChildSpec = ChildProfile & {
   run: number;
   cwd: string;
   /** Confines `write` and `edit`, and turns the shell's variables to the worktree. */
-  worktree?: { path: string; checkout: string; gitSetting?: GitSetting; aroundCommand?: AroundCommand };
+  worktree?: { path: string; checkout: string; gitSetting?: GitSetting };
+  aroundCommand?: AroundCommand;
   /** Appended to the system prompt. */
   instructions: string;
   conversation: Conversation;

@@ -22,6 +22,7 @@ import {
   type WorktreeEvent,
 } from "../engine/index.ts";
 import { newsText } from "../text/report.ts";
+import { snapshotInUse } from "../text/shared-state.ts";
 import { userActionText } from "../text/user-actions.ts";
 import { Admission, type ResolvedAgent } from "./admission.ts";
 import { ChangeNotifier } from "./change-notifier.ts";
@@ -113,6 +114,17 @@ export class Crew {
     const child = this.#roster.get(name);
     requireOwner(child);
     return child.worktree;
+  }
+
+  /** Lets go of the snapshot that is kept for a child in the shared folder. Gives its commit, if there was one. */
+  async dropSnapshot(name: string): Promise<string | undefined> {
+    const child = this.#roster.find(name);
+    if (child?.definition.workplace.kind !== "shared") return undefined;
+    if (child.run) throw new CrewError({ code: "WORKSPACE_BUSY", reason: "at-work", message: snapshotInUse(name) });
+    const { checkout } = this.repository;
+    // Outside a repository there is none.
+    if (!(await checkout.keptSnapshot(child.worktree).catch(() => undefined))) return undefined;
+    return this.operate(child.worktree, () => checkout.dropSnapshot(child.worktree));
   }
 
   conversationOf(name: string): Conversation {

@@ -10,6 +10,7 @@ import {
   type Paths,
   type ReadyWorktree,
   type RunFacts,
+  type SharedStateWatch,
   type Watch,
 } from "../engine/index.ts";
 import { lastBytes } from "../text/cut.ts";
@@ -28,6 +29,7 @@ import {
   type Shell,
   type WorktreeServices,
 } from "./run-environment.ts";
+import { finishSharedState } from "./shared-state.ts";
 
 const OUTPUT_TAIL_BYTES = 1536;
 
@@ -44,6 +46,7 @@ export class OwnWorktree implements RunEnvironment {
   readonly #refresh: boolean;
   #base?: Base;
   #watch?: Watch;
+  #sharedState?: SharedStateWatch;
   /** What a new worktree has or lacks apart from its base. Only its first result says so. */
   #start: Pick<Artifacts, "skippedEnvironments" | "secrets" | "leftOut"> = {};
   #setupChanged?: Paths;
@@ -75,9 +78,17 @@ export class OwnWorktree implements RunEnvironment {
   async prepare(options: OperationOptions): Promise<PreparedEnvironment> {
     const { name, state, evidence } = this.#child;
     this.#watch = this.#checkout.watch();
+    const { aroundCommand } = this.#watchSharedState();
     evidence.noteBegun(state.run, name);
     const worktree = this.#base ? await this.#create(this.#base, options) : await this.#lease.open();
-    return { cwd: worktree.cwd, worktree, notes: await refreshNotes(this.#child, this.#lease, worktree.baseCommit) };
+    const notes = await refreshNotes(this.#child, this.#lease, worktree.baseCommit);
+    return { cwd: worktree.cwd, worktree, notes, aroundCommand };
+  }
+
+  #watchSharedState(): SharedStateWatch {
+    const { worktree, state } = this.#child;
+    this.#sharedState ??= this.#checkout.watchSharedState(worktree, state.run, worktree);
+    return this.#sharedState;
   }
 
   notesRead(): void {
@@ -117,6 +128,7 @@ export class OwnWorktree implements RunEnvironment {
     if (!command) return;
     try {
       await shell.endProcesses();
+      await this.#sharedState?.putBackHarmful();
       this.#beforeCheck = await this.#lease.capture(this.#runFacts());
     } catch {
       return; // `save` tries again, and reports the failure.
@@ -140,6 +152,15 @@ export class OwnWorktree implements RunEnvironment {
   }
 
   async save(): Promise<Saved> {
+    // This comes first, since git cannot capture anything under a `core.bare` that the child has set.
+    const shared = await finishSharedState(
+      this.#child,
+      this.#child.worktree.state === "ready" ? this.#watchSharedState() : undefined,
+    );
+    return { ...(await this.#capture().finally(() => this.#watch?.close())), ...shared };
+  }
+
+  async #capture(): Promise<Saved> {
     const child = this.#child;
     try {
       if (this.#base) await this.#lease.cancelReservation();

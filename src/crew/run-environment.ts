@@ -6,17 +6,23 @@ import type {
   FinishedRun,
   LeasedWorktree,
   OperationOptions,
+  Paths,
   ReadyWorktree,
   Worktree,
 } from "../engine/index.ts";
 import { errorText, failureOf } from "../text/failures.ts";
 import { notSaved } from "../text/refusals.ts";
-import type { CommandEnd } from "./child-port.ts";
+import type { AroundCommand, CommandEnd } from "./child-port.ts";
 import type { Ending } from "./records.ts";
 import type { Roster } from "./roster.ts";
 
 /** `notes` are told to the child before its task or message. */
-export type PreparedEnvironment = { cwd: string; worktree?: ReadyWorktree; notes: string[] };
+export type PreparedEnvironment = {
+  cwd: string;
+  worktree?: ReadyWorktree;
+  notes: string[];
+  aroundCommand?: AroundCommand;
+};
 
 /** The open child's own shell, outside its conversation and its budget. */
 export type Shell = {
@@ -25,7 +31,7 @@ export type Shell = {
 };
 
 /** What a run left in its workplace. `failure` says that it could not be saved. */
-export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash"> &
+export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash" | "shared" | "sourceChanges" | "snapshot"> &
   Pick<Ending, "checkedTree" | "examinedTree"> & { failure?: Failure };
 
 /** Where one run works. Its steps are called in this order; `save` always is, after the session has closed. */
@@ -39,19 +45,19 @@ export type RunEnvironment = {
   /** Only after a completed run. Never rejects. */
   afterWork?(shell: Shell): Promise<void>;
   /** Never rejects. */
-  save(ended: Pick<Result, "status" | "wrappedUp">): Promise<Saved>;
+  save(ended: Pick<Result, "status" | "error" | "wrappedUp">): Promise<Saved>;
 };
-
-export function sharedFolder(cwd: string): RunEnvironment {
-  return { prepare: async () => ({ cwd, notes: [] }), save: async () => ({}) };
-}
 
 /** What a run in a worktree works with. */
 export type WorktreeServices = { roster: Roster; checkout: Checkout; lease: LeasedWorktree };
 
-function sourceChangesOf(changes: CheckoutChanges | undefined): Artifacts["sourceChanges"] {
+export function withErrorText<T extends object>(found: T | { error: unknown }): T | { error: string } {
+  return "error" in found ? { error: errorText(found.error) } : found;
+}
+
+export function sourceChangesOf(changes: CheckoutChanges | undefined): Artifacts["sourceChanges"] {
   if (!changes) return { error: "there is no reading of the checkout from the start of this run" };
-  return "error" in changes.sourceChanges ? { error: errorText(changes.sourceChanges.error) } : changes.sourceChanges;
+  return withErrorText<Paths>(changes.sourceChanges);
 }
 
 /** A forecast that cannot be made is reported as such, and fails nothing. */

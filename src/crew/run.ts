@@ -194,7 +194,7 @@ export class Run implements CurrentRun {
     });
   }
 
-  #open({ cwd, worktree }: PreparedEnvironment): Promise<ChildSession> {
+  #open({ cwd, worktree, aroundCommand }: PreparedEnvironment): Promise<ChildSession> {
     const { name, definition, conversation, state } = this.#child;
     const owner = definition.workplace.kind === "target" ? definition.workplace.owner : undefined;
     const instructions = childInstructions({
@@ -205,7 +205,16 @@ export class Run implements CurrentRun {
       owner,
       siblings: this.#services.roster.unfinished.map((child) => child.name).filter((other) => other !== name),
     });
-    const spec = { ...definition.profile, name, run: this.number, cwd, worktree, instructions, conversation };
+    const spec = {
+      ...definition.profile,
+      name,
+      run: this.number,
+      cwd,
+      worktree,
+      aroundCommand,
+      instructions,
+      conversation,
+    };
     return this.#services.host.open(spec, this.#hooks(), this.#stop.signal);
   }
 

@@ -8,7 +8,8 @@ import { OwnWorktree, type Start } from "./own-worktree.ts";
 import type { ChildDefinition, Ending } from "./records.ts";
 import { endingOf } from "./result.ts";
 import { type CrewServices, Run } from "./run.ts";
-import { type RunEnvironment, type Saved, sharedFolder } from "./run-environment.ts";
+import type { RunEnvironment, Saved } from "./run-environment.ts";
+import { SharedFolder } from "./shared-folder.ts";
 import { TargetWorktree } from "./target-worktree.ts";
 import { TurnKeeper } from "./turns.ts";
 
@@ -109,6 +110,7 @@ export class Runs {
 
   async #saveLost(child: Child): Promise<Saved> {
     const { workplace } = child.definition;
+    if (workplace.kind === "shared") return this.#environmentOf(child, undefined, {}).save(lost(child));
     const { worktree } = workplace.kind === "target" ? this.#services.roster.get(workplace.owner) : child;
     if (worktree.state !== "ready") return {};
     return worktree.withLease((lease) => this.#environmentOf(child, lease, {}).save(lost(child)));
@@ -133,7 +135,7 @@ export class Runs {
   #environmentOf(child: Child, lease: LeasedWorktree | undefined, start: Start): RunEnvironment {
     const { roster, repository } = this.#services;
     const { workplace } = child.definition;
-    if (workplace.kind === "shared" || !lease) return sharedFolder(repository.folder);
+    if (workplace.kind === "shared" || !lease) return new SharedFolder(child, repository);
     const services = { roster, lease, checkout: repository.checkout };
     if (workplace.kind === "own") return new OwnWorktree(child, workplace, services, start);
     return new TargetWorktree(child, roster.get(workplace.owner), services);

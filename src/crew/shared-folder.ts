@@ -1,7 +1,13 @@
 import type { CheckoutRun, OperationOptions, Repository, SharedStateWatch } from "../engine/index.ts";
 import { type Child, mayWrite } from "./child.ts";
 import { hasTool } from "./child-port.ts";
-import { type PreparedEnvironment, type RunEnvironment, type Saved, sourceChangesOf, withErrorText } from "./run-environment.ts";
+import {
+  type PreparedEnvironment,
+  type RunEnvironment,
+  type Saved,
+  sourceChangesOf,
+  withErrorText,
+} from "./run-environment.ts";
 import { finishSharedState } from "./shared-state.ts";
 
 /** One run of a child in the user's own folder. If the child can change files there, a snapshot of them is kept. */

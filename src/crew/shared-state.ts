@@ -7,7 +7,10 @@ import { sharedStateLines } from "../text/shared-state.ts";
 import type { Child } from "./child.ts";
 
 /** Ends the watch, and never rejects. A long list goes into a file, and the result holds its start. */
-export async function finishSharedState(child: Child, watch: SharedStateWatch | undefined): Promise<Pick<Result, "shared">> {
+export async function finishSharedState(
+  child: Child,
+  watch: SharedStateWatch | undefined,
+): Promise<Pick<Result, "shared">> {
   const shared = await watch?.finish();
   if (!shared) return {};
   const count = shared.changes.length - LISTED_PATHS;
@@ -16,6 +19,8 @@ export async function finishSharedState(child: Child, watch: SharedStateWatch | 
   const start = { ...shared, changes: shared.changes.slice(0, LISTED_PATHS) };
   return writeWhole(file, `${sharedStateLines(shared).join("\n")}\n`).then(
     () => ({ shared: { ...start, more: { count, file } } }),
-    (error) => ({ shared: { ...start, problems: [...shared.problems, { about: "everything", error: errorText(error) }] } }),
+    (error) => ({
+      shared: { ...start, problems: [...shared.problems, { about: "everything", error: errorText(error) }] },
+    }),
   );
 }

@@ -6,6 +6,7 @@ import {
   listPaths,
   type Paths,
   type RunEnding,
+  type SharedStateWatch,
   type Watch,
 } from "../engine/index.ts";
 import { reviewNotice } from "../text/child-notices.ts";
@@ -21,6 +22,7 @@ import {
   type Saved,
   type WorktreeServices,
 } from "./run-environment.ts";
+import { finishSharedState } from "./shared-state.ts";
 
 /** One run of a child in the worktree of another. */
 export class TargetWorktree implements RunEnvironment {
@@ -30,6 +32,7 @@ export class TargetWorktree implements RunEnvironment {
   readonly #checkout: Checkout;
   readonly #lease: LeasedWorktree;
   #watch?: Watch;
+  #sharedState?: SharedStateWatch;
   #examinedTree?: string;
   #changedBefore?: Paths;
   /** The owner's latest result. A run that was lost has no `prepare`, so this is known without it. */
@@ -51,10 +54,17 @@ export class TargetWorktree implements RunEnvironment {
     const commit = latest?.commit ?? worktree.baseCommit;
     this.#commit = commit;
     this.#watch = this.#checkout.watch();
+    const { aroundCommand } = this.#watchSharedState();
     if (mayWrite(this.#child.definition)) owner.evidence.noteBegun(owner.nextRun, this.#child.name);
     else await owner.reviewers.line.add(() => this.#beginReview(commit));
     await this.#watch.started;
-    return { cwd: worktree.cwd, worktree, notes: latest ? [reviewNotice(owner.name, latest)] : [] };
+    return { cwd: worktree.cwd, worktree, notes: latest ? [reviewNotice(owner.name, latest)] : [], aroundCommand };
+  }
+
+  #watchSharedState(): SharedStateWatch {
+    const { worktree, state } = this.#child;
+    this.#sharedState ??= this.#checkout.watchSharedState(worktree, state.run, this.#owner.worktree);
+    return this.#sharedState;
   }
 
   /** What is on disk is what the child examines, and it can have moved on from the result. */
@@ -72,6 +82,11 @@ export class TargetWorktree implements RunEnvironment {
   }
 
   async save(ended: Parameters<RunEnvironment["save"]>[0]): Promise<Saved> {
+    const shared = await finishSharedState(this.#child, this.#watchSharedState());
+    return { ...(await this.#saveFiles(ended).finally(() => this.#watch?.close())), ...shared };
+  }
+
+  async #saveFiles(ended: Parameters<RunEnvironment["save"]>[0]): Promise<Saved> {
     const owner = this.#owner;
     const commit = this.#commit;
     if (!commit || owner.worktree.state !== "ready") return {};

@@ -232,8 +232,8 @@ export type SharedChange = {
   byChild: boolean;
   /** `lost`: what was there before no longer exists. Only a change that `stands` can be taken back. */
   state: "stands" | "put-back" | "changed-again" | "lost";
-} & (
-  | { kind: "branch" | "tag"; before?: string; after?: string; holdsUncommitted?: boolean }
+} /** `holdsUncommitted`: its history has the user's uncommitted work. `checkedOut`: the child's worktree is on it. */ & (
+  | { kind: "branch" | "tag"; before?: string; after?: string; holdsUncommitted: boolean; checkedOut: boolean }
   | { kind: "stash"; message: string }
   /** A value that may be secret is saved in a file. */
   | { kind: "setting"; before: (string | { file: string })[] }

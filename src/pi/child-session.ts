@@ -137,7 +137,7 @@ export class PiChildSession implements ChildSession {
       return this.#descendants.marker;
     };
     prepareCommands(pi, { ...this.#spec, marker, firstPort: () => this.#ports?.first });
-    const around = this.#spec.worktree?.aroundCommand;
+    const around = this.#spec.aroundCommand;
     this.#endCommands = around && surroundCommands(pi, around);
     pi.on("turn_start", (_event, ctx) => {
       this.#open?.link.restore();

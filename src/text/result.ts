@@ -8,6 +8,7 @@ import { OBSTACLE_TEXTS } from "./applying.ts";
 import { barrierText, changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
 import { listLine, pathList, SHORT_LIST_BYTES } from "./lists.ts";
+import { sharedStateLines, snapshotLines, sourceChangeLines } from "./shared-state.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
 const ONLY_BYTES = "Changed: only bytes that git does not store, so the patch is empty.";
@@ -34,7 +35,9 @@ export function resultText(result: Result): string {
     ...(result.truncated ? [`Its text is cut. All of it is in ${printablePath(result.outputPath)}`] : []),
     ...(artifacts ? artifactLines(result, artifacts) : []),
     ...(reviewed ? reviewLines(reviewed) : []),
-    ...(result.stash === undefined ? [] : [stashLine(result.stash)]),
+    ...sourceChangeLines(result.sourceChanges),
+    ...snapshotLines(result),
+    ...(result.shared ? sharedStateLines(result.shared) : []),
     `Cost: ${formatCost(usage.cost)} for ${usage.tokens.total} tokens`,
   ].join("\n");
 }
@@ -73,9 +76,7 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
       { paths: skippedEnvironments, omitted: 0 },
     ),
     ...(check ? checkLines(check, artifacts.commit) : []),
-    ...("error" in sourceChanges
-      ? [`The checkout could not be compared before and after: ${line(sourceChanges.error)}`]
-      : listLine("Changed in the user's checkout during the run, by this child or anyone else", sourceChanges)),
+    ...sourceChangeLines(sourceChanges),
   ];
 }
 
@@ -122,11 +123,4 @@ function reviewLines({ name, commit, changed, saved }: Reviewed): string[] {
     ? `Its changes are saved as result ${saved.run} of ${name} (commit ${short(saved.commit)}), which applying ${name} brings`
     : `These files differ from that commit, and no result holds them until ${name} runs again`;
   return [`Worked in the worktree of ${name}, on commit ${short(commit)}.`, ...listLine(label, changed)];
-}
-
-function stashLine(stash: string): string {
-  const next = stash
-    ? `Its newest entry is now ${stash}. If the child stashed work, that work is in no patch: see it with \`git stash show -p ${stash}\`, and get it back with \`git stash apply ${stash}\`.`
-    : "It is now empty. To get a dropped entry back, find it with `git fsck --unreachable` and use `git stash apply <commit>`.";
-  return `The stash, which all worktrees share with the user, changed during the run. ${next}`;
 }

@@ -33,7 +33,9 @@ export function takeBackCommand(change: SharedChange, { gitDir, worktreePath }: 
       return `${git} stash drop "$(${git} stash list --format='%gd %H' | sed -n 's/ ${change.name}$//p')"`;
     case "setting": {
       const config = `git config --file ${word(`${gitDir}/config`)}`;
-      const values = change.before.map((value) => (typeof value === "string" ? word(value) : `"$(cat ${word(value.file)})"`));
+      const values = change.before.map((value) =>
+        typeof value === "string" ? word(value) : `"$(cat ${word(value.file)})"`,
+      );
       const edits = values.map((value, n) => `${config} ${n === 0 ? "--replace-all" : "--add"} ${name} ${value}`);
       return edits.join(" && ") || `${config} --unset-all ${name}`;
     }
@@ -44,9 +46,10 @@ export function takeBackCommand(change: SharedChange, { gitDir, worktreePath }: 
 }
 
 /** Such as "branch "topic" deleted". */
-export function changeText(change: SharedChange): string {
+function changeText(change: SharedChange): string {
   const { kind, name, how } = change;
-  if (kind === "stash") return `stash entry ${short(name)} ${quoted(change.message)} ${how === "deleted" ? "dropped" : how}`;
+  if (kind === "stash")
+    return `stash entry ${short(name)} ${quoted(change.message)} ${how === "deleted" ? "dropped" : how}`;
   const shown = kind === "hook" ? name.replace(/.*\//s, "") : name.replace(/^refs\/(heads|tags)\//, "");
   return `${kind} ${quoted(shown, 200)} ${how === "changed" && (kind === "branch" || kind === "tag") ? "moved" : how}`;
 }
@@ -104,12 +107,22 @@ export function sourceChangeLines(sourceChanges: Result["sourceChanges"]): strin
 export function snapshotLines({ name, snapshot }: Result): string[] {
   if (!snapshot) return [];
   if ("error" in snapshot)
-    return [`The user's uncommitted work was not protected from this child, since no snapshot could be taken: ${oneLine(snapshot.error)}`];
+    return [
+      `The user's uncommitted work was not protected from this child, since no snapshot could be taken: ${oneLine(snapshot.error)}`,
+    ];
   const { commit, top, holds, lacks } = snapshot;
   const [first] = holds.paths;
   const restore = `git -C ${word(top)} --literal-pathspecs restore --source=${short(commit)} -- ${first ? word(first) : "<path>"}`;
   return [
     `Snapshot ${short(commit)} has the files from before the run, until the user runs /crew remove ${name}. To restore a file from it, losing what that holds now: ${restore}`,
-    ...(lacks.paths.length > 0 ? [`Not in that snapshot, since they are ignored, secret or unreadable: ${pathList(lacks)}`] : []),
+    ...(lacks.paths.length > 0
+      ? [`Not in that snapshot, since they are ignored, secret or unreadable: ${pathList(lacks)}`]
+      : []),
   ];
 }
+
+export const snapshotInUse = (name: string): string =>
+  `${name} is still at work in your folder. Wait for it or stop it, then try again.`;
+
+export const snapshotRemoved = (name: string, commit: string): string =>
+  `removed the snapshot that was kept for ${name} (commit ${short(commit)})`;

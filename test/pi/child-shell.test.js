@@ -143,7 +143,7 @@ test.serial(
       stop?.abort();
       return () => appendFile(log, ")");
     };
-    const child = await open({ cwd: worktree.path, worktree: { ...worktree, aroundCommand } });
+    const child = await open({ cwd: worktree.path, worktree, aroundCommand });
     await child.does(bash("printf a >> log; false"), call("read", { path: "log" }), "Done.");
     await child.session.runCommand("printf b >> log", 60, NEVER);
     t.is(readFileSync(log, "utf8"), "(a)(b)");

@@ -150,7 +150,9 @@ test("a worker's result names everything that the parent must act on", (t) => {
     check: { command: "make test", exitCode: 2, commit: "c".repeat(40), tail: "1 failed\n" },
     skippedEnvironments: [".venv"],
   });
-  const text = resultText(aResult("Done.", { run: 2, artifacts, stash: "5".repeat(40), droppedMessages: 2 }));
+  const stashed = { kind: "stash", name: "5".repeat(40), message: "WIP", how: "added", byChild: true, state: "stands" };
+  const shared = { gitDir: "/project/.git", changes: [stashed], problems: [] };
+  const text = resultText(aResult("Done.", { run: 2, artifacts, shared, droppedMessages: 2 }));
   for (const expected of [
     "replaces its earlier patches): /records/a/runs/1/changes.patch",
     "conflicts with the checkout in a.txt. To have the child resolve that, use send_agent with refresh: true",

@@ -14,6 +14,9 @@ import type { RunFacts } from "../worktree/work/capture.ts";
 import { CONTEXT, type LeasedWorktree, type Worktree } from "../worktree/worktree.ts";
 import { type ApplyOptions, applyResult } from "./apply.ts";
 import { Forecasts } from "./forecast.ts";
+import { CheckoutRun, dropKeptSnapshot, findKeptSnapshot, type KeptSnapshot } from "./kept-snapshot.ts";
+import { SharedStateReader } from "./shared-state/reader.ts";
+import { SharedStateWatch } from "./shared-state/shared-state-watch.ts";
 import { undoApply } from "./undo.ts";
 
 /** What is known of a worktree's latest result. Both are unset if it has none. */
@@ -30,6 +33,7 @@ export class Checkout {
   readonly #files: WorkingCopy;
   readonly #onChange: () => void;
   readonly #forecasts = new Forecasts();
+  readonly #sharedState = new SharedStateReader();
   /** The `performance.now()` at which this process last wrote to the checkout. No forecast may use an earlier scan. */
   #writtenAt = 0;
   #latestRound: object | undefined;
@@ -60,6 +64,26 @@ export class Checkout {
 
   watch(): Watch {
     return new Watch(this.#files);
+  }
+
+  /** Watches what all worktrees share for one run of `child`, which works in the worktree of `owner` or else here. */
+  watchSharedState(child: Worktree, run: number, owner?: Worktree): SharedStateWatch {
+    return new SharedStateWatch(this.#sharedState, { child: child[CONTEXT], run, owner: owner?.[CONTEXT] });
+  }
+
+  /** Begins a run of a child in the checkout itself, and keeps a snapshot under that child's base ref. */
+  beginRun(child: Worktree, options: OperationOptions = {}): CheckoutRun {
+    return new CheckoutRun(child[CONTEXT], options);
+  }
+
+  /** The snapshot that is still kept for such a child. */
+  keptSnapshot(child: Worktree): Promise<KeptSnapshot | undefined> {
+    return findKeptSnapshot(child[CONTEXT]);
+  }
+
+  /** Lets go of that snapshot, and gives its commit. Not for a child that has a worktree. */
+  dropSnapshot(child: Worktree): Promise<string | undefined> {
+    return dropKeptSnapshot(child[CONTEXT]);
   }
 
   /** Merges a worktree's latest work into the files, all or nothing. `HEAD` and the index are never written. */

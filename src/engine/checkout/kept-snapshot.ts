@@ -16,7 +16,10 @@ import { hideRecordsFrom } from "../worktree/creation/reservation.ts";
 export type KeptSnapshot = { commit: string; top: string; holds: Paths; lacks: Paths };
 
 /** Each part is unset if there is nothing to say of it. */
-export type CheckoutRunEnd = { sourceChanges?: Paths | { error: unknown }; snapshot?: KeptSnapshot | { error: unknown } };
+export type CheckoutRunEnd = {
+  sourceChanges?: Paths | { error: unknown };
+  snapshot?: KeptSnapshot | { error: unknown };
+};
 
 /** `earlier` is what the ref held from the child's earlier runs. */
 type Taken = { repo: Repo; snapshot: Snapshot; held: CommitId; earlier?: CommitId };

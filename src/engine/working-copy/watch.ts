@@ -1,13 +1,24 @@
 import { isOn } from "../git/config.ts";
-import { type GitPath, listGitPaths } from "../git/git-path.ts";
-import { PathReader, packPaths } from "../git/path-list.ts";
+import { type GitPath, listGitPaths, nameOf } from "../git/git-path.ts";
+import { type PathList, PathReader, packPaths } from "../git/path-list.ts";
 import { listStash } from "../git/stash.ts";
 import type { Paths } from "../outcomes.ts";
 import { allOrThrow, forEachYielding } from "../system/async.ts";
-import { ABSENT, type FileStat, sameApartFromCtime, sameStat } from "../system/file-stats.ts";
+import {
+  ABSENT,
+  type FileStat,
+  FOLDER,
+  isFolder,
+  modeAt,
+  putStat,
+  sameApartFromCtime,
+  sameStat,
+} from "../system/file-stats.ts";
 import type { ScanResult } from "./scan/scan.ts";
 import { asSeen, type StatDiff, seenAt, seenMode } from "./scan/stat-diff.ts";
 import { statAll } from "./scan/stats.ts";
+import { OwnWrites } from "./update/own-writes.ts";
+import { DRAFT_NAME } from "./update/write.ts";
 import type { WorkingCopy } from "./working-copy.ts";
 
 export type CheckoutChanges = {
@@ -25,11 +36,18 @@ export function statTablesOf({ tracked, layout, untrackedStats }: ScanResult): S
  * The paths whose stat data differs between two scans. A path may move from one table to another, as `git add` moves
  * it.
  */
-export async function changedBetween(before: StatDiff[], after: StatDiff[], same = sameStat): Promise<GitPath[]> {
+export async function changedBetween(before: StatDiff[], after: StatDiff[]): Promise<GitPath[]> {
+  return (await statChanges(before, after, sameStat)).map(({ path }) => path);
+}
+
+type StatChange = { path: GitPath; before: FileStat; after: FileStat };
+
+async function statChanges(before: StatDiff[], after: StatDiff[], same: typeof sameStat): Promise<StatChange[]> {
   const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
   for (const [n, old] of before.entries()) await collectChanged(old, after[n], was, is);
-  const paths = new Set([...was.keys(), ...is.keys()]);
-  return [...paths].filter((path) => !same(was.get(path) ?? ABSENT, is.get(path) ?? ABSENT));
+  return [...new Set([...was.keys(), ...is.keys()])]
+    .map((path) => ({ path, before: was.get(path) ?? ABSENT, after: is.get(path) ?? ABSENT }))
+    .filter((change) => !same(change.before, change.after));
 }
 
 async function collectChanged(
@@ -59,12 +77,18 @@ async function collectChanged(
   while (newRow < newPaths.count) note(is, now, newPaths, newRow++);
 }
 
-/** Tells which files of the checkout changed during a run, by stat data alone. Neither of its steps rejects. */
+/**
+ * Tells which files of the checkout changed during a run, by stat data alone. That covers what was ignored at the start,
+ * but nothing inside an ignored folder. This process's own applies and undos are left out. Neither step rejects.
+ */
 export class Watch {
-  readonly #checkout: WorkingCopy;
-  readonly #start: Promise<Observation>;
   /** Resolves once the checkout has been read, so that any later change shows. */
   readonly started: Promise<unknown>;
+  /** After `finish()`: all the changed paths that existed at the start. */
+  replaced: GitPath[] = [];
+  readonly #checkout: WorkingCopy;
+  readonly #start: Promise<Observation>;
+  #ownWrites?: OwnWrites;
 
   constructor(checkout: WorkingCopy) {
     this.#checkout = checkout;
@@ -75,26 +99,48 @@ export class Watch {
   async finish(): Promise<CheckoutChanges> {
     try {
       const before = await this.#start;
-      const after = await this.#observe();
+      const after = await this.#observe(before.ignored);
       const same = after.trustsCtime ? sameStat : sameApartFromCtime;
-      const sourceChanges = listGitPaths(await changedBetween(before.statTables, after.statTables, same));
+      const changes = (await statChanges(before.statTables, after.statTables, same)).filter(
+        (change) => nameOf(change.path) !== DRAFT_NAME && !this.#ownWrites?.explain(change.path, change, same),
+      );
+      this.replaced = changes.filter((change) => change.before.mode !== 0).map(({ path }) => path);
+      const sourceChanges = listGitPaths(changes.map(({ path }) => path));
       return { sourceChanges, ...(before.stash !== after.stash && { stash: after.stash }) };
     } catch (error) {
       return { sourceChanges: { error } };
+    } finally {
+      await this.close();
     }
   }
 
-  async #observe(): Promise<Observation> {
+  /** Ends a watch whose answer is not needed. */
+  async close(): Promise<void> {
+    await this.started;
+    this.#ownWrites?.close();
+  }
+
+  async #observe(ignoredAtStart?: PathList): Promise<Observation> {
     const since = performance.now();
     const repo = await this.#checkout.open();
+    this.#ownWrites ??= new OwnWrites(repo.top);
     const [scanned, [stash]] = await allOrThrow([
       this.#checkout.scan.read({ repo, reference: repo.head }, { since }),
       listStash(repo),
     ]);
     const foreign = packPaths(scanned.layout.foreign.toSorted());
-    const statTables = [...statTablesOf(scanned), asSeen({ list: foreign, stats: await statAll(repo.top, foreign) })];
-    return { statTables, stash: stash?.id ?? "", trustsCtime: isOn(repo.config, "core.trustctime", true) };
+    const ignored = ignoredAtStart ?? packPaths(scanned.layout.ignored.toSorted());
+    const [ofForeign, ofIgnored] = await allOrThrow([statAll(repo.top, foreign), statAll(repo.top, ignored)]);
+    // Every build writes into an ignored folder, so only its going counts.
+    for (let row = 0; row < ignored.count; row++)
+      if (isFolder(modeAt(ofIgnored, row))) putStat(ofIgnored, row, { ...FOLDER, size: 1 });
+    const statTables = [
+      ...statTablesOf(scanned),
+      asSeen({ list: foreign, stats: ofForeign }),
+      asSeen({ list: ignored, stats: ofIgnored }),
+    ];
+    return { statTables, ignored, stash: stash?.id ?? "", trustsCtime: isOn(repo.config, "core.trustctime", true) };
   }
 }
 
-type Observation = { statTables: StatDiff[]; stash: string; trustsCtime: boolean };
+type Observation = { statTables: StatDiff[]; ignored: PathList; stash: string; trustsCtime: boolean };

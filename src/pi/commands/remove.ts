@@ -6,6 +6,7 @@ import type { LeasedWorktree, OperationOptions, Removal, RemoveOptions, Worktree
 import { failureOf } from "../../text/failures.ts";
 import type { Reader } from "../../text/reader.ts";
 import { type Refused, removalText } from "../../text/removal.ts";
+import { snapshotRemoved } from "../../text/shared-state.ts";
 import { formatBytes } from "../../text/terminal.ts";
 import { userRemoved } from "../../text/user-actions.ts";
 import { type Answer, findWorktree } from "./results.ts";
@@ -99,6 +100,8 @@ export async function removeForUser(
     const message = "--leftovers would delete what --salvage sets aside. Give one of them at a time.";
     throw new CrewError({ code: "INVALID_INPUT", reason: "both-flags", message });
   }
+  const snapshot = name !== undefined && !leftovers && (await crew.dropSnapshot(name));
+  if (snapshot) return snapshotRemoved(name, snapshot);
   const worktrees = await chosen(crew, name, leftovers);
   if (name === undefined && (salvage || leftovers) && worktrees.length > 0) {
     const names = worktrees.map(({ address }) => address).join(", ");

@@ -2,6 +2,7 @@
 import type { Artifacts, News, Result } from "../../contract/results.ts";
 import { formatCost } from "../../text/amounts.ts";
 import { barrierText } from "../../text/changes.ts";
+import { sharedStateLines, snapshotLines, sourceChangeLines } from "../../text/shared-state.ts";
 import { printableLine } from "../../text/terminal.ts";
 import { homeRelative } from "../shared/layout.ts";
 import { plainOutput } from "../shared/sanitize.ts";
@@ -55,8 +56,17 @@ function addResult(card: Card, result: Result): void {
   if (reviewed) card.paths(`Changed in the worktree of ${printableLine(reviewed.name)}`, reviewed.changed, "warning");
   if (reviewed?.left) card.paths("Left by the review, and in no result", reviewed.left.paths, "muted");
   if (reviewed?.left?.patchPath) card.prose(`Set aside in: ${reviewed.left.patchPath}`, 0, "dim");
-  if (result.stash !== undefined) card.note(card.theme.fg("warning", "The stash changed during this run"));
+  addSharedState(card, result);
   if (result.truncated) card.prose(`Full text: ${result.outputPath}`, 0, "dim");
+}
+
+function addSharedState(card: Card, result: Result): void {
+  const outside = [...sourceChangeLines(result.sourceChanges), ...snapshotLines(result)];
+  card.prose(
+    [...outside, ...(result.shared ? sharedStateLines(result.shared) : [])].join("\n"),
+    PROSE_LINES,
+    "warning",
+  );
 }
 
 function addArtifacts(card: Card, name: string, artifacts: Artifacts): void {

@@ -82,3 +82,34 @@ test("a checkout that cannot be read gives an error in place of the paths", asyn
   repo.write({ ".git": null });
   t.regex(errorText((await watch.finish()).sourceChanges.error), /repository/);
 });
+
+test("ignored files that were there at the start count, and an ignored folder only if it goes", async (t) => {
+  const repo = aRepo(t, { ...PROJECT, ".gitignore": "*.log\nout/\ncache/\n" });
+  repo.write({ "same.log": "1\n", "src/edited.log": "1\n", "gone.log": "1\n", "out/a": "1\n", "cache/a": "1\n" });
+  const watch = await watchCheckout(aPlace(t, repo.path));
+  repo.write({ "src/edited.log": "22\n", "gone.log": null, "new.log": "1\n", "out/b": "1\n", cache: null });
+  t.deepEqual((await watch.finish()).sourceChanges, listed("cache", "gone.log", "src/edited.log"));
+});
+
+test("our own applies and undos are left out, but not what someone else did to the same files", async (t) => {
+  const lines = "1\n2\n3\n4\n5\n6\n7\n8\n";
+  const repo = aRepo(t, { ...PROJECT, "before.txt": lines, "after.txt": lines });
+  const worker = await aWorker(t, repo);
+  const edited = lines.replace("1", "one");
+  worker.write({
+    "a.txt": "child\n",
+    "new/d.txt": "d\n",
+    "src/b.txt": null,
+    "before.txt": edited,
+    "after.txt": edited,
+  });
+  await worker.capture();
+  const { checkout } = worker.repository;
+  const [applying, both] = [await watchCheckout(worker.place), await watchCheckout(worker.place)];
+  repo.write({ "before.txt": `${lines}more\n` });
+  t.like(await checkout.apply(worker.worktree), { state: "applied" });
+  repo.write({ "after.txt": `${edited}more\n` });
+  t.deepEqual((await applying.finish()).sourceChanges, listed("after.txt", "before.txt"));
+  t.like(await checkout.undo(worker.worktree), { state: "undone" });
+  t.deepEqual((await both.finish()).sourceChanges, listed("after.txt", "before.txt"));
+});

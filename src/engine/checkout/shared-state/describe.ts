@@ -1,17 +1,23 @@
 // Turns the differences of a run into what its result says, and saves the old bytes that taking them back needs.
 import { hash } from "node:crypto";
 import { basename, join } from "node:path";
-import { isAncestor } from "../../git/commits.ts";
 import type { CommitId } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
+import { gitLines } from "../../git/run.ts";
 import type { SharedChange } from "../../outcomes.ts";
 import { makePrivateFolder, writeWhole } from "../../system/files.ts";
 import type { Difference } from "./difference.ts";
 import { hookOf, valuesOf, writeHook } from "./harmful.ts";
 import { inGitDir } from "./reader.ts";
 
-/** `folder` takes the saved bytes. `snapshots` are the child's bases that hold uncommitted work. */
-type Surroundings = { repo: Repo; folder: string; snapshots: CommitId[] };
+type Surroundings = {
+  /** Takes the saved bytes. */
+  folder: string;
+  /** The refs whose history has a base of the child that holds uncommitted work. */
+  holdSnapshots: Set<string>;
+  /** The branch that the child's worktree is on. */
+  checkedOut?: string;
+};
 
 /** A setting can hold a password or a token, which must not reach a model or a session's file. */
 const SECRET_KEY = /pass|token|secret|key$|header|credential|auth/i;
@@ -21,7 +27,7 @@ const savedPath = (folder: string, name: string, value: string): string =>
   join(folder, `${basename(name).replace(/\W/g, "-").slice(0, 64)}-${hash("sha1", value).slice(0, 12)}`);
 
 export async function describe(
-  { repo, folder, snapshots }: Surroundings,
+  { folder, holdSnapshots, checkedOut }: Surroundings,
   { kind, name, before, after, byChild = false }: Difference,
   state: SharedChange["state"],
 ): Promise<SharedChange> {
@@ -42,9 +48,13 @@ export async function describe(
     const copy = savedPath(folder, name, before);
     return (await writeHook(copy, hookOf(before))) ? { ...common, kind, copy } : { ...common, kind, state: "lost" };
   }
-  for (const snapshot of after && state === "stands" ? snapshots : []) {
-    if (await isAncestor(inGitDir(repo.commonDir), snapshot, after as CommitId))
-      return { ...common, kind, before, after, holdsUncommitted: true };
-  }
-  return { ...common, kind, before, after };
+  const holdsUncommitted = state === "stands" && holdSnapshots.has(name);
+  return { ...common, kind, before, after, holdsUncommitted, checkedOut: name === checkedOut };
+}
+
+/** The branches and tags that have any of these commits in their history. */
+export async function refsContaining(repo: Repo, commits: CommitId[]): Promise<Set<string>> {
+  if (commits.length === 0) return new Set();
+  const args = ["for-each-ref", "--format=%(refname)", ...commits.map((commit) => `--contains=${commit}`)];
+  return new Set(await gitLines(inGitDir(repo.commonDir), [...args, "refs/heads", "refs/tags"]));
 }

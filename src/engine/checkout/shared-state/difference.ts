@@ -37,10 +37,13 @@ export function joined(steps: Difference[]): Difference[] {
   return [...Map.groupBy(steps, keyOf).values()].flatMap((ofItem) => {
     const kept: Difference[] = [];
     for (const step of ofItem) {
-      const last = kept.length > 0 && kept[kept.length - 1].after === step.before ? kept.pop() : undefined;
-      const whole = last
-        ? { ...step, before: last.before, byChild: step.harmful || (last.byChild && step.byChild) }
-        : step;
+      const previous = kept.at(-1);
+      // What is put back must hold no step that may be the user's. A harmful step can begin where an earlier one did.
+      const followsOn = step.harmful
+        ? previous?.harmful && [previous.before, previous.after].includes(step.before)
+        : previous?.after === step.before;
+      const last = followsOn ? kept.pop() : undefined;
+      const whole = last ? { ...step, before: last.before, byChild: last.byChild && step.byChild } : step;
       if (whole.before !== whole.after) kept.push(whole);
     }
     return kept;

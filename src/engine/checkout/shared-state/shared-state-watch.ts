@@ -4,15 +4,17 @@ import { join } from "node:path";
 import PQueue from "p-queue";
 import * as v from "valibot";
 import { messageOf } from "../../errors.ts";
-import { keepObjects, resolveNames } from "../../git/refs.ts";
+import { plumbingStore } from "../../git/plumbing-store.ts";
+import { keepObjects } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
+import { gitLines } from "../../git/run.ts";
 import { SHARED_KINDS, type SharedChange, type SharedKind, type SharedReport } from "../../outcomes.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { readRecord } from "../../results/worktree-record.ts";
 import { replacedFolder, replacedRefs, sharedChangesPath, worktreePath } from "../../storage.ts";
 import { writeWhole } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
-import { describe } from "./describe.ts";
+import { describe, refsContaining } from "./describe.ts";
 import { type Difference, differenceSchema, differences, joined } from "./difference.ts";
 import { attributeSettingsAndHooks, pointsIntoWorktree, putBack } from "./harmful.ts";
 import { type Items, inGitDir, type SharedStateReader } from "./reader.ts";
@@ -25,6 +27,25 @@ const VERSION = 2;
 const schema = v.object({ changes: v.array(differenceSchema) });
 
 const isRef = ({ kind }: Difference): boolean => kind !== "setting" && kind !== "hook";
+
+const gitDirOf = (repo: Repo, registration: string | undefined): string =>
+  registration ? join(repo.commonDir, "worktrees", registration) : repo.gitDir;
+
+async function branchOf(repo: Repo, registration: string | undefined): Promise<string | undefined> {
+  const location = { top: repo.commonDir, gitDir: gitDirOf(repo, registration) };
+  return (await gitLines(location, ["symbolic-ref", "--quiet", "HEAD"], { expectedExits: [0, 1, 128] }))[0];
+}
+
+/** `git push -u`, `git switch` and editors add settings to a branch. Only those of a branch in `ownRefs` count. */
+function isUpstreamOfOther({ kind, name, before }: Difference, ownRefs: Set<string>): boolean {
+  const branch = kind === "setting" && before === undefined && /^branch\.(.+)\.[^.]+$/s.exec(name)?.[1];
+  return Boolean(branch) && !ownRefs.has(`refs/heads/${branch}`);
+}
+
+async function existing<Id extends string>(repo: Repo, ids: Id[]): Promise<Id[]> {
+  const missing = new Set(await plumbingStore({ ...repo, ...inGitDir(repo.commonDir) }).missing(ids));
+  return ids.filter((id) => !missing.has(id));
+}
 
 /** The object that taking a change back needs. */
 function objectOf(change: Difference): string[] {
@@ -81,14 +102,21 @@ export class SharedStateWatch {
       // A hook goes back before the installer's copy of it is deleted.
       const harmful = this.#changes.filter(({ harmful }) => harmful).sort((a, b) => a.name.length - b.name.length);
       for (const change of harmful) {
-        const now = this.#valueOf(change);
-        const remains = now === change.after || pointsIntoWorktree(this.#run.child, change, now);
-        if (remains && !(await putBack(repo, change))) break;
-        if (remains) this.#putBack.push(change);
+        if (!this.#canGoBack(change) || !(await putBack(repo, change))) continue;
+        this.#putBack.push(change);
         this.#changes = this.#changes.filter((other) => other !== change);
+        await this.#read(repo);
       }
-      if (harmful.length > 0) await this.#read(repo);
     });
+  }
+
+  #canGoBack(change: Difference): boolean {
+    const now = this.#valueOf(change);
+    if (pointsIntoWorktree(this.#run.child, change, now)) return true;
+    if (change.kind !== "hook") return now === change.after;
+    // This is an installer's copy of the user's hook, and the only one until that hook is back.
+    const hooks = [...(this.#seen.get("hook") ?? [])];
+    return now !== undefined && hooks.some(([path, hook]) => hook === now && change.name.startsWith(`${path}.`));
   }
 
   /** Ends the watch. Gives nothing if nothing changed and nothing failed. */
@@ -137,24 +165,19 @@ export class SharedStateWatch {
     if (found.length === 0) return;
     const { child, run, owner } = this.#run;
     const registration = owner && (await readRecord(owner))?.registration;
-    const gitDir = registration ? join(repo.commonDir, "worktrees", registration) : repo.gitDir;
+    const gitDir = gitDirOf(repo, registration);
     const refs = await attributeRefs(repo, gitDir, sinceMs, found.filter(isRef));
-    const others = found.filter((change) => !isRef(change) && !this.#isUpstreamOfOthers(change, refs));
+    const ownRefs = new Set([...this.#changes, ...refs].map(({ name }) => name));
+    const others = found.filter((change) => !isRef(change) && !isUpstreamOfOther(change, ownRefs));
     const counted = [
       // In the checkout, the child leaves the same traces as the user.
       ...refs.map((change) => (registration ? change : { ...change, byChild: false })),
       ...attributeSettingsAndHooks(repo, this.#run, this.#reader.displaced, others),
-    ].filter(({ byChild, name }) => this.#commands > 0 || (byChild && name !== "core.bare"));
+    ].filter(({ kind, byChild }) => this.#commands > 0 || (byChild && kind !== "setting"));
     if (counted.length === 0) return;
     this.#changes = joined([...this.#changes, ...counted]);
     await this.#keep(repo, this.#changes);
     await writeWhole(sharedChangesPath(child, run), JSON.stringify({ version: VERSION, changes: this.#changes }));
-  }
-
-  /** `git push -u`, `git switch` and editors add settings to a branch. Those of the child's own branches count. */
-  #isUpstreamOfOthers({ kind, name, before }: Difference, refs: Difference[]): boolean {
-    const branch = kind === "setting" && before === undefined && /^branch\.(.+)\.[^.]+$/s.exec(name)?.[1];
-    return Boolean(branch) && ![...this.#changes, ...refs].some((change) => change.name === `refs/heads/${branch}`);
   }
 
   /** Holds the old objects under refs at once, since the child's next command may be `git gc`. */
@@ -169,17 +192,22 @@ export class SharedStateWatch {
     const { child, run, owner } = this.#run;
     const standing = this.#changes.filter((change) => this.#valueOf(change) !== change.before);
     await this.#keep(repo, standing);
-    const all = [...this.#putBack, ...standing];
-    const record = all.length > 0 && owner ? await readRecord(owner) : undefined;
+    // A new branch goes before a deleted one comes back, since "a/b" stands in the way of "a".
+    const isNew = ({ before }: Difference): number => Number(before === undefined);
+    const all = [...this.#putBack, ...standing.toSorted((a, b) => isNew(b) - isNew(a))];
+    const isLiveRef = ({ kind, after }: Difference) => (kind === "branch" || kind === "tag") && after !== undefined;
+    const record = owner && standing.some(isLiveRef) ? await readRecord(owner) : undefined;
     const bases = record ? [record, ...record.results] : [];
-    const snapshots = new Set(
-      bases.filter(({ base, position }) => position && base !== position.head).map(({ base }) => base),
-    );
-    const surroundings = { repo, folder: replacedFolder(child, run), snapshots: [...snapshots] };
-    const needed = standing.flatMap(objectOf);
-    const present = new Set(await resolveNames(inGitDir(repo.commonDir), needed));
+    const snapshots = bases.filter(({ base, position }) => position && base !== position.head).map(({ base }) => base);
+    const surroundings = {
+      folder: replacedFolder(child, run),
+      holdSnapshots: await refsContaining(repo, await existing(repo, [...new Set(snapshots)])),
+      checkedOut: record && (await branchOf(repo, record.registration)),
+    };
+    const wasPutBack = new Set(this.#putBack);
+    const present = new Set(await existing(repo, standing.flatMap(objectOf)));
     const stateOf = (change: Difference): SharedChange["state"] => {
-      if (this.#putBack.includes(change)) return "put-back";
+      if (wasPutBack.has(change)) return "put-back";
       if (!objectOf(change).every((id) => present.has(id))) return "lost";
       return this.#valueOf(change) === change.after ? "stands" : "changed-again";
     };

@@ -9,6 +9,7 @@ import { crashPoint } from "../../system/crash-points.ts";
 import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 import { copyItem } from "./file-io.ts";
+import { OwnWrites } from "./own-writes.ts";
 
 /** The stat data of some paths, as they were when the engine looked. */
 export type Seen = Map<GitPath, FileStat>;
@@ -26,7 +27,7 @@ export type Update = {
 };
 
 /** A file is written under this name beside its place, and then renamed: its source may be on another disk. */
-const DRAFT_NAME = ".pi-crews-draft";
+export const DRAFT_NAME = ".pi-crews-draft";
 
 export const permissionsOf = (mode: number): number => mode & 0o7777;
 export const foldersAbove = (path: GitPath): GitPath[] => [...upwardsFrom(parentOf(path))].reverse();
@@ -92,6 +93,7 @@ export async function writeUpdate(top: string, plan: Update, done = new Set<GitP
     const ctimeMs = unlinked.has(now.ino) ? expected.ctimeMs : now.ctimeMs;
     if (!sameStat({ ...now, ctimeMs }, expected)) throw changedMeanwhile(top, path);
     step(onDisk(top, path));
+    OwnWrites.note(top, path, now, () => lookAt(top, path));
     unlinked.add(now.ino);
     done.add(path);
     crashPoint("update:changed");

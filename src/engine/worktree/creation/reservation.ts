@@ -69,7 +69,7 @@ async function clearPlace(child: WorktreeContext): Promise<void> {
 }
 
 /** In a repository of dotfiles the records lie inside the checkout, and each snapshot would hold all earlier work. */
-async function hideRecordsFrom(repo: Repo, child: WorktreeContext): Promise<void> {
+export async function hideRecordsFrom(repo: Repo, child: WorktreeContext): Promise<void> {
   const folder = await unlessGone(realpath(dirname(projectOf(child))));
   if (folder?.startsWith(`${repo.top}/`) && !exists(join(folder, ".gitignore"))) {
     await writeWhole(join(folder, ".gitignore"), "*\n");
