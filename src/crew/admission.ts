@@ -75,6 +75,11 @@ export class Admission {
 
   /** Leases the worktree that a child will work in. `names` are the children of this call, which cannot be waited for. */
   #lease({ worktree, definition }: Planned, names: string[]): LeasedWorktree | undefined {
+    const { workplace } = definition;
+    if (workplace.kind === "target" && names.includes(workplace.owner)) {
+      const message = `${workplace.owner} is spawned in the same call, so it has no work to look at yet. Spawn ${worktree.name} when it has ended.`;
+      throw new CrewError({ code: "WORKSPACE_BUSY", reason: "leased", message });
+    }
     try {
       return this.#runs.lease(worktree, definition);
     } catch (error) {

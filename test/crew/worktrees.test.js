@@ -115,8 +115,9 @@ test("a review counts for the tree that it examined, and a second one is told of
   await folderOf("r");
   t.true(session("r").received[0].includes(second.patchPath));
   t.like((await work("r")).reviewed, { commit: second.commit, changed: { paths: ["stray.txt"] }, saved: undefined });
-  const { reviews } = (await crew.repository.checkout.apply(crew.worktreeOf("w"), { dryRun: true })).evidence;
-  t.deepEqual(reviews, [], "the reviewer saw other files than the result holds");
+  const ofStoredResult = await crew.worktreeOf("w").withLease(evidence, { use: "shared" });
+  t.deepEqual(ofStoredResult.reviewedBy, [], "the reviewer saw other files than the result holds");
+  t.deepEqual((await evidence()).reviewedBy, ["r"], "an apply first saves those files as the next result");
 });
 
 test("the changes of a target child that may write become the owner's next result", async (t) => {
