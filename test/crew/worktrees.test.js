@@ -6,6 +6,7 @@ import { open, readFile } from "node:fs/promises";
 import test from "ava";
 import { runCrewCommand } from "../../src/pi/commands/crew-command.ts";
 import { applyAgent } from "../../src/pi/commands/tools.ts";
+import { failsWith } from "../support/engine.js";
 import { aRepo, tempFolder, WorkTree } from "../support/repos.js";
 import { aCrew } from "../support/scripted-crew.js";
 
@@ -57,7 +58,7 @@ test("readers share a worktree, and a writer or its owner needs it alone until i
   await t.throwsAsync(spawn(fixer, { target: "w" }), { ...BUSY, message: /one after the other/ });
 
   await spawn({ name: "r1", target: "w" }, { name: "r2", target: "w" });
-  await t.throwsAsync(spawn(fixer), { ...BUSY, message: /in use by r1, r2/ });
+  await failsWith(t, spawn(fixer), { ...BUSY, text: /in use by r1, r2/ });
   await work("r1");
   const closing = Promise.withResolvers();
   (await atWork("r2")).closing = closing.promise;
