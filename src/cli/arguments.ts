@@ -12,29 +12,39 @@ const FLAGS = {
 };
 
 export type Flag = keyof typeof FLAGS;
-type Grammar = { does: string; takesName: boolean; flags: Flag[] };
+/** `second` names an optional word after the name. */
+type Grammar = { does: string; takesName: boolean; second?: string; flags: Flag[] };
 
 const COMMANDS = {
   new: { does: "Make a worktree from the checkout as it is, and print its path", takesName: true, flags: [] },
   list: { does: "List the worktrees, results, leftovers and salvage of every session", takesName: false, flags: [] },
   diff: { does: "Show a worktree's changes", takesName: true, flags: [] },
   apply: { does: "Merge a worktree's changes into the checkout's files", takesName: true, flags: ["dry-run", "here"] },
+  branch: {
+    does: "Commit a worktree's changes on HEAD as a new branch",
+    takesName: true,
+    second: "branch",
+    flags: ["dry-run"],
+  },
   undo: { does: "Take the last apply of a worktree back out", takesName: true, flags: [] },
   refresh: { does: "Move a worktree onto the checkout as it is now", takesName: true, flags: [] },
   remove: { does: "Remove a worktree, if that loses nothing", takesName: true, flags: ["salvage", "leftovers"] },
 } satisfies Record<string, Grammar>;
 
 export type CommandName = keyof typeof COMMANDS;
-export type Call = { command: CommandName; name: string; flags: Partial<Record<Flag, boolean>> };
+export type Call = { command: CommandName; name: string; second?: string; flags: Partial<Record<Flag, boolean>> };
 
 /** What the arguments ask for. */
 export type Request =
   { kind: "call"; call: Call } | { kind: "help"; usage: string } | { kind: "wrong"; problem: string; usage: string };
 
 const isCommand = (word: string | undefined): word is CommandName => Object.hasOwn(COMMANDS, word ?? "");
-const synopsis = (command: CommandName): string => command + (COMMANDS[command].takesName ? " <name>" : "");
+function synopsis(command: CommandName): string {
+  const { takesName, second }: Grammar = COMMANDS[command];
+  return command + (takesName ? " <name>" : "") + (second ? ` [${second}]` : "");
+}
 const flagsOf = (command?: CommandName): Flag[] => [...(command ? COMMANDS[command].flags : []), "json", "help"];
-const row = (term: string, meaning: string): string => `  ${term.padEnd(16)}${meaning}`;
+const row = (term: string, meaning: string): string => `  ${term.padEnd(24)}${meaning}`;
 
 export function usageOf(command?: CommandName): string {
   const flags = flagsOf(command).map((flag) => row(`--${flag}`, FLAGS[flag]));
@@ -79,7 +89,8 @@ export function parseRequest(args: string[]): Request {
   }
   if (values.salvage && values.leftovers)
     return wrong("--leftovers would delete what --salvage sets aside. Give one of them at a time.");
-  const { takesName } = COMMANDS[command];
-  if (names.length !== Number(takesName)) return wrong(`${command} takes ${takesName ? "one" : "no"} name.`);
-  return { kind: "call", call: { command, name: names[0] ?? "", flags: values as Call["flags"] } };
+  const { takesName, second }: Grammar = COMMANDS[command];
+  if (names.length !== Number(takesName) && !(second && names.length === 2))
+    return wrong(`${command} takes ${takesName ? "one" : "no"} name${second ? `, and at most one ${second}` : ""}.`);
+  return { kind: "call", call: { command, name: names[0] ?? "", second: names[1], flags: values as Call["flags"] } };
 }

@@ -12,6 +12,7 @@ import {
   type Worktree,
 } from "../engine/index.ts";
 import { appliedText, diffText, refreshedText, savedFirstLines, undoneText } from "../text/applying.ts";
+import { branchedText } from "../text/branching.ts";
 import { failureOf } from "../text/failures.ts";
 import { type InventoryRow, inventoryText } from "../text/inventory.ts";
 import { countOf, listLine } from "../text/lists.ts";
@@ -125,6 +126,14 @@ async function apply({ repository, worktree, address, flags, options }: Worktree
   return { text, json: outcome, ok: outcome.state !== "conflict" };
 }
 
+async function branch({ repository, worktree, address, second, flags, options }: WorktreeContext): Promise<Answer> {
+  const outcome = await repository.checkout.branch(worktree, second ?? worktree.name, {
+    ...options,
+    dryRun: flags["dry-run"],
+  });
+  return { text: branchedText(outcome, { address, reader: "shell" }), json: outcome, ok: outcome.state !== "conflict" };
+}
+
 async function undo({ repository, worktree, address }: WorktreeContext): Promise<Answer> {
   const undone = await repository.checkout.undo(worktree);
   return { text: undoneText(address, undone, undefined, "shell"), json: undone, ok: undone.state === "undone" };
@@ -183,6 +192,7 @@ export const COMMANDS: Record<CommandName, (context: Context) => Promise<Answer>
   list,
   diff: onWorktree(diff),
   apply: onWorktree(apply),
+  branch: onWorktree(branch),
   undo: onWorktree(undo),
   refresh: onWorktree(refresh),
   remove: onWorktree(remove),

@@ -1,4 +1,4 @@
-import type { Evidence, Paths, Unfinished } from "../engine/startup.ts";
+import type { CommitSummary, Evidence, Paths, Unfinished } from "../engine/startup.ts";
 import type { Message, Result } from "./result-schema.ts";
 
 export type { Message, Result };
@@ -53,11 +53,14 @@ export type Cancelled = { name: string; run: number; status: Status | "stopping"
 export type Applied = Evidence & {
   name: string;
   commit: string;
-  state: "applied" | "already_applied" | "would_apply" | "conflict";
+  state: "applied" | "already_applied" | "would_apply" | "branched" | "conflict";
   changed: Paths;
   conflicts: Paths;
   reviewedBy: string[];
   merged: boolean;
+  /** With `branch`: its name and its commits. `commit` is then the last of those. */
+  branch?: string;
+  commits?: CommitSummary[];
   removal?: string;
 };
 

@@ -9,7 +9,8 @@ export type Holder = { file: string } & (
 );
 
 /** What was being done when git or the file system failed. */
-export type Attempt = "snapshot" | "create" | "capture" | "refresh" | "remove" | "apply" | "undo" | "record-undo";
+export type Attempt =
+  "snapshot" | "create" | "capture" | "refresh" | "remove" | "apply" | "branch" | "undo" | "record-undo";
 
 /** The data of each reason. An `address` is a worktree's, and each list of paths is whole. */
 type Reasons = {
@@ -48,6 +49,12 @@ type Reasons = {
   "other-repository": { address: string; checkout: string };
   "other-checkout": { address: string; checkout: string };
   "no-result": { address: string };
+  "base-gone": { address: string; file: string };
+  "bad-branch": { branch: string };
+  /** `taken` is the branch itself, or one that it cannot exist beside, as `fix/a` cannot beside `fix`. */
+  "branch-taken": { branch: string; taken: string };
+  "no-identity": object;
+  "not-signed": object;
   "patch-damaged": { address: string; run: number; file: string };
 
   /** `canRefresh` says whether the worktree can still be continued from this process. */
@@ -67,10 +74,10 @@ export type Reason = keyof Reasons;
 export type Problem<R extends Reason = Reason> = { [Each in R]: { reason: Each } & Reasons[Each] }[R];
 
 const REASONS_OF_CODES = {
-  INVALID_INPUT: ["unsafe-path", "bad-name", "bad-address", "ambiguous"],
+  INVALID_INPUT: ["unsafe-path", "bad-name", "bad-address", "ambiguous", "bad-branch"],
   CHILD_NOT_FOUND: ["not-found"],
-  NAME_TAKEN: ["folder-in-use"],
-  CONFIG_INVALID: ["unknown-store"],
+  NAME_TAKEN: ["folder-in-use", "branch-taken"],
+  CONFIG_INVALID: ["unknown-store", "no-identity", "not-signed"],
   LIMIT_EXCEEDED: ["no-room", "untracked-too-large"],
   WORKSPACE_BUSY: ["lock-held", "leased", "session-open", "changed-meanwhile"],
   WORKSPACE_DIRTY: [

@@ -169,6 +169,30 @@ export type ApplyOutcome = Landing & {
   savedAs?: number;
 };
 
+/** What came of committing a result on `HEAD` as a new branch. Only `branched` made one. */
+export type Branching = {
+  state: "branched" | "already_applied" | "would_apply" | "conflict";
+  branch: string;
+  run: number;
+  /** The branch's last commit, or the result's if no branch was made. */
+  commit: string;
+  /** The branch's commits, oldest first. */
+  commits: CommitSummary[];
+  /** How many of the child's commits could not stand alone on `HEAD`, and are part of the next one. */
+  folded: number;
+  /** The branch has other files than the result, so that nobody has checked them. */
+  merged: boolean;
+  changed: Paths;
+  summary?: ChangeSummary;
+  conflicts: Paths;
+  /** Whether the conflict is with the user's uncommitted work, and not just with `HEAD`. */
+  withUncommitted?: boolean;
+  /** The files into which the result copies uncommitted work, each with one such line unless it is binary. */
+  copied?: { path: string; line?: string }[];
+};
+
+export type BranchOutcome = Branching & Pick<ApplyOutcome, "evidence" | "savedAs">;
+
 export type Undone =
   /** `onlyIn` is the patch of a result that a refresh has made part of the base, so that no later result holds it. */
   | { state: "undone"; run: number; restored: Paths; keptEdits: Paths; earlierRun?: number; onlyIn?: string }

@@ -54,6 +54,7 @@ function attemptText(attempt: Attempt, subject: string, begun: boolean): string 
     refresh: `Could not refresh the worktree of ${subject}`,
     remove: `Could not remove the worktree of ${subject}`,
     apply: begun ? "The apply stopped" : "Nothing was written",
+    branch: "No branch was made",
     undo: "The undo is not finished",
     "record-undo": "The files are restored, but the undo is not on record",
   }[attempt];
@@ -190,6 +191,16 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
     case "no-result":
       if (reader === "shell") return `${problem.address} has no saved result, and no worktree with changes to save.`;
       return `${problem.address} has no saved result. Wait for its run to end, or reopen its session to have its work saved.`;
+    case "base-gone":
+      return `No branch was made: git no longer has the base of ${problem.address}. Apply the result and commit it, or use git apply on ${problem.file}`;
+    case "bad-branch":
+      return `${quoted(problem.branch)} cannot be a branch's name. Use one such as fix/login, without spaces, "..", or any of ~^:?*[\\.`;
+    case "branch-taken":
+      return `A branch ${quoted(problem.taken)} exists already${problem.taken === problem.branch ? "" : `, and git cannot have ${quoted(problem.branch)} beside it`}. Choose another name.`;
+    case "no-identity":
+      return `No branch was made: git has no name and email to commit with. ${reader === "model" ? "Ask the user to set" : "Set"} them with git config user.name and git config user.email, then try again.`;
+    case "not-signed":
+      return `No branch was made: commit.gpgSign is on, and signing failed. ${reader === "model" ? "Ask the user to unlock" : "Unlock"} or set up the signing key, then try again. (${errorText(cause)})`;
     case "patch-damaged":
       return `Nothing was written: git no longer has result ${problem.run} of ${problem.address}, and ${problem.file} is missing or has been changed. Restore that file, or use git apply on what is left of it.`;
     case "barred":

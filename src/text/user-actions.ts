@@ -1,5 +1,6 @@
 // What the parent is told when the user does something to the crew. Each text completes "The user ...".
 import type { Paths, Removed } from "../engine/startup.ts";
+import { quoted } from "./cut.ts";
 import { countOf, joinPaths } from "./lists.ts";
 
 export const userActionText = (deed: string): string => `A note from pi-crews, which needs no answer. The user ${deed}`;
@@ -8,6 +9,10 @@ const filesText = (changed: Paths): string => (countOf(changed) > 0 ? ` Changed 
 
 export function userApplied(address: string, run: number, changed: Paths): string {
   return `applied result ${run} of ${address} to the checkout.${filesText(changed)}`;
+}
+
+export function userBranched(address: string, run: number, branch: string): string {
+  return `made the branch ${quoted(branch)} from result ${run} of ${address}. The checkout's files did not change, so do not apply it unless they ask.`;
 }
 
 export function userUndid(address: string, run: number, restored: Paths): string {

@@ -1,6 +1,6 @@
 import { toText } from "../git/git-path.ts";
 import type { Repo } from "../git/repo.ts";
-import type { ApplyOutcome, Captured, Forecast, Removal, Undone, WorkState } from "../outcomes.ts";
+import type { ApplyOutcome, BranchOutcome, Captured, Forecast, Removal, Undone, WorkState } from "../outcomes.ts";
 import { evidenceOn } from "../results/evidence.ts";
 import { openCheckoutOf } from "../results/pending.ts";
 import { keptFolder, patchPath } from "../storage.ts";
@@ -13,6 +13,7 @@ import type { RemoveOptions } from "../worktree/removal/removal.ts";
 import type { RunFacts } from "../worktree/work/capture.ts";
 import { CONTEXT, type LeasedWorktree, type Worktree } from "../worktree/worktree.ts";
 import { type ApplyOptions, applyResult } from "./apply.ts";
+import { type BranchOptions, branchResult } from "./branch.ts";
 import { Forecasts } from "./forecast.ts";
 import { CheckoutRun, dropKeptSnapshot, findKeptSnapshot, type KeptSnapshot } from "./kept-snapshot.ts";
 import { SharedStateReader } from "./shared-state/reader.ts";
@@ -99,6 +100,18 @@ export class Checkout {
     });
     const evidence = evidenceOn(await worktree.results.readEvidence(), worktree.name, landing);
     return { ...landing, evidence, savedAs, patchPath: patchPath(child, landing.run) };
+  }
+
+  /** Commits a worktree's latest work on `HEAD` as a new branch, with none of the user's uncommitted work. */
+  async branch(worktree: Worktree, branch: string, options: BranchOptions = {}): Promise<BranchOutcome> {
+    const child = worktree[CONTEXT];
+    const [repo, savedAs] = [await openCheckoutOf(child), await worktree.saveChanges()];
+    const make = async () => {
+      const [result, known] = await allOrThrow([worktree.results.latest(), worktree.results.readEvidence()]);
+      const evidence = evidenceOn(known, worktree.name, result);
+      return { ...(await branchResult(repo, child, branch, options)), evidence, savedAs };
+    };
+    return worktree.withLease(make, { use: "shared" });
   }
 
   /** Takes a worktree's last apply back out of the files, and keeps the edits that were made since. */

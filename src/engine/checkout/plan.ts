@@ -4,6 +4,7 @@ import { isAncestor } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
 import { type GitPath, listGitPaths, nulFields, nulTerminated } from "../git/git-path.ts";
 import {
+  conflictedPaths,
   type Difference,
   differenceOf,
   findMarkers,
@@ -85,9 +86,7 @@ export async function planApply(repo: Repo, pending: PendingResult, scan: () => 
     else diskCheck.obstacles.delete(kind);
   }
   if (misfits.length > 0) diskCheck.obstacles.set("base-gone", misfits);
-  // Git names a file that it would move aside after one of the two sides.
-  const aside = merge ? new RegExp(`~(${merge.labels.ours}|${merge.labels.theirs})(_\\d+)?$`) : "";
-  const unmerged = (merge?.conflicted ?? []).map((path) => path.replace(aside, "") as GitPath);
+  const unmerged = merge ? conflictedPaths(merge) : [];
   return {
     ...planned,
     merge: merge && {

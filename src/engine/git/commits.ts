@@ -1,5 +1,6 @@
 import type { CommitSummary } from "../outcomes.ts";
-import type { CommitId } from "./objects.ts";
+import type { Person } from "./branches.ts";
+import type { CommitId, TreeId } from "./objects.ts";
 import { asLines, type GitLocation, gitLines, runGit } from "./run.ts";
 
 /** The commits in the history of `tips` and not in that of `known`, oldest first. */
@@ -20,6 +21,45 @@ export async function listCommits(
   ];
   const lines = await gitLines(location, args, { input: asLines([...tips, ...known.map((commit) => `^${commit}`)]) });
   return lines.map((line) => ({ id: line.slice(0, line.indexOf(" ")), subject: line.slice(line.indexOf(" ") + 1) }));
+}
+
+export type Commit = {
+  id: CommitId;
+  tree: TreeId;
+  parents: CommitId[];
+  author: Person;
+  committer: Person;
+  /** When it was authored. */
+  date: string;
+  message: string;
+};
+
+/** The commits in the history of `tip` and not in that of `known`, by their ids. */
+export async function readCommits(
+  location: GitLocation,
+  tip: CommitId,
+  known: CommitId[],
+): Promise<Map<CommitId, Commit>> {
+  const format = `--format=${["%H", "%T", "%P", "%an", "%ae", "%cn", "%ce", "%aI", "%B%x00"].join("%n")}`;
+  const args = ["rev-list", "--encoding=UTF-8", "--no-commit-header", format, "--stdin"];
+  const { stdout } = await runGit(location, args, { input: asLines([tip, ...known.map((commit) => `^${commit}`)]) });
+  const commits = stdout
+    .toString()
+    .split("\0\n")
+    .slice(0, -1)
+    .map((entry) => {
+      const [id, tree, parents, name, email, committerName, committerEmail, date, ...message] = entry.split("\n");
+      const people = { author: { name, email }, committer: { name: committerName, email: committerEmail } };
+      return {
+        id,
+        tree,
+        parents: parents.split(" ").filter(Boolean),
+        ...people,
+        date,
+        message: message.join("\n"),
+      } as Commit;
+    });
+  return new Map(commits.map((commit) => [commit.id, commit]));
 }
 
 /** Whether `older` is in the history of `newer`. A commit that does not exist, or no longer does, is in none. */

@@ -78,6 +78,12 @@ function readConflicts(fields: string[]): Pick<Merge, "conflicted" | "marked" | 
   return { conflicted, marked: [...contents], unmarked };
 }
 
+/** The paths that conflict. Git names a file that it would move aside after one of the two sides. */
+export function conflictedPaths({ conflicted, labels }: Merge): GitPath[] {
+  const aside = new RegExp(`~(${labels.ours}|${labels.theirs})(_\\d+)?$`);
+  return conflicted.map((path) => path.replace(aside, "") as GitPath);
+}
+
 /** Merges into `ours` what changed from `base` to `theirs`. `undefined` if they conflict, or are binary. */
 export async function mergeFiles(
   folder: string,

@@ -16,7 +16,8 @@ export type GitOptions = {
   config?: Record<string, string>;
   /** An index file to use in place of the repository's. */
   index?: string;
-  env?: Record<string, string>;
+  /** A variable that is `undefined` here is not set. */
+  env?: Record<string, string | undefined>;
   expectedExits?: number[];
   /** An open file that takes the output. */
   outputFd?: number;

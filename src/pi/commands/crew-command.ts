@@ -7,7 +7,7 @@ import type { Crew } from "../../crew/crew.ts";
 import { crewReport } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
 import { removeForUser } from "./remove.ts";
-import { applyForUser, readDiff, undoForUser } from "./results.ts";
+import { applyForUser, branchForUser, readDiff, undoForUser } from "./results.ts";
 import { objectStore, otherAddresses, otherSessionsReport } from "./stored.ts";
 
 type Invocation = {
@@ -15,6 +15,8 @@ type Invocation = {
   ctx: ExtensionCommandContext;
   /** A child of this session, or `<session id>/<name>`. */
   name?: string;
+  /** The word after the name. */
+  second?: string;
   flags: Record<string, boolean>;
   /** Opens the diff screen. Absent outside the TUI. */
   showDiff?: (diff: { title: string; text: string }) => Promise<void>;
@@ -27,6 +29,8 @@ type Entry = {
   run: Subcommand;
   does: string;
   name: "[name]" | "<name>";
+  /** What an optional word after the name stands for. */
+  second?: string;
   /** The children that Tab offers. */
   offers(child: ChildView): unknown;
   flags?: Record<string, string>;
@@ -73,6 +77,14 @@ const SUBCOMMANDS: Record<string, Entry> = {
     flags: { "--here": "Even on another branch, or during a rebase or merge" },
     takesOtherSessions: true,
   },
+  branch: {
+    run: async ({ crew, name = "", second }) => (await branchForUser(crew, name, second)).text,
+    does: "Commit it on HEAD as a new branch",
+    name: "<name>",
+    second: "[branch]",
+    offers: (child) => child.work && child.work !== "empty",
+    takesOtherSessions: true,
+  },
   undo: {
     run: async ({ crew, name = "" }) => (await undoForUser(crew, name)).text,
     does: "Take it back out",
@@ -96,9 +108,9 @@ const SUBCOMMANDS: Record<string, Entry> = {
 const entryOf = (word: string): Entry | undefined => (Object.hasOwn(SUBCOMMANDS, word) ? SUBCOMMANDS[word] : undefined);
 
 function usage(problem: string): string {
-  const row = (words: string, does: string) => `${words.padEnd(22)}${does}`;
-  const rows = Object.entries(SUBCOMMANDS).flatMap(([word, { name, does, flags = {} }]) => [
-    row(`/crew ${word} ${name}`, does),
+  const row = (words: string, does: string) => `${words.padEnd(30)}${does}`;
+  const rows = Object.entries(SUBCOMMANDS).flatMap(([word, { name, second = "", does, flags = {} }]) => [
+    row(`/crew ${word} ${name} ${second}`, does),
     ...Object.entries(flags).map(([flag, effect]) => row(`  ${flag}`, effect)),
   ]);
   return [`${problem}Usage:`, row("/crew", "Show the crew"), ...rows].join("\n");
@@ -119,9 +131,10 @@ export async function runCrewCommand(
   const { values, positionals: names, tokens } = parseArgs({ args: rest, strict: false, tokens: true });
   const unknown = tokens.find((token) => token.kind === "option" && !entry.flags?.[rest[token.index]]);
   if (unknown) return usage(`/crew ${word} has no option ${quoted(rest[unknown.index])}. `);
-  if (names.length > 1) return usage(`/crew ${word} takes one name. `);
+  if (names.length > (entry.second ? 2 : 1))
+    return usage(`/crew ${word} takes one name${entry.second ? ` and ${entry.second}` : ""}. `);
   if (names.length === 0 && entry.name === "<name>") return usage(`/crew ${word} needs a name. `);
-  return entry.run({ crew, ctx, name: names[0], flags: values as Invocation["flags"], showDiff });
+  return entry.run({ crew, ctx, name: names[0], second: names[1], flags: values as Invocation["flags"], showDiff });
 }
 
 async function report(crew: Crew): Promise<string> {

@@ -1,12 +1,13 @@
-// Diff, apply and undo, for the parent's tool, the `/crew` command and the screen.
+// Diff, apply, branch and undo, for the parent's tool, the `/crew` command and the screen.
 import { CrewError } from "../../contract/errors.ts";
 import type { Applied } from "../../contract/results.ts";
 import type { Crew } from "../../crew/crew.ts";
-import { type ApplyOptions, failedFor, type Worktree } from "../../engine/index.ts";
+import { type ApplyOptions, type BranchOptions, failedFor, type Worktree } from "../../engine/index.ts";
 import { appliedText, diffText, undoneText } from "../../text/applying.ts";
+import { branchedText } from "../../text/branching.ts";
 import { quoted } from "../../text/cut.ts";
 import type { Reader } from "../../text/reader.ts";
-import { userApplied, userUndid } from "../../text/user-actions.ts";
+import { userApplied, userBranched, userUndid } from "../../text/user-actions.ts";
 
 /** What a command did, for the user, and whether that is what was asked for. */
 export type Answer = { text: string; ok: boolean };
@@ -49,6 +50,31 @@ export async function applyLatest(
 
 export async function applyForUser(crew: Crew, address: string, here = false): Promise<Answer> {
   const { text, details } = await applyLatest(crew, await findWorktree(crew, address), "user", { here });
+  return { text, ok: details.state !== "conflict" };
+}
+
+export async function branchLatest(
+  crew: Crew,
+  worktree: Worktree,
+  reader: Reader,
+  branch: string,
+  options: BranchOptions = {},
+): Promise<{ text: string; details: Applied }> {
+  const { address } = worktree;
+  const outcome = await crew.operate(worktree, () => crew.repository.checkout.branch(worktree, branch, options));
+  const { run, commit, commits, state, changed, conflicts, merged, evidence } = outcome;
+  if (reader === "user" && state === "branched") crew.userDid(worktree.name, userBranched(address, run, branch));
+  const reviewedBy = evidence.reviews.map(({ name }) => name);
+  return {
+    text: branchedText(outcome, { address, reader }),
+    details: { name: address, commit, state, changed, conflicts, ...evidence, reviewedBy, merged, branch, commits },
+  };
+}
+
+/** The branch is named after the child unless `branch` is given. */
+export async function branchForUser(crew: Crew, address: string, branch?: string): Promise<Answer> {
+  const worktree = await findWorktree(crew, address);
+  const { text, details } = await branchLatest(crew, worktree, "user", branch ?? worktree.name);
   return { text, ok: details.state !== "conflict" };
 }
 

@@ -61,7 +61,13 @@ export const TOOLS = {
   apply_agent: {
     label: "Apply an agent's work",
     description: "Merge a child's latest worktree result into the checkout. A conflict writes nothing.",
-    parameters: Type.Object({ name: Type.String(), dryRun: flag(), remove: flag("Then remove its worktree") }),
+    constrainedSampling,
+    parameters: Type.Object({
+      name: Type.String(),
+      branch: text("Instead, commit it as this new branch. Never git branch a result"),
+      dryRun: flag(),
+      remove: flag("Then remove its worktree"),
+    }),
   },
 };
 

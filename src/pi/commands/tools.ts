@@ -13,7 +13,7 @@ import { removalText } from "../../text/removal.ts";
 import { cancelledText, pendingText, reportText, sentText } from "../../text/report.ts";
 import { removeEach } from "./remove.ts";
 import { resolveAgent } from "./resolve-agent.ts";
-import { applyLatest, findWorktree } from "./results.ts";
+import { applyLatest, branchLatest, findWorktree } from "./results.ts";
 import type { Runtime } from "./runtime.ts";
 import type { TOOLS, ToolName } from "./schemas.ts";
 
@@ -74,11 +74,13 @@ const ACTIONS: Actions = {
 
 export async function applyAgent(
   crew: Crew,
-  { name, dryRun, remove }: Static<(typeof TOOLS)["apply_agent"]["parameters"]>,
+  { name, branch, dryRun, remove }: Static<(typeof TOOLS)["apply_agent"]["parameters"]>,
   signal?: AbortSignal,
 ): Promise<Answer> {
   const worktree = await findWorktree(crew, name);
-  const { text, details } = await applyLatest(crew, worktree, "model", { dryRun, signal });
+  const { text, details } = await (branch === undefined
+    ? applyLatest(crew, worktree, "model", { dryRun, signal })
+    : branchLatest(crew, worktree, "model", branch, { dryRun, signal }));
   if (!remove) return { text, details };
   if (dryRun || details.state === "conflict") return { text: `${text}\nThe worktree was not removed.`, details };
   const [outcome] = await removeEach(crew, [worktree], "model", { signal });

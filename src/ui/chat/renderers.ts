@@ -37,6 +37,7 @@ const APPLY_ENDINGS: Record<Applied["state"], StateStyle> = {
   applied: { ...ENDINGS.completed, label: "Applied" },
   already_applied: { ...ENDINGS.completed, label: "Already applied" },
   would_apply: { ...ENDINGS.completed, label: "Would apply" },
+  branched: { ...ENDINGS.completed, label: "Branch made" },
   conflict: { ...ENDINGS.failed, label: "Conflict, nothing written" },
 };
 

@@ -2,7 +2,7 @@
 
 import type { Kept } from "../../engine/startup.ts";
 import { removeOne } from "../../pi/commands/remove.ts";
-import { applyForUser, readDiff, undoForUser } from "../../pi/commands/results.ts";
+import { applyForUser, branchForUser, readDiff, undoForUser } from "../../pi/commands/results.ts";
 import { type Refused, removalText } from "../../text/removal.ts";
 import { DiffScreen } from "../diff/diff-screen.ts";
 import { titleLine } from "../shared/frame.ts";
@@ -31,6 +31,11 @@ export function workerPage(context: PageContext, name: string): Page {
     about: "Merges the latest result into your files. On a conflict nothing is written.",
     action: { verb: "apply", run: () => pages.act("Applying...", () => applyForUser(crew, name)) },
   };
+  const branch: Row = {
+    label: "Make a branch",
+    about: `Commits the latest result on HEAD as the branch ${name}, without your uncommitted work.`,
+    action: { verb: "branch", run: () => pages.act("Committing...", () => branchForUser(crew, name)) },
+  };
   const undo: Row = {
     label: "Undo the last apply",
     about: "Takes it back out of your files, and keeps the edits that you made since.",
@@ -49,7 +54,7 @@ export function workerPage(context: PageContext, name: string): Page {
       }),
     sections: () =>
       current().map(({ work, worktreePath }) => ({
-        rows: [...(work ? [diff, apply, undo] : []), ...(worktreePath ? [remove] : [])],
+        rows: [...(work ? [diff, apply, undo, branch] : []), ...(worktreePath ? [remove] : [])],
       })),
   });
 }

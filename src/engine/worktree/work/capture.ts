@@ -28,6 +28,7 @@ import { openReadyWorktree } from "./registration.ts";
 export type RunFacts = { run: number; agent: string; task: string };
 
 const SUBJECT_LENGTH = 60;
+const NO_AGENT = "none";
 
 function commitMessage({ name, sessionId }: WorktreeContext, { run, agent, task }: RunFacts): string {
   const text = task
@@ -38,6 +39,12 @@ function commitMessage({ name, sessionId }: WorktreeContext, { run, agent, task 
   const subject = firstLine.slice(0, SUBJECT_LENGTH).join("") + (firstLine.length > SUBJECT_LENGTH ? "…" : "");
   const trailers = `Child: ${name}\nAgent: ${agent}\nRun: ${run}\nSession: ${sessionId}`;
   return `${name}, run ${run}: ${subject}\n\n${subject === text ? "" : `${text}\n\n`}${trailers}\n`;
+}
+
+/** The task in a result's commit message: empty for changes that no run made, and `undefined` for any other commit. */
+export function taskOf(message: string): string | undefined {
+  const [, subject, text, agent] = /^\S+, run \d+: ([^\n]*)\n\n(.*)Child: \S+\nAgent: (\S+)\n/s.exec(message) ?? [];
+  return agent === NO_AGENT ? "" : text || subject;
 }
 
 const pathsOf = (changes: Change[]): Paths => listPaths(changes.map(({ path }) => toText(path)));
@@ -63,7 +70,7 @@ export async function captureResult(child: WorktreeContext, facts: RunFacts): Pr
 
 /** Saves a worktree that nobody is working in as its next result, unless the latest one is still true. */
 export async function captureChanges(child: WorktreeContext, run: number): Promise<Captured | undefined> {
-  const facts = { run, agent: "none", task: "Changes made in the worktree after its last run" };
+  const facts = { run, agent: NO_AGENT, task: "Changes made in the worktree after its last run" };
   return capture(child, facts, async (opened) => {
     const seen = await readWork(opened);
     const notIgnored = await ignoredSinceSaved(seen);
