@@ -234,6 +234,14 @@ async function applying(): Promise<void> {
     }
   };
   await measure("Apply 20 files, against one snapshot");
+  for (let round = 0; round < 5; round++) {
+    const [operation, branch] = ["Branch 20 files, against one apply", `bench-${randomUUID()}`];
+    const { state } = await rows.ours(operation, { work: () => repository.checkout.branch(worktree, branch) });
+    assert.equal(state, "branched");
+    await git(checkout.path, ["branch", "--delete", "--force", branch]);
+    await rows.baseline(operation, { work: () => repository.checkout.apply(worktree) });
+    await repository.checkout.undo(worktree);
+  }
   assert.equal((await remove(worktree)).outcome, "removed");
   await deleted([worktree]);
   await measure("Apply 20 files of a removed worktree");

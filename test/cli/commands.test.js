@@ -118,3 +118,14 @@ test("a repository whose name begins like this one's is not listed", async (t) =
   await other.worktree("theirs");
   t.deepEqual(await shell.json("list"), []);
 });
+
+test("a worktree becomes a branch, which is named after it unless a name is given", async (t) => {
+  const { repo, shell } = aShell(t);
+  repo.write({ "draft.txt": "uncommitted\n" });
+  (await shell.worktree("try")).write({ "new.txt": "new\n" });
+  t.regex(await shell.ok("branch", "try"), /^Made branch try from result 1 of try, with 1 commit on HEAD/m);
+  const made = await shell.json("branch", "try", "fix/it");
+  t.like(made, { state: "branched", commit: repo.git("rev-parse", "fix/it") });
+  t.is(repo.git("diff", "--name-only", "HEAD", "fix/it"), "new.txt");
+  t.like(await shell.run("branch", "try"), { status: 1 });
+});
