@@ -2,7 +2,14 @@
 // imports, so the rest is loaded on first use.
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
 import { NEWS_MESSAGE } from "./contract/results.ts";
-import { type Clock, interruptedApplies, projectFolder, projectName, systemClock } from "./engine/startup.ts";
+import {
+  type Clock,
+  hasWorktrees,
+  interruptedApplies,
+  projectFolder,
+  projectName,
+  systemClock,
+} from "./engine/startup.ts";
 import type { Runtime } from "./pi/commands/runtime.ts";
 import { TOOLS, type ToolName } from "./pi/commands/schemas.ts";
 import { defineCrewTool, mayWriteFiles } from "./pi/commands/tool-definitions.ts";
@@ -37,6 +44,7 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
   const notices = registerNotices(pi);
   let parent: { ctx: ExtensionContext; trust: ProjectTrust } | undefined;
   let opening: Promise<Runtime> | undefined;
+  let isClosed = false;
   let stopPanel: (() => void) | undefined;
 
   function parentOf(ctx: ExtensionContext) {
@@ -61,6 +69,16 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
     return opening;
   }
 
+  async function mentionOtherSessions(ctx: ExtensionContext, project: string): Promise<void> {
+    if ((await hasWorktrees(project)) && !isClosed) await (await runtimeOf(ctx)).mentionOtherSessions();
+  }
+
+  /** Only a person in the terminal is asked. A program that drives Pi has decided already. */
+  async function askBeforeLeaving(_event: unknown, ctx: ExtensionContext) {
+    const runtime = await opening?.catch(() => undefined);
+    return ctx.mode === "tui" && runtime && !(await runtime.mayLeave()) ? { cancel: true } : undefined;
+  }
+
   pi.registerMessageRenderer(NEWS_MESSAGE, renderNews);
   for (const name of Object.keys(TOOLS) as ToolName[]) {
     const tool = defineCrewTool(name, pi.getActiveTools, async (_id, params, signal, onUpdate, ctx) => {
@@ -71,7 +89,7 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
   }
 
   pi.registerCommand("crew", {
-    description: "Show the crew; cancel, diff, apply, undo or remove a child's work",
+    description: "Show the crew; message a child; cancel, diff, apply, undo or remove a child's work",
     async getArgumentCompletions(typed) {
       const runtime = parent && (await runtimeOf(parent.ctx));
       return runtime ? (await commands()).completeCrewCommand(runtime.crew, typed) : null;
@@ -95,10 +113,14 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
     },
   });
 
-  pi.on("session_start", async (_event, ctx) => {
+  pi.on("session_start", async ({ reason }, ctx) => {
     parentOf(ctx);
+    const project = projectFolder(getAgentDir(), projectName(ctx.cwd));
+    const isNew = reason !== "reload" && !ctx.sessionManager.getEntries().some(({ type }) => type === "message");
+    // Start-up does not wait for this, and a failure only costs a hint: `/crew` reports what cannot be read.
+    if (isNew && ctx.mode === "tui") mentionOtherSessions(ctx, project).catch(() => {});
     if (ctx.sessionManager.getEntries().some((entry) => isOwnRecord(entry, ctx))) await runtimeOf(ctx);
-    const interrupted = await interruptedApplies(projectFolder(getAgentDir(), projectName(ctx.cwd)));
+    const interrupted = await interruptedApplies(project);
     if (interrupted.length === 0) return;
     const { interruptedNotice } = await load(() => import("./text/applying.ts"));
     notices.announce(ctx, interruptedNotice(interrupted, ctx.sessionManager.getSessionId()), "warning");
@@ -125,9 +147,12 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
     );
   });
 
-  pi.on("session_shutdown", async () => {
+  pi.on("session_before_switch", askBeforeLeaving);
+  pi.on("session_before_fork", askBeforeLeaving);
+  pi.on("session_shutdown", async ({ reason }) => {
+    isClosed = true;
     const runtime = await opening?.catch(() => undefined);
     stopPanel?.();
-    await runtime?.close();
+    await runtime?.close(reason === "quit");
   });
 }

@@ -14,6 +14,7 @@ export const LIMITS = {
   requestsToGoOn: 2,
   waitSeconds: 600,
   cancelWaitMs: 5000,
+  rateLimitWaitMs: 5 * 60_000,
   defaultBudgetMinutes: 30,
   maxBudgetMinutes: 1440,
 } as const;

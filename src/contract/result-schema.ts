@@ -154,7 +154,9 @@ export const resultSchema = v.object({
   wrappedUp: v.optional(v.boolean()),
   /** How many of the parent's messages the child never received, because the run was stopped or failed. */
   droppedMessages: v.optional(count),
-  /** How many it had not received when Pi closed. The child gets them when it is continued. */
+  /** The same for the messages that the user sent with `/crew tell`. */
+  droppedUserMessages: v.optional(count),
+  /** How many of the parent's it had not received when Pi closed. The child gets them when it is continued. */
   keptMessages: v.optional(count),
 });
 export type Result = v.InferOutput<typeof resultSchema>;

@@ -47,8 +47,17 @@ export type Report = News & {
 };
 
 export type Sent = { name: string; run: number; delivery: "queued" | "answered" | "started" };
+/** `awaitsAnswer` says that the user's message waits until the parent has answered the child's question. */
+export type Told = Sent & { awaitsAnswer?: true };
 /** `checkStopped` says that the child had completed, and that its `check` command was cut short. */
-export type Cancelled = { name: string; run: number; status: Status | "stopping"; checkStopped?: true };
+export type Cancelled = {
+  name: string;
+  run: number;
+  status: Status | "stopping";
+  checkStopped?: true;
+  /** With `remove`: the answer of the removal. */
+  removal?: string;
+};
 
 export type Applied = Evidence & {
   name: string;

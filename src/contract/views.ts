@@ -8,6 +8,8 @@ export type Activity =
   | { state: "preparing"; progress?: Progress }
   | { state: "running"; tools: RunningTool[] }
   | { state: "retrying"; attempt: number; maxAttempts: number; reason: string }
+  /** `ms` is what is left of the pause. At 0 the child waits for those before it to resume. */
+  | { state: "rate-limited"; provider: string; ms: number }
   | { state: "approval" }
   | { state: "asking"; question: string }
   /** The session is closing, or its work is being saved or checked. */

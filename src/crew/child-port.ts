@@ -41,9 +41,6 @@ export type ChildEvent =
   | { kind: "tool-ended"; id: string }
   | { kind: "retrying"; attempt: number; maxAttempts: number; reason: string }
   | { kind: "retry-ended" }
-  /** The provider asked for a pause, which lasts for about `ms` more. */
-  | { kind: "rate-limited"; provider: string; ms: number }
-  | { kind: "rate-limit-ended" }
   /** From the moment a prompt for the user is requested until it is answered. */
   | { kind: "approval-started" }
   | { kind: "approval-ended" }
@@ -60,7 +57,18 @@ export type ChildHooks = {
   notify(message: string, important: boolean): void;
   ask(question: string): void;
   onEvent(event: ChildEvent): void;
+  paceRequest: PaceRequest;
 };
+
+/**
+ * Makes a model request when its provider's rate limit allows, and again if `attempt` was refused with a time to wait.
+ * `attempt` resolves as soon as the answer begins. This rejects when the signal aborts.
+ */
+export type PaceRequest = <T>(
+  provider: string,
+  attempt: () => Promise<{ answer: T; retryAfterMs?: number }>,
+  signal?: AbortSignal,
+) => Promise<T>;
 
 /**
  * `text` holds the answers that the child gave during this prompt. Without any, it is the last that the child wrote
@@ -70,7 +78,8 @@ export type PromptEnd = { text: string; isRemark?: true } & (
   | { kind: "settled" }
   /** The last answer was cut by the model's output limit, or had no text. */
   | { kind: "cut" | "empty" }
-  | { kind: "stopped" }
+  /** `unsent` says that the stop came before the text had entered the conversation. */
+  | { kind: "stopped"; unsent?: boolean }
   | { kind: "failed"; failure: Failure }
 );
 

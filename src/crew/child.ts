@@ -7,7 +7,7 @@ import { type Unfinished, unfinishedIn, type WorkStatus, type Worktree } from ".
 import { MINUTE_MS } from "./budget.ts";
 import { type Conversation, hasTool } from "./child-port.ts";
 import { EvidenceLog, runEnding } from "./evidence-log.ts";
-import type { ChildDefinition, ChildState, CrewRecord } from "./records.ts";
+import type { ChildDefinition, ChildState, CrewRecord, Mail } from "./records.ts";
 
 /** How a run ended, apart from what it wrote and left. */
 export type Outcome = Pick<Result, "status" | "error" | "cancelledBy">;
@@ -25,6 +25,8 @@ export type CurrentRun = {
   readonly based?: Promise<void>;
   /** Lets a run that asked a question go on. The answer must be in the mailbox. */
   resume(): void;
+  /** Stops the step in progress, if there is one, so that the child reads its mail at once. */
+  interrupt(): void;
   stop(outcome: Outcome): void;
 };
 
@@ -35,7 +37,7 @@ export class Child {
   readonly definition: ChildDefinition;
   readonly conversation: Conversation;
   #state: ChildState;
-  #mailbox: string[] = [];
+  #mailbox: Mail[] = [];
   #latest?: Result;
   #saved?: Artifacts;
   #savedRun = 0;
@@ -69,8 +71,8 @@ export class Child {
     return this.#state;
   }
 
-  /** The parent's messages that the child has not received. */
-  get mailbox(): readonly string[] {
+  /** The messages that the child has not received. */
+  get mailbox(): readonly Mail[] {
     return this.#mailbox;
   }
 
@@ -89,7 +91,7 @@ export class Child {
 
   applyRecord(record: CrewRecord): void {
     if (record.kind === "changed") this.#state = { ...this.#state, ...record.facts };
-    if (record.kind === "mailed") this.#mailbox.push(record.text);
+    if (record.kind === "mailed") this.#mailbox.push({ text: record.text, from: record.from });
     if (record.kind === "emptied") this.#mailbox = [];
     if (record.kind !== "ended" && record.kind !== "amended") return;
     const { result } = record;

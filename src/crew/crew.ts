@@ -11,6 +11,7 @@ import {
   type Report,
   type Sent,
   type Task,
+  type Told,
 } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
 import {
@@ -23,14 +24,14 @@ import {
 } from "../engine/index.ts";
 import { newsText } from "../text/report.ts";
 import { snapshotInUse } from "../text/shared-state.ts";
-import { userActionText } from "../text/user-actions.ts";
+import { userActionText, userTold } from "../text/user-actions.ts";
 import { Admission, type ResolvedAgent } from "./admission.ts";
 import { ChangeNotifier } from "./change-notifier.ts";
 import { requireOwner } from "./child.ts";
 import type { ChildHost, Conversation } from "./child-port.ts";
 import { invalid, requireBudget, requireText } from "./input.ts";
 import { NewsQueue } from "./news-queue.ts";
-import type { CrewRecord, History } from "./records.ts";
+import type { CrewRecord, History, Mail } from "./records.ts";
 import { restore } from "./restore.ts";
 import { writeResult } from "./result.ts";
 import { Roster } from "./roster.ts";
@@ -50,7 +51,7 @@ type CrewOptions = {
   journal(record: CrewRecord): void;
 };
 
-type Instruction = { name: string; message: string; budgetMinutes?: number; refresh?: boolean };
+type Instruction = { name: string; message: string; budgetMinutes?: number; refresh?: boolean; interrupt?: boolean };
 
 /** The children of one parent session. */
 export class Crew {
@@ -83,6 +84,7 @@ export class Crew {
       roster: this.#roster,
       news: this.#news,
       changes: this.#changes,
+      rateLimits: new Map(),
     };
     this.#runs = new Runs(this.#services, settings);
     this.#admission = new Admission(this.#services, this.#runs);
@@ -166,7 +168,19 @@ export class Crew {
     );
   }
 
-  send({ name, message, budgetMinutes, refresh }: Instruction): Sent {
+  /** Sends the parent's message, which answers the child's question if it has one. */
+  send(instruction: Instruction): Sent {
+    return this.#post(instruction);
+  }
+
+  /** Sends the user's message, and tells the parent of it. A child that asked the parent stays paused. */
+  tell(name: string, message: string, interrupt = false): Told {
+    const told = this.#post({ name, message, interrupt }, "user");
+    this.userDid(name, userTold(told, message));
+    return told;
+  }
+
+  #post({ name, message, budgetMinutes, refresh, interrupt }: Instruction, from?: Mail["from"]): Told {
     const child = this.#roster.get(name);
     requireText("message", message, LIMITS.messageBytes);
     requireBudget(budgetMinutes);
@@ -180,17 +194,22 @@ export class Crew {
     }
     this.#runs.requireOpen();
 
+    const asks = run ? run.stage === "asking" : child.state.question !== null;
+    if (asks && from) {
+      this.#roster.record({ kind: "mailed", name, text: message, from });
+      return { name, run: child.state.run, delivery: "queued", awaitsAnswer: true };
+    }
     const lease = run ? undefined : this.#runs.lease(child.worktree, definition);
     const stage = run?.stage ?? "over";
-    const answers = stage === "asking" || (!run && child.state.question !== null);
     if (budgetMinutes !== undefined && (stage === "over" || stage === "unstarted")) {
       this.#roster.change(child, { budgetMinutes });
     }
-    this.#roster.record({ kind: "mailed", name, text: message });
+    this.#roster.record({ kind: "mailed", name, text: message, from });
     if (!run) this.#runs.startNext(child, lease, { refresh });
-    else if (answers) run.resume();
+    else if (asks) run.resume();
+    else if (interrupt) run.interrupt();
 
-    if (answers) return { name, run: child.state.run, delivery: "answered" };
+    if (asks) return { name, run: child.state.run, delivery: "answered" };
     if (!run) return { name, run: child.state.run, delivery: "started" };
     return { name, run: run.number + (stage === "over" ? 1 : 0), delivery: "queued" };
   }
@@ -247,6 +266,24 @@ export class Crew {
   refreshForecasts({ missingOnly = false } = {}): Promise<void> {
     const idle = this.#roster.worktrees.filter(({ name }) => !this.#roster.get(name).run);
     return this.#track(this.repository.checkout.refreshStatus(idle, { missingOnly, signal: this.#closing.signal }));
+  }
+
+  /** Names the workers of closed sessions whose latest result the checkout lacks. */
+  unappliedElsewhere(): Promise<string[]> {
+    const { checkout } = this.repository;
+    const isUnapplied = (worktree: Worktree) =>
+      worktree.state === "ready" && checkout.statusOf(worktree).work === "unapplied";
+    const find = async () => {
+      const closed = (await this.repository.list()).flatMap(({ worktree, items }) =>
+        !worktree.own && items.some(({ kind }) => kind === "worktree") && !worktree.session.holder ? worktree : [],
+      );
+      await Promise.allSettled(closed.map((worktree) => worktree.reload()));
+      // The records miss a patch that the user applied by hand, so the files decide.
+      const recorded = closed.filter(isUnapplied);
+      for (const worktree of recorded) await checkout.refreshStatus([worktree], { signal: this.#closing.signal });
+      return recorded.filter(isUnapplied).map(({ name }) => name);
+    };
+    return this.#track(find());
   }
 
   /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */

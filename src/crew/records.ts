@@ -11,6 +11,7 @@ type FieldsOf<Kind> = Omit<Extract<CrewRecord, { kind: Kind }>, "kind" | "name">
 export type ChildDefinition = FieldsOf<"admitted">["charter"];
 export type OwnWorktreeRules = Omit<Extract<ChildDefinition["workplace"], { kind: "own" }>, "kind">;
 export type ChildState = InferOutput<typeof childStateSchema>;
+export type Mail = FieldsOf<"mailed">;
 export type Ending = FieldsOf<"ended">;
 /** What the user did to a child, in the words for the parent. */
 export type UserAction = FieldsOf<"acted">;

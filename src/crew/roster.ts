@@ -5,7 +5,7 @@ import type { Checkout, Worktree } from "../engine/index.ts";
 import { firstLine } from "../text/cut.ts";
 import { noSuchChild } from "../text/refusals.ts";
 import { type Child, mayWrite } from "./child.ts";
-import type { ChildState, CrewRecord } from "./records.ts";
+import type { ChildState, CrewRecord, Mail } from "./records.ts";
 
 const TASK_SUMMARY_BYTES = 120;
 
@@ -80,7 +80,7 @@ export class Roster {
     this.record({ kind: "changed", name: child.name, facts: changed });
   }
 
-  takeMail({ name, mailbox }: Child): string[] {
+  takeMail({ name, mailbox }: Child): Mail[] {
     if (mailbox.length > 0) this.record({ kind: "emptied", name });
     return [...mailbox];
   }

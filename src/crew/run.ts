@@ -3,7 +3,7 @@ import { LIMITS } from "../contract/limits.ts";
 import { NO_USAGE, type Usage } from "../contract/results.ts";
 import type { Activity, RunningTool } from "../contract/views.ts";
 import type { Clock, Progress, Repository } from "../engine/index.ts";
-import { GO_ON, wrapUpNotice } from "../text/child-notices.ts";
+import { GO_ON, INTERRUPTED, mailText, wrapUpNotice } from "../text/child-notices.ts";
 import { childInstructions } from "../text/child-rules.ts";
 import { failureOf } from "../text/failures.ts";
 import { noWholeReport, outOfTime } from "../text/refusals.ts";
@@ -13,7 +13,8 @@ import type { Child, CurrentRun, Outcome } from "./child.ts";
 import type { ChildEvent, ChildHooks, ChildHost, ChildSession } from "./child-port.ts";
 import { requireCount, requireText } from "./input.ts";
 import type { NewsQueue } from "./news-queue.ts";
-import type { Ending } from "./records.ts";
+import { type RateLimits, RequestPacer } from "./rate-limits.ts";
+import type { Ending, Mail } from "./records.ts";
 import { endingOf, RunText } from "./result.ts";
 import type { Roster } from "./roster.ts";
 import type { PreparedEnvironment, RunEnvironment, Shell } from "./run-environment.ts";
@@ -29,6 +30,7 @@ export type CrewServices = {
   roster: Roster;
   news: NewsQueue;
   changes: ChangeNotifier;
+  rateLimits: RateLimits;
 };
 
 /** The limits of `crews.yml`, which hold over all runs. `onCost` is called whenever a run has spent more. */
@@ -57,8 +59,9 @@ export class Run implements CurrentRun {
   readonly #services: CrewServices;
   readonly #limits: Limits;
   readonly #sessionActivity: SessionActivity;
+  readonly #pacer: RequestPacer;
   readonly #stop = new AbortController();
-  /** Stops only the step in progress, for the wrap-up notice. */
+  /** Stops only the step in progress, for the wrap-up notice or a message that cannot wait. */
   #step = new AbortController();
   #state: RunState = { kind: "unstarted" };
   #budget?: Budget;
@@ -68,7 +71,7 @@ export class Run implements CurrentRun {
   readonly #written = new RunText();
   #requestsToGoOn = 0;
   #wrappedUp?: true;
-  #dropped = 0;
+  readonly #dropped: Mail[] = [];
   readonly #said = { messages: 0, questions: 0 };
 
   constructor(child: Child, environment: RunEnvironment, services: CrewServices, limits: Limits) {
@@ -78,6 +81,7 @@ export class Run implements CurrentRun {
     this.#services = services;
     this.#limits = limits;
     this.#sessionActivity = new SessionActivity(services.clock);
+    this.#pacer = new RequestPacer(services.rateLimits, services.clock, () => this.#changed());
   }
 
   get workedMs(): number {
@@ -101,7 +105,7 @@ export class Run implements CurrentRun {
     if (!this.#hasTurn) return { state: "queued" };
     if (state.kind === "unstarted" || state.kind === "preparing")
       return { state: "preparing", progress: state.progress };
-    return this.#sessionActivity.current;
+    return this.#pacer.activity ?? this.#sessionActivity.current;
   }
 
   get #outcome(): Outcome | undefined {
@@ -123,10 +127,14 @@ export class Run implements CurrentRun {
     this.#enter({ kind: "working" });
   }
 
+  interrupt(): void {
+    if (this.#state.kind === "working" && this.#hasTurn) this.#step.abort(INTERRUPTED);
+  }
+
   stop(outcome: Outcome): void {
     const { name } = this.#child;
     // Nobody decided against the messages of a lost run, so they wait for the child to be continued.
-    if (outcome.error?.code !== "RUNTIME_LOST") this.#dropped += this.#takeMail().length;
+    if (outcome.error?.code !== "RUNTIME_LOST") this.#dropped.push(...this.#services.roster.takeMail(this.#child));
     this.#enter({ kind: "stopping", outcome });
     this.#stop.abort();
     // A child that is working keeps its turn until its step has really stopped.
@@ -150,9 +158,11 @@ export class Run implements CurrentRun {
     this.usage = this.#session?.usage() ?? this.usage;
     const outcome = { ...ended, wrappedUp: this.#wrappedUp };
     const saved = await this.#environment.save(outcome);
-    const droppedMessages = this.#dropped || undefined;
+    const droppedFrom = (sender: Mail["from"]) =>
+      this.#dropped.filter(({ from }) => from === sender).length || undefined;
+    const dropped = { droppedMessages: droppedFrom(undefined), droppedUserMessages: droppedFrom("user") };
     const { usage, workedMs } = this;
-    const finished = { ...outcome, text: this.#written.text, usage, workedMs, droppedMessages };
+    const finished = { ...outcome, text: this.#written.text, usage, workedMs, ...dropped };
     return endingOf(this.#child, finished, saved);
   }
 
@@ -226,6 +236,8 @@ export class Run implements CurrentRun {
       const end = await session.prompt(text, AbortSignal.any([this.#stop.signal, this.#step.signal]));
       this.#written.add(end);
       this.#stop.signal.throwIfAborted();
+      if (end.kind === "stopped" && end.unsent) this.#notes.unshift(text);
+      else if (end.kind === "stopped" && this.#step.signal.reason === INTERRUPTED) this.#notes.push(INTERRUPTED);
       if (end.kind === "failed") throw new CrewError({ ...end.failure, reason: "prompt-failed" });
       if (end.kind === "cut" || end.kind === "empty") this.#askToGoOn(end.kind);
 
@@ -292,6 +304,7 @@ export class Run implements CurrentRun {
         this.#enter({ kind: "working", question: text });
       },
       onEvent: (event) => this.#observe(event),
+      paceRequest: this.#pacer.request,
     };
   }
 
@@ -320,7 +333,7 @@ export class Run implements CurrentRun {
   }
 
   #takeMail(): string[] {
-    return this.#services.roster.takeMail(this.#child);
+    return this.#services.roster.takeMail(this.#child).map(mailText);
   }
 
   /** Moves to a state, unless the conversation is over: whatever ends it first decides the outcome. */
@@ -330,7 +343,8 @@ export class Run implements CurrentRun {
   }
 
   #changed(): void {
-    this.#budget?.count(this.#state.kind === "working" && this.#hasTurn && !this.#sessionActivity.awaitsApproval);
+    const isHeldUp = !this.#hasTurn || this.#sessionActivity.awaitsApproval || this.#pacer.activity !== undefined;
+    this.#budget?.count(this.#state.kind === "working" && !isHeldUp);
     this.#services.changes.announce();
   }
 }

@@ -20,7 +20,10 @@ function lost({ state }: Child): Outcome {
 }
 
 function withKeptMessages({ mailbox }: Child, ending: Ending): Ending {
-  return { ...ending, result: { ...ending.result, keptMessages: mailbox.length || undefined } };
+  return {
+    ...ending,
+    result: { ...ending.result, keptMessages: mailbox.filter(({ from }) => !from).length || undefined },
+  };
 }
 
 /** Starts runs, and turns each one's end into a record and news. */

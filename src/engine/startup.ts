@@ -1,6 +1,7 @@
 // The part of `index.ts` that an agent needs at every start. It loads in a few milliseconds, and the rest in a hundred.
 export * from "./errors.ts";
 export * from "./outcomes.ts";
+export { hasWorktrees } from "./results/has-worktrees.ts";
 export { interruptedApplies } from "./results/interrupted.ts";
 export { NAME_PATTERN, projectFolder, projectName } from "./storage.ts";
 export { type Clock, systemClock } from "./system/clock.ts";

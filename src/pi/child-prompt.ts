@@ -20,6 +20,7 @@ const textOf = (reply: AssistantMessage): string => {
 export class ChildPrompt {
   readonly #hooks: ChildHooks;
   readonly #signal: AbortSignal;
+  #sent = false;
   #asked = false;
   #lastReply: AssistantMessage | undefined;
   /** This prompt's answers. Pi's own `getLastAssistantText` can give the answer of an earlier run. */
@@ -41,7 +42,7 @@ export class ChildPrompt {
   }
 
   get stopped(): PromptEnd {
-    return { kind: "stopped", ...this.#written };
+    return { kind: "stopped", ...(!this.#sent && { unsent: true }), ...this.#written };
   }
 
   ask(question: string): void {
@@ -53,6 +54,7 @@ export class ChildPrompt {
     // A step that ignored an earlier stop may still be running.
     await this.#untilIdle(session);
     if (this.#signal.aborted) return this.stopped;
+    this.#sent = true;
     const unsubscribe = session.subscribe((event) => this.#follow(event));
     try {
       await send(session, text);

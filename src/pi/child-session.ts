@@ -92,7 +92,7 @@ export class PiChildSession implements ChildSession {
     };
     const loading = Promise.all([
       conversation.then(resourcesFor),
-      ProviderLink.open(getContext().modelRegistry),
+      ProviderLink.open(getContext().modelRegistry, this.#hooks.paceRequest),
       conversation,
     ]);
     await untilAborted(loading, signal);

@@ -1,5 +1,6 @@
 // What the crew itself tells a child in the course of a run.
 import type { Captured, Paths } from "../engine/startup.ts";
+import { fenced } from "./cut.ts";
 import { joinPaths } from "./lists.ts";
 
 export function wrapUpNotice(minutesLeft: number): string {
@@ -15,6 +16,25 @@ export function reviewNotice(
 }
 
 export const AFTER_COMPACTION = "Your conversation was compacted, which interrupted you. Go on from where you were.";
+
+export const INTERRUPTED = "The step that you were in was stopped, so that you read this at once.";
+
+const FROM_USER = "The user, not the main agent, writes to you. This answers no question of yours to the main agent:";
+
+/** Gives a message as the child reads it. The user's is fenced, since it may share a prompt with the parent's. */
+export function mailText({ text, from }: { text: string; from?: "user" }): string {
+  return from ? `${FROM_USER}\n${fenced(text)}` : text;
+}
+
+/** Takes a prompt apart into what the user wrote and the rest, in order. */
+export function bySender(prompt: string): { text: string; from?: "user" }[] {
+  const pieces = prompt.split(new RegExp(`^${FROM_USER}\n(\`{3,})\n([^]*?)\n\\1$`, "m"));
+  // Each match adds its two groups to the list: the fence, then the user's text.
+  return pieces.flatMap((text, n) => {
+    if (n % 3 === 2) return { text, from: "user" as const };
+    return n % 3 === 0 && text.trim() ? { text: text.replace(/^\n+|\n+$/g, "") } : [];
+  });
+}
 
 export const GO_ON = {
   cut: "Your last message was cut off by the output limit. Go on from exactly where it stopped, repeat nothing, and be brief.",

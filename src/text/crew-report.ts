@@ -1,10 +1,12 @@
 // What the user reads about the crew as a whole: the /crew report, and the lines at reopening and at exit.
+import type { Told } from "../contract/results.ts";
 import type { Activity, ChildView } from "../contract/views.ts";
 import type { StoreChoice } from "../engine/startup.ts";
 import { formatCost, formatDuration } from "./amounts.ts";
 import { barrierText } from "./changes.ts";
 import { boundedList, firstLine } from "./cut.ts";
 import { unfinishedWords } from "./evidence.ts";
+import { rateLimitText } from "./refusals.ts";
 import { printableLine, printablePath } from "./terminal.ts";
 
 const NAMES_BYTES = 400;
@@ -45,6 +47,7 @@ function stateText(activity: Activity): string {
   if (activity.state === "ended") return activity.status;
   if (activity.state === "approval") return "waiting for your approval";
   if (activity.state === "retrying") return `retrying ${activity.attempt}/${activity.maxAttempts}`;
+  if (activity.state === "rate-limited") return `rate limit, ${printableLine(rateLimitText(activity))}`;
   if (activity.state !== "running") return activity.state;
   return ["running", ...activity.tools.map(({ name, ms }) => `${printableLine(name)} for ${formatDuration(ms)}`)].join(
     " ",
@@ -71,14 +74,50 @@ export const wasInterrupted = (child: ChildView): boolean => child.latest?.error
 
 export function reopenedNotice(children: ChildView[]): string | undefined {
   const sentence = (label: string, matches: (child: ChildView) => boolean, next: string) => {
-    const names = children.filter(matches).map((child) => child.name);
-    return names.length > 0 ? [`${label}: ${boundedList(names, NAMES_BYTES, ", ")}. ${next}`] : [];
+    const matching = children.filter(matches);
+    return matching.length > 0 ? [`${label}: ${namesText(matching)}. ${next}`] : [];
   };
   const lines = [
     ...sentence("Interrupted children", wasInterrupted, "The main agent can continue them."),
     ...sentence("Unapplied work", isUnapplied, "See /crew diff <name> and /crew apply <name>."),
   ];
   return lines.length > 0 ? lines.join("\n") : undefined;
+}
+
+/** The answer to `/crew tell`. It repeats the text, since Pi shows no command in the chat. */
+export function toldText({ name, run, delivery, awaitsAnswer }: Told, text: string): string {
+  const queued = awaitsAnswer
+    ? "gets this once the main agent has answered its question"
+    : `gets this before its next step, in run ${run}`;
+  return `${name} ${delivery === "started" ? `continues with this, in run ${run}` : queued}: ${text}`;
+}
+
+const namesText = (children: { name: string }[]): string =>
+  boundedList(
+    children.map(({ name }) => name),
+    NAMES_BYTES,
+    ", ",
+  );
+
+/** `canResume` is false for a session that Pi does not store. */
+function wayBack(canResume: boolean): string {
+  return canResume
+    ? "To go on, resume this session, then ask the main agent or use /crew tell."
+    : "This session is not stored, so it cannot be resumed. /crew in this folder lists the worktrees that are left.";
+}
+
+/** What the user is asked before leaving a session whose children have not ended. */
+export function leavingQuestion(unfinished: ChildView[], canResume: boolean): string {
+  return `Leaving this session stops ${namesText(unfinished)}. Changes so far are kept. ${wayBack(canResume)}`;
+}
+
+/** What the terminal shows after a quit that stopped these children. */
+export function quitLines(stopped: ChildView[], canResume: boolean): string {
+  return `pi-crews stopped ${namesText(stopped)}.\n${wayBack(canResume)}`;
+}
+
+export function unappliedElsewhereNotice(names: string[]): string {
+  return `Unapplied work of other sessions: ${boundedList([...new Set(names)], 30, ", ")}. See /crew.`;
 }
 
 export function exitLines(children: ChildView[], totalCost: number): string {

@@ -1,5 +1,5 @@
 // Why a request was refused or a run did not complete, and what to do next.
-import { formatCost } from "./amounts.ts";
+import { formatCost, formatDuration } from "./amounts.ts";
 import { boundedList, quoted } from "./cut.ts";
 
 export function noSuchChild(name: string, known: string[]): string {
@@ -13,6 +13,10 @@ export function outOfTime(budgetMinutes: number): string {
 
 export function costReached(spent: number, maxCost: number): string {
   return `The children of this session have cost ${formatCost(spent)}, and maxCost is ${formatCost(maxCost)}. Only the user can allow more: raise maxCost in crews.yml, then /reload.`;
+}
+
+export function rateLimitText({ provider, ms }: { provider: string; ms: number }): string {
+  return ms > 0 ? `waits ${formatDuration(Math.ceil(ms / 1000) * 1000)} for ${provider}` : `in line for ${provider}`;
 }
 
 export function runLost(openQuestion: string | null): string {

@@ -5,6 +5,7 @@ import { boundedList, fenced, quoted, shortened } from "./cut.ts";
 import { endingLines, unfinishedWords } from "./evidence.ts";
 import { resultText } from "./result.ts";
 import { printableLine, printablePath } from "./terminal.ts";
+import { droppedUserLines } from "./user-actions.ts";
 
 const PENDING_BYTES = 2048;
 const ROSTER_BYTES = 16_384;
@@ -40,7 +41,7 @@ function newsPieces({ results, questions, messages, pending }: News): string[] {
   const waits = (name: string) => pending.some((child) => child.name === name && child.state === "asking");
   return [
     ...messages.map(messageText),
-    ...results.map((result) => [resultText(result), ...endingLines(result)].join("\n")),
+    ...results.map((result) => [resultText(result), ...endingLines(result), ...droppedUserLines(result)].join("\n")),
     ...questions.map((question) => questionText(question, waits(question.name))),
   ];
 }
@@ -83,11 +84,14 @@ export function sentText({ name, run, delivery }: Sent): string {
   return `${what} Its result will come as news; wait_agent waits for it.`;
 }
 
-export function cancelledText({ name, run, status, checkStopped }: Cancelled): string {
-  if (status === "stopping") return `${name} was told to stop, and has not ended yet. Its result follows when it has.`;
+export function cancelledText({ name, run, status, checkStopped, removal }: Cancelled): string {
   const ended = checkStopped
     ? "had completed, and its check was stopped, so its result is unchecked"
     : `had already ended as ${status}`;
-  const what = status === "cancelled" ? "is cancelled" : ended;
-  return `Run ${run} of ${name} ${what}. Its changes and its conversation are kept.`;
+  const state =
+    status === "stopping"
+      ? `${name} was told to stop, and has not ended yet. Its result follows when it has.`
+      : `Run ${run} of ${name} ${status === "cancelled" ? "is cancelled" : ended}.`;
+  if (removal) return `${state}\n${removal}`;
+  return status === "stopping" ? state : `${state} Its changes and its conversation are kept.`;
 }

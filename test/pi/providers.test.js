@@ -77,7 +77,8 @@ function sharedLength(a, b) {
   return length;
 }
 
-async function aProvider(t, { provider, model, events }) {
+/** `refuses` may answer a request itself, and then returns true. */
+async function aProvider(t, { provider, model, events }, { refuses, settings } = {}) {
   const requests = [];
   const calls = [];
   const server = createServer(async (incoming, response) => {
@@ -85,7 +86,8 @@ async function aProvider(t, { provider, model, events }) {
     const body = JSON.parse(incoming.headers["content-encoding"] === "zstd" ? zstdDecompressSync(bytes) : bytes);
     const prompt = promptOf(body);
     const child = /You are ([\w-]+)\.\\n/.exec(prompt)?.[1];
-    requests.push({ body, prompt, child });
+    requests.push({ body, prompt, child, at: performance.now() });
+    if (refuses?.(child, response)) return;
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of events((!child && calls.shift()) || {}, `id${requests.length}`)) {
       response.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
@@ -100,7 +102,7 @@ async function aProvider(t, { provider, model, events }) {
     cwd: aRepo(t, PROJECT).path,
     args: ["--approve"],
     files: { "models.json": JSON.stringify({ providers: { [provider]: { baseUrl, apiKey: KEY } } }) },
-    settings: { defaultProvider: provider, defaultModel: model, transport: "sse", cacheWarming: "off" },
+    settings: { defaultProvider: provider, defaultModel: model, transport: "sse", cacheWarming: "off", ...settings },
   });
   return { home, requests, calls, of: (name) => requests.filter(({ child }) => child === name) };
 }
@@ -153,6 +155,28 @@ for (const adapter of ADAPTERS) {
     const { parameters, input_schema, parametersJsonSchema } = toolIn(parent.body, "send_agent");
     const { required, properties } = parameters ?? input_schema ?? parametersJsonSchema;
     t.true(!required.includes("budgetMinutes") || properties.budgetMinutes.anyOf.some(({ type }) => type === "null"));
+  });
+}
+
+for (const adapter of ADAPTERS) {
+  test(`${adapter.provider}: children wait out a 429 that names a time, without any of Pi's retries`, async (t) => {
+    let limitedUntil;
+    const refuses = (child, response) => {
+      if (!child) return false;
+      limitedUntil ??= performance.now() + 1000;
+      if (performance.now() >= limitedUntil) return false;
+      const error = { code: 429, type: "rate_limit_error", message: "Slow down.", details: [{ retryDelay: "1.5s" }] };
+      response.writeHead(429, { "content-type": "application/json", "retry-after": "1.5" });
+      return response.end(JSON.stringify({ error }));
+    };
+    const { home, calls, of } = await aProvider(t, adapter, { refuses, settings: { retry: { enabled: false } } });
+    const tasks = ["one", "two"].map((name) => ({ agent: "scout", name, task: "Look." }));
+    calls.push({ name: "spawn_agent", args: { tasks } });
+    const { stderr } = await home.print("Delegate.");
+    t.regex(stderr, /^pi-crews: total cost \S+\n$/);
+    const [refused, ...later] = [...of("one"), ...of("two")].sort((a, b) => a.at - b.at);
+    t.is(later.filter(({ at }) => at >= refused.at + 1490).length, 2);
+    t.true(later.length <= 3);
   });
 }
 

@@ -124,6 +124,7 @@ function aChild(model, { conversation }) {
       notify: (message, important) => child.said.push({ message, important }),
       ask: (question) => child.said.push({ question }),
       onEvent: (event) => child.events.add(event),
+      paceRequest: async (_provider, attempt) => (await attempt()).answer,
     },
     async does(...replies) {
       const task = `Task ${++tasks}.`;

@@ -4,7 +4,7 @@ import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import type { ChildView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
-import { crewReport } from "../../text/crew-report.ts";
+import { crewReport, toldText } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
 import { removeForUser } from "./remove.ts";
 import { applyForUser, branchForUser, readDiff, undoForUser } from "./results.ts";
@@ -18,6 +18,8 @@ type Invocation = {
   /** The word after the name. */
   second?: string;
   flags: Record<string, boolean>;
+  /** What follows the name and the flags, exactly as typed. Empty unless the subcommand takes text. */
+  text: string;
   /** Opens the diff screen. Absent outside the TUI. */
   showDiff?: (diff: { title: string; text: string }) => Promise<void>;
 };
@@ -25,7 +27,7 @@ type Invocation = {
 /** Returns the answer for the user, if there is one. */
 type Subcommand = (invocation: Invocation) => Promise<string | undefined>;
 
-type Entry = {
+type SubcommandSpec = {
   run: Subcommand;
   does: string;
   name: "[name]" | "<name>";
@@ -35,6 +37,7 @@ type Entry = {
   offers(child: ChildView): unknown;
   flags?: Record<string, string>;
   takesOtherSessions?: boolean;
+  takesText?: boolean;
 };
 
 const cancelCommand: Subcommand = async ({ crew, name }) => {
@@ -55,12 +58,20 @@ const diffCommand: Subcommand = async ({ crew, name = "", showDiff }) => {
   return undefined;
 };
 
-const SUBCOMMANDS: Record<string, Entry> = {
+const SUBCOMMANDS: Record<string, SubcommandSpec> = {
   cancel: {
     run: cancelCommand,
     does: "Stop one child, or all",
     name: "[name]",
     offers: (child) => child.activity.state !== "ended",
+  },
+  tell: {
+    run: async ({ crew, name = "", flags, text }) => toldText(crew.tell(name, text, flags.now), text),
+    does: "Send a child your own words",
+    name: "<name>",
+    offers: () => true,
+    flags: { "--now": "First stop the step that it is in" },
+    takesText: true,
   },
   diff: {
     run: diffCommand,
@@ -105,12 +116,13 @@ const SUBCOMMANDS: Record<string, Entry> = {
   },
 };
 
-const entryOf = (word: string): Entry | undefined => (Object.hasOwn(SUBCOMMANDS, word) ? SUBCOMMANDS[word] : undefined);
+const entryOf = (word: string): SubcommandSpec | undefined =>
+  Object.hasOwn(SUBCOMMANDS, word) ? SUBCOMMANDS[word] : undefined;
 
 function usage(problem: string): string {
   const row = (words: string, does: string) => `${words.padEnd(30)}${does}`;
-  const rows = Object.entries(SUBCOMMANDS).flatMap(([word, { name, second = "", does, flags = {} }]) => [
-    row(`/crew ${word} ${name} ${second}`, does),
+  const rows = Object.entries(SUBCOMMANDS).flatMap(([word, { name, second = "", does, flags = {}, takesText }]) => [
+    row(`/crew ${word} ${name} ${takesText ? "<text>" : second}`, does),
     ...Object.entries(flags).map(([flag, effect]) => row(`  ${flag}`, effect)),
   ]);
   return [`${problem}Usage:`, row("/crew", "Show the crew"), ...rows].join("\n");
@@ -122,11 +134,12 @@ export async function runCrewCommand(
   ctx: ExtensionCommandContext,
   showDiff?: Invocation["showDiff"],
 ): Promise<string | undefined> {
-  const [word, ...rest] = line.split(/\s+/).filter(Boolean);
+  const [word, ...words] = line.split(/\s+/).filter(Boolean);
   if (word === undefined) return report(crew);
   const entry = entryOf(word.toLowerCase());
   if (!entry) return usage(word === "help" ? "" : `There is no subcommand ${quoted(word)}. `);
 
+  const { rest, text } = entry.takesText ? splitOffText(line, entry) : { rest: words, text: "" };
   // Strict parsing would refuse an unknown option in Node's words, which speak of `--` and not of this command.
   const { values, positionals: names, tokens } = parseArgs({ args: rest, strict: false, tokens: true });
   const unknown = tokens.find((token) => token.kind === "option" && !entry.flags?.[rest[token.index]]);
@@ -134,7 +147,20 @@ export async function runCrewCommand(
   if (names.length > (entry.second ? 2 : 1))
     return usage(`/crew ${word} takes one name${entry.second ? ` and ${entry.second}` : ""}. `);
   if (names.length === 0 && entry.name === "<name>") return usage(`/crew ${word} needs a name. `);
-  return entry.run({ crew, ctx, name: names[0], second: names[1], flags: values as Invocation["flags"], showDiff });
+  if (entry.takesText && !text) return usage(`/crew ${word} needs the text to send. `);
+  const [name, second] = names;
+  return entry.run({ crew, ctx, name, second, flags: values as Invocation["flags"], text, showDiff });
+}
+
+/** Splits a line after its name and flags. The text begins with the next word, even one that looks like a flag. */
+function splitOffText(line: string, { flags = {} }: SubcommandSpec): { rest: string[]; text: string } {
+  const rest: string[] = [];
+  for (const { 0: word, index } of line.matchAll(/\S+/g).drop(1)) {
+    const isNamed = rest.some((item) => !item.startsWith("-"));
+    if (isNamed && !Object.hasOwn(flags, word)) return { rest, text: line.slice(index) };
+    rest.push(word);
+  }
+  return { rest, text: "" };
 }
 
 async function report(crew: Crew): Promise<string> {
@@ -146,7 +172,7 @@ async function report(crew: Crew): Promise<string> {
 export async function completeCrewCommand(crew: Crew, typed: string): Promise<AutocompleteItem[]> {
   const words = typed.trimStart().split(/\s+/);
   const partial = words.pop() ?? "";
-  const choices = await choicesAfter(crew, words);
+  const choices = await choicesAfter(crew, words, partial);
   // With a list open, Enter would turn a finished `worker` into `worker-2`.
   if (choices.some(([choice]) => choice === partial)) return [];
   return choices
@@ -154,12 +180,14 @@ export async function completeCrewCommand(crew: Crew, typed: string): Promise<Au
     .map(([label, description]) => ({ value: [...words, label].join(" "), label, description }));
 }
 
-async function choicesAfter(crew: Crew, [word, ...rest]: string[]): Promise<[string, string][]> {
+async function choicesAfter(crew: Crew, [word, ...rest]: string[], partial: string): Promise<[string, string][]> {
   if (word === undefined) return Object.entries(SUBCOMMANDS).map(([choice, { does }]) => [choice, does]);
   const entry = entryOf(word);
   if (!entry) return [];
   const flags = rest.some((item) => item.startsWith("-")) ? [] : Object.entries(entry.flags ?? {});
-  if (rest.some((item) => !item.startsWith("-"))) return flags;
+  // With a list open over the user's text, Enter would put the choice into it.
+  const isInText = entry.takesText && (rest.length > 1 || !partial.startsWith("--"));
+  if (rest.some((item) => !item.startsWith("-"))) return isInText ? [] : flags;
   const children = crew.children().filter(entry.offers);
   const others = entry.takesOtherSessions ? await otherAddresses(crew) : [];
   return [

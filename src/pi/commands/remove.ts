@@ -5,9 +5,8 @@ import type { Crew } from "../../crew/crew.ts";
 import type { LeasedWorktree, OperationOptions, Removal, RemoveOptions, Worktree } from "../../engine/index.ts";
 import { failureOf } from "../../text/failures.ts";
 import type { Reader } from "../../text/reader.ts";
-import { type Refused, removalText } from "../../text/removal.ts";
+import { discardedText, type Refused, removalText } from "../../text/removal.ts";
 import { snapshotRemoved } from "../../text/shared-state.ts";
-import { formatBytes } from "../../text/terminal.ts";
 import { userRemoved } from "../../text/user-actions.ts";
 import { type Answer, findWorktree } from "./results.ts";
 import { listStored, refused } from "./stored.ts";
@@ -71,11 +70,7 @@ async function discardAll(crew: Crew, worktrees: Worktree[]): Promise<Answer> {
     const { address } = worktree;
     try {
       const bytes = await crew.operate(worktree, () => worktree.withLease((lease) => lease.discardLeftovers()));
-      lines.push(
-        bytes === undefined
-          ? `${address} has no leftovers`
-          : `deleted the leftovers of ${address} (${formatBytes(bytes)})`,
-      );
+      lines.push(discardedText(address, bytes));
     } catch (error) {
       const { code, message } = failureOf(error, "WORKSPACE_UNAVAILABLE");
       lines.push(`kept the leftovers of ${address}: ${code}: ${message}`);

@@ -5,7 +5,13 @@ import { loadCrewSettings } from "../../agents/crew-settings.ts";
 import type { AgentFolders } from "../../agents/folders.ts";
 import { Crew } from "../../crew/crew.ts";
 import { type Clock, Repository } from "../../engine/index.ts";
-import { exitLines, reopenedNotice } from "../../text/crew-report.ts";
+import {
+  exitLines,
+  leavingQuestion,
+  quitLines,
+  reopenedNotice,
+  unappliedElsewhereNotice,
+} from "../../text/crew-report.ts";
 import { createChildHost } from "../child-host.ts";
 import { endsWithTheTurn, NewsDelivery } from "../news-delivery.ts";
 import { type IsSteered, tell } from "../parent-session.ts";
@@ -19,7 +25,11 @@ export type Runtime = {
   calls: PQueue;
   isSteered: IsSteered;
   agentFolders(): Promise<AgentFolders>;
-  close(): Promise<void>;
+  /** Asks the user first if leaving the session would stop a child. */
+  mayLeave(): Promise<boolean>;
+  /** Names the unapplied work that other sessions left, if there is any. */
+  mentionOtherSessions(): Promise<void>;
+  close(isQuit: boolean): Promise<void>;
 };
 
 type Parent = {
@@ -56,9 +66,16 @@ export async function openRuntime({ pi, ctx, trust, clock, isSteered, announce }
   const notice = [reopenedNotice(crew.children()) ?? [], warnings].flat().join("\n");
   if (notice) announce(ctx, notice, warnings.length > 0 ? "warning" : "info");
 
-  async function close(): Promise<void> {
+  const unfinished = () => crew.children().filter(({ activity }) => activity.state !== "ended");
+  const canResume = ctx.sessionManager.getSessionFile() !== undefined;
+
+  async function close(isQuit: boolean): Promise<void> {
+    const stopped = unfinished();
     delivery.stop();
     await crew.shutdown();
+    // After a signal Pi still holds the screen here, and would draw over anything that is printed before the exit.
+    if (isQuit && ctx.mode === "tui" && stopped.length > 0)
+      process.once("exit", () => console.error(quitLines(stopped, canResume)));
     const children = crew.children();
     if (endsWithTheTurn(ctx) && children.length > 0) tell(ctx, exitLines(children, crew.totalCost));
   }
@@ -68,6 +85,12 @@ export async function openRuntime({ pi, ctx, trust, clock, isSteered, announce }
     calls: new PQueue({ concurrency: 1 }),
     isSteered,
     agentFolders: () => trust.agentFolders(),
+    mayLeave: async () =>
+      unfinished().length === 0 || ctx.ui.confirm("Stop the crew?", leavingQuestion(unfinished(), canResume)),
+    async mentionOtherSessions() {
+      const names = await crew.unappliedElsewhere();
+      if (names.length > 0) announce(ctx, unappliedElsewhereNotice(names), "info");
+    },
     close,
   };
 }

@@ -51,12 +51,13 @@ export const TOOLS = {
       message: Type.String(),
       budgetMinutes: number(),
       refresh: flag("First merge the current checkout into its worktree"),
+      interrupt: flag("Stop its current step"),
     }),
   },
   cancel_agent: {
     label: "Cancel an agent",
     description: "Stop a child. Its work is kept.",
-    parameters: Type.Object({ name: Type.String() }),
+    parameters: Type.Object({ name: Type.String(), remove: flag("Then remove its worktree") }),
   },
   apply_agent: {
     label: "Apply an agent's work",

@@ -3,11 +3,11 @@ import type { AgentToolResult, ExtensionContext } from "@earendil-works/pi-codin
 import type { Static } from "typebox";
 import { loadCatalog } from "../../agents/catalog.ts";
 import { LIMITS } from "../../contract/limits.ts";
-import type { Report } from "../../contract/results.ts";
+import type { Cancelled, Report } from "../../contract/results.ts";
 import type { Waiting } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
 import type { WaitRequest } from "../../crew/waits.ts";
-import type { Progress } from "../../engine/startup.ts";
+import type { Progress, Worktree } from "../../engine/index.ts";
 import { shortened } from "../../text/cut.ts";
 import { removalText } from "../../text/removal.ts";
 import { cancelledText, pendingText, reportText, sentText } from "../../text/report.ts";
@@ -18,6 +18,7 @@ import type { Runtime } from "./runtime.ts";
 import type { TOOLS, ToolName } from "./schemas.ts";
 
 const UPDATE_MS = 250;
+const NOT_REMOVED = "The worktree was not removed.";
 
 type Call = {
   runtime: Runtime;
@@ -64,10 +65,12 @@ const ACTIONS: Actions = {
     return { text: sentText(details), details };
   },
 
-  async cancel_agent({ name }, { runtime: { crew, calls } }) {
-    const details = await calls.add(() => crew.cancel(name, "parent"));
-    return { text: cancelledText(details), details };
-  },
+  cancel_agent: ({ name, remove }, { runtime: { crew, calls }, signal }) =>
+    calls.add(async () => {
+      const details = await crew.cancel(name, "parent");
+      if (remove) details.removal = await removeCancelled(crew, details, signal);
+      return { text: cancelledText(details), details };
+    }),
 
   apply_agent: (params, { runtime: { crew, calls }, signal }) => calls.add(() => applyAgent(crew, params, signal)),
 };
@@ -82,10 +85,20 @@ export async function applyAgent(
     ? applyLatest(crew, worktree, "model", { dryRun, signal })
     : branchLatest(crew, worktree, "model", branch, { dryRun, signal }));
   if (!remove) return { text, details };
-  if (dryRun || details.state === "conflict") return { text: `${text}\nThe worktree was not removed.`, details };
+  if (dryRun || details.state === "conflict") return { text: `${text}\n${NOT_REMOVED}`, details };
+  const removal = await removeForModel(crew, worktree, signal);
+  return { text: `${text}\n${removal}`, details: { ...details, removal } };
+}
+
+async function removeCancelled(crew: Crew, { name, status }: Cancelled, signal?: AbortSignal): Promise<string> {
+  if (status === "stopping") return NOT_REMOVED;
+  const worktree = crew.worktrees().find((each) => each.name === name);
+  return worktree ? removeForModel(crew, worktree, signal) : "It has no worktree to remove.";
+}
+
+async function removeForModel(crew: Crew, worktree: Worktree, signal?: AbortSignal): Promise<string> {
   const [outcome] = await removeEach(crew, [worktree], "model", { signal });
-  const removal = removalText(worktree.address, outcome);
-  return { text: `${text}\n${shortened(removal, LIMITS.resultBytes)}`, details: { ...details, removal } };
+  return shortened(removalText(worktree.address, outcome), LIMITS.resultBytes);
 }
 
 export async function runTool(name: ToolName, params: unknown, call: Call): Promise<AgentToolResult<unknown>> {

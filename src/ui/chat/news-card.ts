@@ -4,6 +4,7 @@ import { formatCost } from "../../text/amounts.ts";
 import { barrierText } from "../../text/changes.ts";
 import { sharedStateLines, snapshotLines, sourceChangeLines } from "../../text/shared-state.ts";
 import { printableLine } from "../../text/terminal.ts";
+import { droppedUserLines } from "../../text/user-actions.ts";
 import { homeRelative } from "../shared/layout.ts";
 import { plainOutput } from "../shared/sanitize.ts";
 import {
@@ -52,6 +53,7 @@ function addResult(card: Card, result: Result): void {
   if (error) card.prose(`${error.code}: ${error.message}`, PROSE_LINES, "error");
   card.markdown(result.text, PROSE_LINES);
   if (result.wrappedUp) card.note(card.theme.fg("warning", "Was told to wrap up, as its time ran short"));
+  for (const line of droppedUserLines(result)) card.prose(line, 2, "warning");
   if (artifacts) addArtifacts(card, name, artifacts);
   if (reviewed) card.paths(`Changed in the worktree of ${printableLine(reviewed.name)}`, reviewed.changed, "warning");
   if (reviewed?.left) card.paths("Left by the review, and in no result", reviewed.left.paths, "muted");

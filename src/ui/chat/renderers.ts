@@ -160,8 +160,8 @@ export const toolRenderers = {
   ),
   send_agent: renderers<Sent>(
     "send_agent",
-    (card, { name, message, refresh }, addTitle) => {
-      addTitle(textOf(name), refresh === true && "refresh");
+    (card, { name, message, refresh, interrupt }, addTitle) => {
+      addTitle(textOf(name), refresh === true && "refresh", interrupt === true && "interrupt");
       card.prose(textOf(message), 2, "muted");
     },
     (card, { name, run, delivery }) =>
@@ -169,9 +169,12 @@ export const toolRenderers = {
   ),
   cancel_agent: renderers<Cancelled>(
     "cancel_agent",
-    (_card, { name }, addTitle) => addTitle(textOf(name)),
-    (card, { name, status }) =>
-      addHeading(card, name, status === "stopping" ? { ...UNDER_WAY.finishing, label: "Stopping" } : ENDINGS[status]),
+    (_card, { name, remove }, addTitle) => addTitle(textOf(name), remove === true && "then remove"),
+    (card, { name, status, checkStopped, removal }) => {
+      const style = status === "stopping" ? { ...UNDER_WAY.finishing, label: "Stopping" } : ENDINGS[status];
+      addHeading(card, name, style, checkStopped ? ["check stopped"] : []);
+      if (removal) card.prose(removal, 2, "muted");
+    },
   ),
   apply_agent: renderers<Applied>(
     "apply_agent",

@@ -1,4 +1,4 @@
-// A child's conversation on the whole screen. It only shows: the parent is the one who instructs children.
+// A child's conversation on the whole screen. It takes no text: a message is written in Pi's own input.
 import { type ExtensionAPI, rawKeyHint } from "@earendil-works/pi-coding-agent";
 import { matchesKey } from "@earendil-works/pi-tui";
 import type { ChildView } from "../../contract/views.ts";
@@ -23,13 +23,16 @@ type ConversationSources = PaneSources & {
   /** Another child's extensions, which draw the conversation of a child whose session has closed. */
   keptExtensions(): Extensions | undefined;
   stop(name: string): void;
+  /** Begins a message to the child in Pi's input. */
+  tell(name: string): void;
   /** Each child's reading position. It outlives the screen. */
   viewports: Map<string, Viewport>;
   expanded: boolean;
 };
 
-/** No text holds this key, so a sentence that is typed into the screen by mistake cannot stop a child. */
+// No text holds these keys, so a sentence that is typed into the screen by mistake cannot stop or instruct a child.
 const STOP_KEY = "ctrl+x";
+const TELL_KEY = "ctrl+t";
 
 export class ConversationScreen implements Screen {
   readonly #context: ScreenContext;
@@ -71,7 +74,10 @@ export class ConversationScreen implements Screen {
     else if (matchesKey(data, "left")) this.#turn(-1);
     else if (matchesKey(data, "right")) this.#turn(1);
     else if (matchesKey(data, STOP_KEY)) this.#askingToStop = !hasEnded(child);
-    else if (pressed(data, "expand")) {
+    else if (matchesKey(data, TELL_KEY)) {
+      this.#context.close();
+      this.#sources.tell(child.name);
+    } else if (pressed(data, "expand")) {
       this.#expanded = !this.#expanded;
       this.#pane.transcript.expanded = this.#expanded;
     } else {
@@ -130,6 +136,7 @@ export class ConversationScreen implements Screen {
       ...(viewport.hasNewOutput && viewport.position ? [theme.fg("warning", "New output below.")] : []),
       ...keys.slice(0, 1),
       ...(childCount > 1 ? [rawKeyHint("←→", "child")] : []),
+      rawKeyHint(TELL_KEY, "tell"),
       ...(hasEnded(child) ? [] : [rawKeyHint(STOP_KEY, "stop")]),
       hint("expand", this.#expanded ? "collapse" : "expand"),
       ...keys.slice(1),

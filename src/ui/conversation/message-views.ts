@@ -18,6 +18,7 @@ import { Box, type Component, Container, Spacer, Text, type TUI } from "@earendi
 import { messageOf } from "../../engine/startup.ts";
 import { type ConversationWatch, PARENT_MESSAGE } from "../../pi/conversation.ts";
 import type { Display } from "../../pi/drawing.ts";
+import { bySender } from "../../text/child-notices.ts";
 import { sanitized } from "../shared/sanitize.ts";
 
 export type Extensions = Pick<ExtensionRunner, "getEntryRenderer" | "getMarkdownTransformers">;
@@ -60,12 +61,12 @@ export function messageView(context: RenderContext, raw: AgentMessage, origin?: 
   const { markdownTheme } = context.display;
   const style = styling(context, origin);
   const message = sanitized(raw);
-  // Only the parent can speak to a child.
   if (message.role === "user" || (message.role === "custom" && message.customType === PARENT_MESSAGE)) {
-    return afterGap(
-      parentLabel(context),
-      new UserMessageComponent(contentText(message.content), markdownTheme, ...style),
-    );
+    const views = bySender(contentText(message.content)).flatMap(({ text, from }) => [
+      senderLabel(context, from ? "From you" : "From the main agent"),
+      new UserMessageComponent(text, markdownTheme, ...style),
+    ]);
+    return afterGap(...views);
   }
   if (message.role === "custom" && message.display) {
     const renderer = context.watch.messageRenderer(message.customType);
@@ -84,10 +85,10 @@ function afterGap(...components: Component[]): Container {
   return container;
 }
 
-function parentLabel({ theme, display }: RenderContext): Component {
+function senderLabel({ theme, display }: RenderContext, label: string): Component {
   const box = new Box(display.outputPad, 0, (line) => theme.bg("userMessageBg", line));
   box.addChild(new Spacer(1));
-  box.addChild(new Text(theme.fg("customMessageLabel", theme.bold("From the main agent")), 0, 0));
+  box.addChild(new Text(theme.fg("customMessageLabel", theme.bold(label)), 0, 0));
   return box;
 }
 

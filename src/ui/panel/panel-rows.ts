@@ -20,6 +20,7 @@ export function summaryLine(theme: Theme, children: ChildView[], cost: number, h
     { size: count("approval"), words: "waiting for you", color: "warning" },
     { size: count("asking"), words: "asking", color: "warning" },
     { size: count("preparing", "running", "retrying", "finishing"), words: "working", color: "muted" },
+    { size: count("rate-limited"), words: "rate-limited", color: "warning" },
     { size: count("queued"), words: "queued", color: "muted" },
     { size: count("ended"), words: "finished", color: "muted" },
   ] as const;

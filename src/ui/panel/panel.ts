@@ -28,7 +28,7 @@ const TICK_MS = 1000;
 /** In a shorter terminal, the panel's rows would push part of a prompt out of view. */
 const ROWS_FOR_BOTH = 24;
 /** The states in which a child's times advance. */
-const TIMED: Activity["state"][] = ["preparing", "running", "retrying", "finishing"];
+const TIMED: Activity["state"][] = ["preparing", "running", "retrying", "rate-limited", "finishing"];
 
 /** Shows the panel, and returns a function that removes it. */
 export function startPanel(sources: PanelSources, ctx: ExtensionContext): () => void {
@@ -205,6 +205,10 @@ class Panel implements Component {
           watch: (name) => watchConversation(crew.conversationOf(name)),
           keptExtensions: () => this.#extensions,
           stop: (name) => void crew.cancel(name, "user").catch((error) => this.#report(error)),
+          tell: (name) => {
+            this.#leave(false);
+            ui.setEditorText(`/crew tell ${name} `);
+          },
           viewports: this.#viewports,
           expanded: ui.getToolsExpanded(),
         },

@@ -5,6 +5,7 @@ const URGENCY: Record<Activity["state"], number> = {
   approval: 0,
   asking: 1,
   retrying: 2,
+  "rate-limited": 2,
   preparing: 2,
   running: 2,
   finishing: 2,

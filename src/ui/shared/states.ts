@@ -4,6 +4,7 @@ import type { Check, Status } from "../../contract/results.ts";
 import type { Activity, ChildView, RunningTool } from "../../contract/views.ts";
 import type { Barrier, FileChange, Forecast, Progress } from "../../engine/startup.ts";
 import { formatDuration } from "../../text/amounts.ts";
+import { rateLimitText } from "../../text/refusals.ts";
 import { printableLine, printablePath } from "../../text/terminal.ts";
 import { column, widest } from "./layout.ts";
 
@@ -23,6 +24,7 @@ export const UNDER_WAY: Record<Exclude<Activity["state"], "ended">, StateStyle> 
   approval: { mark: "!", label: "Waiting for your approval", color: "warning" },
   asking: { mark: "?", label: "Asked the main agent", color: "warning" },
   retrying: { mark: "↻", label: "Retrying", color: "warning" },
+  "rate-limited": { mark: "↻", label: "Rate limit", color: "warning" },
   running: { mark: "●", label: "Working", color: "accent" },
   preparing: { mark: "●", label: "Preparing", color: "accent" },
   finishing: { mark: "●", label: "Finishing", color: "accent" },
@@ -117,6 +119,8 @@ export function statusText(theme: Theme, child: ChildView): string {
       const attempt = theme.fg(color, `${label} ${activity.attempt}/${activity.maxAttempts}`);
       return dotted(theme, [attempt, aside(activity.reason)]);
     }
+    case "rate-limited":
+      return dotted(theme, [title, aside(rateLimitText(activity))]);
     case "asking":
       return dotted(theme, [title, aside(activity.question)]);
     case "ended": {

@@ -53,6 +53,8 @@ test("words that make no command get the usage, with what was wrong", async (t) 
     "cancel --salvage": /no option "--salvage"/,
     "remove a b": /takes one name/,
     apply: /needs a name/,
+    "tell a --now": /needs the text/,
+    "tell --soon a Stop": /no option "--soon"/,
     help: /^Usage:.*\/crew remove \[name\].*--leftovers/s,
   };
   for (const [line, expected] of Object.entries(problems)) t.regex(await runCrewCommand(crew, line), expected);
@@ -62,6 +64,8 @@ test("any line gets an answer or an error with a code", async (t) => {
   const { crew } = aCrew(t);
   const known = fc.constantFrom(
     "cancel",
+    "tell",
+    "--now",
     "diff",
     "apply",
     "undo",
@@ -93,13 +97,15 @@ test("Tab completes subcommands, the children that each applies to, and flags", 
   await spawn("api", "app", "api-2");
   await session("app").finish();
   const values = async (typed) => (await completeCrewCommand(crew, typed)).map(({ value }) => value);
-  t.deepEqual(await values(""), ["cancel", "diff", "apply", "branch", "undo", "remove"]);
+  t.deepEqual(await values(""), ["cancel", "tell", "diff", "apply", "branch", "undo", "remove"]);
   t.deepEqual(await values("re"), ["remove"]);
   t.deepEqual(await values("cancel "), ["cancel api", "cancel api-2"]);
   t.deepEqual(await values("cancel api-"), ["cancel api-2"]);
   t.deepEqual(await values("cancel api"), []);
   t.deepEqual(await values("cancel api "), []);
   t.deepEqual(await values("remove x --s"), ["remove x --salvage"]);
+  t.deepEqual(await values("tell app --"), ["tell app --now"]);
+  for (const typed of ["tell app ", "tell app -", "tell app try --n"]) t.deepEqual(await values(typed), []);
 });
 
 test("in print mode the answer goes to standard error, and not to the model", async (t) => {

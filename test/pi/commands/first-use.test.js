@@ -22,9 +22,9 @@ function staticImports(file, found = new Set()) {
 
 test("starting Pi loads neither our libraries, nor the crew, the engine or the screens", (t) => {
   const loaded = [...staticImports(join(ROOT, "extensions/pi-crews.ts"))];
-  t.true(loaded.includes("src/contract/schemas.ts"));
+  t.true(loaded.includes("src/pi/commands/schemas.ts"));
   const heavy =
-    /^(yaml|p-queue|nodegit|src\/git\/|src\/crew\/crew|src\/workspace\/(?!places)|src\/ui\/.*(panel|screen|settings))/;
+    /^(yaml|p-queue|valibot|nodegit|src\/engine\/(git|worktree|index)|src\/crew\/crew|src\/ui\/.*(panel|screen))/;
   t.deepEqual(
     loaded.filter((name) => heavy.test(name)),
     [],

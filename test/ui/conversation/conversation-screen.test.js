@@ -112,3 +112,22 @@ test("extensions' Markdown transformers and entry renderers apply, also after th
     /long opening.*Task of user.*Said by assistant\. The end\..*\[broken\] renderer failed: no pen/s,
   );
 });
+
+for (const keys of ["plain", "kitty"]) {
+  test(`ctrl+t begins a message in Pi's input, and the conversation shows it as the user's, with ${keys} keys`, async (t) => {
+    const { tui, model } = await startTui(t, { keys, rows: 30 });
+    const [before, after] = [held(), held()];
+    model.child("Task of api", before, after);
+    await spawnInBackground({ tui, model }, "api");
+    await Promise.all([before.reached, tui.see("Started.")]);
+    await tui.press("down", "enter");
+    await tui.see("ctrl+t tell");
+    await tui.press("ctrl+t", ..."--now", "space", ..."Stop");
+    await tui.see(/^\/crew tell api --now Stop$/m, without("ctrl+t tell"));
+    await tui.press("enter");
+    t.regex((await after.reached).latest.at(-1), /\nStop\n/);
+    await tui.see("api gets this before its next step, in run 1: Stop");
+    await tui.press("down", "enter");
+    await tui.see(/From you\s+Stop\n/);
+  });
+}

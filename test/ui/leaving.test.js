@@ -1,0 +1,38 @@
+import test from "ava";
+import { held, write } from "../support/pi.js";
+import { aRepo } from "../support/repos.js";
+import { openTui, spawnInBackground, startTui, without } from "../support/tmux.js";
+
+test("leaving asks first while children work, a new session names their work, and a quit says what it stopped", async (t) => {
+  const repo = aRepo(t);
+  const { tui, model, home } = await startTui(t, { cwd: repo.path, columns: 120 });
+  const [api, late] = [held(), held()];
+  model.child("Task of api", write("a.txt", "a\n"), api);
+  await spawnInBackground({ tui, model }, { name: "api", agent: "worker" });
+  await Promise.all([api.reached, tui.see("Started.")]);
+
+  for (const command of ["/clone", "/new"]) {
+    await tui.submit(command);
+    await tui.see("Stop the crew?", "Leaving this session stops api.");
+    await tui.press("escape");
+    await tui.see("Crew: 1 working", without("Stop the crew?"));
+  }
+  await tui.submit("/new");
+  await tui.see("Stop the crew?");
+  await tui.press("enter");
+  await api.dropped;
+  const screen = await tui.see("Unapplied work of other sessions: api. See /crew.", without("Crew: "));
+  t.is(screen.match(/Unapplied/g).length, 1);
+
+  model.child("Task of late", late);
+  await spawnInBackground({ tui, model }, "late");
+  await Promise.all([late.reached, tui.see("Started.")]);
+  await tui.submit("/quit");
+  await tui.see(/pi-crews stopped late\.\nTo go on, resume this session.*\/crew tell/);
+
+  const reopened = await openTui(t, home, { args: ["--continue"], columns: 120 });
+  model.child("Task of late", "Went on.");
+  await reopened.see("Interrupted children: late");
+  await reopened.submit("/crew tell late Go on.");
+  await reopened.see("✓ late", "Went on.", without("other sessions"));
+});
