@@ -7,6 +7,9 @@ import { text } from "node:stream/consumers";
 // Neither side runs under the settings of whoever runs the benchmark.
 for (const name of Object.keys(process.env)) if (name.startsWith("GIT_")) delete process.env[name];
 Object.assign(process.env, { GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" });
+// A branch needs the identity of a user.
+for (const role of ["AUTHOR", "COMMITTER"])
+  Object.assign(process.env, { [`GIT_${role}_NAME`]: "Bench", [`GIT_${role}_EMAIL`]: "bench@example.invalid" });
 
 export const running = new Set<ChildProcess>();
 

@@ -26,13 +26,13 @@ export async function run(call: Call): Promise<number> {
   }
 }
 
-async function answer({ command, name, flags }: Call, options: OperationOptions): Promise<Answer> {
+async function answer({ command, name, second, flags }: Call, options: OperationOptions): Promise<Answer> {
   const here = new Repository(process.cwd());
   // At the top, the records are those of a Pi that runs there, and no apply can delete the folder that git runs in.
   // A list is the same from any folder, and is spared the git processes that open the repository.
   const top = command === "list" ? here.folder : await here.top();
   const repository = top === here.folder ? here : new Repository(top);
-  return COMMANDS[command]({ repository, name, flags, options }).finally(() => repository.close());
+  return COMMANDS[command]({ repository, name, second, flags, options }).finally(() => repository.close());
 }
 
 function leftHalfWritten(error: unknown): boolean {
