@@ -26,7 +26,7 @@ export type ChildSpec = ChildProfile & {
   run: number;
   cwd: string;
   /** Confines `write` and `edit`, and turns the shell's variables to the worktree. */
-  worktree?: { path: string; checkout: string; gitSetting?: GitSetting };
+  worktree?: { path: string; checkout: string; gitSettings?: GitSetting[] };
   aroundCommand?: AroundCommand;
   /** Appended to the system prompt. */
   instructions: string;

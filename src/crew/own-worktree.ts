@@ -78,10 +78,11 @@ export class OwnWorktree implements RunEnvironment {
   async prepare(options: OperationOptions): Promise<PreparedEnvironment> {
     const { name, state, evidence } = this.#child;
     this.#watch = this.#checkout.watch();
-    const { aroundCommand } = this.#watchSharedState();
     evidence.noteBegun(state.run, name);
     const worktree = this.#base ? await this.#create(this.#base, options) : await this.#lease.open();
     const notes = await refreshNotes(this.#child, this.#lease, worktree.baseCommit);
+    // Its first reading is made while the child waits for its model, and so does not compete with the copying.
+    const { aroundCommand } = this.#watchSharedState();
     return { cwd: worktree.cwd, worktree, notes, aroundCommand };
   }
 

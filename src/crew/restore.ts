@@ -26,6 +26,8 @@ export async function restore(
       if (holder && "pid" in holder) runs.otherProcess = holder.pid;
       else unclaimed.push(errorText(error));
     });
+    // Going on could take a later folder from the process that won this one, and then neither would have the session.
+    if (runs.otherProcess !== undefined) break;
   }
   if (runs.otherProcess !== undefined) {
     // These runs are not lost: they go on in the other process, and so nothing on disk is touched.

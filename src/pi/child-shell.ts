@@ -31,7 +31,7 @@ export function prepareCommands(pi: ExtensionAPI, { name, worktree, marker, firs
       ...leaveTheCheckout(worktree, await checkoutPaths),
       `export PI_CREWS_NAME=${shellWord(name)}`,
       port ? `export PI_CREWS_PORT=${port}` : "unset PI_CREWS_PORT",
-      ...(worktree.gitSetting ? [addGitSetting(worktree.gitSetting)] : []),
+      ...(worktree.gitSettings ?? []).map(addGitSetting),
     ];
   };
   pi.on("tool_call", async (event) => {

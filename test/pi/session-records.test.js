@@ -158,6 +158,23 @@ test("a second Pi on the same session leaves the first one's runs alone", async 
   t.like((await first.nextNews()).details.results, [{ name: "busy", run: 1, status: "completed" }]);
 });
 
+test("of two Pis that reopen a session at once, one gets the children and saves the lost run", async (t) => {
+  const { model, home, pi: first } = await startPi(t, { cwd: aRepo(t).path });
+  const working = held();
+  model.child("Task of lost", write("a.txt", "a\n"), working);
+  await first.call("spawn_agent", { tasks: [task("worker", "lost")], background: true });
+  await working.reached;
+  const { sessionFile } = await first.state();
+  await first.kill();
+
+  const rivals = [0, 1].map(() => home.rpc({ args: ["--session", sessionFile] }));
+  const notices = await Promise.all(rivals.map((pi) => pi.nextNotice()));
+  const owners = rivals.filter((_, n) => !notices[n].includes(`open in Pi process ${rivals[1 - n].process.pid}`));
+  t.is(owners.length, 1, notices.join("\n"));
+  t.is(readFileSync(sessionFile, "utf8").match(/"kind":"ended"/g).length, 1);
+  t.like((await owners[0].call("apply_agent", { name: "lost" })).details, { state: "applied" });
+});
+
 test("a parent that is not saved has children that can be continued", async (t) => {
   const { pi, model } = await startPi(t, { args: ["--no-session"] });
   model.child("Task of a", "First answer.", "Second answer.");

@@ -22,9 +22,8 @@ async function aRun(t, before = "true", files = {}) {
 const install = ({ path }, repo) =>
   `cd ${repo.at(".git/hooks")}; grep -q venv pre-commit || mv pre-commit pre-commit.legacy; echo '${path}/venv/bin/python' > pre-commit`;
 
-test.serial("commands that change nothing shared start no process, and the run has no report", async (t) => {
-  const { worker, run, child } = await aRun(t, UNMERGED);
-  await child("git commit --allow-empty -m work");
+/** Gives a function that tells how many processes have started since. Only for a serial test. */
+async function countProcesses(t, run) {
   // Stat data is not trusted until the file clock has moved on.
   await setTimeout(2 * TICK_MS);
   await run.command(() => {});
@@ -32,9 +31,16 @@ test.serial("commands that change nothing shared start no process, and the run h
   const count = () => processes++;
   subscribe("child_process", count);
   t.teardown(() => unsubscribe("child_process", count));
+  return () => processes;
+}
+
+test.serial("commands that change nothing shared start no process, and the run has no report", async (t) => {
+  const { worker, run, child } = await aRun(t, UNMERGED);
+  await child("git commit --allow-empty -m work");
+  const processes = await countProcesses(t, run);
   await run.command(() => worker.write({ "a.txt": "edited\n" }));
   t.is(await run.finish(), undefined);
-  t.is(processes, 0);
+  t.is(processes(), 0);
 });
 
 test("what the user does between commands, and by commit, rebase, rename or switch during one, is left out", async (t) => {
@@ -162,4 +168,29 @@ test("settings that cannot be read are reported as not watched, and the watch go
   const report = await run.finish();
   t.regex(report.text, /settings could not be watched: .*bad config line/);
   t.deepEqual(summaryOf(report), ["tag v1 added", "hook pre-commit deleted"]);
+});
+
+test("a hooks folder that cannot be read is reported as not watched, and the rest is watched", async (t) => {
+  // File modes do not bind root, and a link to itself does.
+  const repo = aRepo(t);
+  sh(repo.path, "rm -rf .git/hooks; ln -s hooks .git/hooks");
+  const worker = await aWorker(t, repo);
+  const run = await watchRun(worker);
+  await run.command(() => worker.git("config", "user.name", "Child"));
+  const report = await run.finish();
+  t.regex(report.text, /^Hooks could not be watched: .*ELOOP/m);
+  t.deepEqual(summaryOf(report), ["setting user.name changed"]);
+});
+
+test.serial("among 50,000 refs a quiet command starts no process, and one deleted tag is found", async (t) => {
+  const repo = aRepo(t);
+  const head = repo.git("rev-parse", "HEAD");
+  const refs = Array.from({ length: 50_000 }, (_, n) => `${head} refs/${n % 2 ? "heads" : "tags"}/r${n}\n`);
+  const worker = await aWorker(t, repo.write({ ".git/packed-refs": refs.join("") }));
+  const run = await watchRun(worker);
+  const processes = await countProcesses(t, run);
+  await run.command(() => {});
+  t.is(processes(), 0);
+  await run.command(() => worker.git("tag", "--delete", "r2468"));
+  t.deepEqual(summaryOf(await run.finish()), ["tag r2468 deleted"]);
 });

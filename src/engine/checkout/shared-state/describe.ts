@@ -52,9 +52,13 @@ export async function describe(
   return { ...common, kind, before, after, holdsUncommitted, checkedOut: name === checkedOut };
 }
 
-/** The branches and tags that have any of these commits in their history. */
-export async function refsContaining(repo: Repo, commits: CommitId[]): Promise<Set<string>> {
+/** Up to this many refs are named on git's command line. Of more, it looks at all branches and tags. */
+const NAMED_REFS = 100;
+
+/** Those of `refs`, and perhaps others, that have any of these commits in their history. */
+export async function refsContaining(repo: Repo, refs: string[], commits: CommitId[]): Promise<Set<string>> {
   if (commits.length === 0) return new Set();
   const args = ["for-each-ref", "--format=%(refname)", ...commits.map((commit) => `--contains=${commit}`)];
-  return new Set(await gitLines(inGitDir(repo.commonDir), [...args, "refs/heads", "refs/tags"]));
+  const patterns = refs.length > NAMED_REFS ? ["refs/heads", "refs/tags"] : refs;
+  return new Set(await gitLines(inGitDir(repo.commonDir), [...args, ...patterns]));
 }

@@ -196,12 +196,13 @@ export class SharedStateWatch {
     const isNew = ({ before }: Difference): number => Number(before === undefined);
     const all = [...this.#putBack, ...standing.toSorted((a, b) => isNew(b) - isNew(a))];
     const isLiveRef = ({ kind, after }: Difference) => (kind === "branch" || kind === "tag") && after !== undefined;
-    const record = owner && standing.some(isLiveRef) ? await readRecord(owner) : undefined;
+    const liveRefs = standing.filter(isLiveRef).map(({ name }) => name);
+    const record = owner && liveRefs.length > 0 ? await readRecord(owner) : undefined;
     const bases = record ? [record, ...record.results] : [];
     const snapshots = bases.filter(({ base, position }) => position && base !== position.head).map(({ base }) => base);
     const surroundings = {
       folder: replacedFolder(child, run),
-      holdSnapshots: await refsContaining(repo, await existing(repo, [...new Set(snapshots)])),
+      holdSnapshots: await refsContaining(repo, liveRefs, await existing(repo, [...new Set(snapshots)])),
       checkedOut: record && (await branchOf(repo, record.registration)),
     };
     const wasPutBack = new Set(this.#putBack);

@@ -21,6 +21,7 @@ import { targetOf } from "../work/reading.ts";
 import { openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
 import { noteSecrets } from "../work/secret-copies.ts";
 import { copyIncludes, missingDependencies } from "./includes.ts";
+import { refusePushes } from "./push-refusal.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
 import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
 
@@ -39,8 +40,8 @@ export type ReadyWorktree = {
   secrets: string[];
   /** Untracked files that the worktree lacks, since they could not be read or kept changing. */
   leftOut: string[];
-  /** For the child's shell, if there are secrets: it has git ignore them. */
-  gitSetting?: GitSetting;
+  /** For the child's shell, where they have git ignore the secrets and refuse to push uncommitted work. */
+  gitSettings: GitSetting[];
 };
 
 /** `includes` are patterns for the ignored paths to copy in. */
@@ -90,7 +91,7 @@ export async function createWorktree(
     const opened = { checkout, worktree, record, files: child.files };
     // This runs while the child waits for its model, so that the capture has less to do. The capture reports any failure.
     child.files.scan.prepare(targetOf(opened), index).catch(() => {});
-    return describe(opened);
+    return await describe(opened);
   } catch (error) {
     await releaseReservation(child).catch(() => {});
     effort.signal?.throwIfAborted();
@@ -123,7 +124,8 @@ async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: Opera
   return writeIndex({ file: indexPath(worktree), table, stats: copies, cacheTree });
 }
 
-function describe({ checkout, worktree, record }: OpenWorktree): ReadyWorktree {
+async function describe(opened: OpenWorktree): Promise<ReadyWorktree> {
+  const { checkout, worktree, record } = opened;
   const start = resolve(worktree.top, record.subfolder);
   return {
     path: worktree.top,
@@ -134,7 +136,7 @@ function describe({ checkout, worktree, record }: OpenWorktree): ReadyWorktree {
     missingDependencies: record.missingDependencies.filter((folder) => !exists(join(worktree.top, folder))),
     secrets: record.secrets ?? [],
     leftOut: record.leftOut ?? [],
-    gitSetting: record.secrets?.length ? secretRulesSetting(worktree) : undefined,
+    gitSettings: [...(record.secrets?.length ? [secretRulesSetting(worktree)] : []), ...(await refusePushes(opened))],
   };
 }
 

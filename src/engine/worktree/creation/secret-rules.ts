@@ -21,7 +21,9 @@ export async function writeSecretRules(worktree: Repo, secrets: GitPath[]): Prom
   await writeFile(configFile(worktree), `[core]\n\texcludesFile = "${rules.replace(/["\\]/g, "\\$&")}"\n`);
 }
 
-/** The setting that turns those rules on, in this worktree and in no other repository. */
-export function secretRulesSetting(worktree: Repo): GitSetting {
-  return { key: `includeIf.gitdir:${asPattern(worktree.gitDir)}.path`, value: configFile(worktree) };
+/** The setting that has git read one more config file, in this worktree and in no other repository. */
+export function includeIn(worktree: Repo, file: string): GitSetting {
+  return { key: `includeIf.gitdir:${asPattern(worktree.gitDir)}.path`, value: file };
 }
+
+export const secretRulesSetting = (worktree: Repo): GitSetting => includeIn(worktree, configFile(worktree));
