@@ -171,14 +171,11 @@ test("settings that cannot be read are reported as not watched, and the watch go
 });
 
 test("a hooks folder that cannot be read is reported as not watched, and the rest is watched", async (t) => {
-  // File modes do not bind root, and a link to itself does.
-  const repo = aRepo(t);
-  sh(repo.path, "rm -rf .git/hooks; ln -s hooks .git/hooks");
-  const worker = await aWorker(t, repo);
-  const run = await watchRun(worker);
-  await run.command(() => worker.git("config", "user.name", "Child"));
+  // File modes do not bind root, but the longest name does.
+  const { run, child } = await aRun(t, `git config core.hooksPath /${"x".repeat(300)}`);
+  await child("git config user.name Child");
   const report = await run.finish();
-  t.regex(report.text, /^Hooks could not be watched: .*ELOOP/m);
+  t.regex(report.text, /^Hooks could not be watched: .*ENAMETOOLONG/m);
   t.deepEqual(summaryOf(report), ["setting user.name changed"]);
 });
 
