@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import test from "ava";
 import { aPlace, aWorker, failsWith, listed, NO_TRACES, startWorker, tracesOf } from "../support/engine.js";
 import { aRepo } from "../support/repos.js";
+import { summaryOf, watchRun } from "../support/shared-state.js";
 
 const NOBODY = 65534;
 const PROJECT = { ".gitignore": "cache/\nnode_modules/\n", "a.txt": "a\n", "src/b.txt": "b\n" };
@@ -89,4 +90,15 @@ check("read-only folders, as Go leaves them, are set aside or deleted like any o
   await worker.repository.close();
   t.deepEqual(readdirSync(worker.place.folder).sort(), ["leftovers", "worktree.json"]);
   t.is(worker.leftovers.read("cache/mod/a.go"), "x\n");
+});
+
+check("a hooks folder that cannot be read is reported as not watched, and the rest is watched", async (t) => {
+  const repo = aRepo(t, PROJECT).write({ ".git/hooks/pre-commit": "exit 0\n" });
+  restrict(t, repo, { ".git/hooks": 0 });
+  const worker = await aWorker(t, repo);
+  const run = await watchRun(worker);
+  await run.command(() => worker.git("config", "some.setting", "1"));
+  const report = await run.finish();
+  t.regex(report.text, /^Hooks could not be watched: .*permission denied/m);
+  t.deepEqual(summaryOf(report), ["setting some.setting added"]);
 });

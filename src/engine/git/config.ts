@@ -17,7 +17,9 @@ export async function readConfig(folder: string): Promise<{ config: Config; file
   for (let at = 0; at + 2 < fields.length; at += 2) {
     const origin = fields[at];
     if (origin.startsWith("file:")) files.add(origin.slice("file:".length));
-    config.set(...parseSetting(fields[at + 1]));
+    const [key, value] = parseSetting(fields[at + 1]);
+    // Our own git runs with hooks turned off, which must not hide where the user keeps theirs.
+    if (key !== "core.hookspath" || origin.startsWith("file:")) config.set(key, value);
   }
   return { config, files: [...files] };
 }

@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import test from "ava";
 import { TICK_MS } from "../../../src/engine/system/file-stats.ts";
 import { aWorker } from "../../support/engine.js";
-import { aRepo, executable, link } from "../../support/repos.js";
+import { aRepo, executable, link, tempFolder } from "../../support/repos.js";
 import { sh, sharedStateOf, summaryOf, takeBackAll, watchRun } from "../../support/shared-state.js";
 
 const USERS_HOOK = { ".git/hooks/pre-commit": executable("#!/bin/sh\nexit 0\n") };
@@ -170,13 +170,14 @@ test("settings that cannot be read are reported as not watched, and the watch go
   t.deepEqual(summaryOf(report), ["tag v1 added", "hook pre-commit deleted"]);
 });
 
-test("a hooks folder that cannot be read is reported as not watched, and the rest is watched", async (t) => {
-  // File modes do not bind root, but the longest name does.
-  const { run, child } = await aRun(t, `git config core.hooksPath /${"x".repeat(300)}`);
-  await child("git config user.name Child");
+test("the hooks in a folder that core.hooksPath names are watched too", async (t) => {
+  const hooks = tempFolder(t);
+  const { repo, worker, run, child } = await aRun(t, `git config core.hooksPath ${hooks}; echo mine > ${hooks}/update`);
+  await child(`echo ${worker.path}/lint > ${hooks}/pre-push; rm ${hooks}/update`);
   const report = await run.finish();
-  t.regex(report.text, /^Hooks could not be watched: .*ENAMETOOLONG/m);
-  t.deepEqual(summaryOf(report), ["setting user.name changed"]);
+  t.deepEqual(summaryOf(report), ["hook pre-push added by child put-back", "hook update deleted"]);
+  takeBackAll(repo, report.text);
+  t.is(sh(hooks, "ls; cat update"), "update\nmine\n");
 });
 
 test.serial("among 50,000 refs a quiet command starts no process, and one deleted tag is found", async (t) => {
