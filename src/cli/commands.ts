@@ -17,6 +17,7 @@ import { failureOf } from "../text/failures.ts";
 import { type InventoryRow, inventoryText } from "../text/inventory.ts";
 import { countOf, listLine } from "../text/lists.ts";
 import { discardedText, removalText } from "../text/removal.ts";
+import { DID_NOT_FIT } from "../text/result.ts";
 import type { Call, CommandName } from "./arguments.ts";
 
 type Context = Omit<Call, "command"> & { repository: Repository; options: OperationOptions };
@@ -49,8 +50,8 @@ async function create({ repository, name, options }: Context): Promise<Answer> {
       throw nameTaken(`${name} exists already. Choose another name, or run pi-crews remove ${rival.worktree.address}`);
     const sessionId = SESSION_PREFIX + new Date().toISOString().replace(/[-:.Z]/g, "");
     const worktree = repository.worktree({ sessionId, name });
-    const { path, baseCommit, missingDependencies, secrets, leftOut } = await worktree.withLease(async (leased) =>
-      leased.create(await repository.checkout.reserve([leased], options), options),
+    const { path, baseCommit, missingDependencies, didNotFit, secrets, leftOut } = await worktree.withLease(
+      async (leased) => leased.create(await repository.checkout.reserve([leased], options), options),
     );
     const json = {
       address: worktree.address,
@@ -58,10 +59,14 @@ async function create({ repository, name, options }: Context): Promise<Answer> {
       worktreePath: path,
       baseCommit,
       missingDependencies,
+      didNotFit,
       secrets,
       leftOut,
     };
-    const problems = listLine("Left out, since they could not be read or kept changing", listPaths(leftOut));
+    const problems = [
+      ...listLine("Left out, since they could not be read or kept changing", listPaths(leftOut)),
+      ...listLine(DID_NOT_FIT, listPaths(didNotFit)),
+    ];
     return { text: path, exact: true, json, ok: true, problems };
   };
   // Every `new` of this name leases the same id, which has no worktree, so two at once cannot both find the name free.

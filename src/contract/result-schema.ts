@@ -69,7 +69,9 @@ const artifacts = v.object({
   check: v.optional(v.object({ command: text, exitCode: v.nullable(v.number()), commit: text, tail: text })),
   /** What the agent's `setup` command changed. It is part of the patch. */
   setupChanged: v.optional(paths),
-  /** Python environments that `worktreeIncludes` named and that were not copied. */
+  /** Ignored paths that a worktree gets by default, and that the disk had no room for. */
+  didNotFit: v.optional(paths),
+  /** Only in results of 0.1, which copied no Python environment. */
   skippedEnvironments: v.optional(texts),
   /** The checkout's untracked files that were copied without being stored, since they are private or secret. */
   secrets: v.optional(paths),

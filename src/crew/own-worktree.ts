@@ -48,7 +48,7 @@ export class OwnWorktree implements RunEnvironment {
   #watch?: Watch;
   #sharedState?: SharedStateWatch;
   /** What a new worktree has or lacks apart from its base. Only its first result says so. */
-  #start: Pick<Artifacts, "skippedEnvironments" | "secrets" | "leftOut"> = {};
+  #start: Pick<Artifacts, "didNotFit" | "secrets" | "leftOut"> = {};
   #setupChanged?: Paths;
   /** `tree` is the result that the check ran on, if it ran on one. */
   #checked?: { check: Check; tree?: string };
@@ -99,9 +99,9 @@ export class OwnWorktree implements RunEnvironment {
   async #create(base: Base, options: OperationOptions): Promise<ReadyWorktree> {
     this.#base = undefined;
     const worktree = await this.#lease.create(base, { ...options, includes: this.#rules.includes });
-    const { skippedEnvironments, secrets, leftOut } = worktree;
+    const { didNotFit, secrets, leftOut } = worktree;
     this.#start = {
-      ...(skippedEnvironments.length > 0 && { skippedEnvironments }),
+      ...(didNotFit.length > 0 && { didNotFit: listPaths(didNotFit) }),
       ...(secrets.length > 0 && { secrets: listPaths(secrets) }),
       ...(leftOut.length > 0 && { leftOut: listPaths(leftOut) }),
     };

@@ -24,7 +24,7 @@ const childDefinition = v.object({
   }),
   workplace: v.variant("kind", [
     v.object({ kind: v.literal("shared") }),
-    v.object({ kind: v.literal("own"), includes: texts, setup: v.optional(text), check: v.optional(text) }),
+    v.object({ kind: v.literal("own"), includes: v.optional(texts), setup: v.optional(text), check: v.optional(text) }),
     v.object({ kind: v.literal("target"), owner: name }),
   ]),
 });

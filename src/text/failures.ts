@@ -134,6 +134,8 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
     }
     case "no-room":
       return `The worktrees need ${mebibytes(problem.neededBytes)}, and the disk of ${problem.folder} has ${mebibytes(problem.freeBytes)} free. Free some space, for example with ${command("remove")}, or ask for fewer at once.`;
+    case "includes-too-large":
+      return `Copying ${quotedPaths(problem.paths)} needs ${mebibytes(problem.neededBytes)}, and the disk of ${problem.folder} has ${mebibytes(problem.freeBytes)} free. Free some space, or list less in the agent's worktreeIncludes.`;
     case "untracked-too-large": {
       const { fileBytes, bytes, files } = problem.limits;
       const limits = `${mebibytes(fileBytes)} a file, and ${mebibytes(bytes)} or ${files.toLocaleString("en")} files in all`;

@@ -48,8 +48,10 @@ function errorLines({ code, message }: Failure): string[] {
   return [`${code}: ${line(first)}`, ...more];
 }
 
+export const DID_NOT_FIT = "Not copied into the worktree, since the disk has no room for them";
+
 function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
-  const { changed, commits, sourceChanges, check, merge, mergeError, leftBase, skippedEnvironments = [] } = artifacts;
+  const { changed, commits, sourceChanges, check, merge, mergeError, leftBase } = artifacts;
   const subjects = commits.map(({ id, subject }) => `${short(id)} ${quoted(subject)}`);
   return [
     `Worktree: ${printablePath(artifacts.worktreePath)}`,
@@ -71,10 +73,8 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
     ),
     ...listLine("Not in the worktree, since they could not be read or kept changing", artifacts.leftOut),
     ...listLine("Changed by the setup command, and part of the patch", artifacts.setupChanged),
-    ...listLine(
-      "Python environments not copied, since they would run the checkout's code (make one with the agent's setup field)",
-      { paths: skippedEnvironments, omitted: 0 },
-    ),
+    ...listLine(DID_NOT_FIT, artifacts.didNotFit),
+    ...listLine("Python environments not copied", { paths: artifacts.skippedEnvironments ?? [], omitted: 0 }),
     ...(check ? checkLines(check, artifacts.commit) : []),
     ...sourceChangeLines(sourceChanges),
   ];

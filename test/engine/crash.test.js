@@ -60,10 +60,10 @@ const interrupted = ({ place }) => interruptedApplies(join(place.folder, "../.."
 const THE_WORKER = [{ sessionId: "session", name: "worker" }];
 
 function aBusyCheckout(t) {
-  const repo = aRepo(t, { ".gitignore": "out/\n*.log\n", "a.txt": "a\n", "b.txt": "b\n" });
+  const repo = aRepo(t, { ".gitignore": "out/\n*.log\nvendor\n", "a.txt": "a\n", "b.txt": "b\n" });
   repo.write({ "a.txt": "stashed\n" }).git("stash");
   repo.write({ "a.txt": "staged\n" }).git("add", "a.txt");
-  return repo.write({ "b.txt": "unstaged\n", "c.txt": "untracked\n" });
+  return repo.write({ "b.txt": "unstaged\n", "c.txt": "untracked\n", "vendor/a": "ignored\n" });
 }
 
 for (const step of KILLED_AT.life) {

@@ -8,8 +8,8 @@ import { startTui } from "../support/tmux.js";
 const spawn = async (pi, ...tasks) => (await pi.call("spawn_agent", { tasks })).details.results;
 
 test("a forked worker is told its new root, and its writes to the checkout are refused or reported", async (t) => {
-  const repo = aRepo(t, { "notes.txt": "old\n", ".gitignore": "node_modules\n" });
-  repo.write({ "node_modules/left-pad/index.js": "" });
+  const repo = aRepo(t, { "notes.txt": "old\n", ".gitignore": "node_modules\nPods\n" });
+  repo.write({ "node_modules/left-pad/index.js": "", "Pods/a": "" });
   const { pi, model } = await startPi(t, { cwd: repo.path, args: ["--api-key", "typed-key", "--model", "main"] });
   await pi.call("read", { path: repo.at("notes.txt") });
   model.child("Update the notes", write(repo.at("notes.txt"), "new\n"), bash(`echo new > ${repo.at("shell.txt")}`));
@@ -19,7 +19,7 @@ test("a forked worker is told its new root, and its writes to the checkout are r
   t.true(JSON.stringify(first.body.messages).includes(repo.at("notes.txt")));
   t.true(first.briefing.includes(`worktree of your own, at ${artifacts.worktreePath}.`));
   t.true(first.system.includes(`Do not change the user's checkout, ${repo.path},`));
-  t.regex(first.briefing, /the worktree lacks them: node_modules\./);
+  t.regex(first.briefing, /the worktree lacks them: Pods\./);
   t.regex(first.briefing, /This run has 30 minutes/);
   t.true(second.latest[0].endsWith(`your copy is ${artifacts.worktreePath}/notes.txt.`));
   t.is(repo.read("notes.txt"), "old\n");

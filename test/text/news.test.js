@@ -148,7 +148,7 @@ test("a worker's result names everything that the parent must act on", (t) => {
     sourceChanges: list("my notes.txt"),
     merge: { state: "conflict", conflicts: list("a.txt"), conflictsWith: ["b"] },
     check: { command: "make test", exitCode: 2, commit: "c".repeat(40), tail: "1 failed\n" },
-    skippedEnvironments: [".venv"],
+    didNotFit: { paths: [".venv"], omitted: 0 },
   });
   const stashed = { kind: "stash", name: "5".repeat(40), message: "WIP", how: "added", byChild: true, state: "stands" };
   const shared = { gitDir: "/project/.git", changes: [stashed], problems: [] };
@@ -160,7 +160,7 @@ test("a worker's result names everything that the parent must act on", (t) => {
     "NOT in the patch, so applying does not bring them: out/",
     'anyone else: "my notes.txt"',
     "FAILED with exit code 2.\n```\n1 failed\n```",
-    "setup field): .venv",
+    "no room for them: .venv",
     `git stash apply ${"5".repeat(40)}`,
     "never received 2 of your messages",
   ]) {

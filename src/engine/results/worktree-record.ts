@@ -77,8 +77,9 @@ const schema = v.object({
   /** The worktree's folder name under `.git/worktrees`. */
   registration: v.optional(v.pipe(v.string(), v.check(isName))),
   included,
-  skippedEnvironments: v.array(textPath),
   missingDependencies: v.array(textPath),
+  /** The default copies that the disk had no room for. */
+  didNotFit: v.optional(v.array(textPath)),
   /** The checkout's untracked files that were copied without being stored, and those that could not be read. */
   secrets: v.optional(v.array(textPath)),
   leftOut: v.optional(v.array(textPath)),

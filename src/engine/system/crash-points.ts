@@ -9,6 +9,7 @@ export const CRASH_POINTS = [
   "reservation:held",
   "worktree:registered",
   "worktree:copied",
+  "worktree:listed",
   "worktree:filled",
   "worktree:ready",
   "capture:hashed",

@@ -11,7 +11,8 @@ import { resolveModel } from "../models.ts";
 /** Fills in what a task's agent leaves open from the parent as it is now. Throws if the agent could not start. */
 export function resolveAgent(pi: ExtensionAPI, ctx: ExtensionContext, catalog: Catalog, task: Task): ResolvedAgent {
   const agent = findAgent(catalog, task.agent);
-  const { setup, check, worktreeIncludes: includes = [] } = agent;
+  // An agent with a setup command installs its own dependencies.
+  const { setup, check, worktreeIncludes: includes = setup ? [] : undefined } = agent;
   const model = resolveModel(
     { model: task.model ?? agent.model, thinkingLevel: agent.thinkingLevel },
     { modelRegistry: ctx.modelRegistry, model: ctx.model, thinkingLevel: pi.getThinkingLevel() },

@@ -31,7 +31,7 @@ const OWN_WORKTREE = "Own Git worktree";
 type TypedField = "description" | "budgetMinutes" | "worktreeIncludes" | "setup" | "check";
 
 function typed(field: TypedField, label: string, unset: string, about: string): Setting {
-  const value = (agent: Agent) => [agent[field] ?? []].flat().join(", ") || undefined;
+  const value = (agent: Agent) => (agent[field] === undefined ? undefined : [agent[field]].flat().join(", ") || "[]");
   return {
     label,
     about,
@@ -157,8 +157,8 @@ export const WORKTREE_SETTINGS: Setting[] = [
   typed(
     "worktreeIncludes",
     "Copy ignored",
-    "Nothing",
-    "Ignored paths to copy into a new worktree, such as node_modules.",
+    "Dependencies, unless Setup is set",
+    "Ignored paths to copy in place of the dependency folders and .worktreeinclude, or [] for none.",
   ),
   typed("setup", "Setup", "None", "A shell command that runs once in a new worktree, before the child starts."),
   typed("check", "Check", "None", "A shell command that runs in the worktree after each completed run."),

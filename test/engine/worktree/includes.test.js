@@ -1,18 +1,24 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, readlinkSync, realpathSync, statSync } from "node:fs";
-import { fileURLToPath } from "node:url";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { appendFileSync, chmodSync, existsSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import { basename, join } from "node:path";
 import test from "ava";
-import { aWorker, listed } from "../../support/engine.js";
+import { atStep, aWorker, listed, STEP_CHANNEL } from "../../support/engine.js";
 import { aRepo, executable, link, tempFolder, WorkTree } from "../../support/repos.js";
 
 const IGNORING = { ".gitignore": "node_modules\n.env*\nbuild/*\n!build/.keep\n.venv/\n", "build/.keep": "" };
 const ignoredIn = (worker) => Object.keys(worker.files()).filter((name) => !(name in IGNORING));
 
-const run = (tree, program, ...args) =>
-  execFileSync(program, args, { cwd: tree.path, encoding: "utf8", stdio: "pipe" }).trim();
-
-test("nothing ignored is copied by default, and the missing dependency folders are named", async (t) => {
-  const worker = await aWorker(t, aRepo(t, IGNORING).write({ "node_modules/a/index.js": "a\n", ".env": "KEY=1\n" }));
+test("an empty list copies nothing, and the missing dependency folders are named", async (t) => {
+  const worker = await aWorker(
+    t,
+    aRepo(t, IGNORING).write({
+      "node_modules/a/index.js": "a\n",
+      ".env": "KEY=1\n",
+      ".git/info/exclude": ".worktreeinclude",
+      ".worktreeinclude": ".env",
+    }),
+    { includes: [] },
+  );
   t.deepEqual(ignoredIn(worker), []);
   t.deepEqual(worker.ready.missingDependencies, ["node_modules"]);
 });
@@ -44,21 +50,13 @@ test("an entry may be a glob, or a path inside an ignored folder", async (t) => 
 for (const rule of ["node_modules/*", "**/node_modules/**"]) {
   test(`a folder whose whole content is ignored by ${rule} counts as ignored`, async (t) => {
     const repo = aRepo(t, { ".gitignore": `${rule}\n` }).write({ "node_modules/a/index.js": "a\n" });
-    t.deepEqual((await aWorker(t, repo, { name: "bare" })).ready.missingDependencies, ["node_modules"]);
-    const worker = await aWorker(t, repo, { includes: ["node_modules"] });
-    t.deepEqual([worker.files(), worker.ready.missingDependencies], [repo.files(), []]);
+    t.deepEqual((await aWorker(t, repo, { name: "bare", includes: [] })).ready.missingDependencies, ["node_modules"]);
+    for (const [name, includes] of [["listed", ["node_modules"]], ["default"]]) {
+      const worker = await aWorker(t, repo, { name, includes });
+      t.deepEqual([worker.files(), worker.ready.missingDependencies], [repo.files(), []]);
+    }
   });
 }
-
-test("a Python environment that ignores its own content is not copied in pieces", async (t) => {
-  const repo = aRepo(t, IGNORING).write({
-    "tools/env/.gitignore": "*\n",
-    "tools/env/pyvenv.cfg": "",
-    "tools/env/bin/python": "",
-  });
-  const worker = await aWorker(t, repo, { includes: ["tools"] });
-  t.deepEqual([ignoredIn(worker), worker.ready.skippedEnvironments], [[], ["tools/env"]]);
-});
 
 test("a copied secret is private, keeps its permissions, and is deleted with the worktree", async (t) => {
   const repo = aRepo(t, IGNORING).write({ ".env": { content: "KEY=1\n", mode: 0o600 } });
@@ -98,17 +96,21 @@ for (const [name, uncover] of Object.entries(UNCOVERING)) {
   });
 }
 
-test("an absolute link into the checkout is aimed at the worktree, and other links stay", async (t) => {
+test("an absolute link into the checkout is aimed at the worktree, and other links keep their destination", async (t) => {
   const repo = aRepo(t, { ...IGNORING, "packages/a/index.js": "a\n" });
   repo.write({
     "node_modules/inside": link(repo.at("packages/a")),
     "node_modules/top": link(repo.path),
     "node_modules/neighbour": link(`${repo.path}-other/a`),
+    "node_modules/beside": link("../../shared"),
+    "node_modules/back": link(`../../${basename(repo.path)}/packages/a`),
   });
   const worker = await aWorker(t, repo, { includes: ["node_modules"] });
   t.is(realpathSync(worker.at("node_modules/inside")), worker.at("packages/a"));
   t.is(realpathSync(worker.at("node_modules/top")), worker.path);
   t.is(readlinkSync(worker.at("node_modules/neighbour")), `${repo.path}-other/a`);
+  t.is(readlinkSync(worker.at("node_modules/beside")), join(repo.path, "../shared"));
+  t.is(realpathSync(worker.at("node_modules/back")), worker.at("packages/a"));
 });
 
 test("an entry never reaches through a link to write outside the worktree", async (t) => {
@@ -120,80 +122,105 @@ test("an entry never reaches through a link to write outside the worktree", asyn
   t.is(statSync(outside.at(".env")).ctimeMs, ctimeMs);
 });
 
-test("in a pnpm workspace, the worker's tests run the worker's code", async (t) => {
-  const pnpm = fileURLToPath(new URL("../../../node_modules/.bin/pnpm", import.meta.url));
-  const repo = aRepo(t, {
-    ".gitignore": "node_modules\n",
-    "package.json": JSON.stringify({ name: "root", private: true }),
-    "pnpm-workspace.yaml": "packages: [packages/*]\n",
-    "packages/lib/package.json": JSON.stringify({ name: "lib", version: "1.0.0", bin: { whose: "cli.js" } }),
-    "packages/lib/index.js": 'module.exports = "checkout";\n',
-    "packages/lib/cli.js": executable('#!/usr/bin/env node\nconsole.log(require("./index.js"));\n'),
-    "packages/app/package.json": JSON.stringify({
-      name: "app",
-      dependencies: { lib: "workspace:*" },
-      scripts: { test: "node test.js && whose" },
-    }),
-    "packages/app/test.js": 'console.log(require("lib"));\n',
-  });
-  run(repo, pnpm, "install", "--offline", "--store-dir", tempFolder(t));
-  const before = repo.state();
-  const worker = await aWorker(t, repo, { includes: ["node_modules"] });
-  worker.write({ "packages/lib/index.js": 'module.exports = "worker";\n' });
-  t.is(run(worker, pnpm, "--silent", "--dir", "packages/app", "test"), "worker\nworker");
-  t.like(await worker.capture(), { changed: listed("packages/lib/index.js"), notInPatch: listed() });
-  t.deepEqual(await worker.remove(), { outcome: "removed", salvaged: [] });
-  t.deepEqual(repo.state(), before);
+test("by default, dependency folders at any depth are copied, and no other ignored file", async (t) => {
+  const tracked = {
+    ".gitignore": "node_modules\n/vendor\n/ruby/vendor/bundle\n*.o\n.env\ndist\nenv/\nPods\n",
+    "c/vendor/lib.c": "c\n",
+    "ruby/vendor/.keep": "",
+    "packages/a/package.json": "{}",
+  };
+  const dependencies = {
+    "node_modules/a/index.js": "a\n",
+    "packages/a/node_modules/b/index.js": "b\n",
+    "vendor/autoload.php": "php\n",
+    "ruby/vendor/bundle/gem.rb": "rb\n",
+    "api/env/pyvenv.cfg": "",
+    "tools/py/.gitignore": "*\n",
+    "tools/py/pyvenv.cfg": "",
+  };
+  const others = { ".env": "KEY=1\n", "c/vendor/lib.o": "o\n", "dist/node_modules/x": "x\n", "Pods/a": "a\n" };
+  const worker = await aWorker(t, aRepo(t, tracked).write({ ...dependencies, ...others }));
+  t.deepEqual(Object.keys(worker.files()).sort(), Object.keys({ ...tracked, ...dependencies }).sort());
+  t.deepEqual([worker.status(), worker.ready.missingDependencies], [[], ["Pods"]]);
+
+  worker.write({ "vendor/autoload.php": "fixed\n", "ruby/vendor/new.rb": "new\n" });
+  t.like(await worker.capture(), { changed: listed("ruby/vendor/new.rb"), notInPatch: listed("vendor/autoload.php") });
+  await worker.remove();
+  t.deepEqual(Object.keys(worker.leftovers.files()), ["vendor/autoload.php"]);
 });
 
-// The smallest build backend that can make an editable install, so that pip needs no network.
-const EDITABLE_BACKEND = `
-import os, zipfile
+test("a dependency folder that is a link comes with its destination, unless that lies outside the checkout", async (t) => {
+  const outside = new WorkTree(tempFolder(t)).write({ "pyvenv.cfg": "" });
+  const repo = aRepo(t, { ".gitignore": "tools/\n*venv\nnode_modules\n" });
+  repo.write({ "tools/run.sh": "x\n", "tools/env/pyvenv.cfg": "", venv: link(repo.at("tools/env")) });
+  repo.write({ ".venv": link(outside.path), node_modules: link(outside.path) });
+  for (const [name, includes] of [["listed", ["venv", ".venv"]], ["default"]]) {
+    const worker = await aWorker(t, repo, { name, includes });
+    t.deepEqual(Object.keys(worker.files()).sort(), [".gitignore", "tools/env/pyvenv.cfg", "venv"]);
+    t.is(realpathSync(worker.at("venv")), worker.at("tools/env"));
+    t.deepEqual(worker.ready.missingDependencies, [".venv", "node_modules"]);
+  }
+});
 
-def build_editable(wheel_directory, config_settings=None, metadata_directory=None):
-    name = "app-1-py3-none-any.whl"
-    with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
-        wheel.writestr("app.pth", os.path.abspath("src"))
-        wheel.writestr("app-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: app\\nVersion: 1\\n")
-        wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        wheel.writestr("app-1.dist-info/RECORD", "")
-    return name
-`;
+const RULES = ["# Local settings", ".env*", "!.env.prod", "", "/config/", "build/**/*.json", "notes.txt", "mit ä"];
+const SAVED_AS = {
+  "git reads it": RULES.join("\n"),
+  "Windows saves it": `\ufeff${RULES.slice(1).join("\r\n")}\r\n`,
+  "people type it": RULES.map((rule) => `  ${rule.replace(/^\//, "./")} \t\n`).join(""),
+};
 
-function installEditable(tree) {
-  const pip = run(
-    tree,
-    "python3",
-    "-c",
-    "import ensurepip, glob, sysconfig; print(glob.glob((sysconfig.get_config_var('WHEEL_PKG_DIR') or ensurepip.__path__[0] + '/_bundled') + '/pip-*.whl')[0])",
-  );
-  run(tree, "python3", "-m", "venv", "--without-pip", ".venv");
-  run(tree, ".venv/bin/python", `${pip}/pip`, "install", "--no-index", "--no-build-isolation", "--editable", ".");
+for (const [how, text] of Object.entries(SAVED_AS)) {
+  test(`.worktreeinclude adds the ignored paths that it lists, written as ${how}`, async (t) => {
+    const tracked = { ".gitignore": ".env*\n*.local\nbuild\nnode_modules\nmit*\n", "config/app": "", "app/a": "" };
+    const copied = [".env", "app/.env.test", "config/db.local", "build/a/b.json", "node_modules/a/.env", "notes.txt"];
+    const others = [".env.prod", "app/config/db.local", "build/a/b.js"];
+    const repo = aRepo(t, { ...tracked, ".worktreeinclude": text });
+    repo.write(Object.fromEntries([...copied, ...others, "mit ä"].map((path) => [path, `${path}\n`])));
+    const worker = await aWorker(t, repo);
+    t.deepEqual(
+      [...copied, ...others, "mit ä"].filter((path) => worker.has(path)),
+      [...copied, "mit ä"],
+    );
+    // A listed file that is not ignored stays an ordinary one.
+    t.like(await worker.write({ "notes.txt": "edited\n" }).capture(), { changed: listed("notes.txt") });
+    await worker.remove();
+    t.false(existsSync(worker.leftovers.path));
+  });
 }
 
-test("a Python environment with an editable install is not copied, and one made by setup runs the worker's code", async (t) => {
-  const repo = aRepo(t, {
-    ".gitignore": ".venv/\n__pycache__/\n",
-    "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
-    "backend.py": EDITABLE_BACKEND,
-    "src/app.py": 'print("checkout")\n',
+for (const [version, hooksPath, rule] of [
+  ["husky 9", ".husky/_", "*\n"],
+  ["a rule at the top", "./.husky/_/", ""],
+]) {
+  test(`a hooks folder that is ignored as by ${version} comes along whatever is listed, and its hooks run`, async (t) => {
+    const repo = aRepo(t, { ".gitignore": rule ? "" : ".husky/_\n", ".husky/pre-commit": "pwd > ran\n" });
+    repo.write({ ".husky/_/.gitignore": rule, ".husky/_/pre-commit": executable("#!/bin/sh\nsh .husky/pre-commit\n") });
+    const worker = await aWorker(t, repo.config({ "core.hooksPath": hooksPath }), { includes: [] });
+    worker.git("commit", "--quiet", "--allow-empty", "--message", "Work");
+    t.is(worker.read("ran"), `${worker.path}\n`);
+    t.like(await worker.capture(), { changed: listed("ran"), notInPatch: listed() });
+    await worker.remove();
+    t.false(existsSync(worker.leftovers.path));
   });
-  installEditable(repo);
-  const worker = await aWorker(t, repo, { includes: [".venv"] });
-  t.false(worker.has(".venv"));
-  t.deepEqual(worker.ready.skippedEnvironments, [".venv"]);
+}
 
-  installEditable(worker.write({ "src/app.py": 'print("worker")\n' }));
-  t.is(run(worker, ".venv/bin/python", "-m", "app"), "worker");
-  t.is(run(repo, ".venv/bin/python", "-m", "app"), "checkout");
-  t.like(await worker.capture(), { changed: listed("src/app.py"), notInPatch: listed() });
-  t.deepEqual(await worker.remove(), { outcome: "removed", salvaged: [] });
+test("a private folder stays private", async (t) => {
+  const repo = aRepo(t, IGNORING).write({ "build/keys/a": "a\n", "node_modules/own/a": "a\n" });
+  for (const folder of ["build/keys", "node_modules/own"]) chmodSync(repo.at(folder), 0o700);
+  const worker = await aWorker(t, repo, { includes: ["build/keys/a", "node_modules"] });
+  for (const folder of ["build/keys", "node_modules/own"]) t.is(statSync(worker.at(folder)).mode & 0o777, 0o700);
 });
 
-test("a Python environment is not copied as part of a larger folder, nor through a link", async (t) => {
-  const repo = aRepo(t, { ".gitignore": "tools/\nvenv\n" });
-  repo.write({ "tools/run.sh": "x\n", "tools/env/pyvenv.cfg": "home = /usr/bin\n", venv: link(repo.at("tools/env")) });
-  const worker = await aWorker(t, repo, { includes: ["tools", "venv"] });
-  t.deepEqual(Object.keys(worker.files()).sort(), [".gitignore", "tools/run.sh"]);
-  t.deepEqual(worker.ready.skippedEnvironments.toSorted(), ["tools/env", "venv"]);
+test.serial("a file that changes while it is copied is copied again, and one that never stops is named", async (t) => {
+  const files = Object.fromEntries(["edited", "gone", "folder", "busy"].map((name) => [`node_modules/${name}`, "1\n"]));
+  const repo = aRepo(t, IGNORING).write(files);
+  const change = { "node_modules/edited": "2\n", "node_modules/gone": null, "node_modules/folder": null };
+  atStep(t, "worktree:listed", () => repo.write(change).write({ "node_modules/folder/a": "a\n" }));
+  const keepWriting = (step) => step === "worktree:listed" && appendFileSync(repo.at("node_modules/busy"), "more\n");
+  subscribe(STEP_CHANNEL, keepWriting);
+  t.teardown(() => unsubscribe(STEP_CHANNEL, keepWriting));
+  const worker = await aWorker(t, repo);
+  t.deepEqual(worker.files(), repo.write({ "node_modules/busy": null }).files());
+  t.deepEqual(worker.ready.leftOut, ["node_modules/busy"]);
+  t.deepEqual((await worker.capture()).notInPatch, listed());
 });

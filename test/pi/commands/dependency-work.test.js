@@ -60,10 +60,9 @@ test("what npm or pnpm installed is deleted, and what was written there afterwar
 
 test("a fix in a copied node_modules is kept, and an install over the copy is not", async (t) => {
   const repo = aNodeProject(t).write({ "node_modules/old/index.js": "1\n", "node_modules/old/other.js": "2\n" });
-  const agent = "---\nisolation: worktree\nworktreeIncludes: [node_modules]\n---\nWork.";
-  const { pi } = await startPi(t, { cwd: repo.path, files: { "agents/copier.md": agent } });
+  const { pi } = await startPi(t, { cwd: repo.path });
   const commands = { fixed: "echo fix >> node_modules/old/index.js", installed: NPM_INSTALL };
-  const { fixed, installed } = await runWorkers(pi, commands, "copier");
+  const { fixed, installed } = await runWorkers(pi, commands);
   t.true(installed.tree.has("node_modules/dep/index.js"));
   await keepsOnly(t, pi, fixed, "node_modules/old/index.js");
   await keepsOnly(t, pi, installed);
@@ -89,7 +88,8 @@ test("what pip installed is deleted, and whatever else lies in a virtual environ
 test("what setup put into node_modules counts as installed, whichever tool did it", async (t) => {
   const setup = "mkdir -p node_modules/dep && touch node_modules/dep/a.js node_modules/dep/b.js";
   const files = { "agents/builder.md": `---\nisolation: worktree\nsetup: ${setup}\n---\nWork.` };
-  const { pi } = await startPi(t, { cwd: aNodeProject(t).path, files });
+  const { pi } = await startPi(t, { cwd: aNodeProject(t).write({ "node_modules/old/index.js": "1\n" }).path, files });
   const { w } = await runWorkers(pi, { w: "echo fix > node_modules/dep/a.js" }, "builder");
+  t.false(w.tree.has("node_modules/old"), "An agent with a setup command gets no copies.");
   await keepsOnly(t, pi, w, "node_modules/dep/a.js");
 });

@@ -22,12 +22,16 @@ export async function copyAll(request: Omit<CopyInput, "clones">, options: Opera
 export async function* walk(
   root: string,
   folders: GitPath[],
-  plan: { signal?: AbortSignal; enter?: (folder: GitPath) => boolean } = {},
+  plan: { signal?: AbortSignal; enter?: (folder: GitPath) => boolean; skipUnreadable?: boolean } = {},
 ): AsyncGenerator<FolderLevel> {
   for (let level = folders; level.length > 0; ) {
-    const input = { root, list: packPaths(level) };
+    const input = { root, list: packPaths(level), skipUnreadable: plan.skipUnreadable };
     const parts = await runOnThreads(readFoldersJob, input, { ...plan, count: level.length, microseconds: 60 });
     level = parts.flatMap((part) => part.folders).filter(plan.enter ?? (() => true));
-    yield { folders: level, others: parts.flatMap((part) => part.others) };
+    yield {
+      folders: level,
+      others: parts.flatMap((part) => part.others),
+      unreadable: parts.flatMap((part) => part.unreadable),
+    };
   }
 }

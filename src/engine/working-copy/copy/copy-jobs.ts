@@ -47,7 +47,11 @@ export type CopyInput = {
   clones: boolean;
   /** Receives the stat data of each copy that succeeded. */
   copies?: IndexStats;
+  /** Whether a source that may not be read counts as changed, and not as a failure. */
+  skipUnreadable?: boolean;
 };
+
+const isDenied = (error: unknown): boolean => (error as NodeJS.ErrnoException).code === "EACCES";
 
 /** Copies these rows, and gives those whose source has changed. Their copies, if any, may hold anything. */
 export function copyPaths(input: CopyInput, from: number, to: number): number[] {
@@ -70,7 +74,7 @@ export function copyPaths(input: CopyInput, from: number, to: number): number[] 
       if (!stat) moved.push(row);
       else if (input.copies) putIndexStat(input.copies, row, stat);
     } catch (error) {
-      if (sameStat(statOf(source), seen)) throw error;
+      if (!(input.skipUnreadable && isDenied(error)) && sameStat(statOf(source), seen)) throw error;
       moved.push(row);
     }
   });
@@ -109,15 +113,21 @@ const copySmallFile: Copy = (source, target, seen, seconds) => {
 
 export const copyJob = { module: import.meta.url, run: copyPaths };
 
-export type FolderLevel = { folders: GitPath[]; others: GitPath[] };
+export type FolderLevel = { folders: GitPath[]; others: GitPath[]; unreadable: GitPath[] };
 
-export function readFolders({ root, list }: { root: string; list: PathList }, from: number, to: number): FolderLevel {
+type FoldersInput = { root: string; list: PathList; skipUnreadable?: boolean };
+
+export function readFolders({ root, list, skipUnreadable }: FoldersInput, from: number, to: number): FolderLevel {
   const paths = new PathReader(list);
-  const found: FolderLevel = { folders: [], others: [] };
+  const found: FolderLevel = { folders: [], others: [], unreadable: [] };
   for (let row = from; row < to; row++) {
     const folder = paths.at(row);
-    for (const entry of entriesIn(onDisk(root, folder)) ?? []) {
-      (entry.isDirectory() ? found.folders : found.others).push(within(folder, entry.name));
+    try {
+      for (const entry of entriesIn(onDisk(root, folder)) ?? [])
+        (entry.isDirectory() ? found.folders : found.others).push(within(folder, entry.name));
+    } catch (error) {
+      if (!skipUnreadable || !isDenied(error)) throw error;
+      found.unreadable.push(folder);
     }
   }
   return found;

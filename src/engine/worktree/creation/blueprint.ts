@@ -1,4 +1,5 @@
 // What the worktrees of one call have in common. It is worked out once, and their tables share its memory.
+import PQueue from "p-queue";
 import { type CacheTree, cacheTreeJob } from "../../git/cache-tree-jobs.ts";
 import { type EntryTable, editTable, flaggedRows, SKIP_WORKTREE, submoduleRows } from "../../git/entry-table.ts";
 import { PathReader } from "../../git/path-list.ts";
@@ -14,6 +15,8 @@ export type Blueprint = {
   /** The rows whose file was too new to tell, so that they come from their blobs. */
   uncopied: number[];
   cacheTree(): Promise<CacheTree | undefined>;
+  /** Ignored paths are copied for one worktree at a time, so that each sees the room that the others have left. */
+  includeCopies: PQueue;
 };
 
 export async function blueprintOf({ scanned, edits, tree }: Snapshot): Promise<Blueprint> {
@@ -32,6 +35,7 @@ export async function blueprintOf({ scanned, edits, tree }: Snapshot): Promise<B
     table,
     uncopied: withoutSource(table),
     cacheTree: () => (cacheTree ??= runOnOneThread(cacheTreeJob, { table, tree }, table.count)),
+    includeCopies: new PQueue({ concurrency: 1 }),
   };
 }
 

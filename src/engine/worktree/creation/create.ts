@@ -4,7 +4,7 @@ import { basename, join, resolve } from "node:path";
 import { explained } from "../../errors.ts";
 import { entryAt } from "../../git/entry-table.ts";
 import { checkOutEntries } from "../../git/filters.ts";
-import { type GitPath, onDisk, toText } from "../../git/git-path.ts";
+import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { indexPath, writeIndex } from "../../git/index-file.ts";
 import { newIndexStats, type WrittenIndex } from "../../git/index-writer.ts";
 import type { Entry } from "../../git/objects.ts";
@@ -20,7 +20,7 @@ import { saveStartingBytes } from "../../working-copy/update/starting-bytes.ts";
 import { targetOf } from "../work/reading.ts";
 import { openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
 import { noteSecrets } from "../work/secret-copies.ts";
-import { copyIncludes, missingDependencies } from "./includes.ts";
+import { copyIncludes } from "./includes.ts";
 import { refusePushes } from "./push-refusal.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
 import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
@@ -32,19 +32,19 @@ export type ReadyWorktree = {
   /** The top of the user's checkout. */
   checkout: string;
   baseCommit: string;
-  /** Python environments that `worktreeIncludes` named, and that were not copied. */
-  skippedEnvironments: string[];
+  /** Ignored paths that a worktree gets by default, and that the disk had no room for. */
+  didNotFit: string[];
   /** Dependency folders that the checkout has and the worktree lacks. */
   missingDependencies: string[];
   /** Untracked files that are private or named like a secret. They were copied, and are in no commit or patch. */
   secrets: string[];
-  /** Untracked files that the worktree lacks, since they could not be read or kept changing. */
+  /** Untracked or ignored files that the worktree lacks, since they could not be read or kept changing. */
   leftOut: string[];
   /** For the child's shell, where they have git ignore the secrets and refuse to push uncommitted work. */
   gitSettings: GitSetting[];
 };
 
-/** `includes` are patterns for the ignored paths to copy in. */
+/** `includes` are patterns for the ignored paths to copy, in place of the dependency folders and `.worktreeinclude`. */
 export type CreateOptions = OperationOptions & { includes?: string[] };
 
 /** Git reads a file again if it is from the same second as the index. */
@@ -54,10 +54,10 @@ const BEFORE_THE_INDEX_MS = 2000;
 export async function createWorktree(
   child: WorktreeContext,
   base: Base,
-  { includes: patterns = [], ...effort }: CreateOptions = {},
+  { includes, ...effort }: CreateOptions = {},
 ): Promise<ReadyWorktree> {
-  const { repo: checkout, layout } = base.snapshot.scanned;
-  const { secrets, leftOut } = base.snapshot;
+  const { repo: checkout } = base.snapshot.scanned;
+  const { secrets } = base.snapshot;
   try {
     // The threads are idle while git registers the worktree. Filling it reports any failure.
     base.blueprint.cacheTree().catch(() => {});
@@ -69,20 +69,13 @@ export async function createWorktree(
     if (exists(keys)) await symlink(keys, join(gitDir, "git-crypt"));
     const index = await fill(worktree, base, effort);
 
-    const copies = await copyIncludes(
-      { source: checkout.top, target: worktree.top, ignored: layout.ignored, patterns, secrets },
-      effort,
-    );
+    const copies = await copyIncludes(base, worktree.top, includes, effort);
     if (secrets.length > 0) await allOrThrow([writeSecretRules(worktree, secrets), noteSecrets(worktree, secrets)]);
     await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
     crashPoint("worktree:filled");
     effort.signal?.throwIfAborted();
-    const missing = missingDependencies(worktree.top, layout.ignored);
     const record = await updateRecord(child, {
       ...copies,
-      missingDependencies: missing,
-      secrets: secrets.map(toText),
-      leftOut: leftOut.map(toText),
       state: "ready",
       filledAt: Date.now(),
       registration: basename(gitDir),
@@ -132,7 +125,7 @@ async function describe(opened: OpenWorktree): Promise<ReadyWorktree> {
     cwd: exists(start) ? start : worktree.top,
     checkout: checkout.top,
     baseCommit: record.base,
-    skippedEnvironments: record.skippedEnvironments,
+    didNotFit: record.didNotFit ?? [],
     missingDependencies: record.missingDependencies.filter((folder) => !exists(join(worktree.top, folder))),
     secrets: record.secrets ?? [],
     leftOut: record.leftOut ?? [],

@@ -1,126 +1,162 @@
-// Copies the ignored paths that an agent lists under `worktreeIncludes`, and the checkout's secrets, into a new worktree.
-import {
-  chmodSync,
-  existsSync,
-  lutimesSync,
-  mkdirSync,
-  readlinkSync,
-  realpathSync,
-  symlinkSync,
-  unlinkSync,
-} from "node:fs";
-import { matchesGlob, relative, resolve } from "node:path";
-import { setTimeout } from "node:timers/promises";
-import { type GitPath, isUnder, nameOf, onDisk, parentOf, toGitPath, toText, upwardsFrom } from "../../git/git-path.ts";
+// Copies ignored paths, such as dependency folders, and the checkout's secrets into a new worktree.
+import { chmodSync, mkdirSync, rmSync } from "node:fs";
+import { statfs } from "node:fs/promises";
+import { EngineError } from "../../errors.ts";
+import { type GitPath, isUnder, onDisk, parentOf, toText, upwardsFrom } from "../../git/git-path.ts";
 import { packPaths } from "../../git/path-list.ts";
-import { type Included, NOTHING_INCLUDED } from "../../results/worktree-record.ts";
+import { NOTHING_INCLUDED, type WorktreeRecord } from "../../results/worktree-record.ts";
 import { forEachYielding, type OperationOptions } from "../../system/async.ts";
-import { exists, isFolder, isLink, modeAt, statOf, TICK_MS } from "../../system/file-stats.ts";
+import { crashPoint } from "../../system/crash-points.ts";
+import {
+  ctimeAt,
+  isFile,
+  isFolder,
+  isLink,
+  modeAt,
+  type StatRows,
+  settle,
+  sizeAt,
+  statOf,
+  TICK_MS,
+} from "../../system/file-stats.ts";
 import { copyAll, walk } from "../../working-copy/copy/copier.ts";
 import { statAll } from "../../working-copy/scan/stats.ts";
-import { isEnvironment } from "../work/installed.ts";
+import { findDependencyFolders, type IgnoredSource, missingFrom } from "./dependency-folders.ts";
+import { chooseIncludes, type IncludeChoice, ignoredAmong, outermost } from "./include-paths.ts";
+import { type Aimable, editableParts, reaim } from "./reaim.ts";
+import type { Base } from "./reservation.ts";
 
-const DEPENDENCY_FOLDERS = new Set(["node_modules", ".venv", "venv", "vendor", "Pods"]);
-const GLOB = /[*?[{]/;
+type Copies = Required<Pick<WorktreeRecord, "included" | "missingDependencies" | "didNotFit" | "secrets" | "leftOut">>;
 
-/** The paths that the patterns name, among the ignored ones and inside them. */
-async function findIncluded({ source: root, target, ignored, patterns }: IncludeRequest): Promise<GitPath[]> {
-  const matched = new Set<GitPath>();
-  for (const written of patterns) {
-    const pattern = written.replace(/^(\.\/)+|\/+$/g, "");
-    const literal = toGitPath(pattern);
-    const names = (path: GitPath): boolean =>
-      path === literal || (GLOB.test(pattern) && matchesGlob(toText(path), pattern));
-    // Each package of a workspace has its own.
-    const asksFor = (path: GitPath): boolean => names(path) || (pattern === "node_modules" && nameOf(path) === pattern);
-    // Under a rule such as "node_modules/*" the folder is not ignored, but all in it is, so the snapshot lacks it.
-    const asksForAllOf = (folder: GitPath): boolean => asksFor(folder) && !exists(onDisk(target, folder));
-    for (const path of ignored) {
-      if (!asksFor(path) && !upwardsFrom(parentOf(path)).some(asksForAllOf)) continue;
-      matched.add(nameOf(path) === "pyvenv.cfg" ? parentOf(path) : path);
-    }
-    // A pattern such as "build/*.json" reaches into an ignored folder. One that starts with a wildcard does not.
-    const parts = literal.split("/");
-    const firstGlob = parts.findIndex((part) => GLOB.test(part));
-    const start = parts.slice(0, firstGlob < 0 ? -1 : firstGlob).join("/") as GitPath;
-    const throughFolders = upwardsFrom(start).every((folder) => isFolder(statOf(onDisk(root, folder)).mode));
-    if (!isUnder(start, new Set(ignored)) || !throughFolders) continue;
-    const enter = (folder: GitPath): boolean => {
-      if (names(folder)) matched.add(folder);
-      return !matched.has(folder) && (pattern.includes("**") || folder.split("/").length < parts.length);
-    };
-    for await (const { others } of walk(root, [start], { enter }))
-      for (const path of others.filter(names)) matched.add(path);
-  }
-  return [...matched].filter((path) => !isUnder(parentOf(path), matched)).sort();
+/** `paths` and all that lies below them. `unreadable` are folders whose content is missing from `all`. */
+type Listing = { paths: GitPath[]; all: GitPath[]; stats: StatRows; unreadable: GitPath[] };
+
+/** How often a file is copied before it counts as one that keeps changing. */
+const ATTEMPTS = 3;
+/** The share of the free space that a default copy may take. The child and the user need some too. */
+const USABLE_SHARE = 0.9;
+const BLOCK_BYTES = 4096;
+
+/** `patterns` name the ignored paths to copy in place of the defaults. The worktree holds the base's files already. */
+export async function copyIncludes(
+  { snapshot, blueprint }: Base,
+  target: string,
+  patterns: string[] | undefined,
+  effort: OperationOptions,
+): Promise<Copies> {
+  const { repo: checkout, layout } = snapshot.scanned;
+  const request = { checkout, source: checkout.top, target, ignored: layout.ignored, patterns, signal: effort.signal };
+  const dependencies = await findDependencyFolders(request);
+  const { required, optional } = await chooseIncludes(request, dependencies);
+  const choice = { required: [...required, ...snapshot.secrets], optional };
+  const { included, didNotFit, leftOut } = [choice.required, ...optional].some(({ length }) => length > 0)
+    ? await blueprint.includeCopies.add(() => copyChosen(request, choice, effort))
+    : { included: NOTHING_INCLUDED, didNotFit: [], leftOut: [] };
+  return {
+    included,
+    missingDependencies: missingFrom(target, dependencies).map(toText),
+    didNotFit: didNotFit.map(toText),
+    secrets: snapshot.secrets.filter((path) => !leftOut.includes(path)).map(toText),
+    leftOut: [...snapshot.leftOut, ...leftOut].map(toText),
+  };
 }
 
-type IncludeRequest = { source: string; target: string; ignored: GitPath[]; patterns: string[]; secrets?: GitPath[] };
-
-export async function copyIncludes(
-  request: IncludeRequest,
-  effort: OperationOptions,
-): Promise<{ included: Included; skippedEnvironments: string[] }> {
-  const { source, target, secrets = [] } = request;
-  const skippedEnvironments: string[] = [];
-  // A copied environment would import, and install into, the checkout's.
-  const copyable = (path: GitPath): boolean => {
-    const environment = isEnvironment(source, path);
-    if (environment) skippedEnvironments.push(toText(path));
-    return !environment;
-  };
-  const paths = (await findIncluded(request)).filter(copyable).concat(secrets);
-  if (paths.length === 0) return { included: NOTHING_INCLUDED, skippedEnvironments };
-
-  let all = paths;
-  const folders = paths.filter((path) => isFolder(statOf(onDisk(source, path)).mode));
-  for await (const found of walk(source, folders, { signal: effort.signal }))
-    all = all.concat(found.folders, found.others);
-  const environments = new Set(all.filter((path) => path.endsWith("/pyvenv.cfg")).map(parentOf));
-  skippedEnvironments.push(...[...environments].map(toText));
-  all = all.filter((path) => !isUnder(path, environments));
-
-  const list = packPaths(all);
-  const stats = await statAll(source, list, effort.signal);
-  // A file may be private only by the folder that it lies in.
-  for (const folder of new Set(secrets.flatMap((path) => [...upwardsFrom(parentOf(path))]))) {
-    mkdirSync(onDisk(target, folder), { recursive: true });
-    chmodSync(onDisk(target, folder), statOf(onDisk(source, folder)).mode | 0o700);
-  }
+async function copyChosen(request: IgnoredSource, { required, optional }: IncludeChoice, effort: OperationOptions) {
+  const { source, target } = request;
   const from = Date.now() - TICK_MS;
-  await copyAll({ source, target, list, stats, latestMs: from - 1 }, effort);
-  await forEachYielding(
-    all.entries(),
-    ([row, path]) => isLink(modeAt(stats, row)) && aimLink(source, target, path, from - 1),
-  );
+  const copied = new Set<GitPath>();
+  const [didNotFit, leftOut]: GitPath[][][] = [[], []];
+  const aimable: Aimable = { files: [], links: [] };
+  // The loop also takes the groups that are added on the way.
+  const groups = [required, ...optional];
+  for (const group of groups) {
+    const listing = await listAll(source, outermost(group), copied, effort);
+    if (listing.all.length === 0) continue;
+    const { neededBytes, freeBytes } = await roomFor(listing, target);
+    if (group === required && neededBytes > freeBytes) {
+      const paths = listing.paths.map(toText);
+      throw new EngineError({ reason: "includes-too-large", paths, folder: target, neededBytes, freeBytes });
+    }
+    if (group !== required && neededBytes > freeBytes * USABLE_SHARE) {
+      didNotFit.push(listing.paths);
+      continue;
+    }
+    leftOut.push(await copyListed(request, listing, { latestMs: from - 1, aimable }, effort));
+    for (const path of listing.paths) copied.add(path);
+    const parts = ignoredAmong(request, editableParts(request, listing.all));
+    if (parts.length > 0) groups.push(parts);
+  }
+  await reaim(request, aimable, effort.signal);
   const until = Date.now() + 1;
   // From here on, a write has a later change time than any copy.
-  await setTimeout(TICK_MS + 1);
-  return { included: { paths, from, until }, skippedEnvironments };
+  await settle(until);
+  return {
+    included: { paths: outermost([...copied]), from, until },
+    didNotFit: didNotFit.flat(),
+    leftOut: leftOut.flat(),
+  };
 }
 
-/** An absolute link into the checkout would make the child run the user's code in place of its own. */
-function aimLink(source: string, target: string, path: GitPath, mtimeMs: number): void {
-  const link = onDisk(target, path);
-  const destination = isLink(statOf(link).mode) ? readlinkSync(link) : "";
-  if (!destination.startsWith("/")) return;
-  const inside = [destination, existsSync(destination) ? realpathSync(destination) : destination]
-    .map((spelling) => relative(source, spelling))
-    .find((way) => way !== ".." && !way.startsWith("../"));
-  if (inside === undefined) return;
-  unlinkSync(link);
-  symlinkSync(resolve(target, inside), link);
-  lutimesSync(link, mtimeMs / 1000, mtimeMs / 1000);
+/** Lists these paths and all below them, apart from what has been copied already. */
+async function listAll(
+  source: string,
+  wanted: GitPath[],
+  copied: ReadonlySet<GitPath>,
+  { signal }: OperationOptions,
+): Promise<Listing> {
+  const paths = wanted.filter((path) => !isUnder(path, copied));
+  const isNew = (path: GitPath): boolean => !copied.has(path);
+  const folders = paths.filter((path) => isFolder(statOf(onDisk(source, path)).mode));
+  let [all, unreadable]: GitPath[][] = [paths, []];
+  for await (const found of walk(source, folders, { signal, enter: isNew, skipUnreadable: true })) {
+    all = all.concat(found.folders, found.others.filter(isNew));
+    unreadable = unreadable.concat(found.unreadable);
+  }
+  return { paths, all, stats: await statAll(source, packPaths(all), signal), unreadable };
 }
 
-/** The dependency folders that the checkout has and the worktree lacks. */
-export function missingDependencies(target: string, ignored: GitPath[]): string[] {
-  const folders = new Set(
-    ignored.map((path) =>
-      nameOf(path) === "pyvenv.cfg"
-        ? parentOf(path)
-        : upwardsFrom(path).find((above) => DEPENDENCY_FOLDERS.has(nameOf(above))),
-    ),
-  );
-  return [...folders].flatMap((folder) => (folder && !exists(onDisk(target, folder)) ? toText(folder) : [])).sort();
+async function roomFor({ all, stats }: Listing, target: string): Promise<{ neededBytes: number; freeBytes: number }> {
+  const { bavail, bsize, blocks } = await statfs(target);
+  const needed = all.reduce((sum, _, row) => sum + Math.ceil(sizeAt(stats, row) / BLOCK_BYTES), 0);
+  // Some virtual file systems give no size at all.
+  return { neededBytes: needed * BLOCK_BYTES, freeBytes: blocks === 0 ? Infinity : bavail * bsize };
+}
+
+/** Copies a file again if it changed meanwhile, and adds each copy to `aimable`. Gives what kept changing or could not be read. */
+async function copyListed(
+  { source, target }: IgnoredSource,
+  listing: Listing,
+  { latestMs, aimable }: { latestMs: number; aimable: Aimable },
+  effort: OperationOptions,
+): Promise<GitPath[]> {
+  const { unreadable } = listing;
+  for (let attempt = 1; ; attempt++) {
+    const { all, stats } = listing;
+    await makePrivateFolders(source, target, listing);
+    // A second write in the tick of the first would not show in the stat data.
+    await settle(all.reduce((newest, _, row) => Math.max(newest, ctimeAt(stats, row)), 0));
+    crashPoint("worktree:listed");
+    const input = { source, target, list: packPaths(all), stats, latestMs, skipUnreadable: true };
+    const failed = new Set(await copyAll(input, effort));
+    await forEachYielding(all.entries(), ([row, path]) => {
+      if (failed.has(row)) rmSync(onDisk(target, path), { force: true });
+      else if (isFile(modeAt(stats, row))) aimable.files.push(path);
+      else if (isLink(modeAt(stats, row))) aimable.links.push(path);
+    });
+    const changed = [...failed].map((row) => all[row]);
+    if (changed.length === 0 || attempt === ATTEMPTS) return [...unreadable, ...changed];
+    listing = await listAll(source, changed, new Set(), effort);
+  }
+}
+
+/** A file may be private only by a folder that it lies in. */
+async function makePrivateFolders(source: string, target: string, { paths, all, stats }: Listing): Promise<void> {
+  const make = (folder: GitPath, mode: number): void => {
+    if (!isFolder(mode) || (mode & 0o055) === 0o055) return;
+    mkdirSync(onDisk(target, folder), { recursive: true });
+    chmodSync(onDisk(target, folder), mode | 0o700);
+  };
+  for (const folder of new Set(paths.flatMap((path) => [...upwardsFrom(parentOf(path))])))
+    make(folder, statOf(onDisk(source, folder)).mode);
+  await forEachYielding(all.entries(), ([row, path]) => make(path, modeAt(stats, row)));
 }

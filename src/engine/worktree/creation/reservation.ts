@@ -43,7 +43,6 @@ export async function reserveWorktrees(children: WorktreeContext[], effort: Oper
         origin: repo.head,
         position,
         included: NOTHING_INCLUDED,
-        skippedEnvironments: [],
         missingDependencies: [],
         results: [],
       });

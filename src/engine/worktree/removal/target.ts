@@ -103,7 +103,6 @@ export async function findRemovalTarget(child: WorktreeContext): Promise<Removal
     base: start,
     registration: gitDir && basename(gitDir),
     included: NOTHING_INCLUDED,
-    skippedEnvironments: [],
     missingDependencies: [],
     results: [],
   };

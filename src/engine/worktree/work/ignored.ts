@@ -69,13 +69,18 @@ export async function ignoredWork({ repo, layout, cache }: ScanResult, included:
   for (const [folder, found] of Map.groupBy(inDependencies, ({ folder }) => folder)) {
     const paths = found.map(({ path }) => path);
     const copiedAt = aroundCopies.has(folder) || isUnder(folder, copied) ? included.until : 0;
-    work.push(await dependencyWork(root, folder, paths, Math.max(copiedAt, included.setUpAt ?? 0)));
+    work.push(await dependencyWork(root, folder, paths, { copiedAt, setUpAt: included.setUpAt ?? 0 }));
   }
   return work.flat();
 }
 
 /** What no install wrote at or below `paths`, which lie in a dependency folder. Links hold no content, and never count. */
-async function dependencyWork(root: string, folder: GitPath, paths: GitPath[], filledAt: number): Promise<GitPath[]> {
+async function dependencyWork(
+  root: string,
+  folder: GitPath,
+  paths: GitPath[],
+  { copiedAt, setUpAt }: { copiedAt: number; setUpAt: number },
+): Promise<GitPath[]> {
   const work: GitPath[] = [];
   const enter = (inner: GitPath): boolean => {
     if (nameOf(inner) === "__pycache__") return false;
@@ -98,8 +103,8 @@ async function dependencyWork(root: string, folder: GitPath, paths: GitPath[], f
   const stats = await statAll(root, packPaths(files));
   const isInstalled =
     nameOf(folder) === "node_modules"
-      ? installedModules(root, folder, filledAt)
-      : await installedPackages(root, folder, files);
+      ? installedModules(root, folder, Math.max(copiedAt, setUpAt))
+      : await installedPackages(root, folder, files, copiedAt);
   const aroundInstalled = new Set(paths.map(parentOf));
   await forEachYielding(files.entries(), ([row, path]) => {
     const stat = statAt(stats, row);

@@ -8,8 +8,11 @@ import { exists, type FileStat, isFile, statOf } from "../../system/file-stats.t
 /** Whether a file is as an install left it. */
 export type IsInstalled = (path: GitPath, stat: FileStat) => boolean;
 
+/** The file that makes a folder a Python virtual environment. */
+export const ENVIRONMENT_SETTINGS = "pyvenv.cfg";
+
 export const isEnvironment = (root: string, folder: GitPath): boolean =>
-  exists(onDisk(root, within(folder, "pyvenv.cfg")));
+  exists(onDisk(root, within(folder, ENVIRONMENT_SETTINGS)));
 
 /** What npm, pnpm and Yarn write in `node_modules` at the end of an install. The newest one counts. */
 const INSTALL_RECORDS = [
@@ -50,15 +53,26 @@ export function installedModules(root: string, folder: GitPath, filledAt: number
   return (path, stat) => NODE_CACHE.test(path) || !writtenAfter(time, onDisk(root, path), stat);
 }
 
-/** Each Python package lists its files in a `RECORD`, which is written last. `files` are all in the environment. */
-export async function installedPackages(root: string, folder: GitPath, files: GitPath[]): Promise<IsInstalled> {
-  // virtualenv writes this after the packages that it starts with.
-  const madeAt = statOf(onDisk(root, within(folder, "pyvenv.cfg"))).ctimeMs;
+/**
+ * Each Python package lists its files in a `RECORD`, which is written last. `files` are all in the environment, and
+ * `copiedAt` is when it was copied, or else 0.
+ */
+export async function installedPackages(
+  root: string,
+  folder: GitPath,
+  files: GitPath[],
+  copiedAt: number,
+): Promise<IsInstalled> {
+  const changedAt = (name: string): number => statOf(onDisk(root, within(folder, name))).ctimeMs;
+  // Making an environment anew writes both. Otherwise a change to one of its own files is an edit.
+  const isCopy = Math.min(changedAt(ENVIRONMENT_SETTINGS), changedAt("bin/activate") || Infinity) <= copiedAt;
+  // virtualenv writes its settings after the packages that it starts with.
+  const madeAt = isCopy ? copiedAt : changedAt(ENVIRONMENT_SETTINGS);
   const times = new Map<string, number>();
   await forEachYielding(files, (record) => {
     if (nameOf(record) !== "RECORD" || !parentOf(record).endsWith(".dist-info")) return;
     const { mode, ctimeMs } = statOf(onDisk(root, record));
-    if (!isFile(mode)) return;
+    if (!isFile(mode) || ctimeMs <= copiedAt) return;
     for (const [, quoted, plain] of readFileSync(onDisk(root, record), "latin1").matchAll(/^(?:"(.*)"|([^,\n]*)),/gm)) {
       const path = posix.join(parentOf(parentOf(record)), plain ?? quoted.replaceAll('""', '"'));
       times.set(path, Math.max(times.get(path) ?? madeAt, ctimeMs));
@@ -66,7 +80,9 @@ export async function installedPackages(root: string, folder: GitPath, files: Gi
   });
   return (path, stat) => {
     const time = times.get(path);
-    if (time === undefined) return ENVIRONMENT_FILE.test(path.slice(folder.length + 1));
-    return !writtenAfter(time, onDisk(root, path), stat);
+    if (time !== undefined) return !writtenAfter(time, onDisk(root, path), stat);
+    const name = path.slice(folder.length + 1);
+    // uv takes its lock also to run a command.
+    return stat.ctimeMs <= copiedAt || (isCopy ? name === ".lock" : ENVIRONMENT_FILE.test(name));
   };
 }

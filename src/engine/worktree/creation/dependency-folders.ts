@@ -1,0 +1,46 @@
+// Finds the ignored folders that package managers filled, at any depth of the checkout.
+import { type GitPath, nameOf, onDisk, parentOf, TOP, upwardsFrom, within } from "../../git/git-path.ts";
+import { packPaths } from "../../git/path-list.ts";
+import { forEachYielding } from "../../system/async.ts";
+import { exists, isFolder, modeAt, statOf } from "../../system/file-stats.ts";
+import { statAll } from "../../working-copy/scan/stats.ts";
+import { ENVIRONMENT_SETTINGS } from "../work/installed.ts";
+
+/** `paths` is the folder itself, or what is ignored in it under a rule such as "vendor/*". */
+export type DependencyFolder = { folder: GitPath; paths: GitPath[] };
+
+/** The checkout's top, its ignored paths, and the top of a worktree that holds the snapshot's files. */
+export type IgnoredSource = { source: string; target: string; ignored: GitPath[] };
+
+const NAMES = new Set(["node_modules", "vendor", "Pods"]);
+
+export async function findDependencyFolders({ source, target, ignored }: IgnoredSource): Promise<DependencyFolder[]> {
+  const settings = await statAll(source, packPaths(ignored.map((path) => within(path, ENVIRONMENT_SETTINGS))));
+  const found: DependencyFolder[] = [];
+  const environments = new Set<GitPath>();
+  await forEachYielding(ignored.entries(), ([row, path]) => {
+    if (NAMES.has(nameOf(path)) || modeAt(settings, row) !== 0) found.push({ folder: path, paths: [path] });
+    // Many tools give an environment an ignore file of its own, which covers its content but not the folder.
+    else if (nameOf(path) === ENVIRONMENT_SETTINGS && parentOf(path) !== TOP) environments.add(parentOf(path));
+  });
+
+  const whole = new Set(found.map(({ folder }) => folder));
+  const holdsDependencies = (folder: GitPath): boolean => NAMES.has(nameOf(folder)) || environments.has(folder);
+  const inside = ignored.filter((path) => !whole.has(path) && holdsDependencies(parentOf(path)));
+  for (const [folder, paths] of Map.groupBy(inside, parentOf)) {
+    const isAllIgnored = !exists(onDisk(target, folder));
+    if (isAllIgnored && environments.has(folder)) found.push({ folder, paths: [folder] });
+    // Loose files among tracked ones are build output, such as the objects of a vendored library.
+    else if (isAllIgnored || paths.some((path) => isFolder(statOf(onDisk(source, path)).mode)))
+      found.push({ folder, paths });
+  }
+  return found.sort((a, b) => (a.folder < b.folder ? -1 : 1));
+}
+
+/** Those that the worktree has nothing of. */
+export const missingFrom = (target: string, folders: DependencyFolder[]): GitPath[] =>
+  folders.filter(({ paths }) => !paths.some((path) => exists(onDisk(target, path)))).map(({ folder }) => folder);
+
+/** Whether a path is reached without passing a link. */
+export const liesInFolders = (root: string, path: GitPath): boolean =>
+  upwardsFrom(parentOf(path)).every((folder) => isFolder(statOf(onDisk(root, folder)).mode));
