@@ -2,7 +2,7 @@
 const MAY_IMPORT = {
   ui: ["pi", "crew", "agents", "text", "contract", "engine"],
   pi: ["crew", "agents", "text", "contract", "engine"],
-  cli: ["text", "contract", "engine"],
+  cli: ["agents", "text", "contract", "engine"],
   crew: ["agents", "text", "contract", "engine"],
   agents: ["contract", "engine"],
   text: ["contract", "engine"],

@@ -23,7 +23,7 @@ export async function measureCommand(): Promise<string[][]> {
   const folder = mkdtempSync(join(tmpdir(), "pi-crews-bench-command-"));
   try {
     const [repo, command] = [join(folder, "project"), join(ROOT, "entries", "command.js")];
-    const env = { PI_CODING_AGENT_DIR: join(folder, "agent") };
+    const env = { HOME: folder, PI_CODING_AGENT_DIR: join(folder, "agent") };
     await git(folder, ["init", "--quiet", repo]);
     for (let n = 0; n < FILES; n++) writeFileSync(join(repo, `${n}.txt`), `${n}\n`);
     await git(repo, ["add", "."]);

@@ -25,7 +25,9 @@ export async function cycleThroughPi(
 ): Promise<{ first: Cycle; second: Cycle; plain: Delegation }> {
   const home = await PiHome.create({ cwd: checkout.path, files: { "agents/plain.md": PLAIN_AGENT } });
   try {
-    await spreadSubfolders(home.agentDir);
+    const root = join(home.folder, "worktrees");
+    home.write({ "crews.yml": `worktreeRoot: ${JSON.stringify(root)}\n` });
+    await spreadSubfolders(root);
     const pi = home.rpc();
     await pi.state();
     const idleMb = peakMbOf(pi.process.pid);
@@ -74,10 +76,9 @@ export async function cycleThroughPi(
       return { ...delegation, remove };
     };
     const first = await cycle();
-    const sessions = await backgroundDelete(home.agentDir);
-    for (const folder of sessions) await spreadSubfolders(folder);
+    await backgroundDelete(root);
     const second = await cycle();
-    await backgroundDelete(home.agentDir);
+    await backgroundDelete(root);
     const plain = await delegate("plain");
     await pi.quit();
     return { first, second, plain };
@@ -86,9 +87,7 @@ export async function cycleThroughPi(
   }
 }
 
-/** Waits for it to end. Gives the folders of the sessions that it ran in. */
-async function backgroundDelete(agentDir: string): Promise<string[]> {
-  const sessions = globSync(join(agentDir, "crews", "*", "*", "/"));
-  while (globSync(sessions.map((session) => join(session, "*", "worktree.trash"))).length > 0) await setTimeout(100);
-  return sessions;
+/** Waits for it to end. */
+async function backgroundDelete(root: string): Promise<void> {
+  while (globSync(join(root, ".*.trash")).length > 0) await setTimeout(100);
 }

@@ -1,10 +1,10 @@
 // Every engine operation on one tree, interleaved with its baseline. Each run has a process of its own.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { globSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cp, rm } from "node:fs/promises";
 import { enableCompileCache } from "node:module";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { Repository, type Worktree } from "../src/engine/index.ts";
 import * as baseline from "./baselines.ts";
@@ -29,17 +29,17 @@ const rows = new Rows();
 const writesBytes = checkout.bytes * workers;
 const gitDir = join(checkout.path, ".git");
 const records = mkdtempSync(join(work, "records-"));
+const worktreeRoot = join(records, "worktrees");
 const sessionId = randomUUID();
-const repository = await Repository.open(checkout.path, { agentDir: records, sessionId });
+const repository = await Repository.open(checkout.path, { agentDir: records, sessionId, worktreeRoot });
 const each = <T, R>(items: T[], step: (item: T) => Promise<R>): Promise<R[]> => Promise.all(items.map(step));
 const deleteFolder = (folder: string) => rm(folder, { recursive: true });
 const remove = (worktree: Worktree) => worktree.withLease((leased) => repository.checkout.remove(leased));
 
 /** `close()` would wait for the background deletes too, but it gives up the caches and threads that a session keeps. */
-async function deleted(worktrees: Worktree[]): Promise<void> {
+async function deleted(): Promise<void> {
   const signal = AbortSignal.timeout(600_000);
-  while (worktrees.some(({ folder }) => existsSync(join(folder, "worktree.trash"))))
-    await setTimeout(5, null, { signal });
+  while (globSync(join(worktreeRoot, ".*.trash")).length > 0) await setTimeout(5, null, { signal });
 }
 
 async function sameAsGit(folder: string, tree: string): Promise<void> {
@@ -149,7 +149,7 @@ async function lifecycle(round: number): Promise<void> {
       removals.map(({ outcome }) => outcome),
       worktrees.map(() => "removed"),
     );
-    rows.of("Removal, background delete").ours.push((await timedAtOnce(() => deleted(worktrees), rows.idleRss))[0]);
+    rows.of("Removal, background delete").ours.push((await timedAtOnce(() => deleted(), rows.idleRss))[0]);
   };
   if (round % 2 === 0) await removeOurs();
   await rows.baseline("Removal, until it answers", {
@@ -202,8 +202,7 @@ async function includes(): Promise<void> {
   await cp(join(checkout.path, "node_modules"), source, { recursive: true });
   writeFileSync(join(project, ".gitignore"), "node_modules\n");
   await git(project, ["init", "--quiet"]);
-  const small = await Repository.open(project, { agentDir: records, sessionId });
-  await spreadSubfolders(dirname(small.worktree({ sessionId, name: "any" }).folder));
+  const small = await Repository.open(project, { agentDir: records, sessionId, worktreeRoot });
   for (let round = 0; round < rounds; round++) {
     const worktree = small.worktree({ sessionId, name: `includes-${round}` });
     const [ours, theirs] = [worktree.path, join(records, worktree.name)].map((top) => join(top, "node_modules"));
@@ -243,11 +242,11 @@ async function applying(): Promise<void> {
     await repository.checkout.undo(worktree);
   }
   assert.equal((await remove(worktree)).outcome, "removed");
-  await deleted([worktree]);
+  await deleted();
   await measure("Apply 20 files of a removed worktree");
 }
 
-await Promise.all([records, dirname(repository.worktree({ sessionId, name: "any" }).folder)].map(spreadSubfolders));
+await Promise.all([records, worktreeRoot].map(spreadSubfolders));
 makeDirty(checkout, checkout.path, 0, randomUUID());
 try {
   await snapshots();

@@ -1,17 +1,18 @@
 // The engine alone in a process, so that no baseline's garbage counts: 4 worktrees from the snapshot to the removal.
 import { randomUUID } from "node:crypto";
 import { enableCompileCache } from "node:module";
-import { dirname } from "node:path";
+import { join } from "node:path";
 import { Repository } from "../src/engine/index.ts";
 import { timed } from "./measure.ts";
 import { spreadSubfolders } from "./shell.ts";
 
 const [folder, agentDir] = process.argv.slice(2);
 const sessionId = randomUUID();
-const repository = new Repository(folder, { agentDir, sessionId });
+const worktreeRoot = join(agentDir, "worktrees");
+const repository = new Repository(folder, { agentDir, sessionId, worktreeRoot });
 const { checkout } = repository;
 const worktrees = ["a", "b", "c", "d"].map((name) => repository.worktree({ sessionId, name }));
-await spreadSubfolders(dirname(worktrees[0].folder));
+await spreadSubfolders(worktreeRoot);
 // As Pi does.
 enableCompileCache();
 

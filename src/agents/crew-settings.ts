@@ -5,7 +5,7 @@ import { type FieldRules, readFields, textRule, wholeNumberRule } from "./field-
 import { entriesOf } from "./folders.ts";
 
 /** The settings of `crews.yml`. `maxCost` is in dollars, for all children of a session. */
-export type CrewSettings = { concurrency: number; maxCost?: number };
+export type CrewSettings = { concurrency: number; maxCost?: number; worktreeRoot?: string };
 
 const dollars = textRule("an amount in dollars above 0, such as 2.50", (text) => {
   const amount = /^\$? ?((\d+(\.\d*)?|\.\d+)(e-?\d)?)$/.exec(text)?.[1];
@@ -15,6 +15,11 @@ const dollars = textRule("an amount in dollars above 0, such as 2.50", (text) =>
 const RULES: FieldRules<CrewSettings> = {
   concurrency: { ...wholeNumberRule(LIMITS.maxConcurrency), typoEdits: 2 },
   maxCost: { ...dollars, typoEdits: 2 },
+  // Neither `$HOME` nor `~name` is expanded, and a folder of that name is never what was meant.
+  worktreeRoot: {
+    ...textRule("a folder, such as ~/worktrees", (text) => (/^(\$|~[^/])|\p{Cc}/u.test(text) ? undefined : text)),
+    typoEdits: 2,
+  },
 };
 
 /** Reads `crews.yml`. A bad file throws, since the defaults would drop the user's cost limit. */
@@ -22,6 +27,12 @@ export function loadCrewSettings(agentDir: string): CrewSettings {
   const names = entriesOf(agentDir).filter((name) => /^crews\.ya?ml$/i.test(name));
   const [path, twin] = names.map((name) => join(agentDir, name));
   if (twin) throw invalid("twins", `${path} and ${twin} both hold the crew's settings. Keep one.`);
-  const { concurrency, maxCost } = path ? readFields(path, readMapping(path, splitYaml(readText(path))), RULES) : {};
-  return { concurrency: concurrency ?? LIMITS.defaultConcurrency, maxCost: maxCost ?? undefined };
+  const { concurrency, maxCost, worktreeRoot } = path
+    ? readFields(path, readMapping(path, splitYaml(readText(path))), RULES)
+    : {};
+  return {
+    concurrency: concurrency ?? LIMITS.defaultConcurrency,
+    maxCost: maxCost ?? undefined,
+    ...(worktreeRoot && { worktreeRoot }),
+  };
 }

@@ -1,5 +1,5 @@
 // Runs one call in the current folder's repository, and turns its answer or its error into output and an exit status.
-import { EngineError, type OperationOptions, Repository } from "../engine/index.ts";
+import { defaultAgentDir, EngineError, type OperationOptions, Repository } from "../engine/index.ts";
 import { failureOf } from "../text/failures.ts";
 import { type Call, usageOf } from "./arguments.ts";
 import { type Answer, COMMANDS } from "./commands.ts";
@@ -27,11 +27,14 @@ export async function run(call: Call): Promise<number> {
 }
 
 async function answer({ command, name, second, flags }: Call, options: OperationOptions): Promise<Answer> {
-  const here = new Repository(process.cwd());
+  // The YAML parser is loaded only by the command that needs a setting.
+  const settings = command === "new" ? await import("../agents/crew-settings.ts") : undefined;
+  const { worktreeRoot } = settings?.loadCrewSettings(defaultAgentDir()) ?? {};
+  const here = new Repository(process.cwd(), { worktreeRoot });
   // At the top, the records are those of a Pi that runs there, and no apply can delete the folder that git runs in.
   // A list is the same from any folder, and is spared the git processes that open the repository.
   const top = command === "list" ? here.folder : await here.top();
-  const repository = top === here.folder ? here : new Repository(top);
+  const repository = top === here.folder ? here : new Repository(top, { worktreeRoot });
   return COMMANDS[command]({ repository, name, second, flags, options }).finally(() => repository.close());
 }
 

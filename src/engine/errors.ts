@@ -32,6 +32,9 @@ type Reasons = {
   "damaged-record": { file: string };
   "newer-record": { file: string };
   "records-unwritable": { folder: string };
+  "leftover-differs": { path: string; folder: string };
+  "root-unwritable": { folder: string; configured: boolean };
+  "root-in-checkout": { folder: string; checkout: string };
 
   "lock-held": { lock: "checkout" | "worktree-list" | "session"; file: string; holder?: Holder };
   /** `users` are the names that the leases of this process were taken under. */
@@ -78,7 +81,7 @@ const REASONS_OF_CODES = {
   INVALID_INPUT: ["unsafe-path", "bad-name", "bad-address", "ambiguous", "bad-branch"],
   CHILD_NOT_FOUND: ["not-found"],
   NAME_TAKEN: ["folder-in-use", "branch-taken"],
-  CONFIG_INVALID: ["unknown-store", "no-identity", "not-signed"],
+  CONFIG_INVALID: ["unknown-store", "no-identity", "not-signed", "root-unwritable", "root-in-checkout"],
   LIMIT_EXCEEDED: ["no-room", "includes-too-large", "untracked-too-large"],
   WORKSPACE_BUSY: ["lock-held", "leased", "session-open", "changed-meanwhile"],
   WORKSPACE_DIRTY: [

@@ -6,6 +6,7 @@ import { writeIndexJob } from "./git/index-writer.ts";
 import { chooseStore } from "./git/open-store.ts";
 import type { StoreChoice, WorktreeId } from "./outcomes.ts";
 import { addressesInRefs, findChildren } from "./results/children.ts";
+import type { WorktreeContext } from "./results/context.ts";
 import {
   type ChildFolder,
   childFolder,
@@ -16,7 +17,6 @@ import {
   projectName,
   projectOf,
   sessionFolderOf,
-  worktreePath,
 } from "./storage.ts";
 import { preload, stopIdleThreads } from "./system/threads.ts";
 import { copyJob } from "./working-copy/copy/copy-jobs.ts";
@@ -25,6 +25,7 @@ import { compareJob } from "./working-copy/scan/compare-jobs.ts";
 import { WorkingCopy } from "./working-copy/working-copy.ts";
 import type { CreateOptions } from "./worktree/creation/create.ts";
 import { type InventoryEntry, takeInventory } from "./worktree/inventory.ts";
+import { worktreePath } from "./worktree/place/locate.ts";
 import { type DiskItem, diskItemsOf } from "./worktree/removal/disk-items.ts";
 import { Session } from "./worktree/session.ts";
 import { CONTEXT, Worktree, type WorktreeEvent } from "./worktree/worktree.ts";
@@ -34,6 +35,8 @@ export type RepositoryOptions = {
   agentDir?: string;
   /** The caller's own session. Its worktrees go by their names alone. */
   sessionId?: string;
+  /** The folder for new worktrees, by default `<checkout>.worktrees`. A function is asked before each snapshot for them. */
+  worktreeRoot?: string | (() => string | undefined);
 };
 
 /** A worktree that has records, and what it still takes up. */
@@ -46,6 +49,7 @@ export class Repository {
   readonly checkout: Checkout;
   readonly #agentDir: string;
   readonly #project: string;
+  readonly #worktreeRoot: () => string | undefined;
   readonly #files: WorkingCopy;
   readonly #trash = new Trash();
   /** Both by the folder of their records. */
@@ -61,12 +65,13 @@ export class Repository {
   }
 
   /** Touches nothing, for a caller that may never need git. Each operation that does says if there is no repository. */
-  constructor(folder: string, { agentDir = defaultAgentDir(), sessionId }: RepositoryOptions = {}) {
+  constructor(folder: string, { agentDir = defaultAgentDir(), sessionId, worktreeRoot }: RepositoryOptions = {}) {
     this.folder = resolve(folder);
     this.sessionId = sessionId;
     this.#agentDir = agentDir;
     this.#project = projectFolder(agentDir, projectName(folder));
-    this.#files = new WorkingCopy(this.folder, locksFolder(agentDir));
+    this.#worktreeRoot = typeof worktreeRoot === "function" ? worktreeRoot : () => worktreeRoot;
+    this.#files = new WorkingCopy(() => this.folder, locksFolder(agentDir));
     this.checkout = new Checkout(this.#files, () => this.#emit());
   }
 
@@ -106,8 +111,16 @@ export class Repository {
     this.#sessions.set(sessionFolder, session);
     const own = child.sessionId === this.sessionId;
     const address = own ? child.name : `${child.sessionId}/${child.name}`;
-    const files = new WorkingCopy(worktreePath(child), locks);
-    const context = { ...child, own, address, checkout: this.#files, files, trash: this.#trash };
+    const files = new WorkingCopy(() => worktreePath(context), locks);
+    const context: WorktreeContext = {
+      ...child,
+      own,
+      address,
+      checkout: this.#files,
+      files,
+      trash: this.#trash,
+      worktreeRoot: this.#worktreeRoot,
+    };
     const worktree = new Worktree(context, session, (event) => this.#emit(event));
     this.#worktrees.set(child.folder, worktree);
     return worktree;
@@ -122,10 +135,10 @@ export class Repository {
 
   /** Every child of every session, oldest session first. It measures nothing and proves nothing. */
   async list(): Promise<Listing[]> {
-    return (await findChildren(this.folder, this.#project)).map(({ child, hasRefs }) => ({
-      worktree: this.#worktreeIn(child),
-      items: diskItemsOf(child, hasRefs),
-    }));
+    return (await findChildren(this.folder, this.#project)).map(({ child, hasRefs }) => {
+      const worktree = this.#worktreeIn(child);
+      return { worktree, items: diskItemsOf(worktree[CONTEXT], hasRefs) };
+    });
   }
 
   /** Every worktree that has left something, with its latest result and its salvage. It reads each one's records. */
@@ -136,11 +149,11 @@ export class Repository {
   /** What these worktrees still take up. It asks git only where a folder is gone without a finished removal. */
   async itemsOf(worktrees: Worktree[]): Promise<Listing[]> {
     const isLeft = (worktree: Worktree) =>
-      worktree.state !== "removed" && !diskItemsOf(worktree, false).some(({ kind }) => kind === "worktree");
+      worktree.state !== "removed" && !diskItemsOf(worktree[CONTEXT], false).some(({ kind }) => kind === "worktree");
     const inRefs = worktrees.some(isLeft) ? await addressesInRefs(this.folder) : new Set();
     return worktrees.map((worktree) => ({
       worktree,
-      items: diskItemsOf(worktree, inRefs.has(`${worktree.sessionId}/${worktree.name}`)),
+      items: diskItemsOf(worktree[CONTEXT], inRefs.has(`${worktree.sessionId}/${worktree.name}`)),
     }));
   }
 

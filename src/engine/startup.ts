@@ -3,7 +3,7 @@ export * from "./errors.ts";
 export * from "./outcomes.ts";
 export { hasWorktrees } from "./results/has-worktrees.ts";
 export { interruptedApplies } from "./results/interrupted.ts";
-export { NAME_PATTERN, projectFolder, projectName } from "./storage.ts";
+export { defaultAgentDir, NAME_PATTERN, projectFolder, projectName } from "./storage.ts";
 export { type Clock, systemClock } from "./system/clock.ts";
 export { makePrivateFolder, writeWhole } from "./system/files.ts";
 export { processWide } from "./system/process-wide.ts";

@@ -1,6 +1,6 @@
 // Every path and ref name of the records is built here.
 import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import type { WorktreeId } from "./outcomes.ts";
 
 /** Agents and children share one rule, so that a name is always safe as a folder and in a ref. */
@@ -9,9 +9,9 @@ export const NAME_PATTERN = /^[a-z0-9][a-z0-9_-]{0,63}$/;
 /** A child, and the folder of its records: `<records>/<project>/<session id>/<name>`. */
 export type ChildFolder = WorktreeId & { folder: string };
 
-export function defaultAgentDir(): string {
-  return resolve((process.env.PI_CODING_AGENT_DIR || "~/.pi/agent").replace(/^~(?=\/|$)/, homedir()));
-}
+export const expandHome = (path: string): string => path.replace(/^~(?=\/|$)/, () => homedir());
+
+export const defaultAgentDir = (): string => resolve(expandHome(process.env.PI_CODING_AGENT_DIR || "~/.pi/agent"));
 
 /** The folder around the records of all projects. */
 export const recordsFolder = (agentDir: string): string => join(agentDir, "crews");
@@ -45,13 +45,12 @@ export const undonePatchPath = (child: ChildFolder, run: number, tree: string): 
 export const sharedChangesPath = (child: ChildFolder, run: number): string =>
   join(runFolder(child, run), "shared.json");
 export const replacedFolder = (child: ChildFolder, run: number): string => join(runFolder(child, run), "replaced");
-export const worktreePath = (child: ChildFolder): string => join(child.folder, "worktree");
 export const worktreeRecordPath = (child: ChildFolder): string => join(child.folder, "worktree.json");
 export const leftoversFolder = (child: ChildFolder): string => join(child.folder, "leftovers");
-/** Where a worktree lies while its removal can still be undone. */
-export const asideFolder = (child: ChildFolder): string => join(child.folder, "worktree.removing");
-/** Where a removed worktree lies until it has been deleted. */
-export const trashFolder = (child: ChildFolder): string => join(child.folder, "worktree.trash");
+/** Where leftovers from another disk are copied to, before each is renamed into `leftovers/`. */
+export const arrivingFolder = (child: ChildFolder): string => join(child.folder, "leftovers.arriving");
+/** Holds the empty folder that git is given while it makes the worktree's entry. */
+export const registeringFolder = (child: ChildFolder): string => join(child.folder, "registering");
 export const applyRecordPath = (child: ChildFolder): string => join(child.folder, "applied.json");
 /** The journal of a child's nth apply. Its copies stay for the undo. */
 export const appliedFolder = (child: ChildFolder, n: number): string => join(child.folder, "applied", String(n));
@@ -59,6 +58,36 @@ export const absorbedPatchPath = (child: ChildFolder, base: string): string =>
   join(child.folder, "applied", `in-base-${base.slice(0, 12)}.patch`);
 /** The journal of a refresh or a restore, while that runs. */
 export const refreshingFolder = (child: ChildFolder): string => join(child.folder, "refreshing");
+
+/** The checkout's part in the names of its worktrees. It is cut so that each fits in a folder name. */
+export const folderName = (top: string): string => [...basename(top)].slice(0, 40).join("") || "root";
+export const besideCheckout = (top: string): string => join(dirname(top), `${folderName(top)}.worktrees`);
+/** The folder for worktrees that cannot lie beside their checkout. A hidden one would break many projects' tests. */
+export const ROOT_IN_HOME = "pi-crews";
+
+export type WorktreePlace = {
+  path: string;
+  /** Where it lies while its removal can still be undone. */
+  aside: string;
+  /** Where it lies after its removal, until it has been deleted. */
+  trash: string;
+  /** The enclosing folder, and the name of its entry under `.git/worktrees`. Unset for one that lies in its records. */
+  root?: string;
+  registration?: string;
+};
+
+/** The other two folders lie beside it, so that a rename reaches them. */
+export function placeAt(path: string, registration: string): Required<WorktreePlace> {
+  const root = dirname(path);
+  const hidden = join(root, `.${registration}`);
+  return { path, aside: `${hidden}.removing`, trash: `${hidden}.trash`, root, registration };
+}
+
+/** The place of a worktree from format version 1. */
+export function placeInRecords({ folder }: ChildFolder): WorktreePlace {
+  const path = join(folder, "worktree");
+  return { path, aside: `${path}.removing`, trash: `${path}.trash` };
+}
 
 export const RESULT_REFS = "refs/pi-crews";
 export const BASE_REFS = "refs/pi-crews-base";

@@ -153,6 +153,14 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       return `${problem.file} was written by a newer pi-crews. Upgrade pi-crews to use it.`;
     case "records-unwritable":
       return `Cannot write to ${problem.folder} (${messageOf(cause)}). Make that folder writable, then try again.`;
+    case "leftover-differs":
+      return `The removal is not finished: the copy of ${JSON.stringify(problem.path)} for the leftovers differs from the file, which is still in ${problem.folder}. End any program that writes to it, then remove again.`;
+    case "root-unwritable":
+      if (problem.configured)
+        return `worktreeRoot is ${problem.folder}, which cannot be written to (${messageOf(cause)}). Name another folder in crews.yml, or remove the setting.`;
+      return `Worktrees can lie neither beside the checkout nor in ${problem.folder} (${messageOf(cause)}). Name a folder for them as worktreeRoot in crews.yml.`;
+    case "root-in-checkout":
+      return `worktreeRoot is ${problem.folder}, which lies inside the checkout ${problem.checkout}. Name a folder outside it in crews.yml, or remove the setting.`;
     case "lock-held": {
       const { holder, file, lock } = problem;
       const wayOut =

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { globSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import { tempFolder } from "../support/repos.js";
@@ -40,9 +40,9 @@ test("outside a repository there is help, and one line for everything else", asy
 
 test("a damaged record gives one line, hides no other worktree, and loses nothing", async (t) => {
   const { repo, shell } = aShell(t);
-  const tree = (await shell.worktree("try")).write({ "a.txt": "work\n" });
+  (await shell.worktree("try")).write({ "a.txt": "work\n" });
   await shell.worktree("other");
-  const record = join(tree.path, "..", "worktree.json");
+  const record = join(shell.agentDir, globSync("crews/*/*/try/worktree.json", { cwd: shell.agentDir })[0]);
   const whole = readFileSync(record);
   writeFileSync(record, whole.subarray(0, 40));
   const line = `pi-crews: WORKSPACE_UNAVAILABLE: ${record} is damaged, so nothing was changed. Restore it from a backup, or move it away and try again.\n`;

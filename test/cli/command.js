@@ -1,4 +1,5 @@
 // Runs the `pi-crews` command as a process of its own.
+import "../support/own-home.js";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";

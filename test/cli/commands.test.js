@@ -108,7 +108,7 @@ test("a kept worktree is salvaged, and its salvage and leftovers are listed", as
   t.regex(await shell.ok(...advised(removed, "remove")), /^deleted the leftovers of try/);
   t.false(existsSync(leftoversPath));
 
-  rmSync(dirname(tree.path), { recursive: true });
+  rmSync(dirname(leftoversPath), { recursive: true });
   t.like(await shell.json("list"), [{ name: "try", state: "removed", salvageRefs }]);
 });
 

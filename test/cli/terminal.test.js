@@ -26,6 +26,6 @@ test("progress shows on a terminal only, and is erased before the answer", async
   const onTerminal = await runAfter(shell, 'process.stderr.isTTY = true; process.env.TERM = "xterm";', "new", "one");
   t.regex(onTerminal.stderr, /Copying files: \d+ of 600|Reading files: \d+ of \d+/);
   t.true(onTerminal.stderr.endsWith("\r\x1b[K"));
-  t.regex(onTerminal.stdout, /^\/.*\/worktree\n$/);
+  t.regex(onTerminal.stdout, /^\/.*\.worktrees\/project-\w+\n$/);
   t.like(await shell.run("new", "two"), { status: 0, stderr: "" });
 });

@@ -234,13 +234,13 @@ test("a capture that fails makes the run fail, keeps the worktree, and works on 
   const { crew, spawn, send, view, work, folderOf } = aTeam(t);
   await spawn(worker("w"));
   await folderOf("w");
-  const records = new WorkTree(view("w").folder).write({ "runs/1/changes.patch/in-the-way": "" });
+  new WorkTree(view("w").folder).write({ "runs/1/changes.patch/in-the-way": "" });
   const failed = await work("w", { "a.txt": "two\n" });
   t.like(failed, { status: "failed", artifacts: undefined });
-  t.regex(failed.error.message, /could not be saved.*still in \S+worktree/);
+  t.regex(failed.error.message, /could not be saved.*still in \S+project-w:/);
   await send("w", "Again.");
   t.deepEqual((await work("w")).artifacts.changed.paths, ["a.txt"]);
 
-  rmSync(records.at("worktree"), { recursive: true });
+  rmSync(view("w").worktreePath, { recursive: true });
   t.throws(() => crew.send({ name: "w", message: "More." }), UNAVAILABLE);
 });

@@ -77,12 +77,12 @@ for (const step of KILLED_AT.life) {
     t.deepEqual(repo.state(), before);
 
     const state = await place.recover();
-    const worker = new Worker(place);
     if (state === "none") {
       t.false(worked);
       t.deepEqual(tracesOf(repo, place), NO_TRACES);
       await startWorker(place);
     }
+    const worker = new Worker(place);
     if (state !== "removed") {
       t.is(worker.read("b.txt"), "unstaged\n");
       if (!step.startsWith("removal:")) await worker.capture();
@@ -90,10 +90,7 @@ for (const step of KILLED_AT.life) {
     }
     await place.repository.close();
     t.deepEqual(tracesOf(repo, place), NO_TRACES);
-    t.deepEqual(
-      fs.readdirSync(place.folder).filter((name) => name.startsWith("worktree")),
-      ["worktree.json"],
-    );
+    t.false(fs.existsSync(`${repo.path}.worktrees`));
     t.deepEqual([repo.state(), repo.damage()], [before, ""]);
     if (!worked) return;
 

@@ -18,7 +18,7 @@ function aProjectOn(t, disk) {
 
 check("worktrees that would not fit are refused before anything is made", async (t) => {
   const repo = aRepo(t, { "large.bin": Buffer.alloc(2 * DISK_BYTES) });
-  const place = aPlace(t, repo.path, { agentDir: aSmallDisk(t).path });
+  const place = aPlace(t, repo.path, { worktreeRoot: aSmallDisk(t).path });
   await failsWith(t, startWorker(place), { code: "LIMIT_EXCEEDED", reason: "no-room", text: /free/ });
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
 });

@@ -1,7 +1,7 @@
 // Root may read and write everything, so under root this file runs as another user, if that user can load the engine.
 import { spawnSync } from "node:child_process";
 import { chmodSync, readdirSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { dirname } from "node:path";
 import test from "ava";
 import { aPlace, aWorker, failsWith, listed, NO_TRACES, startWorker, tracesOf } from "../support/engine.js";
 import { aRepo } from "../support/repos.js";
@@ -13,7 +13,6 @@ const PROJECT = { ".gitignore": "cache/\nnode_modules/\n", "a.txt": "a\n", "src/
 function giveUpRoot() {
   if (process.getuid() !== 0) return true;
   if (spawnSync("cat", [import.meta.filename], { uid: NOBODY, gid: NOBODY }).status !== 0) return false;
-  process.env.HOME = tmpdir();
   process.setgid(NOBODY);
   process.setuid(NOBODY);
   return true;
@@ -24,7 +23,7 @@ const check = giveUpRoot() ? test : test.skip;
 /** Narrows permissions until the test ends, wherever under `root` the paths are by then. */
 function restrict(t, root, modes) {
   for (const [path, mode] of Object.entries(modes)) chmodSync(root.at(path), mode);
-  t.teardown(() => spawnSync("chmod", ["-R", "u+rwX", root.place?.folder ?? root.path]));
+  t.teardown(() => spawnSync("chmod", ["-R", "u+rwX", dirname(root.path), root.place?.folder ?? root.path]));
 }
 
 for (const path of ["a.txt", "src"]) {

@@ -1,10 +1,11 @@
 // Drives the git engine as the crew does, without Pi.
+import "./own-home.js";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import { existsSync, mkdirSync } from "node:fs";
-import { dirname } from "node:path";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { basename, dirname } from "node:path";
 import { Repository } from "../../src/engine/index.ts";
 import { errorText } from "../../src/text/failures.ts";
-import { asideFolder, BASE_REFS, leftoversFolder, RESULT_REFS, worktreePath } from "./records.js";
+import { BASE_REFS, leftoversFolder, RESULT_REFS } from "./records.js";
 import { tempFolder, WorkTree } from "./repos.js";
 
 export const STEP_CHANNEL = "pi-crews:step";
@@ -12,8 +13,8 @@ export const STEP_CHANNEL = "pi-crews:step";
 /** A child whose worktree need not exist yet. As JSON, it is what `Place.open` takes in another process. */
 export class Place {
   /** Opens a repository of its own, which the caller closes. */
-  static open({ checkout, agentDir, sessionId = "session", name = "worker" }) {
-    return new Place(new Repository(checkout, { agentDir, sessionId }), agentDir, { sessionId, name });
+  static open({ checkout, agentDir, sessionId = "session", name = "worker", worktreeRoot }) {
+    return new Place(new Repository(checkout, { agentDir, sessionId, worktreeRoot }), agentDir, { sessionId, name });
   }
 
   constructor(repository, agentDir, id, project) {
@@ -59,8 +60,8 @@ export class Place {
 }
 
 /** A child of a Pi that runs in `checkout`. */
-export function aPlace(t, checkout, { name, sessionId, agentDir = tempFolder(t) } = {}) {
-  const place = Place.open({ checkout, agentDir, sessionId, name });
+export function aPlace(t, checkout, { name, sessionId, agentDir = tempFolder(t), worktreeRoot } = {}) {
+  const place = Place.open({ checkout, agentDir, sessionId, name, worktreeRoot });
   mkdirSync(dirname(place.folder), { recursive: true });
   t.teardown(() => place.repository.close());
   return place;
@@ -143,9 +144,11 @@ export const listed = (...paths) => Object.assign(new Exact(), { paths, omitted:
 
 /** What a child has in the repository and on disk. */
 export function tracesOf(repo, place) {
+  const root = `${repo.path}.worktrees`;
+  const isIts = (name) => name.includes(place.name) && !name.endsWith(".trash");
   return {
-    folders: [worktreePath(place), asideFolder(place)].filter(existsSync),
-    worktrees: repo.worktrees().filter((path) => path.startsWith(place.folder)),
+    folders: existsSync(root) ? readdirSync(root).filter(isIts) : [],
+    worktrees: repo.worktrees().filter((path) => isIts(basename(path))),
     refs: repo.refs(RESULT_REFS, BASE_REFS),
   };
 }

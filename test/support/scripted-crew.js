@@ -6,6 +6,7 @@
 //   await clock.advance(minutes(5));
 //
 // Every move resolves once the crew has reacted to it, as long as no child has a worktree.
+import "./own-home.js";
 import { setImmediate } from "node:timers/promises";
 import { NO_USAGE } from "../../src/contract/results.ts";
 import { Crew } from "../../src/crew/crew.ts";

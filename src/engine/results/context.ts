@@ -13,6 +13,8 @@ export type WorktreeContext = ChildFolder & {
   /** The worktree's own files. */
   files: WorkingCopy;
   trash: Trash;
+  /** The folder that the user has chosen for new worktrees, if any. */
+  worktreeRoot(): string | undefined;
 };
 
 /** A worktree that is ready for work, as it was at the start of one operation. */

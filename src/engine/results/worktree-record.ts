@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { isAbsolute } from "node:path";
 import * as v from "valibot";
 import { EngineError } from "../errors.ts";
 import type { GitPath } from "../git/git-path.ts";
@@ -74,6 +76,8 @@ const schema = v.object({
   position: v.optional(position),
   /** The time by which the files of `base` were in place. */
   filledAt: v.optional(time),
+  /** The worktree's folder. Without one it lies beside this record. */
+  path: v.optional(v.pipe(v.string(), v.check(isAbsolute))),
   /** The worktree's folder name under `.git/worktrees`. */
   registration: v.optional(v.pipe(v.string(), v.check(isName))),
   included,
@@ -96,6 +100,17 @@ export const NOTHING_INCLUDED: Included = { paths: [], from: 0, until: 0 };
 
 export function readRecord(child: ChildFolder): Promise<WorktreeRecord | undefined> {
   return readJsonRecord(worktreeRecordPath(child), { version: VERSION, schema });
+}
+
+const whereabouts = v.pipe(v.string(), v.parseJson(), v.pick(schema, ["state", "path", "registration"]));
+
+/** What tells where the worktree lies, at once. `undefined` if the record is missing or damaged. */
+export function peekRecord(child: ChildFolder): v.InferOutput<typeof whereabouts> | undefined {
+  try {
+    return v.parse(whereabouts, readFileSync(worktreeRecordPath(child), "utf8"));
+  } catch {
+    return undefined;
+  }
 }
 
 export function writeRecord(child: ChildFolder, record: WorktreeRecord): Promise<void> {

@@ -51,22 +51,27 @@ export type RecoveryPolicy = {
 
 /** One folder that git works in, the user's checkout or a worktree, with what is remembered of it between operations. */
 export class WorkingCopy {
-  /** Where it is opened, which may lie below the top of the working tree. */
-  readonly folder: string;
   /** The folder of the locks that processes share. */
   readonly locks: string;
   readonly scan = new Scan();
-  readonly #opener: RepoOpener;
+  readonly #locate: () => string;
+  #opener: RepoOpener | undefined;
   readonly #turns = new PQueue({ concurrency: 1 });
 
-  constructor(folder: string, locks: string) {
-    this.folder = folder;
+  /** `locate` is asked each time, since a worktree gets its folder later, and may be moved. */
+  constructor(locate: () => string, locks: string) {
+    this.#locate = locate;
     this.locks = locks;
-    this.#opener = new RepoOpener(folder);
+  }
+
+  /** Where it is opened, which may lie below the top of the working tree. */
+  get folder(): string {
+    return this.#locate();
   }
 
   /** The repository as it is now. Throws if the folder lies in none. */
   open(): Promise<Repo> {
+    this.#opener ??= new RepoOpener(this.folder);
     return this.#opener.open();
   }
 

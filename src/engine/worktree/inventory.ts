@@ -4,7 +4,7 @@ import { readRecord } from "../results/worktree-record.ts";
 import { patchPath } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { type DiskItem, diskItemsOf } from "./removal/disk-items.ts";
-import type { Worktree } from "./worktree.ts";
+import { CONTEXT, type Worktree } from "./worktree.ts";
 
 export type InventoryEntry = {
   /** Its `state` and `recordedWork` have just been read. */
@@ -28,7 +28,7 @@ export async function takeInventory(
   // One at a time, since there may be more records than a process can have open.
   for (const { child, hasRefs, salvageRefs } of found) {
     const worktree = worktreeOf(child);
-    const entry: InventoryEntry = { worktree, items: diskItemsOf(child, hasRefs), salvageRefs };
+    const entry: InventoryEntry = { worktree, items: diskItemsOf(worktree[CONTEXT], hasRefs), salvageRefs };
     try {
       const [record] = await Promise.all([readRecord(child), worktree.reload()]);
       const patch = patchPath(child, record?.results.at(-1)?.run ?? worktree.results.lastRun);

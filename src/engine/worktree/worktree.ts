@@ -51,6 +51,7 @@ export class Worktree {
   readonly [CONTEXT]: WorktreeContext;
   readonly #emit: (event: WorktreeEvent) => void;
   #state: WorktreeState = "none";
+  #path: string | undefined;
   #recordedWork: WorkState | undefined;
   #saving: Promise<number | undefined> | undefined;
 
@@ -66,9 +67,9 @@ export class Worktree {
     this.#emit = emit;
   }
 
-  /** The folder of its files. */
+  /** The folder of its files, once it has been reserved. */
   get path(): string {
-    return this[CONTEXT].files.folder;
+    return this.#path ?? this[CONTEXT].files.folder;
   }
 
   /** As of the last operation in this process, or the last `reload()`. */
@@ -85,6 +86,7 @@ export class Worktree {
   async reload(): Promise<void> {
     try {
       const { state = "reserved" } = (await readRecord(this[CONTEXT])) ?? {};
+      this.#path = state === "ready" ? this[CONTEXT].files.folder : undefined;
       this.#recordedWork = await workState(this[CONTEXT]);
       this.#state = state === "reserved" ? "none" : state === "removed" ? state : "ready";
     } catch (error) {
@@ -117,7 +119,7 @@ export class Worktree {
 
   async #saveChanges(): Promise<number | undefined> {
     const child = this[CONTEXT];
-    if ((await readRecord(child))?.state !== "ready" || !exists(this.path)) return undefined;
+    if ((await readRecord(child))?.state !== "ready" || !exists(child.files.folder)) return undefined;
     const save = async (leased: LeasedWorktree): Promise<number | undefined> => {
       const run = this.results.lastRun + 1;
       const result = await leased.captureChanges(run);

@@ -47,12 +47,13 @@ export async function openRuntime({ pi, ctx, trust, clock, isSteered, announce }
   const sessionId = ctx.sessionManager.getSessionId();
   const host = createChildHost(pi, () => ctx, { projectTrusted: trust.byPi });
   const journal = journalIn(pi, ctx);
+  const settings = () => loadCrewSettings(agentDir);
   const crew: Crew = new Crew({
-    repository: new Repository(ctx.cwd, { agentDir, sessionId }),
+    repository: new Repository(ctx.cwd, { agentDir, sessionId, worktreeRoot: () => settings().worktreeRoot }),
     sessionId,
     host,
     clock,
-    settings: () => loadCrewSettings(agentDir),
+    settings,
     journal(record) {
       journal(record);
       if (record.kind === "acted") delivery.tellOf(record);

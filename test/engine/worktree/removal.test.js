@@ -3,7 +3,7 @@ import { join } from "node:path";
 import test from "ava";
 import { atStep, aWorker, failsWith, listed, NO_TRACES, startWorker, tracesOf } from "../../support/engine.js";
 import { gitIsAtLeast } from "../../support/gits-answers.js";
-import { asideFolder, resultRef, worktreeRecordPath } from "../../support/records.js";
+import { placeOf, resultRef, worktreeRecordPath } from "../../support/records.js";
 import { aRepo, initRepo, link, tempFolder, WorkTree } from "../../support/repos.js";
 
 const PROJECT = { ".gitignore": "out/\n*.log\nnode_modules/\n.venv/\ntarget/\n", "src/a.txt": "aaaa\n" };
@@ -109,7 +109,7 @@ for (const [name, [change, path]] of Object.entries(LATE_CHANGES)) {
 test.serial("a file that is written into an ignored folder after the proof still reaches the leftovers", async (t) => {
   const { worker } = await aFinishedWorker(t);
   worker.write({ "out/early.md": "early\n" });
-  atStep(t, "removal:renamed", () => new WorkTree(asideFolder(worker.place)).write({ "out/late.md": "late\n" }));
+  atStep(t, "removal:renamed", () => new WorkTree(placeOf(worker.place).aside).write({ "out/late.md": "late\n" }));
   t.like(await worker.remove(), { outcome: "removed" });
   t.is(worker.leftovers.read("out/late.md"), "late\n");
 });
@@ -243,7 +243,7 @@ test("a copy of the project cannot remove the original's worktree, and a moved p
 
 test("a damaged record is named, and nothing is removed", async (t) => {
   const { worker } = await aFinishedWorker(t);
-  worker.write({ "../worktree.json": "{" });
+  new WorkTree(worker.place.folder).write({ "worktree.json": "{" });
   await failsWith(t, worker.remove({ salvage: true }), {
     reason: "damaged-record",
     text: worktreeRecordPath(worker.place),

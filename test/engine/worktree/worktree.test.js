@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, statSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import test from "ava";
 import {
   aPlace,
@@ -136,15 +136,13 @@ test("an entry that git was killed in before it named its worktree is taken out,
   const repo = aRepo(t, PROJECT);
   const place = aPlace(t, repo.path);
   await reserve([place]);
+  const entry = basename(new WorkTree(place.worktree.path).read(".git").trim());
   new WorkTree(repo.at(".git/worktrees")).write({
-    "worktree/locked": "initializing\n",
-    "worktree1/locked": "initializing\n",
-    "worktree1/gitdir": "",
-    "worktree2/HEAD": `${repo.git("rev-parse", "HEAD")}\n`,
+    [`${entry}/locked`]: "initializing\n",
     "users/locked": "initializing\n",
   });
   t.is(await place.recover(), "none");
-  t.deepEqual(readdirSync(repo.at(".git/worktrees")).sort(), ["users", "worktree2"]);
+  t.deepEqual(readdirSync(repo.at(".git/worktrees")), ["users"]);
 });
 
 test.serial("a worktree is made although git's first attempt to register it fails", async (t) => {

@@ -260,7 +260,7 @@ test("what the user fixes in a finished worker's worktree is saved as its next r
 test("a worktree that is made during another Pi's apply has all of it", async (t) => {
   // The apply stands still until the other Pi waits for its turn, or has gone ahead.
   const wait = `const locks = process.env.PI_CODING_AGENT_DIR + "/crews/.locks";
-    const arrived = () => fs.readdirSync(locks).some((name) => /^checkout.*ticket/.test(name)) || fs.existsSync(".git/worktrees/worktree1");
+    const arrived = () => fs.readdirSync(locks).some((name) => /^checkout.*ticket/.test(name)) || fs.readdirSync(".git/worktrees").length > 1;
     if (count === 20) { sh("echo > .git/halfway"); while (!arrived()) sh("sleep 0.01"); }`;
   const { repo, pi, home } = await aProject(t, { files: onStep("update:changed", wait) });
   await runWorkers(pi, { many: "for n in $(seq 40); do echo $n > file-$n; done" });

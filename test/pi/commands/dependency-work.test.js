@@ -32,7 +32,7 @@ async function keepsOnly(t, pi, { name, tree, artifacts }, ...paths) {
   t.deepEqual({ name, ...artifacts.notInPatch }, { name, ...listed(...paths) });
   const work = Object.entries(tree.files()).filter(([file]) => paths.some((path) => file.startsWith(path)));
   t.regex(await pi.command(`/crew remove ${name}`), /^removed/);
-  const leftovers = join(tree.path, "../leftovers");
+  const leftovers = join(artifacts.patchPath, "../../../leftovers");
   t.deepEqual(existsSync(leftovers) ? new WorkTree(leftovers).files() : {}, Object.fromEntries(work));
 }
 

@@ -1,5 +1,5 @@
 // On a disk whose folders keep no entry types, as on some NFS and FUSE mounts, where this user may mount one.
-import { mkdtempSync, readdirSync, realpathSync, symlinkSync } from "node:fs";
+import { existsSync, mkdtempSync, realpathSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import test from "ava";
 import { listed } from "../../support/engine.js";
@@ -31,8 +31,5 @@ check("names beyond ASCII are snapshotted, copied, captured, applied and deleted
   w.tree.write({ late: null });
   t.regex(await pi.command("/crew remove w"), /^removed w/);
   await pi.quit();
-  t.deepEqual(
-    readdirSync(dirname(w.tree.path)).filter((name) => /^worktree(?!\.json)/.test(name)),
-    [],
-  );
+  t.false(existsSync(dirname(w.tree.path)));
 });

@@ -2,7 +2,7 @@ import { execSync } from "node:child_process";
 import { hash } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
 import { withFileLock } from "../../../src/engine/system/lock.ts";
@@ -56,7 +56,7 @@ test("ignored output is set aside, and deleted only on request", async (t) => {
   const { pi, home } = await startPi(t, { cwd: repo.path });
   const report = "mkdir out; echo findings > out/report.md";
   const { one, two } = await runWorkers(pi, { one: report, two: report });
-  const leftover = ({ tree }) => join(dirname(tree.path), "leftovers/out/report.md");
+  const leftover = ({ artifacts }) => join(artifacts.patchPath, "../../../leftovers/out/report.md");
   t.regex(one.artifacts.notInPatch.paths[0], /^out/);
   t.regex(
     await pi.command("/crew remove"),

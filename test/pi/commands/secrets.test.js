@@ -42,7 +42,9 @@ test("a secret is copied into the worktree and enters no object, from the spawn 
   await pi.command("/crew apply w");
   t.deepEqual([repo.read("a"), repo.read(".env")], ["2\n", "hunter2 a\n"]);
   t.regex(await pi.command("/crew remove w"), /^removed w/);
-  t.deepEqual(new WorkTree(join(w.tree.path, "../leftovers")).files(), { ".env": 'file "hunter2 a\\nmore\\n"' });
+  t.deepEqual(new WorkTree(join(w.artifacts.patchPath, "../../../leftovers")).files(), {
+    ".env": 'file "hunter2 a\\nmore\\n"',
+  });
   t.regex(objectsOf(repo), /was tracked/);
   t.notRegex(objectsOf(repo), /hunter2/);
 });

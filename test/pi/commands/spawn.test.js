@@ -45,7 +45,7 @@ test("two workers see exactly the dirty checkout, their patches apply, and the u
   t.like(details, { ended: "done", pending: [], questions: [], messages: [] });
   t.like(one, { name: "worker", agent: "worker", run: 1, status: "completed", text: "One done.", truncated: false });
   t.like(one.artifacts, {
-    worktreePath: join(folder, "worktree"),
+    worktreePath: `${repo.path}.worktrees/project-worker`,
     patchPath: join(folder, "runs/1/changes.patch"),
     ref: `refs/pi-crews/${sessionId}/worker/1`,
     commit: repo.git("rev-parse", one.artifacts.ref),

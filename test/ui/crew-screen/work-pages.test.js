@@ -7,7 +7,7 @@ import { choose, openTui, spawnInBackground, startTui, without } from "../../sup
 
 const worker = (name) => ({ name, agent: "worker" });
 const worktreeOf = (repo, name) =>
-  new RegExp(`^worktree (.*/${name}/worktree)$`, "m").exec(repo.git("worktree", "list", "--porcelain"))?.[1];
+  new RegExp(`^worktree (.*-${name})$`, "m").exec(repo.git("worktree", "list", "--porcelain"))?.[1];
 
 test("a worker's result is completed with Tab, read, applied and undone, and its forecast is in the panel", async (t) => {
   const repo = aRepo(t, { "a.txt": "old\n" });

@@ -5,8 +5,9 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { isOn, writeSetting } from "../../git/config.ts";
 import { bytesOf, toText } from "../../git/git-path.ts";
 import type { Repo } from "../../git/repo.ts";
-import { type ChildFolder, projectOf, worktreePath } from "../../storage.ts";
+import type { WorktreeContext } from "../../results/context.ts";
 import { exists } from "../../system/file-stats.ts";
+import { worktreePath, worktreePathsOfProject } from "../../worktree/place/locate.ts";
 import { type Difference, keyOf } from "./difference.ts";
 import { configPath, type HookFile } from "./reader.ts";
 
@@ -21,28 +22,32 @@ function textOf({ kind, name }: Difference, value: string | undefined): string {
 }
 
 /** A program may write a folder's path with its links resolved. */
-const spellingsOf = (folder: string): string[] => (exists(folder) ? [folder, realpathSync(folder)] : []);
+const spellingsOf = (folder: string): string[] => (exists(folder) ? [folder, realpathSync(folder)] : [folder]);
+
+/** The path must end where the name does, since that of `app-api` also begins that of `app-api-2`. */
+const names = (text: string, folder: string): boolean =>
+  spellingsOf(folder).some((path) =>
+    text
+      .split(path)
+      .slice(1)
+      .some((rest) => !/^[\w-]/.test(rest)),
+  );
 
 /** Whether this value of a setting or a hook names the worktree of any child of the same project. */
-export function pointsIntoWorktree(child: ChildFolder, item: Difference, value: string | undefined): boolean {
+export function pointsIntoWorktree(child: WorktreeContext, item: Difference, value: string | undefined): boolean {
   const text = textOf(item, value);
-  return spellingsOf(projectOf(child)).some((project) =>
-    text
-      .split(`${project}/`)
-      .slice(1)
-      .some((rest) => /^[^/]+\/[^/]+\/worktree\b/.test(rest)),
-  );
+  return text.includes("/") && worktreePathsOfProject(child).some((folder) => names(text, folder));
 }
 
 /** `owner` has the worktree that the child works in, if it works in one. */
-function harms(repo: Repo, owner: ChildFolder | undefined, change: Difference): boolean {
+function harms(repo: Repo, owner: WorktreeContext | undefined, change: Difference): boolean {
   const last = change.kind === "setting" ? valuesOf(change.after).at(-1) : undefined;
   if (last !== undefined && change.name === "core.bare") return isOn(new Map([[change.name, last]]), change.name);
   if (!owner) return false;
   // Husky names a relative folder that it has made in the worktree alone, so the checkout would have no hooks at all.
   if (last && change.name === "core.hookspath" && !isAbsolute(last))
     return exists(join(worktreePath(owner), last)) && !exists(join(repo.top, last));
-  return spellingsOf(worktreePath(owner)).some((path) => textOf(change, change.after).includes(path));
+  return names(textOf(change, change.after), worktreePath(owner));
 }
 
 /**
@@ -51,7 +56,7 @@ function harms(repo: Repo, owner: ChildFolder | undefined, change: Difference): 
  */
 export function attributeSettingsAndHooks(
   repo: Repo,
-  { child, owner }: { child: ChildFolder; owner?: ChildFolder },
+  { child, owner }: { child: WorktreeContext; owner?: WorktreeContext },
   displaced: Map<string, string | undefined>,
   found: Difference[],
 ): Difference[] {

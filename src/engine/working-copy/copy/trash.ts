@@ -35,11 +35,11 @@ export async function deleteFolder(root: string, { background = false } = {}): P
 export class Trash {
   readonly #deleting = new Map<string, Promise<void>>();
 
-  add(folder: string): void {
+  add(folder: string, afterwards?: () => void): void {
     if (this.#deleting.has(folder)) return;
     const ended = (): void => void this.#deleting.delete(folder);
     const deleted = setTimeout(ANSWER_FIRST_MS).then(() => deleteFolder(folder, { background: true }));
-    this.#deleting.set(folder, deleted.then(ended, ended));
+    this.#deleting.set(folder, deleted.then(afterwards).then(ended, ended));
   }
 
   async emptied(): Promise<void> {

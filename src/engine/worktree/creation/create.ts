@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
-import { basename, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { explained } from "../../errors.ts";
 import { entryAt } from "../../git/entry-table.ts";
 import { checkOutEntries } from "../../git/filters.ts";
@@ -17,8 +17,9 @@ import { crashPoint } from "../../system/crash-points.ts";
 import { exists, settle } from "../../system/file-stats.ts";
 import { copyAll } from "../../working-copy/copy/copier.ts";
 import { saveStartingBytes } from "../../working-copy/update/starting-bytes.ts";
+import { belongsTo, placeOf } from "../place/locate.ts";
 import { targetOf } from "../work/reading.ts";
-import { openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
+import { entryPath, notOurs, openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
 import { noteSecrets } from "../work/secret-copies.ts";
 import { copyIncludes } from "./includes.ts";
 import { refusePushes } from "./push-refusal.ts";
@@ -61,7 +62,10 @@ export async function createWorktree(
   try {
     // The threads are idle while git registers the worktree. Filling it reports any failure.
     base.blueprint.cacheTree().catch(() => {});
-    const gitDir = await register(checkout, child, base.commit, effort.signal);
+    const { path, registration = "" } = placeOf(child);
+    if (!belongsTo(path, registration)) throw notOurs(child);
+    const gitDir = entryPath(checkout, registration);
+    await register(checkout, child, { path, gitDir, head: base.commit }, effort.signal);
     crashPoint("worktree:registered");
     const worktree = await worktreeRepo(checkout, child, gitDir);
     // git-crypt looks for its key in the worktree's own git directory, so the child's git would fail without this.
@@ -78,7 +82,6 @@ export async function createWorktree(
       ...copies,
       state: "ready",
       filledAt: Date.now(),
-      registration: basename(gitDir),
     });
     crashPoint("worktree:ready");
     const opened = { checkout, worktree, record, files: child.files };

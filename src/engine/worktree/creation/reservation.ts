@@ -1,4 +1,5 @@
-import { realpath, rm, statfs } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { realpath, rename, rm, statfs } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { EngineError, explained } from "../../errors.ts";
 import type { CommitId } from "../../git/objects.ts";
@@ -6,18 +7,20 @@ import { positionOf } from "../../git/position.ts";
 import { deleteRefs, listRefs } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { WorktreeContext } from "../../results/context.ts";
-import { NOTHING_INCLUDED, readRecord, writeRecord } from "../../results/worktree-record.ts";
-import { baseRef, projectOf, worktreePath, worktreeRecordPath } from "../../storage.ts";
+import { NOTHING_INCLUDED, readRecord, type WorktreeRecord, writeRecord } from "../../results/worktree-record.ts";
+import { baseRef, placeInRecords, projectOf, registeringFolder, worktreeRecordPath } from "../../storage.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
-import { makePrivateFolder, removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
+import { removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
 import type { ScanResult } from "../../working-copy/scan/scan.ts";
 import { type StatDiff, seenSize } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
 import { statTablesOf } from "../../working-copy/watch.ts";
-import { eraseRegistration } from "../work/registration.ts";
+import { belongsTo, newRegistration, placeOf } from "../place/locate.ts";
+import { chooseRoot, claimFolder, freePaths, removeRootIfUnused } from "../place/root.ts";
+import { entryPath, eraseRegistration } from "../work/registration.ts";
 import { type Blueprint, blueprintOf } from "./blueprint.ts";
 
 /** What the worktrees of one call start from. */
@@ -28,14 +31,20 @@ export async function reserveWorktrees(children: WorktreeContext[], effort: Oper
   const [{ checkout }] = children;
   await Promise.all(children.map(clearPlace));
   const repo = await checkout.open();
+  const root = chooseRoot(repo.top, children[0].worktreeRoot());
   try {
     await hideRecordsFrom(repo, children[0]);
-    const admit = (scanned: ScanResult) => requireRoom(scanned, children);
+    const admit = (scanned: ScanResult) => requireRoom(scanned, root, children.length);
     const [snapshot, position] = await checkout.withLock(repo, effort.signal, () =>
       allOrThrow([checkout.snapshot(repo, { ...effort, admit }), positionOf(repo)]),
     );
-    const reserve = async (child: WorktreeContext): Promise<void> => {
-      await writeRecord(child, {
+    const paths = freePaths(
+      repo,
+      root,
+      children.map(({ name }) => name),
+    );
+    const reserve = async (child: WorktreeContext, n: number): Promise<void> => {
+      await takePlace(repo, child, paths[n], {
         state: "reserved",
         checkout: repo.top,
         subfolder: repo.subfolder,
@@ -60,10 +69,18 @@ export async function reserveWorktrees(children: WorktreeContext[], effort: Oper
   }
 }
 
+/** The record comes first, so that no crash leaves a folder which nothing names. */
+async function takePlace(repo: Repo, child: WorktreeContext, path: string, record: WorktreeRecord): Promise<void> {
+  const registration = newRegistration(child);
+  await writeRecord(child, { ...record, path, registration });
+  if (claimFolder(repo, path, entryPath(repo, registration))) return;
+  await takePlace(repo, child, freePaths(repo, dirname(path), [child.name])[0], record);
+}
+
 async function clearPlace(child: WorktreeContext): Promise<void> {
   const record = await readRecord(child);
   if (record?.state === "reserved") return releaseReservation(child);
-  if (!record && !exists(worktreePath(child))) return;
+  if (!record && !exists(placeInRecords(child).path)) return;
   throw new EngineError({ reason: "folder-in-use", name: child.name, folder: child.folder });
 }
 
@@ -81,18 +98,13 @@ function bytesOnDisk(seen: StatDiff): number {
   return blocks * 4096;
 }
 
-async function requireRoom(scanned: ScanResult, children: WorktreeContext[]): Promise<void> {
-  await makePrivateFolder(children[0].folder);
-  const { bavail, bsize, blocks } = await statfs(children[0].folder);
-  const bytes = statTablesOf(scanned).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
+async function requireRoom(scanned: ScanResult, root: string, count: number): Promise<void> {
+  if (!existsSync(root)) return requireRoom(scanned, dirname(root), count);
+  const { bavail, bsize, blocks } = await statfs(root);
+  const neededBytes = count * statTablesOf(scanned).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
   // Some virtual file systems give no size at all.
-  if (blocks === 0 || bytes * children.length <= bavail * bsize) return;
-  throw new EngineError({
-    reason: "no-room",
-    folder: children[0].folder,
-    neededBytes: bytes * children.length,
-    freeBytes: bavail * bsize,
-  });
+  if (blocks === 0 || neededBytes <= bavail * bsize) return;
+  throw new EngineError({ reason: "no-room", folder: root, neededBytes, freeBytes: bavail * bsize });
 }
 
 /** Takes back all that was made for a worktree that never became ready. No child has worked in such a one. */
@@ -102,9 +114,14 @@ export async function releaseReservation(child: WorktreeContext): Promise<void> 
     const checkout = await child.checkout.open();
     child.files.scan.forget();
     // The folder goes first: on a full disk there is no room even for the lock until then.
-    await deleteFolder(worktreePath(child));
+    // It is renamed, since a delete that was interrupted may have taken the `.git` file that shows whose it is.
+    const { path, trash, root, registration } = placeOf(child);
+    if (registration ? belongsTo(path, registration) : exists(path)) await rename(path, trash);
+    await deleteFolder(trash);
+    if (root) removeRootIfUnused(root);
     await eraseRegistration(checkout, child);
     await deleteRefs(checkout, await listRefs(checkout, [baseRef(child)]));
+    await rm(registeringFolder(child), { recursive: true, force: true });
     await rm(worktreeRecordPath(child));
   }
   await removeIfEmpty(child.folder);

@@ -1,9 +1,11 @@
 // What a child still takes up, on disk and in the repository.
 import { existsSync } from "node:fs";
-import { asideFolder, type ChildFolder, leftoversFolder, worktreePath } from "../../storage.ts";
+import type { WorktreeContext } from "../../results/context.ts";
+import { type ChildFolder, leftoversFolder } from "../../storage.ts";
 import { diskUse } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
+import { placeOf } from "../place/locate.ts";
 
 /** `refs` is a worktree whose folder is gone, and whose removal is therefore unfinished. */
 export type DiskItem = { kind: "worktree" | "refs" | "leftovers"; path: string };
@@ -16,11 +18,12 @@ function mayExist(path: string): boolean {
   }
 }
 
-export function diskItemsOf(child: ChildFolder, hasRefs: boolean): DiskItem[] {
+export function diskItemsOf(child: WorktreeContext, hasRefs: boolean): DiskItem[] {
   const items: DiskItem[] = [];
-  const folder = [worktreePath(child), asideFolder(child)].find(mayExist);
+  const { path, aside } = placeOf(child);
+  const folder = [path, aside].find(mayExist);
   if (folder) items.push({ kind: "worktree", path: folder });
-  else if (hasRefs) items.push({ kind: "refs", path: worktreePath(child) });
+  else if (hasRefs) items.push({ kind: "refs", path });
   if (existsSync(leftoversFolder(child))) items.push({ kind: "leftovers", path: leftoversFolder(child) });
   return items;
 }

@@ -1,18 +1,17 @@
-import { mkdirSync, renameSync } from "node:fs";
 import { rename } from "node:fs/promises";
-import { onDisk, parentOf } from "../../git/git-path.ts";
 import { deleteRefs, listRefs, type Ref } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { Removed } from "../../outcomes.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { type WorktreeRecord, writeRecord } from "../../results/worktree-record.ts";
-import { asideFolder, baseRef, leftoversFolder, resultRefs, trashFolder } from "../../storage.ts";
-import { forEachYielding } from "../../system/async.ts";
+import { baseRef, leftoversFolder, resultRefs, type WorktreePlace } from "../../storage.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { diskUse } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
-import { makeWritable } from "../../working-copy/copy/copy-jobs.ts";
+import { placeOf } from "../place/locate.ts";
+import { removeRootIfUnused } from "../place/root.ts";
 import { describePaths } from "../work/ignored.ts";
+import { moveLeftovers } from "./leftovers.ts";
 import { reconnectSubmodules } from "./salvage-submodules.ts";
 
 /** The steps after git has let go of a worktree. Each can be run again. */
@@ -22,23 +21,22 @@ export async function finishRemoval(
   record: WorktreeRecord,
   provenRefs?: Ref[],
 ): Promise<Removed["leftovers"]> {
-  const [aside, folder] = [asideFolder(child), leftoversFolder(child)];
-  await forEachYielding(record.leftovers ?? [], (path) => {
-    if (!exists(onDisk(aside, path))) return;
-    mkdirSync(onDisk(folder, parentOf(path)), { recursive: true });
-    for (const touched of [parentOf(path), path]) makeWritable(aside, touched);
-    renameSync(onDisk(aside, path), onDisk(folder, path));
-    crashPoint("removal:left-over");
-  });
+  const place = placeOf(child);
+  await moveLeftovers(child, place.aside, record.leftovers ?? []);
   await reconnectSubmodules(child);
   await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(child), baseRef(child)])));
   crashPoint("removal:refs-deleted");
-  if (exists(aside)) await rename(aside, trashFolder(child));
+  if (exists(place.aside)) await rename(place.aside, place.trash);
   crashPoint("removal:trashed");
   await writeRecord(child, { ...record, state: "removed", leftovers: undefined });
   crashPoint("removal:recorded");
-  child.trash.add(trashFolder(child));
+  deleteTrash(child, place);
   return describeLeftovers(child, record);
+}
+
+/** Deletes a removed worktree's files in the background, and then the enclosing folder if that was its last. */
+export function deleteTrash(child: WorktreeContext, { trash, root }: WorktreePlace): void {
+  child.trash.add(trash, () => root && removeRootIfUnused(root));
 }
 
 export async function describeLeftovers(

@@ -1,17 +1,17 @@
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import type { WorktreeContext } from "../../results/context.ts";
-import { readRecord, updateRecord } from "../../results/worktree-record.ts";
-import { asideFolder, trashFolder, worktreePath } from "../../storage.ts";
+import { readRecord, updateRecord, writeRecord } from "../../results/worktree-record.ts";
 import { exists } from "../../system/file-stats.ts";
 import { releaseReservation } from "../creation/reservation.ts";
+import { placeOf } from "../place/locate.ts";
 import { recoverMove } from "../work/move.ts";
 import { eraseRegistration, findGitDir, isWhole } from "../work/registration.ts";
-import { finishRemoval } from "./finish.ts";
+import { deleteTrash, finishRemoval } from "./finish.ts";
 
 /** Puts a worktree back as it was before its removal began. */
 export async function undoRemoval(child: WorktreeContext): Promise<void> {
-  const [aside, path] = [asideFolder(child), worktreePath(child)];
+  const { aside, path } = placeOf(child);
   if (exists(aside)) {
     // A program that writes by absolute path may have made the folder again. Neither side may replace the other.
     if (exists(path)) await rename(path, join(aside, `written-during-removal-${Date.now()}`));
@@ -23,6 +23,12 @@ export async function undoRemoval(child: WorktreeContext): Promise<void> {
 /** Finishes or undoes a step that a crash or a failure left halfway. Only for a worktree that nobody is using. */
 export async function recoverWorktree(child: WorktreeContext): Promise<"none" | "ready" | "removed"> {
   const record = await readRecord(child);
+  const place = placeOf(child);
+  // After a move, the record must name the new folder before a removal takes away what it was found by.
+  if (record?.path && record.path !== place.path && [place.path, place.aside].some((folder) => exists(folder))) {
+    record.path = place.path;
+    await writeRecord(child, record);
+  }
   switch (record?.state) {
     case undefined:
       return "none";
@@ -47,7 +53,7 @@ export async function recoverWorktree(child: WorktreeContext): Promise<"none" | 
       return "removed";
     }
     case "removed":
-      if (exists(trashFolder(child))) child.trash.add(trashFolder(child));
+      if (exists(place.trash)) deleteTrash(child, place);
       return "removed";
   }
 }

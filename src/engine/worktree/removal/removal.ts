@@ -6,12 +6,12 @@ import { type KeepReason, type Kept, listPaths, type Removal, type Removed } fro
 import type { WorktreeContext } from "../../results/context.ts";
 import { checkResultFiles, flushResultFiles, rewriteResultFiles } from "../../results/saved-results.ts";
 import { readRecord, writeRecord } from "../../results/worktree-record.ts";
-import { asideFolder, worktreePath } from "../../storage.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
 import { rescanAt, type ScanResult } from "../../working-copy/scan/scan.ts";
 import { changedBetween, statTablesOf } from "../../working-copy/watch.ts";
+import { placeOf, worktreePath } from "../place/locate.ts";
 import { ignoredWork } from "../work/ignored.ts";
 import { findGitDir, unregister, withWorktreeList } from "../work/registration.ts";
 import { describeLeftovers, finishRemoval } from "./finish.ts";
@@ -103,19 +103,20 @@ async function detach(
   verdict: Verdict,
 ): Promise<{ changed: string[] } | { leftovers: GitPath[] }> {
   const { checkout, worktree, record, proof } = verdict;
+  const { path, aside } = placeOf(child);
   const gitDir = await findGitDir(checkout, child, record.registration);
-  requireOurs(child, worktreePath(child), gitDir);
+  requireOurs(child, path, gitDir);
   await writeRecord(child, { ...record, state: "removing" });
   crashPoint("removal:begun");
   try {
-    if (exists(worktreePath(child))) await rename(worktreePath(child), asideFolder(child));
+    if (exists(path)) await rename(path, aside);
     crashPoint("removal:renamed");
     const before = proof?.files?.scanned;
-    const now = before && (await rescanAt(before, asideFolder(child)));
-    const changed = before ? await changedSince(before, now) : exists(asideFolder(child)) ? ["."] : [];
+    const now = before && (await rescanAt(before, aside));
+    const changed = before ? await changedSince(before, now) : exists(aside) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
     if (await gitDirChanged(gitDir, verdict)) changed.push(".git");
-    if (exists(worktreePath(child))) changed.push(".");
+    if (exists(path)) changed.push(".");
     if (changed.length > 0) {
       await undoRemoval(child);
       return { changed };
@@ -123,10 +124,10 @@ async function detach(
 
     const { heldBack = [], foreign = [], submodules = [] } = proof?.files ?? {};
     const moving = new Set([...ignored, ...heldBack, ...foreign, ...submodules, ...(proof?.unkept ?? [])]);
-    const leftovers = [...moving].filter((path) => !isUnder(parentOf(path), moving));
+    const leftovers = [...moving].filter((each) => !isUnder(parentOf(each), moving));
     await writeRecord(child, { ...record, state: "proven", leftovers });
     crashPoint("removal:confirmed");
-    if (worktree) await unregister(checkout, child, worktree.gitDir);
+    if (worktree) await unregister(checkout, worktree);
     crashPoint("removal:unregistered");
     child.files.scan.forget();
     return { leftovers };

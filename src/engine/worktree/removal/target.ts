@@ -12,10 +12,11 @@ import type { WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
 import { findResults, type HeldResult, resultsInRefs } from "../../results/saved-results.ts";
 import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
-import { baseRef, resultRef, resultRefs, worktreePath } from "../../storage.ts";
+import { baseRef, resultRef, resultRefs } from "../../storage.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
 import type { KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import type { WorkingCopy } from "../../working-copy/working-copy.ts";
+import { placeOf } from "../place/locate.ts";
 import { findGitDir, notOurs, worktreeRepo } from "../work/registration.ts";
 import { OWN_REFS } from "./proof.ts";
 
@@ -69,8 +70,9 @@ export function requireOurs(child: WorktreeContext, folder: string, gitDir: stri
 
 export async function findRemovalTarget(child: WorktreeContext): Promise<RemovalTarget> {
   const [checkout, stored] = await Promise.all([child.checkout.open(), readRecord(child)]);
+  const place = placeOf(child);
   const gitDir = await findGitDir(checkout, child, stored?.registration);
-  requireOurs(child, worktreePath(child), gitDir);
+  requireOurs(child, place.path, gitDir);
   const gitDirStamp = stampOfGitDir(gitDir);
   const worktree = gitDir ? await worktreeRepo(checkout, child, gitDir) : undefined;
   const [store, all] = await Promise.all([
@@ -101,6 +103,7 @@ export async function findRemovalTarget(child: WorktreeContext): Promise<Removal
     checkout: checkout.top,
     subfolder: "",
     base: start,
+    path: place.root && place.path,
     registration: gitDir && basename(gitDir),
     included: NOTHING_INCLUDED,
     missingDependencies: [],
