@@ -1,6 +1,11 @@
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
 export default {
   files: ["test/**/*.test.js", "native-checks/**/*.test.js"],
   // The libgit2 thread is one per process, and its addon must not be loaded by several threads at once.
   workerThreads: false,
+  // Without it, each test's process strips the types of the whole engine again.
+  environmentVariables: { NODE_COMPILE_CACHE: join(tmpdir(), "node-compile-cache") },
   timeout: "3m",
 };
