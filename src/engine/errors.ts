@@ -128,9 +128,11 @@ export const failedFor = (error: unknown, reason: Reason): boolean =>
 /** Git does not always pass on why a write failed. */
 const DISK_FULL = /ENOSPC|EDQUOT|No space left|Out of diskspace|write failure|couldn't write|unable to write file/;
 
+export const isDiskFull = (error: unknown): boolean => DISK_FULL.test(messageOf(error));
+
 /** Adds what was being done to a failure of git or the file system. An error that explains itself stays as it is. */
 export function explained(cause: unknown, attempt: Attempt, subject: string): EngineError {
   if (cause instanceof EngineError && cause.reason !== "git-failed") return cause;
-  const reason = DISK_FULL.test(messageOf(cause)) ? "disk-full" : "engine-failed";
+  const reason = isDiskFull(cause) ? "disk-full" : "engine-failed";
   return new EngineError({ reason, attempt, subject }, { cause });
 }

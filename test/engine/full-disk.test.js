@@ -23,6 +23,36 @@ check("worktrees that would not fit are refused before anything is made", async 
   t.deepEqual(tracesOf(repo, place), NO_TRACES);
 });
 
+function aProjectWithDependencies(t) {
+  const { repo, place } = aProjectOn(t, aSmallDisk(t));
+  repo.write({ ".gitignore": "node_modules\nvendor\n", "vendor/a": "a\n", "app/node_modules/a": "a\n" });
+  return { repo, place };
+}
+
+check("dependencies that would not fit are left out and named, unless they were listed", async (t) => {
+  const { repo, place } = aProjectWithDependencies(t);
+  repo.write({ "node_modules/large": Buffer.alloc(DISK_BYTES / 2) });
+  await failsWith(t, startWorker(place, { includes: ["node_modules"] }), {
+    code: "LIMIT_EXCEEDED",
+    text: /"node_modules" needs 2 MiB, and the disk of .* has 1 MiB free/,
+  });
+  t.deepEqual(tracesOf(repo, place), NO_TRACES);
+
+  const worker = await startWorker(place);
+  const modules = ["app/node_modules", "node_modules"];
+  t.deepEqual([worker.ready.didNotFit, worker.ready.missingDependencies], [modules, modules]);
+  t.true(worker.has("vendor/a"));
+});
+
+check("dependencies are left out whole when the disk fills while they are copied", async (t) => {
+  const { repo, place } = aProjectWithDependencies(t);
+  repo.write({ "node_modules/large": Buffer.alloc(DISK_BYTES / 4) });
+  atStep(t, "worktree:listed", () => repo.write({ "../download": Buffer.alloc(DISK_BYTES / 2) }));
+  const worker = await startWorker(place);
+  t.deepEqual(worker.ready.didNotFit, ["app/node_modules", "node_modules"]);
+  t.deepEqual(Object.keys(worker.files()).sort(), [".gitignore", "a.txt", "vendor/a"]);
+});
+
 for (const step of [
   "snapshot:scanned",
   "snapshot:committed",

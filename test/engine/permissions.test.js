@@ -101,3 +101,14 @@ check("a hooks folder that cannot be read is reported as not watched, and the re
   t.regex(report.text, /^Hooks could not be watched: .*permission denied/m);
   t.deepEqual(summaryOf(report), ["setting some.setting added"]);
 });
+
+check("what cannot be read among the ignored paths is left out, and stops no worktree", async (t) => {
+  const files = ["cache/db", ...["a", "locked", "closed/a", "shut/a"].map((name) => `node_modules/${name}`)];
+  const repo = aRepo(t, { ...PROJECT, ".worktreeinclude": "*.json\n" });
+  repo.write(Object.fromEntries(files.map((path) => [path, "x\n"])));
+  const modes = { "node_modules/closed": 0, "node_modules/locked": 0, "node_modules/shut": 0o644 };
+  restrict(t, repo, { cache: 0, ...modes });
+  const worker = await aWorker(t, repo);
+  t.deepEqual([worker.read("node_modules/a"), worker.ready.leftOut.toSorted()], ["x\n", Object.keys(modes)]);
+  t.like(await worker.remove(), { outcome: "removed" });
+});

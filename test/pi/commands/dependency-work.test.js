@@ -5,7 +5,7 @@ import { join } from "node:path";
 import test from "ava";
 import { listed } from "../../support/engine.js";
 import { startPi } from "../../support/pi.js";
-import { aRepo, tempFolder, WorkTree } from "../../support/repos.js";
+import { aRepo, executable, tempFolder, WorkTree } from "../../support/repos.js";
 import { runWorkers } from "../../support/workers.js";
 
 const PNPM = join(import.meta.dirname, "../../../node_modules/.bin/pnpm");
@@ -92,4 +92,19 @@ test("what setup put into node_modules counts as installed, whichever tool did i
   const { w } = await runWorkers(pi, { w: "echo fix > node_modules/dep/a.js" }, "builder");
   t.false(w.tree.has("node_modules/old"), "An agent with a setup command gets no copies.");
   await keepsOnly(t, pi, w, "node_modules/dep/a.js");
+});
+
+test("a worker with no settings passes the checkout's tests and runs its hooks, and one with an empty list lacks the modules", async (t) => {
+  const repo = aRepo(t, { ".gitignore": "node_modules\n", "test.js": 'require("dep");\n' });
+  const hook = executable("#!/bin/sh\nnode test.js && touch passed\n");
+  repo.write({ "node_modules/dep/index.js": "", ".husky/_/.gitignore": "*\n", ".husky/_/pre-commit": hook });
+  repo.config({ "core.hooksPath": ".husky/_" });
+  const files = { "agents/bare.md": "---\nisolation: worktree\nworktreeIncludes: []\n---\nWork." };
+  const { pi } = await startPi(t, { cwd: repo.path, files });
+  const commit = "git commit --allow-empty --message Work";
+  const { w } = await runWorkers(pi, { w: commit });
+  t.like(w.artifacts, { changed: listed("passed"), commits: [{ subject: "Work" }] });
+  await keepsOnly(t, pi, w);
+  const { bare } = await runWorkers(pi, { bare: commit }, "bare");
+  t.deepEqual([bare.artifacts.commits, bare.tree.has("node_modules")], [[], false]);
 });

@@ -1,9 +1,11 @@
 // Copying and deleting many files. These run on worker threads, or directly when there are few.
 import {
+  accessSync,
   type BigIntStats,
   chmodSync,
   constants,
   copyFileSync,
+  existsSync,
   fstatSync,
   futimesSync,
   lstatSync,
@@ -123,6 +125,7 @@ export function readFolders({ root, list, skipUnreadable }: FoldersInput, from: 
   for (let row = from; row < to; row++) {
     const folder = paths.at(row);
     try {
+      if (skipUnreadable) ifPresent(() => accessSync(onDisk(root, folder), constants.X_OK));
       for (const entry of entriesIn(onDisk(root, folder)) ?? [])
         (entry.isDirectory() ? found.folders : found.others).push(within(folder, entry.name));
     } catch (error) {
@@ -134,6 +137,15 @@ export function readFolders({ root, list, skipUnreadable }: FoldersInput, from: 
 }
 
 export const readFoldersJob = { module: import.meta.url, run: readFolders };
+
+/** The rows whose path can be reached. One behind a folder that may not be entered cannot. */
+export function findPresent({ root, list }: FoldersInput, from: number, to: number): number[] {
+  const rows: number[] = [];
+  new PathReader(list).eachOnDisk(root, from, to, (path, row) => existsSync(path) && rows.push(row));
+  return rows;
+}
+
+export const presentJob = { module: import.meta.url, run: findPresent };
 
 /** Gives the owner full access to a folder. Tools such as Go leave read-only ones, which only root could empty or move. */
 export function makeWritable(root: string, folder: GitPath): void {

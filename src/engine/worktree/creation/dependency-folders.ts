@@ -2,8 +2,9 @@
 import { type GitPath, nameOf, onDisk, parentOf, TOP, upwardsFrom, within } from "../../git/git-path.ts";
 import { packPaths } from "../../git/path-list.ts";
 import { forEachYielding } from "../../system/async.ts";
-import { exists, isFolder, modeAt, statOf } from "../../system/file-stats.ts";
-import { statAll } from "../../working-copy/scan/stats.ts";
+import { exists, isFolder, statOf } from "../../system/file-stats.ts";
+import { runOnThreads } from "../../system/threads.ts";
+import { presentJob } from "../../working-copy/copy/copy-jobs.ts";
 import { ENVIRONMENT_SETTINGS } from "../work/installed.ts";
 
 /** `paths` is the folder itself, or what is ignored in it under a rule such as "vendor/*". */
@@ -15,11 +16,13 @@ export type IgnoredSource = { source: string; target: string; ignored: GitPath[]
 const NAMES = new Set(["node_modules", "vendor", "Pods"]);
 
 export async function findDependencyFolders({ source, target, ignored }: IgnoredSource): Promise<DependencyFolder[]> {
-  const settings = await statAll(source, packPaths(ignored.map((path) => within(path, ENVIRONMENT_SETTINGS))));
+  const list = packPaths(ignored.map((path) => within(path, ENVIRONMENT_SETTINGS)));
+  const present = await runOnThreads(presentJob, { root: source, list }, { count: list.count, microseconds: 3 });
+  const withSettings = new Set(present.flat());
   const found: DependencyFolder[] = [];
   const environments = new Set<GitPath>();
   await forEachYielding(ignored.entries(), ([row, path]) => {
-    if (NAMES.has(nameOf(path)) || modeAt(settings, row) !== 0) found.push({ folder: path, paths: [path] });
+    if (NAMES.has(nameOf(path)) || withSettings.has(row)) found.push({ folder: path, paths: [path] });
     // Many tools give an environment an ignore file of its own, which covers its content but not the folder.
     else if (nameOf(path) === ENVIRONMENT_SETTINGS && parentOf(path) !== TOP) environments.add(parentOf(path));
   });

@@ -54,7 +54,8 @@ export async function chooseIncludes(request: Request, dependencies: DependencyF
     const copies = folders.map(({ folder, paths }) => (paths[0] === folder ? withDestination(request, folder) : paths));
     groups.push((await Promise.all(copies)).flat());
   }
-  const listed = (await listedInFile(request)).filter((path) => !groups.some((group) => group.includes(path)));
+  const taken = new Set(groups.flat());
+  const listed = (await listedInFile(request)).filter((path) => !isUnder(path, taken));
   const plain = listed.filter((path) => !isEnvironment(source, path) || !isLink(statOf(onDisk(source, path)).mode));
   // Small files such as ".env" come first, so that a large folder does not take their room.
   const { files = [], folders = [] } = Object.groupBy(plain, (path) =>

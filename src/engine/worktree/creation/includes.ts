@@ -1,7 +1,7 @@
 // Copies ignored paths, such as dependency folders, and the checkout's secrets into a new worktree.
 import { chmodSync, mkdirSync, rmSync } from "node:fs";
-import { statfs } from "node:fs/promises";
-import { EngineError } from "../../errors.ts";
+import { rm, statfs } from "node:fs/promises";
+import { EngineError, isDiskFull } from "../../errors.ts";
 import { type GitPath, isUnder, onDisk, parentOf, toText, upwardsFrom } from "../../git/git-path.ts";
 import { packPaths } from "../../git/path-list.ts";
 import { NOTHING_INCLUDED, type WorktreeRecord } from "../../results/worktree-record.ts";
@@ -9,6 +9,7 @@ import { forEachYielding, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import {
   ctimeAt,
+  exists,
   isFile,
   isFolder,
   isLink,
@@ -30,6 +31,10 @@ type Copies = Required<Pick<WorktreeRecord, "included" | "missingDependencies" |
 
 /** `paths` and all that lies below them. `unreadable` are folders whose content is missing from `all`. */
 type Listing = { paths: GitPath[]; all: GitPath[]; stats: StatRows; unreadable: GitPath[] };
+
+/** `leftOut` is what kept changing or could not be read. */
+type CopiedListing = Aimable & { leftOut: GitPath[] };
+type Copy = () => Promise<CopiedListing>;
 
 /** How often a file is copied before it counts as one that keeps changing. */
 const ATTEMPTS = 3;
@@ -62,39 +67,52 @@ export async function copyIncludes(
 }
 
 async function copyChosen(request: IgnoredSource, { required, optional }: IncludeChoice, effort: OperationOptions) {
-  const { source, target } = request;
   const from = Date.now() - TICK_MS;
   const copied = new Set<GitPath>();
-  const [didNotFit, leftOut]: GitPath[][][] = [[], []];
-  const aimable: Aimable = { files: [], links: [] };
+  const outcomes: CopiedListing[] = [];
+  let didNotFit: GitPath[] = [];
   // The loop also takes the groups that are added on the way.
   const groups = [required, ...optional];
   for (const group of groups) {
-    const listing = await listAll(source, outermost(group), copied, effort);
+    const listing = await listAll(request.source, outermost(group), copied, effort);
     if (listing.all.length === 0) continue;
-    const { neededBytes, freeBytes } = await roomFor(listing, target);
-    if (group === required && neededBytes > freeBytes) {
-      const paths = listing.paths.map(toText);
-      throw new EngineError({ reason: "includes-too-large", paths, folder: target, neededBytes, freeBytes });
-    }
-    if (group !== required && neededBytes > freeBytes * USABLE_SHARE) {
-      didNotFit.push(listing.paths);
+    const copy = () => copyListed(request, listing, from - 1, effort);
+    const outcome = await (group === required ? copyOrRefuse : copyIfRoom)(request.target, listing, copy);
+    if (!outcome) {
+      didNotFit = didNotFit.concat(listing.paths);
       continue;
     }
-    leftOut.push(await copyListed(request, listing, { latestMs: from - 1, aimable }, effort));
+    outcomes.push(outcome);
     for (const path of listing.paths) copied.add(path);
-    const parts = ignoredAmong(request, editableParts(request, listing.all));
+    const parts = ignoredAmong(request, editableParts(request, outcome.files));
     if (parts.length > 0) groups.push(parts);
   }
-  await reaim(request, aimable, effort.signal);
+  for (const outcome of outcomes) await reaim(request, outcome, effort.signal);
   const until = Date.now() + 1;
   // From here on, a write has a later change time than any copy.
   await settle(until);
-  return {
-    included: { paths: outermost([...copied]), from, until },
-    didNotFit: didNotFit.flat(),
-    leftOut: leftOut.flat(),
-  };
+  const included = { paths: outermost([...copied]), from, until };
+  return { included, didNotFit, leftOut: outcomes.flatMap(({ leftOut }) => leftOut) };
+}
+
+async function copyOrRefuse(target: string, listing: Listing, copy: Copy): Promise<CopiedListing> {
+  const room = await roomFor(listing, target);
+  if (room.neededBytes <= room.freeBytes) return copy();
+  throw new EngineError({ reason: "includes-too-large", paths: listing.paths.map(toText), folder: target, ...room });
+}
+
+async function copyIfRoom(target: string, listing: Listing, copy: Copy): Promise<CopiedListing | undefined> {
+  const { neededBytes, freeBytes } = await roomFor(listing, target);
+  if (neededBytes > freeBytes * USABLE_SHARE) return undefined;
+  const areNew = !listing.paths.some((path) => exists(onDisk(target, path)));
+  try {
+    return await copy();
+  } catch (error) {
+    // The free space tells neither of a quota nor of what other programs write.
+    if (!areNew || !isDiskFull(error)) throw error;
+    for (const path of listing.paths) await rm(onDisk(target, path), { recursive: true, force: true });
+    return undefined;
+  }
 }
 
 /** Lists these paths and all below them, apart from what has been copied already. */
@@ -122,14 +140,15 @@ async function roomFor({ all, stats }: Listing, target: string): Promise<{ neede
   return { neededBytes: needed * BLOCK_BYTES, freeBytes: blocks === 0 ? Infinity : bavail * bsize };
 }
 
-/** Copies a file again if it changed meanwhile, and adds each copy to `aimable`. Gives what kept changing or could not be read. */
+/** Copies a file again if it changed meanwhile. */
 async function copyListed(
   { source, target }: IgnoredSource,
   listing: Listing,
-  { latestMs, aimable }: { latestMs: number; aimable: Aimable },
+  latestMs: number,
   effort: OperationOptions,
-): Promise<GitPath[]> {
+): Promise<CopiedListing> {
   const { unreadable } = listing;
+  const [files, links]: GitPath[][] = [[], []];
   for (let attempt = 1; ; attempt++) {
     const { all, stats } = listing;
     await makePrivateFolders(source, target, listing);
@@ -140,11 +159,11 @@ async function copyListed(
     const failed = new Set(await copyAll(input, effort));
     await forEachYielding(all.entries(), ([row, path]) => {
       if (failed.has(row)) rmSync(onDisk(target, path), { force: true });
-      else if (isFile(modeAt(stats, row))) aimable.files.push(path);
-      else if (isLink(modeAt(stats, row))) aimable.links.push(path);
+      else if (isFile(modeAt(stats, row))) files.push(path);
+      else if (isLink(modeAt(stats, row))) links.push(path);
     });
     const changed = [...failed].map((row) => all[row]);
-    if (changed.length === 0 || attempt === ATTEMPTS) return [...unreadable, ...changed];
+    if (changed.length === 0 || attempt === ATTEMPTS) return { files, links, leftOut: [...unreadable, ...changed] };
     listing = await listAll(source, changed, new Set(), effort);
   }
 }

@@ -1,9 +1,9 @@
 // Tells the files that a package manager put into a dependency folder from those that were written there since.
-import { lstatSync, readFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync } from "node:fs";
 import { posix } from "node:path";
 import { type GitPath, nameOf, onDisk, parentOf, TOP, upwardsFrom, within } from "../../git/git-path.ts";
 import { forEachYielding } from "../../system/async.ts";
-import { exists, type FileStat, isFile, statOf } from "../../system/file-stats.ts";
+import { type FileStat, isFile, statOf } from "../../system/file-stats.ts";
 
 /** Whether a file is as an install left it. */
 export type IsInstalled = (path: GitPath, stat: FileStat) => boolean;
@@ -12,7 +12,7 @@ export type IsInstalled = (path: GitPath, stat: FileStat) => boolean;
 export const ENVIRONMENT_SETTINGS = "pyvenv.cfg";
 
 export const isEnvironment = (root: string, folder: GitPath): boolean =>
-  exists(onDisk(root, within(folder, ENVIRONMENT_SETTINGS)));
+  existsSync(onDisk(root, within(folder, ENVIRONMENT_SETTINGS)));
 
 /** What npm, pnpm and Yarn write in `node_modules` at the end of an install. The newest one counts. */
 const INSTALL_RECORDS = [
