@@ -194,7 +194,7 @@ export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): str
   }
   if (countOf(unmarked) > 0) {
     lines.push(
-      `No markers show the conflict in ${joinPaths(unmarked)} (a binary file, a deletion, a rename, or a merge driver that kept your side). Compare with git diff HEAD, and decide what each should be.`,
+      `No markers show the conflict in ${joinPaths(unmarked)} (a binary file, a deletion, a rename, a submodule, or a merge driver that kept your side). Compare with git diff HEAD, and decide what each should be.`,
     );
   }
   return lines.join("\n");

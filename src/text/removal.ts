@@ -33,7 +33,7 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
         `See it: ${git} diff --cached\nSave it: ${salvage}`,
       );
     case "submodule-files":
-      return about("a submodule's folder has files", reason.paths, `Set them aside: ${salvage}`);
+      return about("a submodule has changes, or its folder is missing", reason.paths, `Set them aside: ${salvage}`);
     case "outside-git":
       return about("git cannot save some paths", reason.paths, `Set them aside: ${salvage}`);
     case "unsaved-commits": {

@@ -244,23 +244,26 @@ export const UNSAVED = {
   },
 
   "a file in a submodule's empty folder": {
-    before: addSubmodule,
+    before(t, repo) {
+      addSubmodule(t, repo);
+      repo.git("submodule", "deinit", "--quiet", "--all");
+    },
     act(worker) {
       worker.write({ "vendor/lib/fix.log": "x\n" });
       return { kind: "submodule-files", paths: listed("vendor/lib") };
     },
   },
-  "a submodule that was set up": {
+  "an edit in a submodule": {
     before: addSubmodule,
     act(worker) {
-      worker.git("-c", "protocol.file.allow=always", "submodule", "update", "--quiet", "--init");
+      worker.write({ "vendor/lib/lib.txt": "edited\n" });
       return { kind: "submodule-files", paths: listed("vendor/lib") };
     },
   },
-  "the git directory of a submodule that was set up and emptied again": {
+  "a stash in a submodule that was emptied": {
     before: addSubmodule,
     act(worker) {
-      worker.git("-c", "protocol.file.allow=always", "submodule", "update", "--quiet", "--init");
+      worker.write({ "vendor/lib/lib.txt": "edited\n" }).git("-C", "vendor/lib", "stash");
       worker.git("submodule", "deinit", "--quiet", "--all");
       return { kind: "submodule-files" };
     },

@@ -50,7 +50,7 @@ const savedResult = v.object({
 });
 
 /** The ignored paths that were copied in, and the span of the copies' change times. */
-const included = v.object({
+export const included = v.object({
   paths: v.array(safePath),
   from: time,
   until: time,

@@ -113,3 +113,8 @@ export async function inBatches<T, R>(
   await allOrThrow(Array.from({ length: THREAD_COUNT * 2 }, lane));
   return outputs.flat();
 }
+
+/** Calls `call` for each item, several at a time. */
+export function mapInLanes<T, R>(items: T[], call: (item: T) => Promise<R>, signal?: AbortSignal): Promise<R[]> {
+  return inBatches(items, { smallest: 1, largest: 1, signal }, async ([item]) => [await call(item)]);
+}

@@ -183,17 +183,9 @@ for (const [name, { act, named, changed = [] }] of Object.entries(NOT_IN_PATCH))
 test("notInPatch names a file written into a submodule's empty folder, which git calls clean", async (t) => {
   const repo = aRepo(t, PROJECT);
   addSubmodule(t, repo);
+  repo.git("submodule", "deinit", "--quiet", "--all");
   const worker = await aWorker(t, repo);
   t.deepEqual(worker.write({ "vendor/lib/fix.txt": "x\n" }).status(), []);
-  t.like(await worker.capture(), { notInPatch: listed("vendor/lib/"), changed: listed() });
-});
-
-test("notInPatch names a submodule that the child set up and edited", async (t) => {
-  const repo = aRepo(t, PROJECT);
-  addSubmodule(t, repo);
-  const worker = await aWorker(t, repo);
-  worker.git("-c", "protocol.file.allow=always", "submodule", "update", "--quiet", "--init");
-  worker.write({ "vendor/lib/lib.txt": "edited\n" });
   t.like(await worker.capture(), { notInPatch: listed("vendor/lib/"), changed: listed() });
 });
 

@@ -40,7 +40,7 @@ test("a kept worktree comes with every reason at once", async (t) => {
     "content that was staged and then overwritten",
     "a new file",
     "a cloned repository",
-    "a file in a submodule's empty folder",
+    "an edit in a submodule",
     "a ref of its own, refs/worktree/mark",
     "a bisect under way",
     "a lock",

@@ -89,7 +89,6 @@ test("a submodule's commits, staged content and files can be used in the leftove
   const repo = aRepo(t, PROJECT);
   addSubmodule(t, repo);
   const worker = await aWorker(t, repo);
-  UNSAVED["a submodule that was set up"].act(worker);
   const inner = new WorkTree(worker.at("vendor/lib")).config({ "user.name": "A", "user.email": "a@example.invalid" });
   const commit = inner.commit({ "lib.txt": "committed\n" });
   inner.write({ "lib.txt": "staged\n" }).git("add", ".");

@@ -54,6 +54,9 @@ export function statOnDisk({ tracked, layout, untrackedStats }: ScanResult): (pa
   };
 }
 
+/** Only a submodule has `registeredAt` on record. Git's entry for a worktree tells it. */
+type FillTimes = { filledAt?: number; registeredAt?: number };
+
 const mtimeAt = (rows: Float64Array, row: number): number => rows[row * ROW + 2];
 
 /**
@@ -61,8 +64,8 @@ const mtimeAt = (rows: Float64Array, row: number): number => rows[row * ROW + 2]
  * `git status` renews its stat data, and neither can `filledAt`, which a refresh renews. But every copy has a
  * modification time from before the worktree was registered.
  */
-export function writtenFiles({ repo, tracked }: ScanResult, { filledAt = Infinity }: { filledAt?: number }): GitPath[] {
-  const registeredAt = statOf(join(repo.gitDir, "commondir")).mtimeMs;
+export function writtenFiles({ repo, tracked }: ScanResult, times: FillTimes): GitPath[] {
+  const { filledAt = Infinity, registeredAt = statOf(join(repo.gitDir, "commondir")).mtimeMs } = times;
   const { list, slots, stats } = tracked;
   const paths = new PathReader(list);
   const written: GitPath[] = [];
@@ -88,7 +91,7 @@ type Options = {
 
 /** A file in which git sees no change is no work if it has the bytes that it began with, or those of the checkout. */
 export async function findUnstored(
-  { checkout, record }: { checkout: Repo; record: { filledAt?: number } },
+  { checkout, record }: { checkout: Repo; record: FillTimes },
   found: HashedScan,
   options: Options,
 ): Promise<Findings> {

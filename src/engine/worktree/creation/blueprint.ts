@@ -19,6 +19,9 @@ export type Blueprint = {
   includeCopies: PQueue;
 };
 
+/** What one working tree is filled from: a worktree, or a submodule in it. */
+export type Source = { snapshot: Snapshot; blueprint: Blueprint };
+
 export async function blueprintOf({ scanned, edits, tree }: Snapshot): Promise<Blueprint> {
   const table = await editTable(scanned.cache.table, edits);
   const [paths, indexed] = [new PathReader(table), new PathReader(scanned.tracked.list)];

@@ -1,30 +1,22 @@
-import { rmSync } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { explained } from "../../errors.ts";
-import { entryAt } from "../../git/entry-table.ts";
-import { checkOutEntries } from "../../git/filters.ts";
-import { type GitPath, onDisk } from "../../git/git-path.ts";
-import { indexPath, writeIndex } from "../../git/index-file.ts";
-import { newIndexStats, type WrittenIndex } from "../../git/index-writer.ts";
-import type { Entry } from "../../git/objects.ts";
-import { PathReader } from "../../git/path-list.ts";
-import type { Repo } from "../../git/repo.ts";
+import { toGitPath } from "../../git/git-path.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { requireRecord, updateRecord } from "../../results/worktree-record.ts";
-import { allOrThrow, forEachYielding, type OperationOptions } from "../../system/async.ts";
+import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { exists, settle } from "../../system/file-stats.ts";
-import { copyAll } from "../../working-copy/copy/copier.ts";
-import { saveStartingBytes } from "../../working-copy/update/starting-bytes.ts";
 import { belongsTo, placeOf } from "../place/locate.ts";
 import { targetOf } from "../work/reading.ts";
 import { entryPath, notOurs, openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
 import { noteSecrets } from "../work/secret-copies.ts";
+import { fill } from "./fill.ts";
 import { copyIncludes } from "./includes.ts";
 import { refusePushes } from "./push-refusal.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
 import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
+import { fillSubmodules, joinNotes } from "./submodules.ts";
 
 export type ReadyWorktree = {
   path: string;
@@ -48,9 +40,6 @@ export type ReadyWorktree = {
 /** `includes` are patterns for the ignored paths to copy, in place of the dependency folders and `.worktreeinclude`. */
 export type CreateOptions = OperationOptions & { includes?: string[] };
 
-/** Git reads a file again if it is from the same second as the index. */
-const BEFORE_THE_INDEX_MS = 2000;
-
 /** Makes a reserved worktree. After a failure or a cancel nothing is left, not even the reservation. */
 export async function createWorktree(
   child: WorktreeContext,
@@ -73,13 +62,17 @@ export async function createWorktree(
     if (exists(keys)) await symlink(keys, join(gitDir, "git-crypt"));
     const index = await fill(worktree, base, effort);
 
-    const copies = await copyIncludes(base, worktree.top, includes, effort);
-    if (secrets.length > 0) await allOrThrow([writeSecretRules(worktree, secrets), noteSecrets(worktree, secrets)]);
+    const inSubmodules = await fillSubmodules(worktree, base.submodules, includes, effort);
+    const { included, ...own } = await copyIncludes(base, worktree.top, includes, effort);
+    const notes = joinNotes([own, inSubmodules]);
+    if (notes.secrets.length > 0)
+      await allOrThrow([writeSecretRules(worktree, secrets), noteSecrets(worktree, notes.secrets.map(toGitPath))]);
     await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
     crashPoint("worktree:filled");
     effort.signal?.throwIfAborted();
     const record = await updateRecord(child, {
-      ...copies,
+      ...notes,
+      included,
       state: "ready",
       filledAt: Date.now(),
     });
@@ -93,31 +86,6 @@ export async function createWorktree(
     effort.signal?.throwIfAborted();
     throw explained(error, "create", child.name);
   }
-}
-
-/** Copies the checkout's files, which are already inflated and filtered, and writes an index that knows the copies. */
-async function fill(worktree: Repo, { snapshot, blueprint }: Base, effort: OperationOptions): Promise<WrittenIndex> {
-  const { repo: checkout, cache } = snapshot.scanned;
-  const { table, uncopied } = blueprint;
-  const paths = new PathReader(table);
-  const copies = newIndexStats(table.count);
-  const latestMs = Date.now() - BEFORE_THE_INDEX_MS;
-  const [cacheTree, moved] = await allOrThrow([
-    blueprint.cacheTree(),
-    copyAll({ source: checkout.top, target: worktree.top, list: table, stats: table.stats, latestMs, copies }, effort),
-  ]);
-  crashPoint("worktree:copied");
-
-  // Files that changed since the snapshot, or that were too new to tell, come from their blobs.
-  const fromBlobs = new Map<GitPath, Entry>();
-  await forEachYielding(uncopied.concat(moved), (row) => {
-    rmSync(onDisk(worktree.top, paths.at(row)), { force: true });
-    fromBlobs.set(paths.at(row), entryAt(table, row));
-  });
-  const options = { absentRules: cache.absentRules, signal: effort.signal };
-  await checkOutEntries(worktree, fromBlobs, options);
-  await saveStartingBytes(worktree, paths, options);
-  return writeIndex({ file: indexPath(worktree), table, stats: copies, cacheTree });
 }
 
 async function describe(opened: OpenWorktree): Promise<ReadyWorktree> {

@@ -22,12 +22,14 @@ import {
 } from "../../system/file-stats.ts";
 import { copyAll, walk } from "../../working-copy/copy/copier.ts";
 import { statAll } from "../../working-copy/scan/stats.ts";
+import type { Source } from "./blueprint.ts";
 import { findDependencyFolders, type IgnoredSource, missingFrom } from "./dependency-folders.ts";
 import { chooseIncludes, type IncludeChoice, ignoredAmong, outermost } from "./include-paths.ts";
 import { type Aimable, editableParts, reaim } from "./reaim.ts";
-import type { Base } from "./reservation.ts";
 
-type Copies = Required<Pick<WorktreeRecord, "included" | "missingDependencies" | "didNotFit" | "secrets" | "leftOut">>;
+export type Copies = Required<
+  Pick<WorktreeRecord, "included" | "missingDependencies" | "didNotFit" | "secrets" | "leftOut">
+>;
 
 /** `paths` and all that lies below them. `unreadable` are folders whose content is missing from `all`. */
 type Listing = { paths: GitPath[]; all: GitPath[]; stats: StatRows; unreadable: GitPath[] };
@@ -44,7 +46,7 @@ const BLOCK_BYTES = 4096;
 
 /** `patterns` name the ignored paths to copy in place of the defaults. The worktree holds the base's files already. */
 export async function copyIncludes(
-  { snapshot, blueprint }: Base,
+  { snapshot, blueprint }: Source,
   target: string,
   patterns: string[] | undefined,
   effort: OperationOptions,

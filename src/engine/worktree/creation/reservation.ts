@@ -22,9 +22,10 @@ import { belongsTo, newRegistration, placeOf } from "../place/locate.ts";
 import { chooseRoot, claimFolder, freePaths, removeRootIfUnused } from "../place/root.ts";
 import { entryPath, eraseRegistration } from "../work/registration.ts";
 import { type Blueprint, blueprintOf } from "./blueprint.ts";
+import { type SubmoduleBase, snapshotSubmodules } from "./submodules.ts";
 
 /** What the worktrees of one call start from. */
-export type Base = { commit: CommitId; snapshot: Snapshot; blueprint: Blueprint };
+export type Base = { commit: CommitId; snapshot: Snapshot; blueprint: Blueprint; submodules: SubmoduleBase[] };
 
 /** Takes one snapshot for all these worktrees, and gives each a ref that keeps it from `git gc`. All or nothing. */
 export async function reserveWorktrees(children: WorktreeContext[], effort: OperationOptions = {}): Promise<Base> {
@@ -59,9 +60,13 @@ export async function reserveWorktrees(children: WorktreeContext[], effort: Oper
       await snapshot.store.createRef(baseRef(child), snapshot.commit, { replace: true });
       crashPoint("reservation:held");
     };
-    const [blueprint] = await allOrThrow([blueprintOf(snapshot), allOrThrow(children.map(reserve))]);
+    const [blueprint, submodules] = await allOrThrow([
+      blueprintOf(snapshot),
+      snapshotSubmodules(snapshot, { ...effort, admit }),
+      allOrThrow(children.map(reserve)),
+    ]);
     effort.signal?.throwIfAborted();
-    return { commit: snapshot.commit, snapshot, blueprint };
+    return { commit: snapshot.commit, snapshot, blueprint, submodules };
   } catch (error) {
     await Promise.allSettled(children.map(releaseReservation));
     effort.signal?.throwIfAborted();

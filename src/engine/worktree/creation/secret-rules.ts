@@ -13,11 +13,15 @@ const configFile = ({ gitDir }: Repo): string => join(gitDir, "secrets.config");
 /** A line break cannot be spelt in a pattern, so a wildcard stands for it. */
 const asPattern = (path: string): string => path.replace(/[\\*?[ ]/g, "\\$&").replace(/[\r\n]/g, "?");
 
+/** The lines to add to an ignore file, of one character for each byte. */
+export const ignoreRulesFor = (secrets: GitPath[]): string =>
+  ["", ...secrets.map((path) => `/${asPattern(path)}`), ""].join("\n");
+
 export async function writeSecretRules(worktree: Repo, secrets: GitPath[]): Promise<void> {
   const rules = join(worktree.gitDir, "secrets.ignore");
   // The new file takes the place of the user's own, which git too passes over if it cannot be read.
   const own = await readFile(userRuleFiles(worktree.config, worktree.top).ignore, "latin1").catch(() => "");
-  await writeFile(rules, bytesOf([own, ...secrets.map((path) => `/${asPattern(path)}`), ""].join("\n")));
+  await writeFile(rules, bytesOf(own + ignoreRulesFor(secrets)));
   await writeFile(configFile(worktree), `[core]\n\texcludesFile = "${rules.replace(/["\\]/g, "\\$&")}"\n`);
 }
 

@@ -1,5 +1,5 @@
 // The proof that removing a worktree loses nothing. It trusts no cache, changes nothing, and gives every reason it finds.
-import { readdirSync } from "node:fs";
+
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { listCommits } from "../../git/commits.ts";
@@ -31,6 +31,7 @@ import { seenAt, seenMode } from "../../working-copy/scan/stat-diff.ts";
 import { findUnstored, isCopyWhole, type KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import { describePaths } from "../work/ignored.ts";
 import { readWorktree, type WorktreeScan } from "../work/reading.ts";
+import { findSubmoduleChanges, type SubmoduleChanges } from "../work/submodule-changes.ts";
 
 export const OWN_REFS = ["refs/worktree", "refs/bisect", "refs/rewritten"];
 
@@ -48,6 +49,7 @@ export type Proof = {
   files: WorktreeScan | undefined;
   /** Files with bytes that git does not store, and that no result keeps. */
   unkept: GitPath[];
+  submodules: SubmoduleChanges;
   /** Commits that only this worktree names. */
   strays: CommitId[];
   history: History;
@@ -66,14 +68,15 @@ export async function prove(subject: ProofInput, effort: OperationOptions & { wr
     saved,
   ]);
   const indexed = files?.scanned.cache ?? (await readIndexed(worktree, subject.record.base));
-  const content = await checkContent(subject, indexed, files, inLatest);
+  const submodules = await findSubmoduleChanges(subject, files, { signal: effort.signal, exact: true });
+  const content = await checkContent(subject, { indexed, files, submodules }, inLatest);
   // A proof that writes nothing has no blob to compare an unsaved file with. That file keeps the worktree anyway.
   const unkept = files ? await findUnkept(subject, files, effort.write ? [] : content.unsaved, effort) : [];
   const reasons = [...content.reasons, ...past.reasons];
   if (unkept.length > 0) reasons.push({ kind: "hidden-content", paths: listPaths(unkept.map(toText)) });
   if (ownRefs.length > 0) reasons.push({ kind: "own-refs", refs: listPaths(ownRefs.map(({ name }) => name)) });
   if (exists(join(worktree.gitDir, "locked"))) reasons.push({ kind: "locked" });
-  return { reasons, indexed, files, unkept, strays: past.strays, history: past.history };
+  return { reasons, indexed, files, unkept, submodules, strays: past.strays, history: past.history };
 }
 
 async function findUnkept(
@@ -95,8 +98,7 @@ async function findUnkept(
 
 async function checkContent(
   subject: ProofInput,
-  indexed: Indexed,
-  files: WorktreeScan | undefined,
+  { indexed, files, submodules }: Pick<Proof, "indexed" | "files" | "submodules">,
   inLatest: Change[],
 ): Promise<{ reasons: KeepReason[]; unsaved: GitPath[] }> {
   const { worktree } = subject;
@@ -121,13 +123,8 @@ async function checkContent(
       ? [...(await withoutPlainCopies(subject, files.scanned, unsavedOf(files.changes))), ...files.heldBack]
       : [],
     "staged-content": [...onlyStaged.filter((path) => !files?.withheld.has(path)), ...unmergedPaths(indexed)],
-    "submodule-files": [...(files?.submodules ?? []), ...(files ? missingSubmodules(files.scanned) : [])],
+    "submodule-files": [...new Set([...submodules.changed, ...(files ? missingSubmodules(files.scanned) : [])])],
   };
-  const modules = join(worktree.gitDir, "modules");
-  // After `git submodule deinit` the folder is empty, and the submodule's commits are still here.
-  if (found["submodule-files"].length === 0 && exists(modules)) {
-    found["submodule-files"] = readdirSync(modules, "latin1") as GitPath[];
-  }
   const reasons: KeepReason[] = Object.entries(found).flatMap(([kind, paths]) =>
     paths.length === 0 ? [] : { kind: kind as keyof typeof found, paths: listPaths(paths.map(toText)) },
   );

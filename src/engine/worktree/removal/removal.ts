@@ -1,4 +1,5 @@
 import { rename } from "node:fs/promises";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { explained } from "../../errors.ts";
 import { type GitPath, isUnder, parentOf, toText } from "../../git/git-path.ts";
@@ -14,6 +15,7 @@ import { changedBetween, statTablesOf } from "../../working-copy/watch.ts";
 import { placeOf, worktreePath } from "../place/locate.ts";
 import { ignoredWork } from "../work/ignored.ts";
 import { findGitDir, unregister, withWorktreeList } from "../work/registration.ts";
+import { ignoredInSubmodules, type UnchangedSubmodule } from "../work/submodule-changes.ts";
 import { describeLeftovers, finishRemoval } from "./finish.ts";
 import { type Proof, prove, refsUnchanged } from "./proof.ts";
 import { recoverWorktree, undoRemoval } from "./recovery.ts";
@@ -115,6 +117,8 @@ async function detach(
     const now = before && (await rescanAt(before, aside));
     const changed = before ? await changedSince(before, now) : exists(aside) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
+    const inSubmodules = await rescanSubmodules(proof?.submodules.unchanged ?? [], asideFolder(child));
+    changed.push(...inSubmodules.changed);
     if (await gitDirChanged(gitDir, verdict)) changed.push(".git");
     if (exists(path)) changed.push(".");
     if (changed.length > 0) {
@@ -122,7 +126,8 @@ async function detach(
       return { changed };
     }
 
-    const { heldBack = [], foreign = [], submodules = [] } = proof?.files ?? {};
+    const { heldBack = [], foreign = [] } = proof?.files ?? {};
+    const submodules = [...(proof?.submodules.changed ?? []), ...inSubmodules.ignored];
     const moving = new Set([...ignored, ...heldBack, ...foreign, ...submodules, ...(proof?.unkept ?? [])]);
     const leftovers = [...moving].filter((each) => !isUnder(parentOf(each), moving));
     await writeRecord(child, { ...record, state: "proven", leftovers });
@@ -135,6 +140,22 @@ async function detach(
     await undoRemoval(child);
     throw error;
   }
+}
+
+/** What changed since the proof in the submodules that it let go, and the ignored files to set aside from them. */
+async function rescanSubmodules(
+  submodules: UnchangedSubmodule[],
+  top: string,
+): Promise<{ changed: string[]; ignored: GitPath[] }> {
+  const rescanned: UnchangedSubmodule[] = [];
+  for (const submodule of submodules) {
+    const folder = toText(submodule.path);
+    const scanned = await rescanAt(submodule.scanned, join(top, folder));
+    const changed = (await changedSince(submodule.scanned, scanned)).map((path) => `${folder}/${path}`);
+    if (!scanned || changed.length > 0) return { changed, ignored: [] };
+    rescanned.push({ ...submodule, scanned });
+  }
+  return { changed: [], ignored: await ignoredInSubmodules(rescanned) };
 }
 
 async function gitDirChanged(gitDir: string | undefined, verdict: Verdict): Promise<boolean> {

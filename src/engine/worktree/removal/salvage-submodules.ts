@@ -6,6 +6,8 @@ import { gitLines, runGit } from "../../git/run.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { leftoversFolder } from "../../storage.ts";
 import { exists, isFile, statOf } from "../../system/file-stats.ts";
+import type { SubmoduleChanges } from "../work/submodule-changes.ts";
+import { modulesFolder } from "../work/submodule-start.ts";
 
 /** No working tree can hold a path of this name, so it cannot collide with a leftover. */
 const savedModules = (child: WorktreeContext): string => join(leftoversFolder(child), "git~1", "modules");
@@ -20,12 +22,17 @@ async function* repositoriesIn(modules: string): AsyncGenerator<{ gitDir: string
   }
 }
 
-/** Copies the repositories to the leftovers, aimed at the places that their files are about to have there. */
-export async function saveSubmodules(worktree: Repo, child: WorktreeContext): Promise<void> {
-  const [modules, saved] = [join(worktree.gitDir, "modules"), savedModules(child)];
-  if (!exists(modules)) return;
+/** Copies the repositories that may hold work to the leftovers, aimed at the places that their files are about to have there. */
+export async function saveSubmodules(
+  worktree: Repo,
+  child: WorktreeContext,
+  { changed, unchanged }: SubmoduleChanges,
+): Promise<void> {
+  const [modules, saved] = [modulesFolder(worktree), savedModules(child)];
+  if (changed.length === 0 || !exists(modules)) return;
+  const needless = new Set(unchanged.map(({ scanned }) => scanned.repo.gitDir));
   await rm(saved, { recursive: true, force: true });
-  await cp(modules, saved, { recursive: true, verbatimSymlinks: true });
+  await cp(modules, saved, { recursive: true, verbatimSymlinks: true, filter: (path) => !needless.has(path) });
   for await (const { gitDir, workTree } of repositoriesIn(saved)) {
     const before = resolve(modules, relative(saved, gitDir), workTree);
     const after = join(leftoversFolder(child), relative(worktree.top, before));

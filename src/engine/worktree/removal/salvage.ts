@@ -43,7 +43,7 @@ export async function salvage(child: WorktreeContext, subject: ProofInput, proof
     input,
   });
   for (const [name, id] of saved) await plumbingStore(checkout).createRef(`${prefix}/${name}`, id, { replace: true });
-  await saveSubmodules(worktree, child);
+  await saveSubmodules(worktree, child, proof.submodules);
   return [...saved.keys()].map((name) => `${prefix}/${name}`);
 }
 

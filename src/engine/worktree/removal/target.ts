@@ -40,9 +40,10 @@ export type RemovalTarget = {
 
 /**
  * `git gc` locks `HEAD` and rewrites the reflog, and merely reading a split index touches its shared part. Whatever adds
- * to either also writes `HEAD` or `index`.
+ * to either also writes `HEAD` or `index`. A submodule's objects are hard links, which each other link to them touches.
  */
-const TOUCHED_IN_PASSING = /^(HEAD\.lock$|logs\/|sharedindex\.)/;
+const TOUCHED_IN_PASSING =
+  /^(HEAD\.lock$|logs\/)|(^|\/)sharedindex\.|\/objects\/([0-9a-f]{2}|pack)\/[^/]+(\/[0-9a-f]{64})?$/;
 
 type GitDirStamp = { reftable: string; rest: string };
 

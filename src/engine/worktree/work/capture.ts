@@ -24,6 +24,7 @@ import { describePaths, ignoredWork } from "./ignored.ts";
 import { type OwnWork, ownWork } from "./own-work.ts";
 import { saveWorktree, type WorktreeScan } from "./reading.ts";
 import { openReadyWorktree } from "./registration.ts";
+import { findSubmoduleChanges, ignoredInSubmodules } from "./submodule-changes.ts";
 
 export type RunFacts = { run: number; agent: string; task: string };
 
@@ -158,7 +159,7 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
 
   const changes = filesCommit ? await diffTrees(worktree, base, tree) : found.changes;
   const notItsOwn = [base, ...record.results.map((result) => result.base), work.leftBase?.commit ?? []].flat();
-  const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes] = await allOrThrow([
+  const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes, inSubmodules] = await allOrThrow([
     savePatch(worktree, patchPath(child, run), base, commit),
     summarize(worktree, base, commit, changes),
     listCommits(worktree, ownHead, notItsOwn),
@@ -166,6 +167,7 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
     takenBack(work, changes),
     diffTrees(worktree, found.tree, tree),
     saveKept(child, opened, found, run),
+    submoduleWork(work),
   ]);
   const bundleDigest =
     commits.length > 0 || filesCommit
@@ -190,7 +192,7 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
   const changed = pathsOf(changes);
   const counts = new Map(Object.values(summary).flatMap(({ files }) => files.map((file) => [file.path, file])));
   const deletedSecrets = (record.secrets ?? []).map(toGitPath).filter((path) => !exists(onDisk(worktree.top, path)));
-  const notInPatch = [...ignored, ...deletedSecrets, ...found.heldBack, ...found.foreign, ...found.submodules];
+  const notInPatch = [...ignored, ...deletedSecrets, ...found.heldBack, ...found.foreign, ...inSubmodules];
   return {
     worktreePath: worktree.top,
     baseCommit: base,
@@ -208,6 +210,11 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
     ...(unsettled && { unsettled }),
     ...(keptBytes && { keptBytes }),
   };
+}
+
+async function submoduleWork({ opened, found }: Work): Promise<GitPath[]> {
+  const { changed, unchanged } = await findSubmoduleChanges(opened, found);
+  return [...changed, ...(await ignoredInSubmodules(unchanged))];
 }
 
 /** The paths in which the result undoes what the user had not committed, or deletes a file that held some of that. */

@@ -1,4 +1,5 @@
 // A worktree's files as changes to its base, less what must not or cannot enter a commit.
+
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { submoduleRows } from "../../git/entry-table.ts";
@@ -23,6 +24,7 @@ import { findOversize } from "../../working-copy/scan/oversize.ts";
 import type { ScanResult, Target } from "../../working-copy/scan/scan.ts";
 import { seenMode } from "../../working-copy/scan/stat-diff.ts";
 import { findSecretCopies } from "./secret-copies.ts";
+import { withoutUnmoved } from "./submodule-start.ts";
 
 export type WorktreeScan = HashedScan & {
   /** Files that git could hold, but that are too large, were copied in, hold a secret or lost their filter. */
@@ -62,7 +64,8 @@ export async function readWorktree(opened: OpenWorktree, options: Options): Prom
   };
   const hashed = await scanAndHash(read, { ...options, withhold });
   const submodules = populatedSubmodules(hashed.scanned).filter((path) => !repositories.includes(path));
-  return { ...hashed, heldBack, submodules, foreign: [...hashed.scanned.layout.foreign, ...repositories] };
+  const changes = submodules.length > 0 ? await withoutUnmoved(opened.worktree, hashed.changes) : hashed.changes;
+  return { ...hashed, changes, heldBack, submodules, foreign: [...hashed.scanned.layout.foreign, ...repositories] };
 }
 
 /** Stores the worktree's files as a tree. */

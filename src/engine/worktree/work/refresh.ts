@@ -29,12 +29,19 @@ import { ownWork } from "./own-work.ts";
 import type { WorktreeScan } from "./reading.ts";
 import { openReadyWorktree } from "./registration.ts";
 
+/** Has the submodules follow a snapshot, and gives those that could not. */
+type FollowSubmodules = (opened: OpenWorktree, snapshot: Snapshot) => Promise<GitPath[]>;
+
 /** Refreshes a worktree that the caller has leased, under the checkout's lock. After a failure it is on one base or the other. */
-export async function refreshWorktree(child: WorktreeContext, options: OperationOptions = {}): Promise<Refreshed> {
+export async function refreshWorktree(
+  child: WorktreeContext,
+  follow: FollowSubmodules,
+  options: OperationOptions = {},
+): Promise<Refreshed> {
   try {
     return await withRecovery(child, async () => {
       const opened = await openReadyWorktree(child);
-      return child.checkout.withLock(opened.checkout, options.signal, () => refresh(child, opened, options));
+      return child.checkout.withLock(opened.checkout, options.signal, () => refresh(child, opened, follow, options));
     });
   } catch (error) {
     options.signal?.throwIfAborted();
@@ -42,7 +49,12 @@ export async function refreshWorktree(child: WorktreeContext, options: Operation
   }
 }
 
-async function refresh(child: WorktreeContext, opened: OpenWorktree, options: OperationOptions): Promise<Refreshed> {
+async function refresh(
+  child: WorktreeContext,
+  opened: OpenWorktree,
+  follow: FollowSubmodules,
+  options: OperationOptions,
+): Promise<Refreshed> {
   const { checkout, worktree, record } = opened;
   const [operation] = await operationsUnderWay(worktree);
   if (operation) {
@@ -103,11 +115,13 @@ async function refresh(child: WorktreeContext, opened: OpenWorktree, options: Op
     crashPoint("refresh:recorded");
     return snapshot.commit;
   });
+  // The refresh has happened by now, so it is too late to cancel.
+  const conflicted = [...new Set([...move.conflicted, ...(await follow(opened, snapshot))])];
   return {
     baseCommit: snapshot.commit,
     rejected: listGitPaths([...move.rejected]),
-    conflicts: listGitPaths(move.conflicted),
-    unmarked: listGitPaths(move.conflicted.filter((path) => !move.marked.includes(path))),
+    conflicts: listGitPaths(conflicted),
+    unmarked: listGitPaths(conflicted.filter((path) => !move.marked.includes(path))),
   };
 }
 

@@ -25,6 +25,7 @@ import {
   withRealParent,
   worktreePath,
 } from "../place/locate.ts";
+import { mendSubmodules } from "./submodule-start.ts";
 
 const queues = processWide("worktree-queues", () => new Map<string, PQueue>());
 
@@ -120,6 +121,7 @@ export async function findGitDir(
   if (forth && forth !== gitDir && exists(forth)) return undefined;
   if (back !== gitFile) await writeFile(join(gitDir, "gitdir"), `${gitFile}\n`);
   if (forth && forth !== gitDir) await writeFile(gitFile, `gitdir: ${gitDir}\n`);
+  if (back !== gitFile || (forth && forth !== gitDir)) await mendSubmodules({ top: dirname(gitFile), gitDir });
   return gitDir;
 }
 
