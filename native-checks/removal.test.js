@@ -8,7 +8,8 @@ import { anyEditOf, applyEdit, FILE_EDITS, START, seeded } from "../test/support
 import { aWorker, NO_TRACES, tracesOf, withVariables } from "../test/support/engine.js";
 import { records } from "../test/support/gits-answers.js";
 import { SALVAGE_REFS } from "../test/support/records.js";
-import { aRepo, initRepo, inScope, lines } from "../test/support/repos.js";
+import { aRepo, initRepo, inScope, lines, WorkTree } from "../test/support/repos.js";
+import { addSubmodule } from "./support/kinds.js";
 
 const CHILD_ACTS = {
   stage: (worker, path, content) => worker.write({ [path]: `staged ${content}` }).tryGit("add", "--force", path),
@@ -110,3 +111,35 @@ for (const store of ["libgit2", "git"]) {
     await t.notThrowsAsync(onStore(property, 6));
   });
 }
+
+test.serial(
+  "whatever only a submodule held can be read back after removal, and an untouched one keeps nothing",
+  async (t) => {
+    const anyUsersActs = fc.array(anyEditOf({ ...FILE_EDITS, stage: ACTS.stage, commit: ACTS.commit }), {
+      maxLength: 4,
+    });
+    const anyActs = fc.array(fc.oneof(anyEditOf(CHILD_ACTS), anyEditOf(ACTS)), { maxLength: 4 });
+    const property = fc.asyncProperty(anyUsersActs, anyActs, (usersActs, acts) =>
+      inScope(async (scope) => {
+        const repo = aRepo(scope);
+        const users = addSubmodule(scope, repo, "lib");
+        const baseCommit = users.commit(START);
+        for (const act of usersActs) applyEdit(ACTS, users, act);
+        const worker = await aWorker(scope, repo);
+        const capture = (run) => worker.capture(run);
+        const lib = Object.assign(new WorkTree(worker.at("lib")), { ready: { baseCommit }, runs: 0, capture });
+        assert.deepEqual(await worker.judge(), { outcome: "removable" });
+        for (const act of acts) await applyEdit(ACTS, lib, act);
+        const onlyHere = without(heldBy(lib), heldBy(users), reachableFrom(users, ["--all"]));
+
+        if ((await worker.remove()).outcome !== "removed")
+          assert.equal((await worker.remove({ salvage: true })).outcome, "removed");
+        const saved = new WorkTree(worker.leftovers.at("lib"));
+        const setAside = saved.has(".git") ? heldBy(saved) : existsSync(saved.path) ? filesOf(saved) : [];
+        assert.deepEqual(without(onlyHere, setAside), []);
+        if (saved.has(".git")) assert.equal(saved.damage(), "");
+      }),
+    );
+    await t.notThrowsAsync(fc.assert(property, seeded(10)));
+  },
+);

@@ -14,7 +14,7 @@ import {
   type ReadyWorktree,
   recordSetup,
 } from "./creation/create.ts";
-import { refreshSubmodules } from "./creation/refresh-submodules.ts";
+import { prepareSubmodules } from "./creation/refresh-submodules.ts";
 import { type Base, releaseReservation } from "./creation/reservation.ts";
 import { type LeaseOptions, takeLease } from "./lease.ts";
 import { discardLeftovers } from "./removal/disk-items.ts";
@@ -216,7 +216,7 @@ export class LeasedWorktree {
   /** Moves the worktree onto the checkout as it is now, with its work merged in. Conflicts get markers. */
   refresh(options: OperationOptions = {}): Promise<Refreshed> {
     return this.#unlessSessionOpen(options, () =>
-      this.#change(() => refreshWorktree(this.#child, refreshSubmodules, options)),
+      this.#change(() => refreshWorktree(this.#child, prepareSubmodules, options)),
     );
   }
 

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import test from "ava";
 import { addSubmodule } from "../../../native-checks/support/kinds.js";
-import { aWorker, atStep, listed, NO_TRACES, tracesOf } from "../../support/engine.js";
+import { atStep, aWorker, listed, NO_TRACES, tracesOf } from "../../support/engine.js";
 import { aRepo, WorkTree } from "../../support/repos.js";
 
 const [LIB, INNER] = ["vendor/lib", "vendor/lib/inner"];
@@ -34,7 +34,10 @@ test("submodules are filled as the checkout has them, without their remotes, and
   inner.git("switch", "--quiet", "--detach");
   inner.write({ "lib.txt": "dirty\n" });
   for (const each of [lib, inner]) fs.rmSync(each.git("remote", "get-url", "origin"), { recursive: true });
-  const ofUser = () => [repo.read(".git/config"), ...[lib, inner].map((each) => [each.state(), each.git("config", "-l")])];
+  const ofUser = () => [
+    repo.read(".git/config"),
+    ...[lib, inner].map((each) => [each.state(), each.git("config", "-l")]),
+  ];
   const before = ofUser();
 
   const worker = await aWorker(t, repo);
@@ -64,7 +67,14 @@ test("a submodule's commits outlive a gc in the checkout's, and its own stay out
 test("a submodule that setup clones does not keep the worktree until it holds work", async (t) => {
   const repo = aRepo(t);
   const origin = new WorkTree(addSubmodule(t, repo).git("remote", "get-url", "origin"));
-  origin.git("tag", "--annotate", "--message", "Off any branch", "v0", origin.git("commit-tree", "-m", "x", "HEAD^{tree}"));
+  origin.git(
+    "tag",
+    "--annotate",
+    "--message",
+    "Off any branch",
+    "v0",
+    origin.git("commit-tree", "-m", "x", "HEAD^{tree}"),
+  );
   repo.git("submodule", "deinit", "--quiet", "--all");
   const worker = await aWorker(t, repo);
   t.deepEqual(fs.readdirSync(worker.at(LIB)), []);

@@ -1,5 +1,6 @@
 // Brings a refreshed worktree's submodules to the checkout's. One that holds work is left as it is.
 // If this is interrupted, a submodule can only seem changed, and is then kept.
+
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { failedFor } from "../../errors.ts";
@@ -8,6 +9,7 @@ import { diffTrees } from "../../git/diff.ts";
 import { type GitPath, toText, within } from "../../git/git-path.ts";
 import { runGit } from "../../git/run.ts";
 import type { OpenWorktree } from "../../results/context.ts";
+import type { OperationOptions } from "../../system/async.ts";
 import { exists, isFolder, statOf } from "../../system/file-stats.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
@@ -23,11 +25,13 @@ import {
 } from "../work/submodule-start.ts";
 import { fillSubmodules, recordStart, type SubmoduleBase, snapshotSubmodules } from "./submodules.ts";
 
-/** Gives the submodules that changed in the checkout and could not follow. */
-export async function refreshSubmodules(opened: OpenWorktree, snapshot: Snapshot): Promise<GitPath[]> {
-  return followAll(opened, await snapshotSubmodules(snapshot, {}));
+/** Takes the snapshots before a refresh writes anything, so that a refusal leaves the worktree as it was. */
+export async function prepareSubmodules(snapshot: Snapshot, { signal }: OperationOptions) {
+  const bases = await snapshotSubmodules(snapshot, { signal });
+  return (opened: OpenWorktree) => followAll(opened, bases);
 }
 
+/** Gives the submodules that changed in the checkout and could not follow. */
 async function followAll(around: OpenWorktree, bases: SubmoduleBase[]): Promise<GitPath[]> {
   const { worktree } = around;
   const behind: GitPath[] = [];

@@ -29,19 +29,22 @@ import { ownWork } from "./own-work.ts";
 import type { WorktreeScan } from "./reading.ts";
 import { openReadyWorktree } from "./registration.ts";
 
-/** Has the submodules follow a snapshot, and gives those that could not. */
-type FollowSubmodules = (opened: OpenWorktree, snapshot: Snapshot) => Promise<GitPath[]>;
+/** Reads the checkout's submodules. The function that it gives has a worktree's follow, and gives those that could not. */
+type PrepareSubmodules = (
+  snapshot: Snapshot,
+  options: OperationOptions,
+) => Promise<(opened: OpenWorktree) => Promise<GitPath[]>>;
 
 /** Refreshes a worktree that the caller has leased, under the checkout's lock. After a failure it is on one base or the other. */
 export async function refreshWorktree(
   child: WorktreeContext,
-  follow: FollowSubmodules,
+  prepare: PrepareSubmodules,
   options: OperationOptions = {},
 ): Promise<Refreshed> {
   try {
     return await withRecovery(child, async () => {
       const opened = await openReadyWorktree(child);
-      return child.checkout.withLock(opened.checkout, options.signal, () => refresh(child, opened, follow, options));
+      return child.checkout.withLock(opened.checkout, options.signal, () => refresh(child, opened, prepare, options));
     });
   } catch (error) {
     options.signal?.throwIfAborted();
@@ -52,7 +55,7 @@ export async function refreshWorktree(
 async function refresh(
   child: WorktreeContext,
   opened: OpenWorktree,
-  follow: FollowSubmodules,
+  prepare: PrepareSubmodules,
   options: OperationOptions,
 ): Promise<Refreshed> {
   const { checkout, worktree, record } = opened;
@@ -67,6 +70,7 @@ async function refresh(
     positionOf(checkout),
   ]);
 
+  const followSubmodules = await prepare(snapshot, options);
   const move = await planMove(
     opened,
     async (now, found) => {
@@ -115,8 +119,7 @@ async function refresh(
     crashPoint("refresh:recorded");
     return snapshot.commit;
   });
-  // The refresh has happened by now, so it is too late to cancel.
-  const conflicted = [...new Set([...move.conflicted, ...(await follow(opened, snapshot))])];
+  const conflicted = [...new Set([...move.conflicted, ...(await followSubmodules(opened))])];
   return {
     baseCommit: snapshot.commit,
     rejected: listGitPaths([...move.rejected]),
