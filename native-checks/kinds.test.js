@@ -45,8 +45,8 @@ async function agreesWithGit(t, kind, repo) {
   const worker = await aWorker(t, repo);
   const { baseCommit } = worker.ready;
   t.is(treeOf(repo, baseCommit), treeOnDisk(repo), "the snapshot");
-  t.deepEqual(worker.files(), filesGitSees(repo), "the files of the worktree");
-  t.deepEqual(worker.status(), [], "the status of the worktree");
+  t.deepEqual(worker.files(), { ...filesGitSees(repo), ...kind.alsoFiles?.(worker) }, "the files of the worktree");
+  t.deepEqual(worker.status(), kind.status ?? [], "the status of the worktree");
   t.deepEqual(await worker.judge(), { outcome: "removable" });
 
   editAsChild(worker);

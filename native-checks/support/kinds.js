@@ -63,6 +63,12 @@ export function addSubmodule(t, repo, path = "vendor/lib") {
   return new WorkTree(repo.at(path)).config({ "user.name": "Test", "user.email": "test@example.invalid" });
 }
 
+/** The files of a worktree's filled submodule, as `files()` describes them. */
+const filledWith = (text) => (worker) => ({
+  "vendor/lib/.git": worker.files()["vendor/lib/.git"],
+  "vendor/lib/lib.txt": `file ${JSON.stringify(text)}`,
+});
+
 function inConflict(...command) {
   return after((repo) => {
     repo.git("switch", "--quiet", "--create", "other");
@@ -158,9 +164,11 @@ export const KINDS = [
       return submodule;
     },
   },
-  { name: "a submodule", make: after((repo, t) => addSubmodule(t, repo)) },
+  { name: "a submodule", make: after((repo, t) => addSubmodule(t, repo)), alsoFiles: filledWith("library\n") },
   {
     name: "a submodule that moved on and is dirty",
+    alsoFiles: filledWith("dirty\n"),
+    status: [" M vendor/lib"],
     make: after((repo, t) => {
       const submodule = addSubmodule(t, repo);
       submodule.commit({ "lib.txt": "newer\n" });

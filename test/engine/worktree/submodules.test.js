@@ -3,6 +3,7 @@ import test from "ava";
 import { addSubmodule } from "../../../native-checks/support/kinds.js";
 import { atStep, aWorker, listed, NO_TRACES, tracesOf } from "../../support/engine.js";
 import { aRepo, WorkTree } from "../../support/repos.js";
+import { watchRun } from "../../support/shared-state.js";
 
 const [LIB, INNER] = ["vendor/lib", "vendor/lib/inner"];
 const inside = (tree, path = LIB) => new WorkTree(tree.at(path));
@@ -193,4 +194,17 @@ test.serial("a write into a submodule after the proof stops the removal", async 
   atStep(t, "removal:proved", () => inside(worker).write({ "lib.txt": "late\n" }));
   t.like(await worker.remove(), { reasons: [{ kind: "changed-during-removal", paths: listed(`${LIB}/lib.txt`) }] });
   t.is(inside(worker).read("lib.txt"), "late\n");
+});
+
+test("a child's deinit leaves the checkout's submodule registered, and the user's own deinit stands", async (t) => {
+  const { repo } = aProject(t);
+  const worker = await aWorker(t, repo);
+  const statusAfterDeinitIn = async (tree) => {
+    const run = await watchRun(worker);
+    await run.command(() => tree.git("submodule", "deinit", "--quiet", "--all"));
+    await run.finish();
+    return [repo.git("submodule", "status")[0], repo.read(".git/config").includes("url =")];
+  };
+  t.deepEqual(await statusAfterDeinitIn(worker), [" ", true]);
+  t.deepEqual(await statusAfterDeinitIn(repo), ["-", false]);
 });

@@ -1,5 +1,5 @@
 // Finds the settings and hooks that would break the user's own git, and puts them back.
-import { realpathSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
 import { chmod, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { isOn, writeSetting } from "../../git/config.ts";
@@ -39,11 +39,21 @@ export function pointsIntoWorktree(child: WorktreeContext, item: Difference, val
   return text.includes("/") && worktreePathsOfProject(child).some((folder) => names(text, folder));
 }
 
+/** Whether it unregisters a submodule that the checkout still uses. The user's own `deinit` also unsets `core.worktree`. */
+function dropsSubmodule({ gitDir }: Repo, { name, after }: Difference, found: Difference[]): boolean {
+  const submodule = /^submodule\.(.+)\.\w+$/.exec(name)?.[1];
+  const urlGone = found.some((each) => each.name === `submodule.${submodule}.url` && each.after === undefined);
+  if (!submodule || after !== undefined || !urlGone) return false;
+  const file = join(gitDir, "modules", submodule, "config");
+  return exists(file) && /^\s*worktree\s*=/m.test(readFileSync(file, "utf8"));
+}
+
 /** `owner` has the worktree that the child works in, if it works in one. */
-function harms(repo: Repo, owner: WorktreeContext | undefined, change: Difference): boolean {
+function harms(repo: Repo, owner: WorktreeContext | undefined, change: Difference, found: Difference[]): boolean {
   const last = change.kind === "setting" ? valuesOf(change.after).at(-1) : undefined;
   if (last !== undefined && change.name === "core.bare") return isOn(new Map([[change.name, last]]), change.name);
   if (!owner) return false;
+  if (dropsSubmodule(repo, change, found)) return true;
   // Husky names a relative folder that it has made in the worktree alone, so the checkout would have no hooks at all.
   if (last && change.name === "core.hookspath" && !isAbsolute(last))
     return exists(join(worktreePath(owner), last)) && !exists(join(repo.top, last));
@@ -70,7 +80,7 @@ export function attributeSettingsAndHooks(
     const pointed = pointsIntoWorktree(child, change, change.before) && displaced.has(keyOf(change));
     const before = pointed ? displaced.get(keyOf(change)) : change.before;
     if (pointsIntoWorktree(child, change, change.after)) displaced.set(keyOf(change), before);
-    if (harms(repo, owner, cause)) kept.push({ ...change, before, byChild: true, harmful: true });
+    if (harms(repo, owner, cause, found)) kept.push({ ...change, before, byChild: true, harmful: true });
     else if (pointed && before === change.after) continue;
     else if (!pointsIntoWorktree(child, cause, cause.after)) kept.push(change);
   }
