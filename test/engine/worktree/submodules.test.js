@@ -208,3 +208,14 @@ test("a child's deinit leaves the checkout's submodule registered, and the user'
   t.deepEqual(await statusAfterDeinitIn(worker), [" ", true]);
   t.deepEqual(await statusAfterDeinitIn(repo), ["-", false]);
 });
+
+test("a submodule gets its dependencies, or the paths that are listed in it, and they leave nothing over", async (t) => {
+  const { repo, lib } = aProject(t);
+  lib.write({ ".gitignore": "*.o\nnode_modules\n", "node_modules/a/index.js": "a\n", "lib.o": "built\n" });
+  for (const includes of [undefined, [`${LIB}/*.o`]]) {
+    const worker = await aWorker(t, repo, { includes });
+    t.deepEqual([inside(worker).has("node_modules/a/index.js"), inside(worker).has("lib.o")], [!includes, !!includes]);
+    t.deepEqual(worker.ready.missingDependencies, includes ? [`${LIB}/node_modules`] : []);
+    t.deepEqual(await worker.remove(), { outcome: "removed", salvaged: [] });
+  }
+});
