@@ -117,7 +117,7 @@ async function detach(
     const now = before && (await rescanAt(before, aside));
     const changed = before ? await changedSince(before, now) : exists(aside) ? ["."] : [];
     const ignored = now && changed.length === 0 ? await ignoredWork(now, record.included) : [];
-    const inSubmodules = await rescanSubmodules(proof?.submodules.unchanged ?? [], asideFolder(child));
+    const inSubmodules = await rescanSubmodules(proof?.submodules.unchanged ?? [], aside);
     changed.push(...inSubmodules.changed);
     if (await gitDirChanged(gitDir, verdict)) changed.push(".git");
     if (exists(path)) changed.push(".");

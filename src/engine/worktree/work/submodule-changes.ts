@@ -88,7 +88,7 @@ export type OpenSubmodule = OpenWorktree & { start: SubmoduleStart | undefined }
 export async function openSubmodule(around: OpenWorktree, path: GitPath): Promise<OpenSubmodule | undefined> {
   const folder = join(around.worktree.top, toText(path));
   if (!isText(path) || !(await gitDirOf(folder))?.startsWith(`${modulesFolder(around.worktree)}/`)) return undefined;
-  const files = new WorkingCopy(folder, around.files.locks);
+  const files = new WorkingCopy(() => folder, around.files.locks);
   const repo = await files.open();
   const start = await readStart(repo.gitDir);
   if (repo.top !== folder || !repo.head) return undefined;
