@@ -2,6 +2,7 @@
 // imports, so the rest is loaded on first use.
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
 import { NEWS_MESSAGE } from "./contract/results.ts";
+import type { Confirm } from "./contract/views.ts";
 import {
   type Clock,
   hasWorktrees,
@@ -30,6 +31,13 @@ function load<Module>(start: () => Promise<Module>): Promise<Module> {
 }
 
 const commands = () => load(() => import("./pi/commands/index.ts"));
+
+const confirmIn =
+  ({ ui, mode }: ExtensionContext): Confirm =>
+  async (asked) =>
+    mode === "tui"
+      ? (await load(() => import("./ui/crew-screen/confirm.ts"))).confirmOnScreen(ui, asked)
+      : ui.confirm(asked.title, asked.text);
 
 /** `clock` measures the children's budgets and the parent's waits. */
 export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): void {
@@ -76,7 +84,7 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
   /** Only a person in the terminal is asked. A program that drives Pi has decided already. */
   async function askBeforeLeaving(_event: unknown, ctx: ExtensionContext) {
     const runtime = await opening?.catch(() => undefined);
-    return ctx.mode === "tui" && runtime && !(await runtime.mayLeave()) ? { cancel: true } : undefined;
+    return ctx.mode === "tui" && runtime && !(await runtime.mayLeave(confirmIn(ctx))) ? { cancel: true } : undefined;
   }
 
   pi.registerMessageRenderer(NEWS_MESSAGE, renderNews);
@@ -104,7 +112,9 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
           await (await load(() => import("./ui/crew-screen/home-page.ts"))).openCrewScreen(runtime, ctx, notices);
           return;
         }
-        const answer = await (await commands()).runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined);
+        const { runCrewCommand } = await commands();
+        const confirm = ctx.hasUI ? confirmIn(ctx) : undefined;
+        const answer = await runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined, confirm);
         if (answer) notices.answer(ctx, answer);
       } catch (error) {
         const { code, message } = failureOf(error, "EXECUTION_FAILED", "user");

@@ -39,3 +39,7 @@ export type ChildView = {
 
 /** The details of a tool call that is still waiting. `progress` is that of the snapshot taken at admission. */
 export type Waiting = { pending: Pending[]; progress?: Progress; started?: string[] };
+
+/** What the user is asked before a step that is hard to take back. `verb` names what agreeing does. */
+export type Confirmation = { title: string; text: string; verb: string };
+export type Confirm = (confirmation: Confirmation) => Promise<boolean>;

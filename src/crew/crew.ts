@@ -268,22 +268,17 @@ export class Crew {
     return this.#track(this.repository.checkout.refreshStatus(idle, { missingOnly, signal: this.#closing.signal }));
   }
 
-  /** Names the workers of closed sessions whose latest result the checkout lacks. */
-  unappliedElsewhere(): Promise<string[]> {
+  /** The same for worktrees of other sessions, each against the checkout alone. */
+  async forecastOthers(
+    worktrees: Worktree[],
+    { missingOnly = false, signal = this.#closing.signal } = {},
+  ): Promise<void> {
     const { checkout } = this.repository;
-    const isUnapplied = (worktree: Worktree) =>
-      worktree.state === "ready" && checkout.statusOf(worktree).work === "unapplied";
-    const find = async () => {
-      const closed = (await this.repository.list()).flatMap(({ worktree, items }) =>
-        !worktree.own && items.some(({ kind }) => kind === "worktree") && !worktree.session.holder ? worktree : [],
-      );
-      await Promise.allSettled(closed.map((worktree) => worktree.reload()));
-      // The records miss a patch that the user applied by hand, so the files decide.
-      const recorded = closed.filter(isUnapplied);
-      for (const worktree of recorded) await checkout.refreshStatus([worktree], { signal: this.#closing.signal });
-      return recorded.filter(isUnapplied).map(({ name }) => name);
-    };
-    return this.#track(find());
+    for (const worktree of worktrees) {
+      if (signal.aborted || this.#closing.signal.aborted) return;
+      if (!worktree.recordedWork || (missingOnly && checkout.statusOf(worktree).forecast)) continue;
+      await this.#track(checkout.forecast(worktree)).catch(() => {});
+    }
   }
 
   /** Brings back a reopened session's children. Returns warnings for the user. None of its news wakes the parent. */

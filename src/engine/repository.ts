@@ -134,10 +134,10 @@ export class Repository {
   }
 
   /** Every child of every session, oldest session first. It measures nothing and proves nothing. */
-  async list(): Promise<Listing[]> {
-    return (await findChildren(this.folder, this.#project)).map(({ child, hasRefs }) => {
+  async list(): Promise<(Listing & { salvageRefs: string[] })[]> {
+    return (await findChildren(this.folder, this.#project)).map(({ child, hasRefs, salvageRefs }) => {
       const worktree = this.#worktreeIn(child);
-      return { worktree, items: diskItemsOf(worktree[CONTEXT], hasRefs) };
+      return { worktree, items: diskItemsOf(worktree[CONTEXT], hasRefs), salvageRefs };
     });
   }
 

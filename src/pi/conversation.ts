@@ -1,5 +1,6 @@
 // A child's conversation: where it is kept between sessions, and what the screens may see of it.
 import { existsSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { AgentToolResult } from "@earendil-works/pi-agent-core";
@@ -25,6 +26,8 @@ export const PARENT_MESSAGE = "crews-parent-message";
 const FORK_POINT = "crews-fork-point";
 /** The type of the entry that begins a run. Its data is `{ run }`. */
 const RUN_START = "crews-run-start";
+
+const fileIn = (folder: string): string => join(folder, "conversation.jsonl");
 
 type RunningTool = {
   startedAt: number;
@@ -63,7 +66,7 @@ export class PiConversation implements Conversation {
 
   constructor(folder: string, cache: ConversationCache) {
     this.folder = folder;
-    this.#file = join(folder, "conversation.jsonl");
+    this.#file = fileIn(folder);
     this.#cache = cache;
   }
 
@@ -228,6 +231,24 @@ export class PiConversation implements Conversation {
 /** How many of a conversation's first entries came from the parent. It is 0 unless the child is a fork. */
 export function inheritedCount(manager: SessionManager): number {
   return manager.getEntries().findLastIndex((entry) => entry.type === "custom" && entry.customType === FORK_POINT) + 1;
+}
+
+/** The first prompt of the conversation in `folder`, if it can be read. It only reads, so any session may own the file. */
+export async function recordedTask(folder: string): Promise<string | undefined> {
+  const file = await open(fileIn(folder)).catch(() => undefined);
+  try {
+    let isOwn = false;
+    for await (const line of file?.readLines() ?? []) {
+      const entry: FileEntry = JSON.parse(line);
+      if (isOwn && entry.type === "message" && entry.message.role === "user") return contentText(entry.message.content);
+      isOwn ||= entry.type === "custom" && entry.customType === RUN_START;
+    }
+  } catch {
+    // The damage is reported when the child is continued.
+  } finally {
+    await file?.close();
+  }
+  return undefined;
 }
 
 function fileEntries(manager: SessionManager): FileEntry[] {

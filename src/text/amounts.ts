@@ -10,3 +10,10 @@ export function formatDuration(ms: number): string {
   if (minutes === 0) return `${seconds}s`;
   return minutes < 60 ? `${minutes}m ${twoDigits(seconds)}s` : `${Math.floor(minutes / 60)}h ${twoDigits(minutes)}m`;
 }
+
+/** How long ago `time` was: `just now`, `5m ago`, `3h ago` or `12d ago`. */
+export function formatAge(time: number): string {
+  const minutes = Math.floor((Date.now() - time) / 60_000);
+  if (minutes < 60) return minutes < 1 ? "just now" : `${minutes}m ago`;
+  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h ago` : `${Math.floor(minutes / (24 * 60))}d ago`;
+}

@@ -1,6 +1,6 @@
 // What the user reads about the crew as a whole: the /crew report, and the lines at reopening and at exit.
 import type { Told } from "../contract/results.ts";
-import type { Activity, ChildView } from "../contract/views.ts";
+import type { Activity, ChildView, Confirmation } from "../contract/views.ts";
 import type { StoreChoice } from "../engine/startup.ts";
 import { formatCost, formatDuration } from "./amounts.ts";
 import { barrierText } from "./changes.ts";
@@ -107,17 +107,14 @@ function wayBack(canResume: boolean): string {
 }
 
 /** What the user is asked before leaving a session whose children have not ended. */
-export function leavingQuestion(unfinished: ChildView[], canResume: boolean): string {
-  return `Leaving this session stops ${namesText(unfinished)}. Changes so far are kept. ${wayBack(canResume)}`;
+export function leavingQuestion(unfinished: ChildView[], canResume: boolean): Confirmation {
+  const text = `Leaving this session stops ${namesText(unfinished)}. Changes so far are kept.\n${wayBack(canResume)}`;
+  return { title: "Stop the crew?", text, verb: "stop and leave" };
 }
 
 /** What the terminal shows after a quit that stopped these children. */
 export function quitLines(stopped: ChildView[], canResume: boolean): string {
   return `pi-crews stopped ${namesText(stopped)}.\n${wayBack(canResume)}`;
-}
-
-export function unappliedElsewhereNotice(names: string[]): string {
-  return `Unapplied work of other sessions: ${boundedList([...new Set(names)], 30, ", ")}. See /crew.`;
 }
 
 export function exitLines(children: ChildView[], totalCost: number): string {

@@ -11,9 +11,13 @@ test("leaving asks first while children work, a new session names their work, an
   await spawnInBackground({ tui, model }, { name: "api", agent: "worker" });
   await Promise.all([api.reached, tui.see("Started.")]);
 
-  for (const command of ["/clone", "/new"]) {
+  const typeAhead = [() => tui.press(..."just", "space", ..."yes", "enter"), () => tui.submit("Yes\rplease\r")];
+  for (const [n, command] of ["/fork", "/new"].entries()) {
     await tui.submit(command);
-    await tui.see("Stop the crew?", "Leaving this session stops api.");
+    if (command === "/fork") await tui.see("Fork from").then(() => tui.press("enter"));
+    await tui.see("Stop the crew?", "Leaving this session stops api.", "enter stop and leave");
+    await typeAhead[n]();
+    await tui.see("Enter is ignored after typed text");
     await tui.press("escape");
     await tui.see("Crew: 1 working", without("Stop the crew?"));
   }
@@ -23,6 +27,10 @@ test("leaving asks first while children work, a new session names their work, an
   await api.dropped;
   const screen = await tui.see("Unapplied work of other sessions: api. See /crew.", without("Crew: "));
   t.is(screen.match(/Unapplied/g).length, 1);
+  await tui.submit("/crew");
+  await tui.see(/To apply, from other sessions\n → api +applies cleanly · .* KiB · Task of api/);
+  await tui.press("escape");
+  await tui.see("/200k");
 
   model.child("Task of late", late);
   await spawnInBackground({ tui, model }, "late");

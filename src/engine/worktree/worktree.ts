@@ -4,8 +4,9 @@ import type { WorktreeContext } from "../results/context.ts";
 import { Results } from "../results/results.ts";
 import { workState } from "../results/work-state.ts";
 import { readRecord } from "../results/worktree-record.ts";
+import { worktreeRecordPath } from "../storage.ts";
 import type { OperationOptions } from "../system/async.ts";
-import { exists } from "../system/file-stats.ts";
+import { exists, statOf } from "../system/file-stats.ts";
 import type { Ownership } from "../system/owner.ts";
 import {
   type CreateOptions,
@@ -81,6 +82,15 @@ export class Worktree {
   /** Whether the records say that its latest result was applied. `Checkout.statusOf` goes by the files. */
   get recordedWork(): WorkState | undefined {
     return this.#recordedWork;
+  }
+
+  /** When it was made, or last saved, refreshed or removed, in milliseconds since 1970. */
+  get changedAt(): number | undefined {
+    try {
+      return statOf(worktreeRecordPath(this[CONTEXT])).mtimeMs || undefined;
+    } catch {
+      return undefined;
+    }
   }
 
   /** Reads the records again, which another process may have changed. */

@@ -2,7 +2,7 @@
 import { parseArgs } from "node:util";
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
-import type { ChildView } from "../../contract/views.ts";
+import type { ChildView, Confirm } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
 import { crewReport, toldText } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
@@ -22,6 +22,8 @@ type Invocation = {
   text: string;
   /** Opens the diff screen. Absent outside the TUI. */
   showDiff?: (diff: { title: string; text: string }) => Promise<void>;
+  /** Absent where nobody can be asked. */
+  confirm?: Confirm;
 };
 
 /** Returns the answer for the user, if there is one. */
@@ -104,13 +106,14 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
     takesOtherSessions: true,
   },
   remove: {
-    run: ({ crew, ctx, name, flags }) => removeForUser(crew, ctx, name, flags),
+    run: ({ crew, name, flags, confirm }) => removeForUser(crew, name, flags, confirm),
     does: "Remove one worktree, or all, if nothing would be lost",
     name: "[name]",
     offers: (child) => child.work ?? child.worktreePath,
     flags: {
       "--salvage": "First save whatever would be lost",
       "--leftovers": "Delete the ignored files that an earlier removal set aside",
+      "--others": "Remove closed sessions' worktrees whose work is applied or empty",
     },
     takesOtherSessions: true,
   },
@@ -133,6 +136,7 @@ export async function runCrewCommand(
   line: string,
   ctx: ExtensionCommandContext,
   showDiff?: Invocation["showDiff"],
+  confirm?: Confirm,
 ): Promise<string | undefined> {
   const [word, ...words] = line.split(/\s+/).filter(Boolean);
   if (word === undefined) return report(crew);
@@ -149,7 +153,7 @@ export async function runCrewCommand(
   if (names.length === 0 && entry.name === "<name>") return usage(`/crew ${word} needs a name. `);
   if (entry.takesText && !text) return usage(`/crew ${word} needs the text to send. `);
   const [name, second] = names;
-  return entry.run({ crew, ctx, name, second, flags: values as Invocation["flags"], text, showDiff });
+  return entry.run({ crew, ctx, name, second, flags: values as Invocation["flags"], text, showDiff, confirm });
 }
 
 /** Splits a line after its name and flags. The text begins with the next word, even one that looks like a flag. */

@@ -1,7 +1,7 @@
-import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import PQueue from "p-queue";
-import { CrewError } from "../../contract/errors.ts";
+import type { Confirm, Confirmation } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
+import { invalid } from "../../crew/input.ts";
 import type { LeasedWorktree, OperationOptions, Removal, RemoveOptions, Worktree } from "../../engine/index.ts";
 import { failureOf } from "../../text/failures.ts";
 import type { Reader } from "../../text/reader.ts";
@@ -9,7 +9,7 @@ import { discardedText, type Refused, removalText } from "../../text/removal.ts"
 import { snapshotRemoved } from "../../text/shared-state.ts";
 import { userRemoved } from "../../text/user-actions.ts";
 import { type Answer, findWorktree } from "./results.ts";
-import { listStored, refused } from "./stored.ts";
+import { finishedElsewhere, listOwn, refused } from "./stored.ts";
 
 /** Removes worktrees one at a time, since a proof takes every core. All are leased first, so no child starts in one. */
 export function removeEach(
@@ -43,9 +43,7 @@ export async function removeOne(
 
 async function chosen(crew: Crew, address: string | undefined, leftovers: boolean): Promise<Worktree[]> {
   if (address !== undefined) return [await findWorktree(crew, address)];
-  return (await listStored(crew, "own")).flatMap(({ kind, worktree }) =>
-    (kind === "leftovers") === leftovers ? worktree : [],
-  );
+  return (await listOwn(crew)).flatMap(({ kind, worktree }) => ((kind === "leftovers") === leftovers ? worktree : []));
 }
 
 async function removeAll(crew: Crew, worktrees: Worktree[], options: RemoveOptions): Promise<Answer> {
@@ -61,6 +59,14 @@ async function removeAll(crew: Crew, worktrees: Worktree[], options: RemoveOptio
 /** Removes every worktree of this session in which nothing would be lost. */
 export async function removeWorktrees(crew: Crew, options: RemoveOptions, effort?: OperationOptions): Promise<Answer> {
   return removeAll(crew, await chosen(crew, undefined, false), { ...options, ...effort });
+}
+
+const NO_OTHERS = "No closed session has a worktree whose work is applied or empty.";
+
+/** Removes the worktrees of closed sessions whose work is applied or empty, if nothing would be lost. */
+export async function removeOthers(crew: Crew, effort: OperationOptions): Promise<Answer> {
+  const worktrees = await finishedElsewhere(crew);
+  return worktrees.length > 0 ? removeAll(crew, worktrees, effort) : { text: NO_OTHERS, ok: true };
 }
 
 async function discardAll(crew: Crew, worktrees: Worktree[]): Promise<Answer> {
@@ -84,33 +90,57 @@ export async function deleteLeftovers(crew: Crew, address: string): Promise<Answ
   return discardAll(crew, await chosen(crew, address, true));
 }
 
-/** Does `/crew remove`. Without a name, a flag reaches every worktree of the session, so the user is asked first. */
+const FLAGS = ["salvage", "leftovers", "others"] as const;
+
+/** What the user is asked when a flag reaches several worktrees. Their list follows the text. */
+const QUESTIONS: Record<(typeof FLAGS)[number], Confirmation> = {
+  salvage: {
+    title: "Salvage and remove?",
+    text: "The unsaved work of these is saved under refs/pi-crews-salvage/ first:",
+    verb: "salvage and remove",
+  },
+  leftovers: { title: "Delete leftovers?", text: "The files set aside from these have no other copy:", verb: "delete" },
+  others: {
+    title: "Remove worktrees of other sessions?",
+    text: "These have no result that your files lack. One that holds unsaved work is kept, and patches stay:",
+    verb: "remove",
+  },
+};
+
+/** Does `/crew remove`. Without a name, a flag reaches several worktrees, so the user is asked first. */
 export async function removeForUser(
   crew: Crew,
-  ctx: ExtensionContext,
   name: string | undefined,
-  { salvage = false, leftovers = false },
+  flags: Record<string, boolean>,
+  confirm: Confirm | undefined,
 ): Promise<string> {
+  const { salvage = false, leftovers = false, others = false } = flags;
   if (salvage && leftovers) {
-    const message = "--leftovers would delete what --salvage sets aside. Give one of them at a time.";
-    throw new CrewError({ code: "INVALID_INPUT", reason: "both-flags", message });
+    throw invalid("both-flags", "--leftovers would delete what --salvage sets aside. Give one of them at a time.");
+  }
+  if (others && (salvage || leftovers || name !== undefined)) {
+    throw invalid(
+      "others-alone",
+      "--others takes no name and no other option. For one worktree, give <session id>/<name> in its place.",
+    );
   }
   const snapshot = name !== undefined && !leftovers && (await crew.dropSnapshot(name));
   if (snapshot) return snapshotRemoved(name, snapshot);
-  const worktrees = await chosen(crew, name, leftovers);
-  if (name === undefined && (salvage || leftovers) && worktrees.length > 0) {
-    const names = worktrees.map(({ address }) => address).join(", ");
-    if (!ctx.hasUI) {
-      const message = `Without a name, --${salvage ? "salvage" : "leftovers"} needs a confirmation, and this mode cannot ask for one. Name one of: ${names}`;
-      throw new CrewError({ code: "INVALID_INPUT", reason: "cannot-confirm", message });
+  const worktrees = await (others ? finishedElsewhere(crew) : chosen(crew, name, leftovers));
+  if (others && worktrees.length === 0) return NO_OTHERS;
+  const flag = FLAGS.find((each) => flags[each]);
+  if (flag && name === undefined && worktrees.length > 0) {
+    const names = worktrees.map(({ address }) => address);
+    if (!confirm) {
+      const problem = `Without a name, --${flag} needs a confirmation, and this mode cannot ask for one.`;
+      throw invalid(
+        "cannot-confirm",
+        `${problem} Name one of${others ? " these in its place" : ""}: ${names.join(", ")}`,
+      );
     }
-    const confirmed = leftovers
-      ? await ctx.ui.confirm("Delete leftovers?", `The files set aside from ${names} have no other copy.`)
-      : await ctx.ui.confirm(
-          "Salvage and remove?",
-          `The unsaved work of ${names} is saved under refs/pi-crews-salvage/ first.`,
-        );
-    if (!confirmed) return "Nothing was removed.";
+    const question = QUESTIONS[flag];
+    if (!(await confirm({ ...question, text: `${question.text}\n  ${names.join(others ? "\n  " : ", ")}` })))
+      return "Nothing was removed.";
   }
   return (await (leftovers ? discardAll(crew, worktrees) : removeAll(crew, worktrees, { salvage }))).text;
 }

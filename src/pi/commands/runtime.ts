@@ -3,20 +3,17 @@ import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil
 import PQueue from "p-queue";
 import { loadCrewSettings } from "../../agents/crew-settings.ts";
 import type { AgentFolders } from "../../agents/folders.ts";
+import type { Confirm } from "../../contract/views.ts";
 import { Crew } from "../../crew/crew.ts";
 import { type Clock, Repository } from "../../engine/index.ts";
-import {
-  exitLines,
-  leavingQuestion,
-  quitLines,
-  reopenedNotice,
-  unappliedElsewhereNotice,
-} from "../../text/crew-report.ts";
+import { exitLines, leavingQuestion, quitLines, reopenedNotice } from "../../text/crew-report.ts";
+import { unappliedElsewhereNotice } from "../../text/other-sessions.ts";
 import { createChildHost } from "../child-host.ts";
 import { endsWithTheTurn, NewsDelivery } from "../news-delivery.ts";
 import { type IsSteered, tell } from "../parent-session.ts";
 import { journalIn, readHistory } from "../session-records.ts";
 import type { ProjectTrust } from "../trust.ts";
+import { unappliedElsewhere } from "./stored.ts";
 
 export type Runtime = {
   pi: ExtensionAPI;
@@ -26,7 +23,7 @@ export type Runtime = {
   isSteered: IsSteered;
   agentFolders(): Promise<AgentFolders>;
   /** Asks the user first if leaving the session would stop a child. */
-  mayLeave(): Promise<boolean>;
+  mayLeave(confirm: Confirm): Promise<boolean>;
   /** Names the unapplied work that other sessions left, if there is any. */
   mentionOtherSessions(): Promise<void>;
   close(isQuit: boolean): Promise<void>;
@@ -69,8 +66,10 @@ export async function openRuntime({ pi, ctx, trust, clock, isSteered, announce }
 
   const unfinished = () => crew.children().filter(({ activity }) => activity.state !== "ended");
   const canResume = ctx.sessionManager.getSessionFile() !== undefined;
+  let isClosed = false;
 
   async function close(isQuit: boolean): Promise<void> {
+    isClosed = true;
     const stopped = unfinished();
     delivery.stop();
     await crew.shutdown();
@@ -86,11 +85,10 @@ export async function openRuntime({ pi, ctx, trust, clock, isSteered, announce }
     calls: new PQueue({ concurrency: 1 }),
     isSteered,
     agentFolders: () => trust.agentFolders(),
-    mayLeave: async () =>
-      unfinished().length === 0 || ctx.ui.confirm("Stop the crew?", leavingQuestion(unfinished(), canResume)),
+    mayLeave: async (confirm) => unfinished().length === 0 || confirm(leavingQuestion(unfinished(), canResume)),
     async mentionOtherSessions() {
-      const names = await crew.unappliedElsewhere();
-      if (names.length > 0) announce(ctx, unappliedElsewhereNotice(names), "info");
+      const names = (await unappliedElsewhere(crew)).map(({ name }) => name);
+      if (names.length > 0 && !isClosed) announce(ctx, unappliedElsewhereNotice(names), "info");
     },
     close,
   };

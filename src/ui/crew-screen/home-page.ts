@@ -19,6 +19,7 @@ import { agentPage, newAgentPage, originText, unusableAgentPage } from "./agent-
 import { cleanupSections } from "./disk-sections.ts";
 import { Inventory } from "./inventory.ts";
 import { ListPage, problemRows, type Row, type Section } from "./list-page.ts";
+import { isLeftToApply, otherWorktreeRow } from "./other-sessions.ts";
 import { type Page, type PageContext, Pages } from "./pages.ts";
 import { workerPage } from "./work-pages.ts";
 
@@ -34,20 +35,23 @@ export async function openCrewScreen(
   // This can ask about trust, and a prompt would close the screen.
   const folders = await agentFolders();
   crew.refreshForecasts();
+  // The cursor starts on the first row, so the rows of other sessions must be there by then.
+  const inventory = new Inventory(crew);
+  await inventory.read();
   await showScreen(ctx.ui, (screen) => {
     const pages = new Pages(screen, { notify: (text, level) => notices.answer(ctx, text, level) });
-    pages.push(homePage({ pages, pi, ctx, crew, folders }));
+    pages.push(homePage({ pages, pi, ctx, crew, folders }, inventory));
+    inventory.onChange = () => pages.redraw();
     return pages;
   });
+  inventory.stop();
 }
 
-function homePage(context: PageContext): Page {
+function homePage(context: PageContext, inventory: Inventory): Page {
   const { pages, crew } = context;
   const { theme, tui } = pages.screen;
-  const inventory = new Inventory(context);
   let agents = listAgents(context);
   let store: string | undefined;
-  void inventory.read();
   void objectStore(crew).then((choice) => {
     store = choice && `${choice.kind} store`;
     pages.redraw();
@@ -68,6 +72,7 @@ function homePage(context: PageContext): Page {
     },
     sections: () => [
       ...resultSection(context, "To apply", isUnapplied),
+      ...leftToApplySection(context, inventory),
       { id: "agents", title: "Agents", rows: agentRows(context, agents) },
       ...resultSection(context, "Results", (child) => !isUnapplied(child)),
       ...cleanupSections(context, inventory),
@@ -75,7 +80,8 @@ function homePage(context: PageContext): Page {
     leave: "close",
     resume(after) {
       agents = listAgents(context);
-      if (after === "action") void inventory.read();
+      if (!pages.signal.aborted)
+        void (after === "action" ? inventory.read() : inventory.forecast({ missingOnly: true }));
     },
   });
 }
@@ -130,4 +136,12 @@ function resultSection(context: PageContext, title: string, belongs: (child: Chi
     action: { verb: "diff, apply or undo", run: () => pages.push(workerPage(context, child.name)) },
   }));
   return rows.length > 0 ? [{ id: "results", title, rows }] : [];
+}
+
+/** It has the id of the other sessions' remaining list, for the same reason. */
+function leftToApplySection(context: PageContext, { others }: Inventory): Section[] {
+  const rows = others.items
+    .filter((item) => isLeftToApply(context, item))
+    .map((item) => otherWorktreeRow(context, item));
+  return rows.length > 0 ? [{ id: "others", title: "To apply, from other sessions", rows }] : [];
 }

@@ -1,66 +1,104 @@
-// What the worktrees take on disk, and which of other sessions' can go. Filled in while the screen is open.
-
+// What the worktrees take on disk, and what other sessions have left. Filled in while the screen is open.
+import type { Theme } from "@earendil-works/pi-coding-agent";
+import type { Crew } from "../../crew/crew.ts";
 import type { Kept } from "../../engine/startup.ts";
-import { listStored, measure, type Stored, whyKept } from "../../pi/commands/stored.ts";
-import { errorText, failureOf } from "../../text/failures.ts";
+import { isWorktree, listOthers, listOwn, measure, type Stored, taskOf, whyKept } from "../../pi/commands/stored.ts";
+import { errorText } from "../../text/failures.ts";
+import type { Salvage } from "../../text/other-sessions.ts";
 import type { Refused } from "../../text/removal.ts";
-import type { PageContext } from "./pages.ts";
+import { formatBytes } from "../../text/terminal.ts";
 
-/** A worktree or its leftovers. `bytes` and `verdict` are unset until known, and `bytes` is null if measuring failed. */
+/** A worktree or its leftovers. What is slow to find is unset until known, and `bytes` is null if measuring failed. */
 export type MeasuredItem = {
   stored: Stored;
+  /** Whether its session is open in another Pi. */
+  inUse: boolean;
+  changedAt?: number;
+  task?: string;
   bytes?: number | null;
-  verdict?: Kept | Refused | { outcome: "removable" };
+  kept?: Kept | Refused;
 };
-export type DiskListing = { items: MeasuredItem[]; problem?: string };
+export type DiskListing = { items: MeasuredItem[]; salvage?: Salvage[]; problem?: string };
+
+export const MEASURING = "measuring…";
+
+export function sizeText(theme: Theme, { bytes, stored }: MeasuredItem): string {
+  if (stored.kind === "refs") return theme.fg("muted", "folder gone");
+  return theme.fg("muted", bytes === undefined ? MEASURING : bytes === null ? "size unknown" : formatBytes(bytes));
+}
 
 export class Inventory {
   own: DiskListing = { items: [] };
   others: DiskListing = { items: [] };
-  readonly #context: PageContext;
+  onChange = (): void => {};
+  readonly #crew: Crew;
   #reading = new AbortController();
 
-  constructor(context: PageContext) {
-    this.#context = context;
+  constructor(crew: Crew) {
+    this.#crew = crew;
   }
 
-  /** Reads both lists again. Sizes and verdicts are filled in after it resolves. */
+  /** Reads both lists again. The slow facts are filled in after it resolves. */
   async read(): Promise<void> {
-    this.#reading.abort();
+    this.stop();
     this.#reading = new AbortController();
-    const signal = AbortSignal.any([this.#reading.signal, this.#context.pages.signal]);
-    const [own, others] = await Promise.all([this.#list("own"), this.#list("others")]);
+    const { signal } = this.#reading;
+    const [own, others] = await Promise.all([
+      listing(listOwn(this.#crew).then((stored) => ({ stored }))),
+      listing(listOthers(this.#crew)),
+    ]);
     if (signal.aborted) return;
     this.own = own;
     this.others = others;
-    this.#context.pages.redraw();
+    this.onChange();
     void this.#examine(signal);
   }
 
-  async #list(whose: "own" | "others"): Promise<DiskListing> {
-    try {
-      return { items: (await listStored(this.#context.crew, whose)).map((stored) => ({ stored })) };
-    } catch (error) {
-      return { items: [], problem: errorText(error, "user") };
-    }
+  /** Makes the forecasts of other sessions' results. An apply or an undo drops them all. */
+  async forecast({ missingOnly = false } = {}): Promise<void> {
+    const worktrees = this.#otherWorktrees.map(({ stored }) => stored.worktree);
+    await this.#crew.forecastOthers(worktrees, { missingOnly, signal: this.#reading.signal });
+    this.onChange();
   }
 
-  /** Measures and judges the worktrees one at a time, since a verdict reads every file of one. */
+  stop(): void {
+    this.#reading.abort();
+  }
+
+  get #otherWorktrees(): MeasuredItem[] {
+    return this.others.items.filter(({ stored }) => isWorktree(stored));
+  }
+
+  /** Goes from the quickest fact to the slowest, and one worktree at a time, since `whyKept` reads every file of one. */
   async #examine(signal: AbortSignal): Promise<void> {
-    const { pages } = this.#context;
-    const { own, others } = this;
-    for (const item of [...own.items, ...others.items]) {
-      if (signal.aborted) return;
-      item.bytes = await measure(item.stored, signal).catch(() => null);
-      pages.redraw();
-    }
-    for (const item of others.items.filter(({ stored }) => stored.kind !== "leftovers")) {
-      if (signal.aborted) return;
-      const kept = await whyKept(item.stored, signal).catch(refusal);
-      item.verdict = kept ?? { outcome: "removable" };
-      pages.redraw();
-    }
+    const fill = async (items: MeasuredItem[], find: (stored: Stored) => Promise<Partial<MeasuredItem>>) => {
+      for (const item of items) {
+        if (signal.aborted) return;
+        Object.assign(item, await find(item.stored));
+        if (!signal.aborted) this.onChange();
+      }
+    };
+    const others = this.#otherWorktrees;
+    const all = [...this.own.items, ...this.others.items];
+    await fill(others, async (stored) => ({ task: await taskOf(stored) }));
+    await this.forecast();
+    await fill(all, async (stored) => ({ bytes: await measure(stored, signal).catch(() => null) }));
+    await fill(
+      others.filter(({ inUse }) => !inUse),
+      async (stored) => ({ kept: await whyKept(stored, signal).then((kept) => (signal.aborted ? undefined : kept)) }),
+    );
   }
 }
 
-const refusal = (error: unknown): Kept | Refused => ({ outcome: "refused", failure: failureOf(error) });
+async function listing(listed: Promise<{ stored: Stored[]; salvage?: Salvage[] }>): Promise<DiskListing> {
+  try {
+    const { stored, salvage } = await listed;
+    const items = stored.map((item) => {
+      const { own, session, changedAt } = item.worktree;
+      return { stored: item, inUse: !own && session.holder !== undefined, changedAt };
+    });
+    return { items, salvage };
+  } catch (error) {
+    return { items: [], problem: errorText(error, "user") };
+  }
+}

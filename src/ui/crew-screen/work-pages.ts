@@ -1,5 +1,6 @@
 // What can be done with a worker's result and its worktree.
 
+import type { ChildView } from "../../contract/views.ts";
 import type { Kept } from "../../engine/startup.ts";
 import { removeOne } from "../../pi/commands/remove.ts";
 import { applyForUser, branchForUser, readDiff, undoForUser } from "../../pi/commands/results.ts";
@@ -12,10 +13,19 @@ import { ListPage, type Row } from "./list-page.ts";
 import type { Page, PageContext } from "./pages.ts";
 import { decisionPage } from "./text-pages.ts";
 
-export function workerPage(context: PageContext, name: string): Page {
+/** How a worker stands now. `status` is already escaped and coloured. */
+type Standing = Pick<ChildView, "work" | "worktreePath"> & { status: string };
+
+function ownStanding({ crew, pages }: PageContext, name: string): Standing {
+  const child = crew.children().find((each) => each.name === name);
+  return { ...child, status: child ? statusText(pages.theme, child) : "" };
+}
+
+/** `name` is a child of this session, or `<session id>/<name>` with a `current` that describes it. */
+export function workerPage(context: PageContext, name: string, current = () => ownStanding(context, name)): Page {
   const { pages, crew } = context;
   const { theme } = pages;
-  const current = () => crew.children().filter((child) => child.name === name);
+  const ownName = name.replace(/.*\//, "");
   const showDiff = () =>
     pages.act("Reading...", async () => {
       pages.push(new DiffScreen(pages.theme, await readDiff(crew, name), () => pages.back()));
@@ -33,7 +43,7 @@ export function workerPage(context: PageContext, name: string): Page {
   };
   const branch: Row = {
     label: "Make a branch",
-    about: `Commits the latest result on HEAD as the branch ${name}, without your uncommitted work.`,
+    about: `Commits the latest result on HEAD as the branch ${ownName}, without your uncommitted work.`,
     action: { verb: "branch", run: () => pages.act("Committing...", () => branchForUser(crew, name)) },
   };
   const undo: Row = {
@@ -47,19 +57,19 @@ export function workerPage(context: PageContext, name: string): Page {
     action: { verb: "remove", question: `Remove the worktree of ${name}?`, run: () => removeWorktree(context, name) },
   };
   return new ListPage(pages, {
-    header: (width, height) =>
-      current().flatMap((child) => {
-        const path = child.worktreePath ? wrap(theme.fg("muted", homeRelative(child.worktreePath)), width) : [];
-        return [clip(`${titleLine(theme, name)}  ${statusText(theme, child)}`, width), ...path.slice(0, height / 3)];
-      }),
-    sections: () =>
-      current().map(({ work, worktreePath }) => ({
-        rows: [...(work ? [diff, apply, undo, branch] : []), ...(worktreePath ? [remove] : [])],
-      })),
+    header(width, height) {
+      const { status, worktreePath } = current();
+      const path = worktreePath ? wrap(theme.fg("muted", homeRelative(worktreePath)), width) : [];
+      return [clip(`${titleLine(theme, ownName)}  ${status}`, width), ...path.slice(0, height / 3)];
+    },
+    sections() {
+      const { work, worktreePath } = current();
+      return [{ rows: [...(work ? [diff, apply, undo, branch] : []), ...(worktreePath ? [remove] : [])] }];
+    },
   });
 }
 
-export function removeWorktree(context: PageContext, address: string, salvage = false): Promise<void> {
+function removeWorktree(context: PageContext, address: string, salvage = false): Promise<void> {
   const { pages, crew } = context;
   return pages.act(salvage ? "Salvaging..." : "Removing...", async (options) => {
     const removal = await removeOne(crew, address, { salvage }, options);
@@ -71,7 +81,7 @@ export function removeWorktree(context: PageContext, address: string, salvage = 
   });
 }
 
-export function keptPage(context: PageContext, address: string, kept: Kept | Refused): Page {
+function keptPage(context: PageContext, address: string, kept: Kept | Refused): Page {
   const salvage = {
     verb: "salvage and remove",
     question: "Save what would be lost under refs/pi-crews-salvage/, then remove the worktree?",

@@ -104,6 +104,39 @@ test("no child starts in a worktree whose removal waits for its turn", async (t)
   t.deepEqual((await removed).split("\n"), ["removed one", "removed two"]);
 });
 
+test("--others removes, after one question, only what closed sessions have applied or left empty", async (t) => {
+  const repo = aRepo(t);
+  const home = await aHome(t, { cwd: repo.path });
+  const [owner, pi] = [home.rpc(), home.rpc()];
+  const names = ["applied", "by-hand", "reverted", "waiting", "dirty", "damaged"];
+  const work = Object.fromEntries(names.map((name) => [name, `echo ${name} > ${name}`]));
+  const workers = await runWorkers(owner, { ...work, empty: "true" });
+  for (const name of ["applied", "reverted", "dirty", "damaged"]) await owner.command(`/crew apply ${name}`);
+  repo.git("apply", workers["by-hand"].artifacts.patchPath);
+  fs.rmSync(repo.at("reverted"));
+  workers.dirty.tree.write({ extra: "by hand" });
+  t.regex(await pi.command("/crew remove --others"), /^No closed session/);
+  const { sessionId } = await owner.state();
+  await owner.quit();
+  fs.writeFileSync(join(workers.damaged.artifacts.patchPath, "../../../worktree.json"), "{");
+
+  const report = await pi.command("/crew");
+  t.regex(report, /\/by-hand: .*\n +applied, .*, \d+ KiB\n +task: Task \d+ for by-hand\./);
+  t.regex(report, /\/reverted: .*\n +not applied, /);
+  t.regex(report, /\/damaged: .*\n +records incomplete, /);
+  t.regex(await pi.command("/crew remove applied --others"), /INVALID_INPUT: --others takes no name/);
+  const answered = pi.command("/crew remove --others");
+  const dialog = await pi.nextDialog();
+  t.deepEqual(dialog.message.match(/(?<=\/).*/g).sort(), ["applied", "by-hand", "dirty", "empty"]);
+  dialog.answer(true);
+  t.regex(await answered, /^kept \S+\/dirty: WORKSPACE_DIRTY/m);
+  const left = Object.keys(workers).filter((name) => fs.existsSync(workers[name].tree.path));
+  t.deepEqual(left, ["reverted", "waiting", "dirty", "damaged"]);
+
+  await pi.command(`/crew remove ${sessionId}/dirty --salvage`);
+  t.regex(await pi.command("/crew"), new RegExp(`Salvaged work:\n +refs/pi-crews-salvage/${sessionId}/dirty/files`));
+});
+
 test("another session's worktrees are listed, kept while it is open, and removed after the same proof", async (t) => {
   const repo = aRepo(t, { a: "1\n", "sub/b": "1\n" });
   const home = await aHome(t, { cwd: repo.path });

@@ -1,3 +1,4 @@
+import { execSync } from "node:child_process";
 import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
@@ -85,8 +86,10 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   const home = await aHome(t, { cwd: repo.path });
   const { model } = home;
   const earlier = home.rpc();
-  model.child("Earlier", write("x.txt", "x\n"));
-  await earlier.call("spawn_agent", { tasks: ["left", "dirty"].map((name) => ({ ...worker(name), task: "Earlier" })) });
+  for (const name of ["left", "dirty"]) model.child(`Task of ${name}`, write("x.txt", "x\n"));
+  await earlier.call("spawn_agent", {
+    tasks: ["left", "dirty"].map((name) => ({ ...worker(name), task: `Task of ${name}` })),
+  });
   await earlier.quit();
   writeFileSync(join(worktreeOf(repo, "dirty"), "notes.txt"), "by hand\n");
 
@@ -100,15 +103,15 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   await tui.see(
     /Disk used by worktrees: 3\d\d KiB/,
     /logger +3\d\d KiB/,
-    /\/left .* KiB · removable/,
-    /\/dirty .* kept: files differ/,
+    /left +applies cleanly · \S+ \w+ · \d+ KiB · Task of left/,
+    /dirty +applies cleanly .* kept: files differ/,
   );
   await tui.see("libgit2 store");
 
   await tui.resize(40, 12);
-  await tui.see(/^ Crew /, "→ + New agent", "Disk used by worktrees: 3", without("Your crew"));
+  await tui.see(/^ Crew /, /→ (left|dirty)/, "Disk used by worktrees: 3", without("Your crew"));
   await tui.press(...Array(30).fill("down"));
-  await tui.see(/→ \S+\/(left|dirty)/, "Disk used by worktrees: 3");
+  await tui.see(/→ logger +3/, "Disk used by worktrees: 3");
   await tui.resize(100, 40);
 
   await choose(tui, "Stop all children");
@@ -124,15 +127,23 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   await choose(tui, "logger leftovers");
   await tui.see("There is no other copy");
   await tui.press("enter");
-  await tui.see(without(/logger leftovers +\d/), /\/left .*removable/, "kept: files differ");
+  await tui.see(without(/logger leftovers +\d/), "files differ");
 
-  const [prefix] = /\S+(?=\/left )/.exec(await tui.screen());
   const dirty = worktreeOf(repo, "dirty");
-  await choose(tui, `${prefix}/left`);
+  await choose(tui, "left");
+  await choose(tui, "Apply");
+  await tui.see("left  applied");
+  t.is(readFileSync(join(repo.path, "x.txt"), "utf8"), "x\n");
+  await tui.press("escape");
+  await tui.see(/Worktrees of other sessions\n.*applied.*\n.*applied/, without("To apply"));
+  await choose(tui, "Remove other sessions' finished");
   await tui.press("enter");
-  await tui.see(/removed \S+\/left/, without(/\/left +\d/), "kept: files differ");
+  await tui.see(/removed \S+\/left/, /kept \S+\/dirty/);
   t.is(worktreeOf(repo, "left"), undefined);
-  await choose(tui, `${prefix}/dirty`);
+  await tui.press("left");
+  await choose(tui, "dirty");
+  await choose(tui, "Remove the worktree");
+  await tui.press("enter");
   await tui.see(/could lose work:\s+- files differ.*: notes\.txt/, "enter salvage and remove");
   await tui.press("enter");
   await tui.see("enter again");
@@ -141,6 +152,14 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   await tui.see("refs/pi-crews-salvage/", /removed \S+\/dirty/, without("Worktrees of other sessions"));
   const refs = repo.git("for-each-ref", "--format=%(refname)", "refs/pi-crews-salvage").trim().split("\n");
   t.true(refs.some((ref) => repo.git("ls-tree", "--name-only", ref).includes("notes.txt")));
+
+  await tui.resize(200, 40);
+  await choose(tui, "dirty");
+  const commands = (await tui.see("Salvaged from dirty")).match(/git .*/g);
+  const [shown] = commands.map((command) => execSync(command.replace("<path>", "notes.txt"), { cwd: repo.path }));
+  t.regex(`${shown}`, /^\+by hand$/m);
+  t.is(readFileSync(join(repo.path, "notes.txt"), "utf8"), "by hand\n");
+  t.deepEqual(repo.refs("refs/pi-crews-salvage"), []);
 });
 
 test("a worktree of a session that is open is listed as in use, with its process, and cannot be removed", async (t) => {
@@ -150,8 +169,10 @@ test("a worktree of a session that is open is listed as in use, with its process
   await other.call("spawn_agent", { tasks: [{ ...worker("held"), task: "Elsewhere" }] });
   const tui = await openTui(t, home, { columns: 200 });
   await tui.submit("/crew");
-  const [label] = /\S+\/held/.exec(await tui.see(/\/held +\d+ KiB · in use/, without("Cleanup")));
-  await choose(tui, label);
+  await tui.see(/held +no changes · in use · .* KiB · Elsewhere/, without("Cleanup"));
+  await choose(tui, "held");
+  await choose(tui, "Remove the worktree");
+  await tui.press("enter");
   t.notRegex(await tui.see(`process ${other.process.pid}`, "owner file"), /enter \w+/);
 });
 
