@@ -10,11 +10,12 @@ import type { Row } from "./measure.ts";
 import { chart, type Section, sectionTable, table, titleOf } from "./report.ts";
 import { prepare, SHAPES } from "./shapes.ts";
 import { git } from "./shell.ts";
+import { measureWatch } from "./watch.ts";
 
 const USAGE = `npm run bench -- [<repository or shape>...] [options]
 
   shapes     ${Object.keys(SHAPES).join(", ")} (default: 200 10k 100k)
-  --parts    any of worktree,cycle,includes,apply,memory,floors,extension (default: all). Snapshots and scans always run
+  --parts    any of worktree,cycle,includes,apply,memory,floors,extension,watch (default: all). Snapshots and scans always run
   --stores   libgit2, git, or both with a comma (default: libgit2)
   --workers  how many at once, such as 1,4 (default: 1)
   --rounds   for the slow operations (default: 3)
@@ -25,7 +26,7 @@ const USAGE = `npm run bench -- [<repository or shape>...] [options]
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
-    parts: { type: "string", default: "worktree,cycle,includes,apply,memory,floors,extension" },
+    parts: { type: "string", default: "worktree,cycle,includes,apply,memory,floors,extension,watch" },
     stores: { type: "string", default: "libgit2" },
     workers: { type: "string", default: "1" },
     rounds: { type: "string", default: "3" },
@@ -61,7 +62,8 @@ async function runEngine(request: EngineRun, store: string): Promise<Row[]> {
 const machine = `${availableParallelism()} cores (${cpus()[0].model}), Node ${process.version}, ${await git(".", ["version"])}`;
 console.log(`${machine}\nTimes are medians, with the range in brackets. A ratio is the baseline's median over ours.`);
 const sections: Section[] = [];
-const trees = positionals.length > 0 ? positionals : values.parts === "extension" ? [] : ["200", "10k", "100k"];
+const needsTrees = parts.some((part) => part !== "extension" && part !== "watch");
+const trees = positionals.length > 0 ? positionals : needsTrees ? ["200", "10k", "100k"] : [];
 for (const tree of trees) {
   for (const store of values.stores.split(",")) {
     for (const workers of values.workers.split(",").map(Number)) {
@@ -78,6 +80,7 @@ for (const tree of trees) {
 const extension = parts.includes("extension")
   ? [...(await (await import("./extension.ts")).measureExtension()), ...(await measureCommand())]
   : [];
+if (parts.includes("watch")) extension.push(...(await measureWatch()));
 if (extension.length > 0) console.log(`\n${table([["The extension and the command", "Figure"], ...extension])}`);
 
 const json = values.json ? typed(values.json) : join(work, "results.json");

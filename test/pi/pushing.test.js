@@ -26,8 +26,8 @@ test("a push of uncommitted work is refused however it is spelt, and nothing els
   const pushes = [
     ...["origin", remote, `file://${remote}`, "both", "short:"].map((to) => `git push ${to} HEAD:refs/heads/new`),
     "git push --mirror origin",
-    "git push --no-verify --force --recurse-submodules=no origin HEAD:refs/heads/new",
-    "mkdir deep && (cd deep && git -c push.recurseSubmodules=no push origin HEAD:refs/heads/new)",
+    "git push --no-verify --force --no-follow-tags origin HEAD:refs/heads/new",
+    "mkdir deep && (cd deep && git -c push.followTags=false push origin HEAD:refs/heads/new)",
   ];
   const scratch = tempFolder(t);
   const { fix } = await runWorkers(pi, {
@@ -40,9 +40,9 @@ test("a push of uncommitted work is refused however it is spelt, and nothing els
   t.regex(output(fix), /^a\.txt\nprivate-notes\.txt\n.*^fetched\npushed between others$/ms);
   t.is(published(), before);
 
-  await pi.call("apply_agent", { name: "fix" });
-  repo.git("commit", "--quiet", "--message", "Fix", "a.txt");
-  repo.git("push", "--quiet", "origin", "HEAD:refs/heads/new");
+  await pi.call("apply_agent", { name: "fix", branch: "new" });
+  repo.git("push", "--quiet", "origin", "new");
+  t.is(repo.git("-C", remote, "show", "new:a.txt"), "2");
   t.is(repo.git("-C", remote, "ls-tree", "--name-only", "new").trim(), "a.txt");
 });
 

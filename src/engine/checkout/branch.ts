@@ -1,7 +1,14 @@
 // Commits a child's changes on the user's `HEAD`, as a new branch. A result's own commit cannot serve as one: it builds
 // on a snapshot, which holds the user's uncommitted work. No file, index or `HEAD` is read or written.
 import { EngineError, explained } from "../errors.ts";
-import { commitAsUser, createBranch, requireFreeBranch, requireIdentity, type UsersCommit } from "../git/branches.ts";
+import {
+  commitAsUser,
+  createBranch,
+  FROM_RESULT_ENTRY,
+  requireFreeBranch,
+  requireIdentity,
+  type UsersCommit,
+} from "../git/branches.ts";
 import { type Commit, readCommits } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
 import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
@@ -120,7 +127,7 @@ async function makeBranch(
   if (options.dryRun) return { ...made, state: "would_apply" };
   const commit = commits[commits.length - 1].id as CommitId;
   options.signal?.throwIfAborted();
-  await createBranch(repo, branch, commit, `branch: Created from result ${run} of ${child.name}`);
+  await createBranch(repo, branch, commit, `${FROM_RESULT_ENTRY} ${run} of ${child.name}`);
   return { ...made, state: "branched", commit, commits };
 }
 

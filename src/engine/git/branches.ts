@@ -62,6 +62,9 @@ export async function commitAsUser(
   return commit as CommitId;
 }
 
+/** How the reflog of a branch that was made from a result begins. */
+export const FROM_RESULT_ENTRY = "branch: Created from result";
+
 /** Fails if the branch exists. `why` goes into its reflog. */
 export async function createBranch(repo: Repo, branch: string, commit: CommitId, why: string): Promise<void> {
   await runGit(repo, ["update-ref", "--no-deref", "-m", why, "-z", "--stdin"], {

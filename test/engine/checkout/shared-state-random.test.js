@@ -1,12 +1,13 @@
-// Random git commands in a worker, while the user commits, fetches and stashes. SHARED_STATE_SEEDS asks for more runs.
+// Random git commands in a worker, while the user commits, fetches and stashes.
 import test from "ava";
 import { chanceFrom } from "../../soak/chance.js";
+import { seeded } from "../../support/edits.js";
 import { aWorker } from "../../support/engine.js";
 import { gitIsAtLeast } from "../../support/gits-answers.js";
 import { aRepo, executable } from "../../support/repos.js";
 import { sh, sharedStateOf, takeBackAll, watchRun } from "../../support/shared-state.js";
 
-const SEEDS = Number(process.env.SHARED_STATE_SEEDS ?? 3);
+const { seed: FIRST_SEED, numRuns } = seeded(3);
 const COMMANDS = 12;
 
 /** `n` is new in each step, and `some` is one of a few digits. A command may fail. */
@@ -102,7 +103,7 @@ async function runsRandomly(t, seed, init) {
   t.is(repo.damage(), "", story);
 }
 
-for (let seed = 1; seed <= SEEDS; seed++) {
+for (let seed = FIRST_SEED; seed < FIRST_SEED + numRuns; seed++) {
   test.serial(
     `seed ${seed}: the child's changes, and no others, are named and can be taken back`,
     runsRandomly,

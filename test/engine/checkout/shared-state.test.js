@@ -56,6 +56,15 @@ test("what the user does between commands, and by commit, rebase, rename or swit
   t.is(await run.finish(), undefined);
 });
 
+test("a branch that is made from another child's result during a command is left out", async (t) => {
+  const { repo, worker, run } = await aRun(t);
+  const other = await aWorker(t, repo, { beside: worker, name: "other" });
+  await other.write({ "a.txt": "b\n" }).capture();
+  await run.command(() => other.repository.checkout.branch(other.worktree, "fix"));
+  t.is(repo.git("show", "fix:a.txt"), "b");
+  t.is(await run.finish(), undefined);
+});
+
 test("a branch that the user has just committed to comes back with that commit", async (t) => {
   const { repo, worker, run } = await aRun(t, UNMERGED);
   let newest;

@@ -2,6 +2,7 @@
 // has its own `HEAD` reflog and `FETCH_HEAD`, and most commands that write a ref leave a trace in one of them.
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
+import { FROM_RESULT_ENTRY } from "../../git/branches.ts";
 import { type HeadMove, readHeadMoves, readRefMoves } from "../../git/reflog.ts";
 import type { Repo } from "../../git/repo.ts";
 import { gitLines } from "../../git/run.ts";
@@ -124,6 +125,7 @@ async function ofBranch({ own, others }: Worktrees, change: Difference, reflog: 
   if (steps.length === 0) return [change];
   const kept: Difference[] = [];
   for (const [n, step] of steps.entries()) {
+    if (step.action.startsWith(FROM_RESULT_ENTRY)) continue;
     const made = (traces: Traces) => traces.made(name, step);
     const [byChild, byOther] = [await made(own), await some(others, made)];
     const before = n > 0 ? steps[n - 1].commit : change.before;
