@@ -10,7 +10,7 @@ export type Holder = { file: string } & (
 
 /** What was being done when git or the file system failed. */
 export type Attempt =
-  "snapshot" | "create" | "capture" | "refresh" | "remove" | "apply" | "branch" | "undo" | "record-undo";
+  "snapshot" | "create" | "capture" | "refresh" | "rewind" | "remove" | "apply" | "branch" | "undo" | "record-undo";
 
 /** The data of each reason. An `address` is a worktree's, and each list of paths is whole. */
 type Reasons = {
@@ -59,6 +59,7 @@ type Reasons = {
   "branch-taken": { branch: string; taken: string };
   "no-identity": object;
   "not-signed": object;
+  "no-checkpoint": { address: string; step: string };
   "patch-damaged": { address: string; run: number; file: string };
 
   /** `canRefresh` says whether the worktree can still be continued from this process. */
@@ -78,7 +79,7 @@ export type Reason = keyof Reasons;
 export type Problem<R extends Reason = Reason> = { [Each in R]: { reason: Each } & Reasons[Each] }[R];
 
 const REASONS_OF_CODES = {
-  INVALID_INPUT: ["unsafe-path", "bad-name", "bad-address", "ambiguous", "bad-branch"],
+  INVALID_INPUT: ["unsafe-path", "bad-name", "bad-address", "ambiguous", "bad-branch", "no-checkpoint"],
   CHILD_NOT_FOUND: ["not-found"],
   NAME_TAKEN: ["folder-in-use", "branch-taken"],
   CONFIG_INVALID: ["unknown-store", "no-identity", "not-signed", "root-unwritable", "root-in-checkout"],

@@ -23,4 +23,5 @@ export type { DiskItem } from "./worktree/removal/disk-items.ts";
 export type { RemoveOptions } from "./worktree/removal/removal.ts";
 export type { Session } from "./worktree/session.ts";
 export type { RunFacts } from "./worktree/work/capture.ts";
+export type { Checkpoints } from "./worktree/work/checkpoints.ts";
 export type { LeasedWorktree, Worktree, WorktreeEvent, WorktreeState } from "./worktree/worktree.ts";

@@ -222,6 +222,29 @@ export type Refreshed = {
   rejected: Paths;
 };
 
+/** How many files differ between two states, and how many lines. A binary file has no lines. */
+export type ChangeTotals = { files: number; added: number; removed: number };
+
+/** What git was in the middle of: an operation, a conflict outside one, or a branch with no commit yet. */
+export const HALFWAY = [...OPERATIONS, "conflict", "orphan"] as const;
+
+/** What is saved of one step of a child. A worktree can be rewound only to one that is `saved`. */
+export type StepState = { changes?: ChangeTotals } & (
+  | { state: "saved" | "before-refresh"; commit: string }
+  | { state: "halfway"; commit: string; halfway: (typeof HALFWAY)[number] }
+  | { state: "not-saved" }
+);
+
+export type Rewound = {
+  step: string;
+  /** The result that holds the state which was left. */
+  leftRun: number;
+  /** Patches on that result, of files which it lacks and the rewind replaced. */
+  otherPatches: string[];
+  /** The branch that `HEAD` was on. It has moved since, or is checked out elsewhere, so it was left alone. */
+  detachedFrom?: string;
+};
+
 /** `text` is git's patch without colour, with binary contents left out. */
 export type ResultDiff = {
   run: number;
@@ -230,6 +253,8 @@ export type ResultDiff = {
   truncated: boolean;
   unfinished: Unfinished[];
   savedAs?: number;
+  /** Set if the child is still at work. The patch is then that of its latest checkpoint, and `run` is no result yet. */
+  soFar?: true;
 };
 
 export const ENDINGS = ["completed", "wrapped_up", "failed", "cancelled", "timed_out", "unknown"] as const;

@@ -36,9 +36,18 @@ export const projectOf = ({ folder }: ChildFolder): string => dirname(dirname(fo
 export const runFolder = (child: ChildFolder, run: number): string => join(child.folder, "runs", String(run));
 export const patchPath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "changes.patch");
 export const bundlePath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "commits.bundle");
-/** The files of a result that its commit does not give back byte for byte, and the list of them. */
-export const keptFolder = (child: ChildFolder, run: number): string => join(runFolder(child, run), "files");
-export const keptListPath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "files.json");
+/** What is known of a worktree's checkpoints. It goes with the worktree. */
+export const stepsFolder = (child: ChildFolder): string => join(child.folder, "steps");
+export const checkpointLogPath = (child: ChildFolder): string => join(stepsFolder(child), "checkpoints.jsonl");
+export const patchSoFarPath = (child: ChildFolder): string => join(stepsFolder(child), "so-far.patch");
+export const rewindFolder = (child: ChildFolder): string => join(stepsFolder(child), "rewind");
+
+/** A result by its number, or a checkpoint by its commit. */
+export type Keeper = number | string;
+/** The files of a result or a checkpoint that its commit does not give back byte for byte, and the list of them. */
+export const keptFolder = (child: ChildFolder, keeper: Keeper): string =>
+  join(typeof keeper === "number" ? runFolder(child, keeper) : join(stepsFolder(child), keeper), "files");
+export const keptListPath = (child: ChildFolder, keeper: Keeper): string => `${keptFolder(child, keeper)}.json`;
 export const undonePatchPath = (child: ChildFolder, run: number, tree: string): string =>
   join(runFolder(child, run), `undone-${tree.slice(0, 12)}.patch`);
 /** The changes to shared state that a run has made so far, and the old hooks and settings that it replaced. */
@@ -91,11 +100,13 @@ export function placeInRecords({ folder }: ChildFolder): WorktreePlace {
 
 export const RESULT_REFS = "refs/pi-crews";
 export const BASE_REFS = "refs/pi-crews-base";
+export const STEPS_REFS = "refs/pi-crews-steps";
 export const SALVAGE_REFS = "refs/pi-crews-salvage";
 
 export const resultRefs = (child: ChildFolder): string => `${RESULT_REFS}/${child.sessionId}/${child.name}`;
 export const resultRef = (child: ChildFolder, run: number): string => `${resultRefs(child)}/${run}`;
 export const baseRef = (child: ChildFolder): string => `${BASE_REFS}/${child.sessionId}/${child.name}`;
+export const stepsRef = (child: ChildFolder): string => `${STEPS_REFS}/${child.sessionId}/${child.name}`;
 export const salvageRefs = (child: ChildFolder): string => `${SALVAGE_REFS}/${child.sessionId}/${child.name}`;
 /** The old commits of the branches, tags and stash entries that changed during a run. They outlive the worktree. */
 export const replacedRefs = (child: ChildFolder, run: number): string => `${salvageRefs(child)}/replaced/${run}`;

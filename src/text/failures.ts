@@ -52,6 +52,7 @@ function attemptText(attempt: Attempt, subject: string, begun: boolean): string 
     create: `Could not make the worktree of ${subject}`,
     capture: `Could not save the work of ${subject}, which is still in its worktree`,
     refresh: `Could not refresh the worktree of ${subject}`,
+    rewind: `Could not rewind ${subject}`,
     remove: `Could not remove the worktree of ${subject}`,
     apply: begun ? "The apply stopped" : "Nothing was written",
     branch: "No branch was made",
@@ -225,6 +226,8 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       );
     case "interrupted":
       return `Nothing was written: an earlier apply or undo of ${problem.address} was interrupted. Run ${command(`undo ${problem.address}`)} first.`;
+    case "no-checkpoint":
+      return `Nothing was written: ${problem.address} has no checkpoint of that step to go back to. Choose another step.`;
     case "copy-damaged":
       return `Nothing was written: the copy of ${problem.path} in ${problem.folder} is missing or damaged. Put it back, or apply again so that the checkout has the whole result, and take that back with git apply --reverse on the patch.`;
     case "in-the-way":

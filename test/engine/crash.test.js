@@ -15,6 +15,7 @@ import {
   salvageRefs,
 } from "../support/records.js";
 import { aRepo, lines, link } from "../support/repos.js";
+import { stateOf } from "../support/steps.js";
 
 const WRITING = ["update:journalled", "update:folder-made", "update:drafted", "update:changed", "update:written"];
 
@@ -25,6 +26,7 @@ const KILLED_AT = {
   undo: [...WRITING, "update:rolled-back"],
   refresh: [...WRITING, "refresh:indexed", "refresh:recorded", "refresh:moved"],
   restore: WRITING,
+  rewind: [...WRITING, ...CRASH_POINTS.filter((point) => /^(checkpoint|rewind):/.test(point))],
 };
 
 test("some test kills a process at every crash point", (t) => {
@@ -218,6 +220,36 @@ test.serial("an edit to a file that half a restore had written stays, and the wo
   t.regex(fs.readFileSync(await worker.place.leased("takeBack", 1, commit), "utf8"), /^\+by hand$/m);
   t.deepEqual(worker.status(), []);
 });
+
+test.serial(
+  "after a kill at any point of a rewind, the worktree is at the step or as it was, and both are saved",
+  async (t) => {
+    const worker = await aWorker(t, aRepo(t, FILES));
+    worker.write({ edited: "staged\n" }).git("add", "edited");
+    await worker.step("the step");
+    const atStep = stateOf(worker);
+    worker.commit({ folder: null });
+    await worker.write({ edited: "later\n" }).step("later");
+    const later = stateOf(worker);
+
+    for (const point of KILLED_AT.rewind) {
+      t.is(killedAt(point, "rewind", worker), point);
+      await recover(t, worker);
+      const rewound = await worker.place.leased("lastRewind");
+      if (point === "checkpoint:held") t.deepEqual([stateOf(worker), rewound], [later, undefined]);
+      else t.deepEqual([stateOf(worker), rewound.step], [atStep, "the step"], `killed at ${point}`);
+      await worker.place.leased("rewind", "later");
+      await worker.place.leased("forgetRewind");
+      t.deepEqual(stateOf(worker), later);
+    }
+    t.regex(fs.readFileSync(patchPath(worker.place, 1), "utf8"), /^\+later$/m);
+
+    t.truthy(killedAt("rewind:indexed", "rewind", worker));
+    await recover(t, worker.write({ edited: "by hand, after the crash\n" }));
+    const { otherPatches } = await worker.place.leased("lastRewind");
+    t.regex(fs.readFileSync(otherPatches[0], "utf8"), /^\+by hand, after the crash$/m);
+  },
+);
 
 const readJson = (file) => JSON.parse(fs.readFileSync(file, "utf8"));
 

@@ -59,7 +59,11 @@ try {
 
   const { files: _now, ...gitStateNow } = repo.state();
   if (JSON.stringify(gitStateNow) !== JSON.stringify(gitState)) faults.push("HEAD, the index or a branch changed");
-  const left = [...repo.worktrees(), ...repo.refs("refs/pi-crews", "refs/pi-crews-base"), repo.damage()];
+  const left = [
+    ...repo.worktrees(),
+    ...repo.refs("refs/pi-crews", "refs/pi-crews-base", "refs/pi-crews-steps"),
+    repo.damage(),
+  ];
   faults.push(...left.filter(Boolean).map((item) => `Left in the repository: ${item}`));
   const exit = await pi.quit();
   if (exit !== 0 || pi.stderr) faults.push(`Pi exited with ${exit}: ${pi.stderr}`);

@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { Repository } from "../../src/engine/index.ts";
 import { errorText } from "../../src/text/failures.ts";
-import { BASE_REFS, leftoversFolder, RESULT_REFS } from "./records.js";
+import { BASE_REFS, leftoversFolder, RESULT_REFS, STEPS_REFS } from "./records.js";
 import { tempFolder, WorkTree } from "./repos.js";
 
 export const STEP_CHANNEL = "pi-crews:step";
@@ -119,6 +119,14 @@ export class Worker extends WorkTree {
     return this.place.leased("capture", { run, agent: "worker", task: "Do the work" });
   }
 
+  /** Ends a step of this name, and waits for its checkpoint. */
+  step(name) {
+    return this.worktree.withLease(({ checkpoints }) => {
+      checkpoints.stepEnded(name);
+      return checkpoints.settle();
+    });
+  }
+
   refresh() {
     return this.place.leased("refresh");
   }
@@ -149,7 +157,7 @@ export function tracesOf(repo, place) {
   return {
     folders: existsSync(root) ? readdirSync(root).filter(isIts) : [],
     worktrees: repo.worktrees().filter((path) => isIts(basename(path))),
-    refs: repo.refs(RESULT_REFS, BASE_REFS),
+    refs: repo.refs(RESULT_REFS, STEPS_REFS, BASE_REFS),
   };
 }
 

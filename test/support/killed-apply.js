@@ -12,6 +12,7 @@ const OPERATIONS = {
   undo: () => undo(place),
   refresh: () => place.leased("refresh"),
   restore: () => place.leased("restore", commit),
+  rewind: () => place.leased("rewind", "the step"),
   recover: () => place.recover(),
 };
 

@@ -20,8 +20,10 @@ export function placeOf(child) {
 
 export const RESULT_REFS = "refs/pi-crews";
 export const BASE_REFS = "refs/pi-crews-base";
+export const STEPS_REFS = "refs/pi-crews-steps";
 export const SALVAGE_REFS = "refs/pi-crews-salvage";
 
 export const resultRef = ({ sessionId, name }, run) => `${RESULT_REFS}/${sessionId}/${name}/${run}`;
 export const baseRef = ({ sessionId, name }) => `${BASE_REFS}/${sessionId}/${name}`;
+export const stepsRef = ({ sessionId, name }) => `${STEPS_REFS}/${sessionId}/${name}`;
 export const salvageRefs = ({ sessionId, name }) => `${SALVAGE_REFS}/${sessionId}/${name}`;

@@ -1,9 +1,9 @@
 import { devNull } from "node:os";
-import type { FileChange } from "../outcomes.ts";
+import type { ChangeTotals, FileChange } from "../outcomes.ts";
 import { type GitPath, nulFields, toText } from "./git-path.ts";
 import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
 import type { Repo } from "./repo.ts";
-import { type GitOutput, NO_INDEX, runGit } from "./run.ts";
+import { asLines, type GitOptions, type GitOutput, NO_INDEX, runGit } from "./run.ts";
 
 export type Treeish = CommitId | TreeId;
 
@@ -43,6 +43,10 @@ export function diffTree(
   format: string[],
   { outputFd, paths = [] }: { outputFd?: number; paths?: string[] } = {},
 ): Promise<GitOutput> {
+  return runDiffTree(repo, [...format, from, to, "--", ...paths], { outputFd });
+}
+
+function runDiffTree(repo: Repo, rest: string[], options: Pick<GitOptions, "input" | "outputFd">): Promise<GitOutput> {
   const args = [
     "--literal-pathspecs",
     "diff-tree",
@@ -53,8 +57,8 @@ export function diffTree(
     "--indent-heuristic",
     ...EVERY_PATH,
   ];
-  return runGit({ top: repo.commonDir, gitDir: repo.commonDir }, [...args, ...format, from, to, "--", ...paths], {
-    outputFd,
+  return runGit({ top: repo.commonDir, gitDir: repo.commonDir }, [...args, ...rest], {
+    ...options,
     index: NO_INDEX,
     env: { GIT_ATTR_NOSYSTEM: "1" },
     config: {
@@ -84,6 +88,21 @@ export async function countLines(repo: Repo, from: Treeish, to: Treeish, paths: 
     const [added, removed, ...path] = line.split("\t");
     const count = (field: string): number | null => (field === "-" ? null : Number(field));
     return { path: toText(path.join("\t")), added: count(added), removed: count(removed) };
+  });
+}
+
+/** What differs within each pair of trees. One process counts them all. */
+export async function countBetween(repo: Repo, pairs: { from: TreeId; to: TreeId }[]): Promise<ChangeTotals[]> {
+  if (pairs.length === 0) return [];
+  const input = asLines(pairs.map(({ from, to }) => `${from} ${to}`));
+  const { stdout } = await runDiffTree(repo, ["--numstat", "--stdin"], { input });
+  // Git repeats each pair on a line of its own, before that pair's files.
+  const [, ...sections] = stdout.toString("latin1").split(/^[0-9a-f]+ [0-9a-f]+\n/m);
+  if (sections.length !== pairs.length) throw new Error("git diff-tree did not answer for every pair of trees.");
+  return sections.map((section) => {
+    const files = [...section.matchAll(/^(\S+)\t(\S+)\t/gm)];
+    const sum = (column: number): number => files.reduce((lines, file) => lines + (Number(file[column]) || 0), 0);
+    return { files: files.length, added: sum(1), removed: sum(2) };
   });
 }
 

@@ -5,13 +5,16 @@ import { linesOf } from "../git/apply-patch.ts";
 import { writePatch } from "../git/diff.ts";
 import { toText } from "../git/git-path.ts";
 import type { ResultDiff } from "../outcomes.ts";
-import { keptFolder, patchPath } from "../storage.ts";
+import { keptFolder, patchPath, patchSoFarPath } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { withScratch } from "../system/files.ts";
+import { isOnBase, readCheckpoints } from "./checkpoint-log.ts";
 import type { WorktreeContext } from "./context.ts";
 import { keptByAll } from "./kept-files.ts";
 import { latestResult } from "./latest-result.ts";
 import { openCheckoutOf, patchDamaged } from "./pending.ts";
+import { savePatch } from "./result-files.ts";
+import { readRecord } from "./worktree-record.ts";
 
 const SHOWN_CHARACTERS = 2 * 1024 * 1024;
 /** Bounds the time, and the memory that one endless line could take. */
@@ -39,6 +42,16 @@ export async function resultDiff(child: WorktreeContext): Promise<Omit<ResultDif
     }
     return { run, patchPath: file, ...(await readable(rebuilt, kept.join(""))) };
   });
+}
+
+/** The patch of the latest checkpoint, unless there is a later result. */
+export async function diffSoFar(child: WorktreeContext): Promise<ResultDiff | undefined> {
+  const [record, checkpoints] = await Promise.all([readRecord(child), readCheckpoints(child)]);
+  const [latest, afterRun] = [checkpoints.at(-1), record?.results.at(-1)?.run ?? 0];
+  if (!record || !latest?.steps.length || latest.afterRun !== afterRun || !isOnBase(latest, record)) return undefined;
+  const file = patchSoFarPath(child);
+  await savePatch(await openCheckoutOf(child), file, latest.base, latest.work);
+  return { run: afterRun + 1, patchPath: file, ...(await readable(file, "")), unfinished: [], soFar: true };
 }
 
 async function readable(file: string, preface: string): Promise<Pick<ResultDiff, "text" | "truncated">> {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { listGitPaths, onDisk, parentOf, toGitPath, upwardsFrom } from "../git/git-path.ts";
 import { MODE } from "../git/objects.ts";
 import type { KeptBytes } from "../outcomes.ts";
-import { type ChildFolder, keptFolder, keptListPath } from "../storage.ts";
+import { type ChildFolder, type Keeper, keptFolder, keptListPath } from "../storage.ts";
 import { forEachYielding } from "../system/async.ts";
 import { exists, isFile, statOf } from "../system/file-stats.ts";
 import { writeWhole } from "../system/files.ts";
@@ -28,7 +28,7 @@ import type { OpenWorktree, WorktreeContext } from "./context.ts";
 
 const VERSION = 1;
 
-export async function readKept(child: ChildFolder, run: number | undefined): Promise<KeptContent> {
+export async function readKept(child: ChildFolder, run: Keeper | undefined): Promise<KeptContent> {
   if (run === undefined || !exists(keptListPath(child, run))) return NOTHING_KEPT;
   const list = (await readJsonRecord(keptListPath(child, run), { version: VERSION, schema: keptList })) as KeptList;
   return { ...list, files: list.files.map((file) => ({ ...file, copy: onDisk(keptFolder(child, run), file.path) })) };
@@ -37,7 +37,7 @@ export async function readKept(child: ChildFolder, run: number | undefined): Pro
 /** What all these results keep. A list that is damaged proves nothing, so it adds nothing. */
 export async function keptByAll(
   child: ChildFolder,
-  results: { run: number }[],
+  results: { run: Keeper }[],
 ): Promise<Pick<KeptContent, "files" | "copies">> {
   const lists = await Promise.all(results.map(({ run }) => readKept(child, run).catch(() => NOTHING_KEPT)));
   return { files: lists.flatMap(({ files }) => files), copies: lists.flatMap(({ copies }) => copies) };
@@ -49,9 +49,9 @@ export function keptSince(files: Unstored[], earlier: Unstored[]): Unstored[] {
   return files.filter(({ path, digest }) => digests.get(path) !== digest);
 }
 
-/** What the worktree's latest result keeps, and what it would keep now. */
-async function compare(child: WorktreeContext, opened: OpenWorktree, found: HashedScan) {
-  const last = await keptByAll(child, opened.record.results.slice(-1));
+/** What the worktree's latest result keeps, or else `previous`, and what it would keep now. */
+async function compare(child: WorktreeContext, opened: OpenWorktree, found: HashedScan, previous?: Keeper) {
+  const last = await keptByAll(child, previous ? [{ run: previous }] : opened.record.results.slice(-1));
   return { last, now: await findUnstored(opened, found, { earlier: last }) };
 }
 
@@ -61,17 +61,18 @@ export async function isKept(child: WorktreeContext, opened: OpenWorktree, found
   return now.files.length === last.files.length && keptSince(now.files, last.files).length === 0;
 }
 
-/** Replaces what is kept for result `run`. */
+/** Replaces what is kept for a result or a checkpoint. */
 export async function saveKept(
   child: WorktreeContext,
   opened: OpenWorktree,
   found: HashedScan,
-  run: number,
+  keeper: Keeper,
+  previous?: Keeper,
 ): Promise<KeptBytes | undefined> {
-  const { last, now } = await compare(child, opened, found);
+  const { last, now } = await compare(child, opened, found, previous);
   const earlier = new Map(last.files.map((file) => [file.path, file]));
   const list: KeptList = { ...now, ...(await findModesAndLinks(found)) };
-  const [folder, listPath] = [keptFolder(child, run), keptListPath(child, run)];
+  const [folder, listPath] = [keptFolder(child, keeper), keptListPath(child, keeper)];
   if (Object.values(list).every(({ length }) => length === 0) && !exists(listPath)) return undefined;
 
   const draft = `${folder}.tmp`;

@@ -16,7 +16,7 @@ const isName = (name: string): boolean => !/^\.{0,2}$|[/\0]/.test(name);
 const isInside = (path: string): boolean => path.split("/").every(isName);
 const textPath = v.pipe(v.string(), v.check(isInside));
 /** Unlike a `safePath`, it may have a name that git refuses. A wider character would be cut to a byte on its way to the disk. */
-const bytePath = v.custom<GitPath>((path) => v.is(textPath, path) && !/[\u0100-\uffff]/.test(path));
+export const bytePath = v.custom<GitPath>((path) => v.is(textPath, path) && !/[\u0100-\uffff]/.test(path));
 const paths = v.object({ paths: v.array(v.string()), omitted: count });
 const operation = v.picklist(OPERATIONS);
 

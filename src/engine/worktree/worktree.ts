@@ -1,6 +1,18 @@
 import { EngineError, failedFor } from "../errors.ts";
-import type { Captured, Kept, Paths, Refreshed, Removal, ResultDiff, WorkState } from "../outcomes.ts";
+import type {
+  Captured,
+  Kept,
+  Paths,
+  Refreshed,
+  Removal,
+  ResultDiff,
+  Rewound,
+  StepState,
+  WorkState,
+} from "../outcomes.ts";
+import { describeSteps } from "../results/checkpoint-log.ts";
 import type { WorktreeContext } from "../results/context.ts";
+import { diffSoFar } from "../results/diff.ts";
 import { Results } from "../results/results.ts";
 import { workState } from "../results/work-state.ts";
 import { readRecord } from "../results/worktree-record.ts";
@@ -23,9 +35,12 @@ import { recoverWorktree } from "./removal/recovery.ts";
 import { judgeRemoval, type RemoveOptions, removeWorktree } from "./removal/removal.ts";
 import type { Session } from "./session.ts";
 import { captureChanges, captureResult, type RunFacts, worktreeChanges } from "./work/capture.ts";
+import { Checkpoints } from "./work/checkpoints.ts";
 import { restoreGitState, saveGitState } from "./work/git-state.ts";
 import { markersInWorktree, refreshWorktree } from "./work/refresh.ts";
+import { openReadyWorktree } from "./work/registration.ts";
 import { restoreWorktree, takeBackChanges } from "./work/restore.ts";
+import { forgetRewind, lastRewind, rewindWorktree } from "./work/rewind.ts";
 
 export type WorktreeState = "none" | "ready" | "removed";
 
@@ -34,6 +49,8 @@ export type WorktreeEvent = { worktree: Worktree } & (
   | { kind: "status" }
   | { kind: "saved"; run: number; result: Captured }
 );
+
+type SavedAs = number | "in-use" | undefined;
 
 /** How the engine's own classes reach a worktree's context. It is no part of the library. */
 export const CONTEXT = Symbol("context");
@@ -55,7 +72,7 @@ export class Worktree {
   #state: WorktreeState = "none";
   #path: string | undefined;
   #recordedWork: WorkState | undefined;
-  #saving: Promise<number | undefined> | undefined;
+  #saving: Promise<SavedAs> | undefined;
 
   constructor(child: WorktreeContext, session: Session, emit: (event: WorktreeEvent) => void) {
     this.sessionId = child.sessionId;
@@ -111,7 +128,7 @@ export class Worktree {
 
   /** Takes the worktree for one user, in all processes, until `release()`. Throws at once if it is in use. */
   lease(options: LeaseOptions = {}): LeasedWorktree {
-    return new LeasedWorktree(this, takeLease(this[CONTEXT], options));
+    return new LeasedWorktree(this, takeLease(this[CONTEXT], options), this.#emit);
   }
 
   async withLease<T>(work: (leased: LeasedWorktree) => Promise<T>, options?: LeaseOptions): Promise<T> {
@@ -120,7 +137,12 @@ export class Worktree {
   }
 
   /** Saves what has changed since the latest result as the next one, and gives its number. A worktree in use is left alone. */
-  saveChanges(): Promise<number | undefined> {
+  async saveChanges(): Promise<number | undefined> {
+    const saved = await this.#saveOnce();
+    return saved === "in-use" ? undefined : saved;
+  }
+
+  #saveOnce(): Promise<SavedAs> {
     // A second caller waits for the first, whose lease would otherwise refuse the apply that follows.
     this.#saving ??= this.#saveChanges().finally(() => {
       this.#saving = undefined;
@@ -128,22 +150,23 @@ export class Worktree {
     return this.#saving;
   }
 
-  async #saveChanges(): Promise<number | undefined> {
+  async #saveChanges(): Promise<SavedAs> {
     const child = this[CONTEXT];
     if ((await readRecord(child))?.state !== "ready" || !exists(child.files.folder)) return undefined;
-    const save = async (leased: LeasedWorktree): Promise<number | undefined> => {
-      const run = this.results.lastRun + 1;
-      const result = await leased.captureChanges(run);
-      if (result) this.#emit({ kind: "saved", worktree: this, run, result });
-      return result && run;
-    };
-    return this.withLease(save).catch((error) => (failedFor(error, "leased") ? undefined : Promise.reject(error)));
+    const saving = this.withLease((leased) => leased.saveChanges());
+    return saving.catch((error) => (failedFor(error, "leased") ? "in-use" : Promise.reject(error)));
   }
 
-  /** The patch of its latest work, after `saveChanges()`. */
+  /** The patch of its latest work, after `saveChanges()`. While a child is at work, that is its latest checkpoint. */
   async diff(): Promise<ResultDiff> {
-    const savedAs = await this.saveChanges();
+    const savedAs = await this.#saveOnce();
+    if (savedAs === "in-use") return (await diffSoFar(this[CONTEXT])) ?? this.results.diff();
     return { ...(await this.results.diff()), savedAs };
+  }
+
+  /** What is saved of a child's steps, given all their names in order. */
+  async steps(names: string[]): Promise<StepState[]> {
+    return describeSteps(this[CONTEXT], await openReadyWorktree(this[CONTEXT]), names);
   }
 
   /** Why a removal would keep it, or `undefined` if it could go now. This reads every file. */
@@ -158,17 +181,22 @@ export class Worktree {
 /** A worktree that no other user may change. Each operation first finishes or undoes what a crash left halfway. */
 export class LeasedWorktree {
   readonly worktree: Worktree;
+  readonly checkpoints: Checkpoints;
+  readonly #emit: (event: WorktreeEvent) => void;
   readonly #child: WorktreeContext;
   readonly #lease: Ownership;
   #recovered: Promise<unknown> | undefined;
 
-  constructor(worktree: Worktree, lease: Ownership) {
+  constructor(worktree: Worktree, lease: Ownership, emit: (event: WorktreeEvent) => void) {
     this.worktree = worktree;
     this.#child = worktree[CONTEXT];
     this.#lease = lease;
+    this.#emit = emit;
+    this.checkpoints = new Checkpoints(this.#child);
   }
 
   release(): void {
+    this.checkpoints.stop();
     this.#lease.release();
   }
 
@@ -215,12 +243,39 @@ export class LeasedWorktree {
 
   /** Saves the files as a commit on the base, a patch and a ref. The same run again replaces its result. */
   capture(facts: RunFacts): Promise<Captured> {
-    return this.#change(() => captureResult(this.#child, facts));
+    return this.#change(() =>
+      this.checkpoints.during(facts.run, (alongside) => captureResult(this.#child, facts, alongside)),
+    );
   }
 
   /** Like `capture`, unless the latest result is still true. */
   captureChanges(run: number): Promise<Captured | undefined> {
     return this.#change(() => captureChanges(this.#child, run));
+  }
+
+  /** Saves what has changed since the latest result as the next one, and gives its number. */
+  async saveChanges(): Promise<number | undefined> {
+    const run = this.worktree.results.lastRun + 1;
+    const result = await this.captureChanges(run);
+    if (result) this.#emit({ kind: "saved", worktree: this.worktree, run, result });
+    return result && run;
+  }
+
+  /** Puts the files, the index and `HEAD` back as they were after a step. What they are now is saved as a result first. */
+  rewind(step: string): Promise<Rewound> {
+    return this.#change(async () => {
+      await this.checkpoints.settle();
+      return rewindWorktree(this.#child, step, () => this.saveChanges());
+    });
+  }
+
+  /** The latest rewind, until `forgetRewind()`. With it, a caller can bring its own records in line after a crash. */
+  lastRewind(): Promise<Rewound | undefined> {
+    return this.#read(() => lastRewind(this.#child));
+  }
+
+  forgetRewind(): Promise<void> {
+    return this.#read(() => forgetRewind(this.#child));
   }
 
   /** Moves the worktree onto the checkout as it is now, with its work merged in. Conflicts get markers. */

@@ -13,13 +13,16 @@ export const UNTRACKED_LIMITS = { fileBytes: 512 * MIB, bytes: 4096 * MIB, files
 export type OversizePath = { path: GitPath; bytes: number; files: number };
 
 /** The untracked files and folders to do without, largest first, so that the rest is within the limits. */
-export async function findOversize({ layout, untrackedStats, cache }: ScanResult): Promise<OversizePath[]> {
+export async function findOversize(
+  { layout, untrackedStats, cache }: ScanResult,
+  fileBytes = UNTRACKED_LIMITS.fileBytes,
+): Promise<OversizePath[]> {
   const [untracked, tracked] = [new PathReader(layout.untracked), new PathReader(cache.table)];
   const oversize: OversizePath[] = [];
   let [bytes, files] = [0, 0];
   for (let row = 0; row < untracked.count; row++) {
     const size = sizeAt(untrackedStats, row);
-    if (size > UNTRACKED_LIMITS.fileBytes) oversize.push({ path: untracked.at(row), bytes: size, files: 1 });
+    if (size > fileBytes) oversize.push({ path: untracked.at(row), bytes: size, files: 1 });
     else [bytes, files] = [bytes + size, files + 1];
   }
   const withinLimits = (): boolean => bytes <= UNTRACKED_LIMITS.bytes && files <= UNTRACKED_LIMITS.files;

@@ -25,7 +25,12 @@ const ATTEMPTS = 3;
 export type Content = { copy: string | Buffer } | { text: string };
 
 /** What the new files get beyond their blobs. `notWritten` lists those whose kept bytes cannot be used. */
-type Bytes = Pick<KeptContent, "modes" | "links"> & { contents: Map<GitPath, Content>; notWritten: GitPath[] };
+type Bytes = Pick<KeptContent, "modes" | "links"> & {
+  contents: Map<GitPath, Content>;
+  notWritten: GitPath[];
+  /** Set if a file is not to keep the line endings that it has on disk. */
+  exact?: boolean;
+};
 
 /** Some changes between trees, with what lies on disk at their paths. */
 export type DiskCheck = {

@@ -31,7 +31,7 @@ export async function materialize(
     ({ path, after }) => after && isFile(seen.get(path)?.mode ?? 0) && isFile(statOf(onDisk(folder, path)).mode),
   );
   const merged = edited.filter(({ path, before, after }) => !bytes.contents.has(path) && !sameEntry(before, after));
-  await restoreLineEndings(repo, merged, folder, options);
+  if (!bytes.exact) await restoreLineEndings(repo, merged, folder, options);
   await forEachYielding(edited, ({ path, before, after }) =>
     chmodSync(onDisk(folder, path), permissionsAfter(seen.get(path)?.mode ?? 0, before, after)),
   );

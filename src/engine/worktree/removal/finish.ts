@@ -1,10 +1,10 @@
-import { rename } from "node:fs/promises";
+import { rename, rm } from "node:fs/promises";
 import { deleteRefs, listRefs, type Ref } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { Removed } from "../../outcomes.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { type WorktreeRecord, writeRecord } from "../../results/worktree-record.ts";
-import { baseRef, leftoversFolder, resultRefs, type WorktreePlace } from "../../storage.ts";
+import { baseRef, leftoversFolder, resultRefs, stepsFolder, stepsRef, type WorktreePlace } from "../../storage.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { diskUse } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
@@ -24,7 +24,11 @@ export async function finishRemoval(
   const place = placeOf(child);
   await moveLeftovers(child, place.aside, record.leftovers ?? []);
   await reconnectSubmodules(child);
-  await deleteRefs(checkout, provenRefs ?? (await listRefs(checkout, [resultRefs(child), baseRef(child)])));
+  await deleteRefs(
+    checkout,
+    provenRefs ?? (await listRefs(checkout, [resultRefs(child), baseRef(child), stepsRef(child)])),
+  );
+  await rm(stepsFolder(child), { recursive: true, force: true });
   crashPoint("removal:refs-deleted");
   if (exists(place.aside)) await rename(place.aside, place.trash);
   crashPoint("removal:trashed");

@@ -7,6 +7,7 @@ import { releaseReservation } from "../creation/reservation.ts";
 import { placeOf } from "../place/locate.ts";
 import { recoverMove } from "../work/move.ts";
 import { eraseRegistration, findGitDir, isWhole } from "../work/registration.ts";
+import { recoverRewind } from "../work/rewind.ts";
 import { deleteTrash, finishRemoval } from "./finish.ts";
 
 /** Puts a worktree back as it was before its removal began. */
@@ -37,6 +38,7 @@ export async function recoverWorktree(child: WorktreeContext): Promise<"none" | 
       return "none";
     case "ready":
       await recoverMove(child);
+      await recoverRewind(child);
       return "ready";
     case "removing":
       await undoRemoval(child);

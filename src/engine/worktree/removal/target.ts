@@ -12,7 +12,7 @@ import type { WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
 import { findResults, type HeldResult, resultsInRefs } from "../../results/saved-results.ts";
 import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
-import { baseRef, resultRef, resultRefs } from "../../storage.ts";
+import { baseRef, resultRef, resultRefs, stepsRef } from "../../storage.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
 import type { KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import type { WorkingCopy } from "../../working-copy/working-copy.ts";
@@ -81,13 +81,15 @@ export async function findRemovalTarget(child: WorktreeContext): Promise<Removal
     listRefs(gitDir ? { top: gitDir, gitDir } : checkout, [
       resultRefs(child),
       baseRef(child),
+      stepsRef(child),
       ...(gitDir ? OWN_REFS : []),
     ]),
   ]);
   const ownRefs = all.filter(({ name }) => OWN_REFS.some((prefix) => name.startsWith(`${prefix}/`)));
   const inRefs = resultsInRefs(child, all);
   const refs = all.filter(
-    ({ name }) => name === baseRef(child) || inRefs.some(({ run }) => name === resultRef(child, run)),
+    ({ name }) =>
+      [baseRef(child), stepsRef(child)].includes(name) || inRefs.some(({ run }) => name === resultRef(child, run)),
   );
 
   const base =

@@ -22,7 +22,7 @@ import { exists } from "../../system/file-stats.ts";
 import { unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import { describePaths, ignoredWork } from "./ignored.ts";
 import { type OwnWork, ownWork } from "./own-work.ts";
-import { saveWorktree, type WorktreeScan } from "./reading.ts";
+import { type ReadingLimits, saveWorktree, type WorktreeScan } from "./reading.ts";
 import { openReadyWorktree } from "./registration.ts";
 import { findSubmoduleChanges, ignoredInSubmodules } from "./submodule-changes.ts";
 
@@ -64,9 +64,12 @@ export async function worktreeChanges(
   };
 }
 
+/** Uses a capture's reading while the result is being saved. It must not reject. */
+type Alongside = (work: Work) => Promise<unknown>;
+
 /** Saves a worktree as a commit on its base, a patch and a ref. The same run again replaces its result. */
-export async function captureResult(child: WorktreeContext, facts: RunFacts): Promise<Captured> {
-  return (await capture(child, facts, readWork)) as Captured;
+export async function captureResult(child: WorktreeContext, facts: RunFacts, alongside?: Alongside): Promise<Captured> {
+  return (await capture(child, facts, readWork, alongside)) as Captured;
 }
 
 /** Saves a worktree that nobody is working in as its next result, unless the latest one is still true. */
@@ -75,7 +78,7 @@ export async function captureChanges(child: WorktreeContext, run: number): Promi
   return capture(child, facts, async (opened) => {
     const seen = await readWork(opened);
     const notIgnored = await ignoredSinceSaved(seen);
-    const work = notIgnored.length > 0 ? await readWork(opened, notIgnored) : seen;
+    const work = notIgnored.length > 0 ? await readWork(opened, { notIgnored }) : seen;
     return (await isSaved(child, work)) ? undefined : work;
   });
 }
@@ -89,7 +92,8 @@ async function ignoredSinceSaved({ opened: { worktree, record }, store, found, t
   return changes.flatMap(({ path, after }) => (!after && isUnder(path, ignored) ? path : []));
 }
 
-type Work = OwnWork & {
+/** One reading of a worktree, with its files stored. */
+export type Work = OwnWork & {
   opened: OpenWorktree;
   store: ObjectStore;
   found: WorktreeScan & { tree: TreeId };
@@ -110,12 +114,13 @@ async function capture(
   child: WorktreeContext,
   facts: RunFacts,
   readUnsaved: (opened: OpenWorktree) => Promise<Work | undefined>,
+  alongside?: Alongside,
 ): Promise<Captured | undefined> {
   for (let attempt = 1; ; attempt++) {
     let work: Work | undefined;
     try {
       work = await readUnsaved(await openReadyWorktree(child));
-      return work && (await save(child, work, facts, attempt > 1));
+      return work && (await allOrThrow([save(child, work, facts, attempt > 1), alongside?.(work)]))[0];
     } catch (error) {
       // Until the ref is made, `git gc --prune=now` may take any of the new objects.
       if (work && attempt < ATTEMPTS) {
@@ -127,10 +132,10 @@ async function capture(
   }
 }
 
-async function readWork(opened: OpenWorktree, notIgnored?: GitPath[]): Promise<Work> {
+export async function readWork(opened: OpenWorktree, limits?: ReadingLimits): Promise<Work> {
   const store = await openStore(opened.worktree);
   const [found, [operation]] = await allOrThrow([
-    saveWorktree(opened, store, { notIgnored }),
+    saveWorktree(opened, store, limits),
     operationsUnderWay(opened.worktree),
   ]);
   const work = { ...(await ownWork(opened, found)), opened, store, found };

@@ -2,12 +2,12 @@
 import { cp, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
+import { type GitPath, nulTerminated } from "../../git/git-path.ts";
 import { indexPath } from "../../git/index-file.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
 import { positionOf } from "../../git/position.ts";
-import { resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
-import { runGit } from "../../git/run.ts";
+import { gitLines, runGit } from "../../git/run.ts";
 import { commitId } from "../../git/schemas.ts";
 import { OPERATIONS } from "../../outcomes.ts";
 import type { WorktreeContext } from "../../results/context.ts";
@@ -46,17 +46,34 @@ export async function restoreGitState(child: WorktreeContext): Promise<void> {
   const folder = savedFolder(worktree);
   const saved = await readJsonRecord(join(folder, "state.json"), { version: VERSION, schema });
   if (!saved) return;
+  await moveHead(worktree, saved, RETURN_ENTRY);
+  await unlessGone(rename(join(folder, "index"), indexPath(worktree)));
+  await rm(folder, { recursive: true });
+}
+
+/**
+ * Ends the operations that `to` lacks, and moves `HEAD` without touching a file. Branches belong to the user too, so
+ * none is moved: `HEAD` returns to one only if that is still at its commit, and free. Says whether it has.
+ */
+export async function moveHead(worktree: Repo, to: v.InferOutput<typeof schema>, message: string): Promise<boolean> {
   for (const operation of await operationsUnderWay(worktree)) {
-    if (!saved.operations.includes(operation))
+    if (!to.operations.includes(operation))
       await runGit(worktree, operation === "bisect" ? ["bisect", "reset", "HEAD"] : [operation, "--quit"]);
   }
   const now = await positionOf(worktree);
-  if (saved.head && now.head !== saved.head)
-    await runGit(worktree, ["update-ref", "--no-deref", "-m", RETURN_ENTRY, "HEAD", saved.head]);
-  if (saved.branch && saved.operations.length === 0 && (now.head !== saved.head || now.branch !== saved.branch)) {
-    const [tip] = await resolveNames(worktree, [`refs/heads/${saved.branch}`]);
-    if (tip === saved.head) await runGit(worktree, ["symbolic-ref", "HEAD", `refs/heads/${saved.branch}`]);
-  }
-  await unlessGone(rename(join(folder, "index"), indexPath(worktree)));
-  await rm(folder, { recursive: true });
+  if (now.head === to.head && now.branch === to.branch) return true;
+  if (to.head) await runGit(worktree, ["update-ref", "--no-deref", "-m", message, "HEAD", to.head]);
+  if (!to.branch || to.operations.length > 0) return false;
+  const ref = `refs/heads/${to.branch}`;
+  const [tip] = await gitLines(worktree, ["for-each-ref", "--format=%(refname) %(objectname) %(worktreepath)", ref]);
+  const isFree = tip === (to.head && `${ref} ${to.head} `);
+  if (isFree) await runGit(worktree, ["symbolic-ref", "HEAD", ref]);
+  return isFree;
+}
+
+/** Has the index name these files without their content, even those that a rule ignores. */
+export async function addWithIntent(worktree: Repo, paths: GitPath[]): Promise<void> {
+  if (paths.length === 0) return;
+  const options = ["--intent-to-add", "--force", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul"];
+  await runGit(worktree, ["--literal-pathspecs", "add", ...options], { input: nulTerminated(paths) });
 }

@@ -24,7 +24,7 @@ import { REFRESH_ENTRY } from "./own-work.ts";
 import { saveWorktree, type WorktreeScan } from "./reading.ts";
 import { openReadyWorktree } from "./registration.ts";
 
-type Move = { found: WorktreeScan; diskCheck: DiskCheck; submodules: Change[] };
+export type Move = { found: WorktreeScan & { tree: TreeId }; diskCheck: DiskCheck; submodules: Change[] };
 
 /** Decides the bytes of the files that git filters or converts. */
 type WithBytes = (diskCheck: DiskCheck, found: WorktreeScan) => Promise<DiskCheck>;
@@ -114,7 +114,7 @@ async function finishRefresh(child: WorktreeContext, { checkout, worktree }: Ope
 }
 
 /** Copies the index between two folders, if there is one. It keeps its time, since git trusts the entries older than that. */
-async function copyIndex(from: string, to: string): Promise<void> {
+export async function copyIndex(from: string, to: string): Promise<void> {
   const times = await unlessGone(stat(join(from, "index")));
   if (!times) return;
   await writeDurably(join(to, "index"), async (draft) => {

@@ -3,6 +3,7 @@
 
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
+import * as v from "valibot";
 import { failedFor } from "../../errors.ts";
 import { mergeBase } from "../../git/commits.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
@@ -13,6 +14,7 @@ import { type CommitId, EMPTY_TREE, isSubmodule, sameEntry, type TreeId } from "
 import { openStore } from "../../git/open-store.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { readHeadMoves, readHeadReflog } from "../../git/reflog.ts";
+import { type Departure, departureSchema } from "../../results/checkpoint-log.ts";
 import type { OpenWorktree } from "../../results/context.ts";
 import { presenceOf } from "../../results/presence.ts";
 import { usersHead } from "../../results/worktree-record.ts";
@@ -23,21 +25,21 @@ import { RETURN_ENTRY } from "./git-state.ts";
 /** The message of the reflog entry with which a worktree gets a new base. */
 export const REFRESH_ENTRY = "pi-crews: refresh";
 
-/** The commit that a child's files started from, when that is not the base. */
-type Departure = {
-  /** Unset on an orphan branch. */
-  commit: CommitId | undefined;
-  /** Where `HEAD` stood before. */
-  from: CommitId;
-  /** The second in which it moved. */
-  atMs?: number;
-  /** False if the files may hold the base's changes all the same. Where the two then conflict, the files are right. */
-  certain: boolean;
-};
+const REWIND_ENTRY = "pi-crews: rewind";
+
+/** The message of the reflog entry of a rewind. It carries the step's departure, which the later entries would hide. */
+export const rewindEntry = (departure: Departure | undefined): string =>
+  departure ? `${REWIND_ENTRY} ${JSON.stringify(departure)}` : REWIND_ENTRY;
+
+function departureIn(entry: string): Departure | undefined {
+  const parsed = v.safeParse(v.pipe(v.string(), v.parseJson(), departureSchema), entry.slice(REWIND_ENTRY.length));
+  return parsed.success ? parsed.output : undefined;
+}
 
 export type OwnWork = {
   /** The base with the child's changes. */
   tree: TreeId;
+  departure?: Departure;
   /** Set if the files started from another commit than the base. */
   leftBase?: {
     commit: CommitId | undefined;
@@ -49,9 +51,16 @@ export type OwnWork = {
 
 /** What the child made of its base, given the worktree's files. */
 export async function ownWork(opened: OpenWorktree, found: HashedScan & { tree: TreeId }): Promise<OwnWork> {
+  const departure = await findDeparture(opened, found.tree);
+  return departure ? { ...(await mergeOntoBase(opened, found, departure)), departure } : { tree: found.tree };
+}
+
+async function mergeOntoBase(
+  opened: OpenWorktree,
+  found: HashedScan & { tree: TreeId },
+  departure: Departure,
+): Promise<OwnWork> {
   const files = found.tree;
-  const departure = await findDeparture(opened, files);
-  if (!departure) return { tree: files };
   const { worktree, record } = opened;
   const { commit, certain } = departure;
   const store = await openStore(worktree);
@@ -121,9 +130,12 @@ async function findDeparture(opened: OpenWorktree, files: TreeId): Promise<Depar
   let rebasedOnto: CommitId | undefined;
   for (const { commit, action, atMs } of moves) {
     const isReset = action.startsWith("reset:");
-    if (commit === from) continue;
+    const isRewind = action.startsWith(REWIND_ENTRY);
+    if (commit === from && !isRewind) continue;
     whenLeft.set(from, departure);
-    if (action === RETURN_ENTRY) {
+    if (isRewind) {
+      departure = departureIn(action);
+    } else if (action === RETURN_ENTRY) {
       departure = whenLeft.get(commit);
     } else if (own.has(commit)) {
       departure = own.get(commit) ?? (isReset ? departure && { ...departure, certain: false } : undefined);

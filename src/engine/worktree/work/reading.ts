@@ -39,7 +39,9 @@ export function targetOf({ worktree, record }: OpenWorktree): Target {
   return { repo: worktree, reference: record.base, alsoIgnored: new Set(record.included.paths), keepsReference: true };
 }
 
-type Options = Omit<HashChangesOptions, "withhold"> & Pick<Target, "notIgnored">;
+/** `untrackedFileBytes` lowers the size above which an untracked file is held back. */
+export type ReadingLimits = Pick<Target, "notIgnored"> & { untrackedFileBytes?: number };
+type Options = Omit<HashChangesOptions, "withhold"> & ReadingLimits;
 
 export async function readWorktree(opened: OpenWorktree, options: Options): Promise<WorktreeScan> {
   const target = { ...targetOf(opened), notIgnored: options.notIgnored };
@@ -52,7 +54,7 @@ export async function readWorktree(opened: OpenWorktree, options: Options): Prom
     return scanned;
   };
   const withhold = async (candidates: Candidate[]): Promise<Set<GitPath>> => {
-    const oversize = (await findOversize(scanned)).map(({ path }) => path);
+    const oversize = (await findOversize(scanned, options.untrackedFileBytes)).map(({ path }) => path);
     const forcedIn = candidates.filter(
       ({ path, mode, before }) => mode && !before && isUnder(path, target.alsoIgnored ?? new Set()),
     );
@@ -72,7 +74,7 @@ export async function readWorktree(opened: OpenWorktree, options: Options): Prom
 export function saveWorktree(
   opened: OpenWorktree,
   store: ObjectStore,
-  options: Pick<Options, "signal" | "notIgnored"> = {},
+  options: Pick<Options, "signal"> & ReadingLimits = {},
 ): Promise<WorktreeScan & { tree: TreeId }> {
   return withTree(store, () => readWorktree(opened, { ...options, store }));
 }

@@ -1,7 +1,7 @@
 // Gives a worker a new base, the checkout as it is now, and merges its work in. Conflicts end up in the worktree only.
 import { EngineError, explained } from "../../errors.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { type GitPath, listGitPaths, nulTerminated, toText } from "../../git/git-path.ts";
+import { type GitPath, listGitPaths, toText } from "../../git/git-path.ts";
 import { findMarkers, hasMergeDrivers, type Merge, mergeTrees } from "../../git/merge.ts";
 import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
@@ -24,6 +24,7 @@ import { crashPoint } from "../../system/crash-points.ts";
 import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
 import { worktreeChanges } from "./capture.ts";
+import { addWithIntent } from "./git-state.ts";
 import { keepingHidden, makeMove, planMove, withRecovery } from "./move.ts";
 import { ownWork } from "./own-work.ts";
 import type { WorktreeScan } from "./reading.ts";
@@ -164,18 +165,7 @@ async function refuseStagedWork({ worktree, record }: OpenWorktree, { scanned, c
 
 async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
   await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
-  if (stillTracked.length > 0) {
-    const args = [
-      "--literal-pathspecs",
-      "add",
-      "--intent-to-add",
-      "--force",
-      "--sparse",
-      "--pathspec-from-file=-",
-      "--pathspec-file-nul",
-    ];
-    await runGit(worktree, args, { input: nulTerminated(stillTracked) });
-  }
+  await addWithIntent(worktree, stillTracked);
 }
 
 /** The files of a worktree that still hold the conflict markers of any refresh. */

@@ -4,7 +4,7 @@ import type { Change, CommitId } from "../../git/objects.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { readKept } from "../../results/kept-files.ts";
 import { savePatch } from "../../results/result-files.ts";
-import { undonePatchPath } from "../../storage.ts";
+import { type Keeper, undonePatchPath } from "../../storage.ts";
 import { digestOf } from "../../system/files.ts";
 import type { HashedScan } from "../../working-copy/scan/hash-changes.ts";
 import { isRuleFile } from "../../working-copy/scan/list-jobs.ts";
@@ -13,27 +13,36 @@ import { readText, versionAt } from "../../working-copy/update/file-io.ts";
 import { withUnchanged } from "../../working-copy/update/hidden-content.ts";
 import { findUnstored, isCopyWhole, isFileEntry, type KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import { worktreeChanges } from "./capture.ts";
-import { keepingHidden, makeMove, planMove, withRecovery } from "./move.ts";
+import { keepingHidden, type Move, makeMove, planMove, withRecovery } from "./move.ts";
 import { openReadyWorktree } from "./registration.ts";
 
 const changesRules = ({ path }: Change): boolean => isRuleFile(nameOf(path));
 
-/**
- * Puts the worktree's files back as the result `commit` has them, byte for byte. Ignored files stay as they are, and so
- * does what a filter hides from git if `keepHidden` says that it may be someone's work.
- */
-export function restoreWorktree(child: WorktreeContext, commit: string, { keepHidden = false } = {}): Promise<void> {
-  return withRecovery(child, () => restore(child, commit, keepHidden));
+type RestoreOptions = {
+  /** Keeps what a filter hides from git, since it may be someone's work. */
+  keepHidden?: boolean;
+  /** Who keeps the commit's exact bytes, if it is no result. */
+  keptBy?: Keeper;
+  /** Picks changes that are not to be made. */
+  spares?: (change: Change) => boolean;
+  beforeMove?: (move: Move) => Promise<void>;
+};
+
+/** Puts the worktree's files back as `commit` has them, byte for byte. Ignored files stay as they are. */
+export function restoreWorktree(child: WorktreeContext, commit: string, options: RestoreOptions = {}): Promise<void> {
+  return withRecovery(child, () => restore(child, commit, options));
 }
 
-async function restore(child: WorktreeContext, commit: string, keepHidden: boolean): Promise<void> {
+async function restore(child: WorktreeContext, commit: string, options: RestoreOptions): Promise<void> {
+  const { keepHidden, keptBy, spares = () => false, beforeMove } = options;
   const opened = await openReadyWorktree(child);
-  const kept = await readKept(child, opened.record.results.find((result) => result.commit === commit)?.run);
+  const kept = await readKept(child, keptBy ?? opened.record.results.find((result) => result.commit === commit)?.run);
   const destination = async () => ({ tree: commit as CommitId });
   const restored = new Set<string>();
   // Files of rules, such as .gitignore, go back first and from the top down. Under changed rules, an ignored file would
   // look new and be deleted.
-  const only = async (changes: Change[], found: HashedScan): Promise<Change[]> => {
+  const only = async (all: Change[], found: HashedScan): Promise<Change[]> => {
+    const changes = all.filter((change) => !spares(change));
     const rules = changes.filter((change) => changesRules(change) && !restored.has(change.path));
     const depthOf = ({ path }: Change): number => path.split("/").length;
     const top = rules.reduce((least, change) => Math.min(least, depthOf(change)), Number.POSITIVE_INFINITY);
@@ -45,6 +54,7 @@ async function restore(child: WorktreeContext, commit: string, keepHidden: boole
     : (diskCheck: DiskCheck, found: HashedScan) => withKeptBytes(opened, kept, diskCheck, found);
   for (;;) {
     const move = await planMove(opened, destination, { only, withBytes });
+    await beforeMove?.(move);
     await makeMove(child, opened, move);
     const rules = move.diskCheck.changes.filter((change) => changesRules(change) && !restored.has(change.path));
     if (rules.length === 0) return;
@@ -63,7 +73,7 @@ async function otherBytes(opened: OpenWorktree, kept: KeptContent, found: Hashed
   return [...paths];
 }
 
-/** Gives the files the bytes that the result keeps. One that the child never wrote gets what a filter hid from the checkout. */
+/** Gives the files the bytes that the result keeps. One that the child never wrote gets the checkout's, if git sees no difference. */
 async function withKeptBytes(
   { checkout, worktree }: OpenWorktree,
   kept: KeptContent,
@@ -79,11 +89,11 @@ async function withKeptBytes(
     found.changes.flatMap(({ path, before }) => (before?.id === entries.get(path)?.id ? [] : path)),
   );
   const copies = [...entries.keys()].filter((path) => !contents.has(path) && !changed.has(path));
-  for (const [path, { lossy }] of await readConversions(worktree, copies, found.scanned.cache)) {
-    const text = lossy ? await readText(onDisk(checkout.top, path)) : undefined;
+  for (const [path, { lossy, endings }] of await readConversions(worktree, copies, found.scanned.cache)) {
+    const text = lossy || endings ? await readText(onDisk(checkout.top, path)) : undefined;
     if (text && (await hashText(worktree, path, text)) === entries.get(path)?.id) contents.set(path, { text });
   }
-  return { ...diskCheck, bytes: { ...diskCheck.bytes, contents, modes: kept.modes } };
+  return { ...diskCheck, bytes: { ...diskCheck.bytes, contents, modes: kept.modes, exact: true } };
 }
 
 /** Restores `commit`, after saving the changes since as a patch: they may be anyone's. Returns that file, if any. */
