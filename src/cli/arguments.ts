@@ -13,13 +13,17 @@ const FLAGS = {
 
 export type Flag = keyof typeof FLAGS;
 /** `second` names an optional word after the name. */
-type Grammar = { does: string; takesName: boolean; second?: string; flags: Flag[] };
+type Grammar = { does: string; takesName: boolean | "several"; second?: string; flags: Flag[] };
 
 const COMMANDS = {
   new: { does: "Make a worktree from the checkout as it is, and print its path", takesName: true, flags: [] },
   list: { does: "List the worktrees, results, leftovers and salvage of every session", takesName: false, flags: [] },
   diff: { does: "Show a worktree's changes", takesName: true, flags: [] },
-  apply: { does: "Merge a worktree's changes into the checkout's files", takesName: true, flags: ["dry-run", "here"] },
+  apply: {
+    does: "Merge worktrees' changes into the checkout's files, all or none",
+    takesName: "several",
+    flags: ["dry-run", "here"],
+  },
   branch: {
     does: "Commit a worktree's changes on HEAD as a new branch",
     takesName: true,
@@ -32,16 +36,25 @@ const COMMANDS = {
 } satisfies Record<string, Grammar>;
 
 export type CommandName = keyof typeof COMMANDS;
-export type Call = { command: CommandName; name: string; second?: string; flags: Partial<Record<Flag, boolean>> };
+/** `name` is the first of `names`. `paths` are the words after `--`, for a command that takes several names. */
+export type Call = {
+  command: CommandName;
+  name: string;
+  second?: string;
+  names: string[];
+  paths?: string[];
+  flags: Partial<Record<Flag, boolean>>;
+};
 
 /** What the arguments ask for. */
 export type Request =
   { kind: "call"; call: Call } | { kind: "help"; usage: string } | { kind: "wrong"; problem: string; usage: string };
 
 const isCommand = (word: string | undefined): word is CommandName => Object.hasOwn(COMMANDS, word ?? "");
+const takesSeveral = (command: CommandName): boolean => COMMANDS[command].takesName === "several";
 function synopsis(command: CommandName): string {
   const { takesName, second }: Grammar = COMMANDS[command];
-  return command + (takesName ? " <name>" : "") + (second ? ` [${second}]` : "");
+  return command + (takesName ? " <name>" : "") + (takesSeveral(command) ? "..." : "") + (second ? ` [${second}]` : "");
 }
 const flagsOf = (command?: CommandName): Flag[] => [...(command ? COMMANDS[command].flags : []), "json", "help"];
 const row = (term: string, meaning: string): string => `  ${term.padEnd(24)}${meaning}`;
@@ -49,9 +62,13 @@ const row = (term: string, meaning: string): string => `  ${term.padEnd(24)}${me
 export function usageOf(command?: CommandName): string {
   const flags = flagsOf(command).map((flag) => row(`--${flag}`, FLAGS[flag]));
   if (command)
-    return [`Usage: pi-crews ${synopsis(command)} [options]`, "", `${COMMANDS[command].does}.`, "", ...flags].join(
-      "\n",
-    );
+    return [
+      `Usage: pi-crews ${synopsis(command)} [options]${takesSeveral(command) ? " [-- <path>...]" : ""}`,
+      "",
+      `${COMMANDS[command].does}.`,
+      "",
+      ...flags,
+    ].join("\n");
   return [
     "Usage: pi-crews <command> [options]",
     "",
@@ -89,8 +106,16 @@ export function parseRequest(args: string[]): Request {
   }
   if (values.salvage && values.leftovers)
     return wrong("--leftovers would delete what --salvage sets aside. Give one of them at a time.");
+  const flags = values as Call["flags"];
+  if (takesSeveral(command)) {
+    const paths = args.includes("--") ? args.slice(args.indexOf("--") + 1) : undefined;
+    const given = names.slice(0, Math.max(0, names.length - (paths?.length ?? 0)));
+    if (given.length === 0) return wrong(`${command} takes at least one name.`);
+    if (paths?.length === 0) return wrong("Give a path after --.");
+    return { kind: "call", call: { command, name: given[0], names: given, paths, flags } };
+  }
   const { takesName, second }: Grammar = COMMANDS[command];
   if (names.length !== Number(takesName) && !(second && names.length === 2))
     return wrong(`${command} takes ${takesName ? "one" : "no"} name${second ? `, and at most one ${second}` : ""}.`);
-  return { kind: "call", call: { command, name: names[0] ?? "", second: names[1], flags: values as Call["flags"] } };
+  return { kind: "call", call: { command, name: names[0] ?? "", second: names[1], names, flags } };
 }

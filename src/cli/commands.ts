@@ -11,19 +11,24 @@ import {
   Repository,
   type Worktree,
 } from "../engine/index.ts";
-import { appliedText, diffText, refreshedText, savedFirstLines, undoneText } from "../text/applying.ts";
+import { diffText, refreshedText, savedFirstLines, undoneText } from "../text/applying.ts";
 import { branchedText } from "../text/branching.ts";
 import { failureOf } from "../text/failures.ts";
+import { groupText } from "../text/group.ts";
 import { type InventoryRow, inventoryText } from "../text/inventory.ts";
 import { countOf, listLine } from "../text/lists.ts";
 import { discardedText, removalText } from "../text/removal.ts";
 import { DID_NOT_FIT } from "../text/result.ts";
 import type { Call, CommandName } from "./arguments.ts";
 
-type Context = Omit<Call, "command"> & { repository: Repository; options: OperationOptions };
+/** `subfolder` leads from the top to the current folder. */
+type Context = Omit<Call, "command"> & { repository: Repository; subfolder: string; options: OperationOptions };
 
 /** `address` is the shortest that names the worktree: what the answer calls it. */
-type WorktreeContext = Context & { worktree: Worktree; address: string };
+type Named = { worktree: Worktree; address: string };
+
+/** The first of the worktrees that a call has `named`, which for most commands is the only one. */
+type WorktreeContext = Context & Named & { named: Named[] };
 
 export type Answer = {
   text: string;
@@ -118,17 +123,22 @@ async function diff({ worktree, address }: WorktreeContext): Promise<Answer> {
   return { text: `${title}\n${text.replace(/\n$/, "")}`, json: found, ok: true };
 }
 
-async function apply({ repository, worktree, address, flags, options }: WorktreeContext): Promise<Answer> {
-  const canRefresh = worktree.state === "ready" && !worktree.session.holder;
-  const outcome = await repository.checkout
-    .apply(worktree, { ...options, dryRun: flags["dry-run"], here: flags.here })
+async function apply({ repository, named, flags, paths, subfolder, options }: WorktreeContext): Promise<Answer> {
+  const worktrees = named.map(({ worktree }) => worktree);
+  const children = named.map(({ worktree, address }) => ({
+    address,
+    canRefresh: worktree.state === "ready" && !worktree.session.holder,
+  }));
+  const childAt = (address: string) => children[worktrees.findIndex((each) => each.address === address)];
+  const group = await repository.checkout
+    .applyAll(worktrees, { ...options, dryRun: flags["dry-run"], here: flags.here, paths, subfolder })
     .catch((error) => {
       // The engine offers a refresh only to a worktree's own session, and this command can refresh any closed one's.
       const problem = error instanceof EngineError ? error.problem : undefined;
-      throw problem?.reason === "barred" ? new EngineError({ ...problem, address, canRefresh }) : error;
+      throw problem?.reason === "barred" ? new EngineError({ ...problem, ...childAt(problem.address) }) : error;
     });
-  const text = appliedText(outcome, { address, reader: "shell", canRefresh });
-  return { text, json: outcome, ok: outcome.state !== "conflict" };
+  const text = groupText(group, { reader: "shell", children });
+  return { text, json: named.length > 1 ? group : group.results[0], ok: group.state !== "conflict" };
 }
 
 async function branch({ repository, worktree, address, second, flags, options }: WorktreeContext): Promise<Answer> {
@@ -166,23 +176,33 @@ async function remove({ repository, worktree, address, flags, options }: Worktre
   return { text, json: { ...removal, savedAs }, ok: removal.outcome === "removed" };
 }
 
-/** Finds the worktree that the call names, and adds its address and name to the JSON. */
+/** Finds the worktrees that the call names, and adds the first one's address and name to the JSON. */
 function onWorktree(command: (context: WorktreeContext) => Promise<Answer>): (context: Context) => Promise<Answer> {
   const run = async (context: Context): Promise<Answer> => {
-    const { repository, name, options } = context;
-    const [worktree, entries] = await Promise.all([repository.find(name), repository.inventory()]);
-    const { checkout, error } = entries.find((entry) => entry.worktree === worktree) ?? {};
-    // Leftovers can be deleted whatever the records say.
-    if (error && !context.flags.leftovers) throw error;
-    options.signal?.throwIfAborted();
-    // Inside the worktree itself, the checkout is the one that it was made from.
-    if (checkout && (await isSameFolder(repository.folder, worktree.path))) {
-      process.chdir(checkout);
-      const origin = await Repository.open(checkout);
-      return run({ ...context, repository: origin, name: worktree.address }).finally(() => origin.close());
+    const { repository, names, options } = context;
+    const [entries, ...worktrees] = await Promise.all([
+      repository.inventory(),
+      ...names.map((name) => repository.find(name)),
+    ]);
+    for (const worktree of worktrees) {
+      const { checkout, error } = entries.find((entry) => entry.worktree === worktree) ?? {};
+      // Leftovers can be deleted whatever the records say.
+      if (error && !context.flags.leftovers) throw error;
+      options.signal?.throwIfAborted();
+      // Inside the worktree itself, the checkout is the one that it was made from.
+      if (checkout && (await isSameFolder(repository.folder, worktree.path))) {
+        process.chdir(checkout);
+        const origin = await Repository.open(checkout);
+        const addresses = worktrees.map(({ address }) => address);
+        return run({ ...context, repository: origin, names: addresses }).finally(() => origin.close());
+      }
     }
-    const isShared = entries.some((entry) => entry.worktree !== worktree && entry.worktree.name === worktree.name);
-    const answer = await command({ ...context, worktree, address: isShared ? worktree.address : worktree.name });
+    const named = worktrees.map((worktree) => {
+      const isShared = entries.some((entry) => entry.worktree !== worktree && entry.worktree.name === worktree.name);
+      return { worktree, address: isShared ? worktree.address : worktree.name };
+    });
+    const [{ worktree }] = named;
+    const answer = await command({ ...context, ...named[0], named });
     return { ...answer, json: { address: worktree.address, name: worktree.name, ...(answer.json as object) } };
   };
   return run;

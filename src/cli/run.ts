@@ -1,4 +1,5 @@
 // Runs one call in the current folder's repository, and turns its answer or its error into output and an exit status.
+import { relative } from "node:path";
 import { defaultAgentDir, EngineError, type OperationOptions, Repository } from "../engine/index.ts";
 import { failureOf } from "../text/failures.ts";
 import { type Call, usageOf } from "./arguments.ts";
@@ -26,7 +27,7 @@ export async function run(call: Call): Promise<number> {
   }
 }
 
-async function answer({ command, name, second, flags }: Call, options: OperationOptions): Promise<Answer> {
+async function answer({ command, ...call }: Call, options: OperationOptions): Promise<Answer> {
   // The YAML parser is loaded only by the command that needs a setting.
   const settings = command === "new" ? await import("../agents/crew-settings.ts") : undefined;
   const { worktreeRoot } = settings?.loadCrewSettings(defaultAgentDir()) ?? {};
@@ -35,7 +36,8 @@ async function answer({ command, name, second, flags }: Call, options: Operation
   // A list is the same from any folder, and is spared the git processes that open the repository.
   const top = command === "list" ? here.folder : await here.top();
   const repository = top === here.folder ? here : new Repository(top, { worktreeRoot });
-  return COMMANDS[command]({ repository, name, second, flags, options }).finally(() => repository.close());
+  const subfolder = relative(top, here.folder);
+  return COMMANDS[command]({ ...call, repository, subfolder, options }).finally(() => repository.close());
 }
 
 function leftHalfWritten(error: unknown): boolean {

@@ -59,10 +59,20 @@ export type Cancelled = {
   removal?: string;
 };
 
+/** How a command of `verify` ended on the merged files. Only one that did not pass has a `tail` of its output. */
+export type VerifyRun = {
+  kind: "setup" | "check";
+  command: string;
+  exitCode: number | null;
+  blocked: boolean;
+  tail: string;
+};
+
+/** For several results, `name`, `commit` and the evidence are those of the first, and the rest is of all together. */
 export type Applied = Evidence & {
   name: string;
   commit: string;
-  state: "applied" | "already_applied" | "would_apply" | "branched" | "conflict";
+  state: "applied" | "already_applied" | "would_apply" | "branched" | "conflict" | "check_failed";
   changed: Paths;
   conflicts: Paths;
   reviewedBy: string[];
@@ -70,6 +80,16 @@ export type Applied = Evidence & {
   /** With `branch`: its name and its commits. `commit` is then the last of those. */
   branch?: string;
   commits?: CommitSummary[];
+  /** The further results of the call. */
+  with?: string[];
+  /** The files that `paths` left unapplied. */
+  left?: Paths;
+  /** The result that conflicts, or the first with which `verify` fails. */
+  failedWith?: string;
+  /** The results of the same call that it conflicts with. */
+  conflictsWith?: string[];
+  /** Set with `verify`. `passed` says that its checks passed on the very files that the apply leaves. */
+  verify?: { passed: boolean; runs: VerifyRun[] };
   removal?: string;
 };
 

@@ -37,6 +37,7 @@ import { writeResult } from "./result.ts";
 import { Roster } from "./roster.ts";
 import type { CrewServices } from "./run.ts";
 import { Runs } from "./runs.ts";
+import { Verification } from "./verify.ts";
 import { type WaitRequest, Waits } from "./waits.ts";
 
 type CrewOptions = {
@@ -244,6 +245,15 @@ export class Crew {
   async operate<T>(worktree: Worktree, work: () => Promise<T>): Promise<T> {
     if (worktree.own) this.#runs.requireOwnSession();
     return this.#track(work()).finally(() => void this.refreshForecasts({ missingOnly: true }));
+  }
+
+  /** The `verify` for an apply of these worktrees. A shutdown stops it. Throws if none of their agents has a check. */
+  verification(worktrees: Worktree[], signal?: AbortSignal): Verification {
+    return new Verification(
+      this.#services,
+      worktrees,
+      AbortSignal.any([this.#closing.signal, ...(signal ? [signal] : [])]),
+    );
   }
 
   /** Tells the parent what the user did to a child of any session. `deed` completes "The user ...". */

@@ -64,6 +64,11 @@ type Reasons = {
 
   /** `canRefresh` says whether the worktree can still be continued from this process. */
   barred: { address: string; barrier: Barrier; canRefresh: boolean };
+  /** `paths` were asked for, and match none of the files that these results touch. */
+  "untouched-paths": { addresses: string[]; paths: string[]; touched: string[] };
+  /** Only the patch is left, so there is no tree to take some files from. */
+  "only-whole": { address: string };
+  "named-twice": { address: string };
   "unsafe-path": { path: string };
   "through-link": { paths: string[] };
   interrupted: { address: string };
@@ -79,7 +84,16 @@ export type Reason = keyof Reasons;
 export type Problem<R extends Reason = Reason> = { [Each in R]: { reason: Each } & Reasons[Each] }[R];
 
 const REASONS_OF_CODES = {
-  INVALID_INPUT: ["unsafe-path", "bad-name", "bad-address", "ambiguous", "bad-branch", "no-checkpoint"],
+  INVALID_INPUT: [
+    "unsafe-path",
+    "bad-name",
+    "bad-address",
+    "ambiguous",
+    "bad-branch",
+    "no-checkpoint",
+    "untouched-paths",
+    "named-twice",
+  ],
   CHILD_NOT_FOUND: ["not-found"],
   NAME_TAKEN: ["folder-in-use", "branch-taken"],
   CONFIG_INVALID: ["unknown-store", "no-identity", "not-signed", "root-unwritable", "root-in-checkout"],
@@ -100,8 +114,8 @@ const REASONS_OF_CODES = {
 /** Any reason that is not listed above means that the workspace is unavailable. */
 export type EngineCode = keyof typeof REASONS_OF_CODES | "WORKSPACE_UNAVAILABLE";
 
-/** How an apply that had begun to write left the checkout, and whether its record says so. */
-export type Aftermath = { address: string; written: "none" | "some" | "all"; recorded: boolean };
+/** How an apply that had begun to write left the checkout, and whether its record says so. Undo takes `address`, then `earlier`. */
+export type Aftermath = { address: string; earlier: string[]; written: "none" | "some" | "all"; recorded: boolean };
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 

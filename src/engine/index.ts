@@ -1,9 +1,10 @@
 // The only way into the engine, and the package's `pi-crews/engine`. Begin with `Repository.open`.
 export type { ApplyOptions } from "./checkout/apply.ts";
 export type { BranchOptions } from "./checkout/branch.ts";
-export type { Checkout, FinishedRun, WorkStatus } from "./checkout/checkout.ts";
+export type { Checkout, FinishedRun, GroupOptions, WorkStatus } from "./checkout/checkout.ts";
 export type { CheckoutRun, CheckoutRunEnd, KeptSnapshot } from "./checkout/kept-snapshot.ts";
 export type { SharedStateWatch } from "./checkout/shared-state/shared-state-watch.ts";
+export type { Verdict, Verify } from "./checkout/verify.ts";
 export { type Listing, Repository, type RepositoryOptions } from "./repository.ts";
 export { type EvidenceByRun, type RunEvidence, unfinishedIn } from "./results/evidence.ts";
 export type { Results } from "./results/results.ts";

@@ -74,6 +74,9 @@ export type Captured = {
   unsettled?: Unsettled;
 };
 
+/** Another result, and the files in which it conflicts with this one. */
+export type Rival = { address: string; paths: Paths };
+
 export type Forecast = {
   state: "clean" | "conflict" | "empty";
   conflicts: Paths;
@@ -137,6 +140,10 @@ export type Landing = {
   commit: string;
   changed: Paths;
   conflicts: Paths;
+  /** Set if the conflict is with results that were to be applied before this one, and not with the checkout. */
+  rivals: Rival[];
+  /** Files that `paths` left out, and that are still unapplied. */
+  left: Paths;
   /** The checkout had moved on, so that nobody has checked the combined tree. */
   merged: boolean;
   run: number;
@@ -192,6 +199,18 @@ export type Branching = {
 };
 
 export type BranchOutcome = Branching & Pick<ApplyOutcome, "evidence" | "savedAs">;
+
+/** What came of applying several results as one. With `conflict` and `check_failed`, none was written. */
+export type GroupOutcome = {
+  state: Landing["state"] | "check_failed";
+  changed: Paths;
+  /** In the given order. After a conflict, the last is the one that conflicts. */
+  results: (ApplyOutcome & { address: string })[];
+  /** Whether `verify` passed on the very files that the apply leaves. */
+  verified: boolean;
+  /** The first result with which `verify` does not pass. */
+  failedWith?: string;
+};
 
 export type Undone =
   /** `onlyIn` is the patch of a result that a refresh has made part of the base, so that no later result holds it. */

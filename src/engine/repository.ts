@@ -72,7 +72,8 @@ export class Repository {
     this.#project = projectFolder(agentDir, projectName(folder));
     this.#worktreeRoot = typeof worktreeRoot === "function" ? worktreeRoot : () => worktreeRoot;
     this.#files = new WorkingCopy(() => this.folder, locksFolder(agentDir));
-    this.checkout = new Checkout(this.#files, () => this.#emit());
+    const scratches = (n: number) => this.worktree({ sessionId: "verify", name: `scratch-${n}` });
+    this.checkout = new Checkout(this.#files, scratches, () => this.#emit());
   }
 
   /** The top of the checkout. */

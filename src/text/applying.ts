@@ -1,6 +1,6 @@
 // What apply, undo and refresh tell the parent, the user and the worker.
 
-import type { ApplyOutcome, Obstacle, Refreshed, ResultDiff, Undone, WorktreeId } from "../engine/startup.ts";
+import type { ApplyOutcome, Obstacle, Paths, Refreshed, ResultDiff, Undone, WorktreeId } from "../engine/startup.ts";
 import { changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, shortened } from "./cut.ts";
 import { evidenceLines, unfinishedLines, verdictText } from "./evidence.ts";
@@ -8,7 +8,7 @@ import { countOf, joinPaths, joinSome, listLine, plural, shellWord, shownPath } 
 import { commandText, type Reader } from "./reader.ts";
 import { printable, printableLine, printablePath } from "./terminal.ts";
 
-type ApplyContext = {
+export type ApplyContext = {
   address: string;
   reader: Reader;
   /** Whether this reader can still have the worktree refreshed. */
@@ -53,32 +53,47 @@ export function diffText(
 }
 
 function landingText(landing: ApplyOutcome, context: ApplyContext): string {
-  const result = `result ${landing.run} of ${context.address}`;
+  const result = `${countOf(landing.left) > 0 ? "the chosen part of " : ""}result ${landing.run} of ${context.address}`;
   const files = plural(countOf(landing.changed), "file");
-  const changes = [...changeLines(landing.changed, landing.summary), ...listLine(TAKES_BACK, landing.takesBack)];
-  const lacking = lackingLines(landing);
+  const lacking = lackingLines(landing, context);
+  const details = [...changesOf(landing), ...lacking, evidenceText(landing)];
   switch (landing.state) {
     case "conflict":
-      return conflictText(result, landing, context);
+      return conflictText(landing, context);
     case "already_applied":
       if (lacking.length > 0) return [`Nothing written: ${result} holds nothing new.`, ...lacking].join("\n");
       return `Nothing to apply: ${result} holds no change that the checkout lacks.`;
-    case "would_apply": {
-      const again = listLine("Applied before and gone since, so it would be written again", landing.again);
-      const headline = `Dry run, nothing written: ${result} would change ${files}.`;
-      return [headline, ...changes, ...again, ...lacking, evidenceText(landing)].join("\n");
-    }
-    case "applied": {
-      const again = listLine("Applied before and gone since, so written again", landing.again);
-      const undo = `${context.reader === "model" ? "The user can take" : "Take"} it back with ${commandText(context.reader, `undo ${context.address}`)}`;
-      const closing = [evidenceText(landing), `Nothing was staged or committed. ${undo}`];
-      return [`Applied ${result} to ${files}.`, ...changes, ...again, ...lacking, ...closing].join("\n");
-    }
+    case "would_apply":
+      return [`Dry run, nothing written: ${result} would change ${files}.`, ...details].join("\n");
+    case "applied":
+      return [`Applied ${result} to ${files}.`, ...details, undoText([context.address], context.reader)].join("\n");
   }
 }
 
+export function changesOf({ state, changed, summary, takesBack, again }: ApplyOutcome): string[] {
+  const written = state === "applied" ? "written" : "it would be written";
+  return [
+    ...changeLines(changed, summary),
+    ...listLine(TAKES_BACK, takesBack),
+    ...listLine(`Applied before and gone since, so ${written} again`, again),
+  ];
+}
+
+export function undoText([first, ...others]: string[], reader: Reader): string {
+  const what = others.length > 0 ? "each back on its own, as" : "it back";
+  const command = commandText(reader, `undo ${others.at(-1) ?? first}`);
+  return `Nothing was staged or committed. ${reader === "model" ? "The user can take" : "Take"} ${what} with ${command}`;
+}
+
+function writeAgainText({ paths }: Paths, { address, reader }: ApplyContext): string {
+  if (reader === "model") return "If the user wants a file that was taken back, apply again with it in paths.";
+  const example = printableLine(commandText(reader, `apply ${address} -- ${shellWord(paths[0])}`));
+  return `To get a file that was taken back, name it: ${example}`;
+}
+
 /** The result's changes that the checkout does not get. */
-function lackingLines({ editedSince, rejected, dropped, bytesLeft, patchPath }: ApplyOutcome): string[] {
+export function lackingLines(outcome: ApplyOutcome, context: ApplyContext): string[] {
+  const { editedSince, rejected, dropped, left, bytesLeft, patchPath } = outcome;
   const lines = [
     ...listLine(
       "Not written again, since git no longer sees the file or the applied lines have been edited",
@@ -87,25 +102,36 @@ function lackingLines({ editedSince, rejected, dropped, bytesLeft, patchPath }: 
     ...listLine("Not written again, since the applied change was taken back by hand", rejected),
     ...listLine("Not written in full, since a merge driver kept the checkout's side", dropped),
   ];
-  if (lines.length > 0) lines.push(`The child's version of those is in ${printablePath(patchPath)}`);
+  if (countOf(editedSince) + countOf(dropped) > 0)
+    lines.push(`The child's version of those is in ${printablePath(patchPath)}`);
+  if (countOf(rejected) > 0) lines.push(writeAgainText(rejected, context));
+  lines.push(...listLine("Not chosen, and still unapplied", left));
   if (!bytesLeft) return lines;
   const label = `Not written with the child's line endings or filtered content, which is in ${printablePath(bytesLeft.folder)}`;
   return [...lines, ...listLine(label, bytesLeft.paths)];
 }
 
-function evidenceText(landing: ApplyOutcome): string {
+export function evidenceText(landing: ApplyOutcome): string {
   if (landing.unverified)
     return `Only ${landing.patchPath} is left of this result, so nothing shows that it is whole: test it.`;
   const combined = landing.merged
     ? " The checkout has changed since the child's base, so the combination is unchecked: test it."
     : "";
-  return `${verdictText(landing.evidence)}${combined}`;
+  const verdict =
+    countOf(landing.left) > 0 ? "No check or review covers this part alone." : verdictText(landing.evidence);
+  return `${verdict}${combined}`;
 }
 
-function conflictText(result: string, landing: ApplyOutcome, context: ApplyContext): string {
-  const lines = [`Nothing written: ${result} conflicts with the checkout in ${joinPaths(landing.conflicts)}.`];
+/** `others` were to be applied with it. */
+export function conflictText(landing: ApplyOutcome, context: ApplyContext, others: string[] = []): string {
+  const sides = landing.rivals.map(({ address, paths }) => `${address} in ${joinPaths(paths)}`);
+  const against = boundedList(sides, NOTES_BYTES, ", and with ") || `the checkout in ${joinPaths(landing.conflicts)}`;
+  const lines = [`Nothing written: result ${landing.run} of ${context.address} conflicts with ${against}.`];
+  if (others.length > 0 && sides.length === 0) lines.push(`So ${others.join(", ")} did not land either.`);
+  const first = sides.length > 0 ? `apply ${others.join(", ")} without it, then ` : "";
   for (const { kind, paths } of landing.obstacles) lines.push(OBSTACLE_TEXTS[kind](joinPaths(paths)));
-  if (landing.hunks.length + landing.notes.length > 0) lines.push(`Next: ${wayOutOfConflict(landing, context)}`);
+  if (landing.hunks.length + landing.notes.length > 0)
+    lines.push(`Next: ${first}${wayOutOfConflict(landing, context)}`);
   else lines.push(`The patch is ${landing.patchPath}`);
   const share = Math.floor(HUNKS_BYTES / Math.max(1, landing.hunks.length));
   // The bar marks each line as file content, which therefore cannot pass for our own words.

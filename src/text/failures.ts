@@ -29,8 +29,8 @@ export function errorText(error: unknown, reader: Reader = "model"): string {
   return error.aftermath ? `${aftermathText(error.aftermath, reader)}. ${text}` : text;
 }
 
-function aftermathText({ address, written, recorded }: Aftermath, reader: Reader): string {
-  const undo = commandText(reader, `undo ${address}`);
+function aftermathText({ address, earlier, written, recorded }: Aftermath, reader: Reader): string {
+  const undo = [address, ...earlier].map((each) => commandText(reader, `undo ${each}`)).join(", then ");
   if (written === "some") return `Only some files were written: ${undo} restores them`;
   const state = written === "all" ? "Every file was written" : "The checkout is as it was";
   return recorded ? state : `${state}, but that is not on record: run ${undo} before you apply again`;
@@ -216,6 +216,16 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       return `Nothing was written: git no longer has result ${problem.run} of ${problem.address}, and ${problem.file} is missing or has been changed. Restore that file, or use git apply on what is left of it.`;
     case "barred":
       return `Nothing was written: ${barrierText(problem.barrier, { ...problem, reader })}`;
+    case "untouched-paths": {
+      const { addresses, paths, touched } = problem;
+      const choice =
+        touched.length > 0 ? `Choose from ${quotedPaths(touched)}, or their folders.` : "It changes no file.";
+      return `Nothing was written: the work of ${addresses.join(", ")} does not touch ${quotedPaths(paths) || "an empty list of paths"}. ${choice}`;
+    }
+    case "only-whole":
+      return `Nothing was written: git no longer has the base of ${problem.address}, so its result can only be applied whole. Leave out the paths, or use git apply --include on its patch.`;
+    case "named-twice":
+      return `Nothing was written: ${problem.address} is named twice. Name each once.`;
     case "unsafe-path":
       return `Nothing was written: ${JSON.stringify(problem.path)} lies outside the repository or in its git directory. Read the patch before you use any of it.`;
     case "through-link":

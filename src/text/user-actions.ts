@@ -1,6 +1,6 @@
 // What the parent is told when the user does something to the crew. Each `user…` text completes "The user ...".
 import type { Result, Told } from "../contract/results.ts";
-import type { Paths, Removed } from "../engine/startup.ts";
+import type { GroupOutcome, Paths, Removed } from "../engine/startup.ts";
 import { fenced, quoted } from "./cut.ts";
 import { countOf, joinPaths } from "./lists.ts";
 
@@ -8,8 +8,9 @@ export const userActionText = (deed: string): string => `A note from pi-crews, w
 
 const filesText = (changed: Paths): string => (countOf(changed) > 0 ? ` Changed files: ${joinPaths(changed)}` : "");
 
-export function userApplied(address: string, run: number, changed: Paths): string {
-  return `applied result ${run} of ${address} to the checkout.${filesText(changed)}`;
+export function userApplied({ address, run, changed, left }: GroupOutcome["results"][number]): string {
+  const part = countOf(left) > 0 ? "some files of " : "";
+  return `applied ${part}result ${run} of ${address} to the checkout.${filesText(changed)}`;
 }
 
 export function userBranched(address: string, run: number, branch: string): string {

@@ -10,7 +10,7 @@ test("a wrong call prints its cause and the usage, and exits with 2", async (t) 
     "": "Give a command.",
     constructor: 'There is no command "constructor".',
     new: "new takes one name.",
-    "apply a b": "apply takes one name.",
+    "undo a b": "undo takes one name.",
     "list a": "list takes no name.",
     "diff a --here": 'diff has no option "--here".',
     "list --json=no": "--json takes no value.",

@@ -4,6 +4,11 @@ import { join } from "node:path";
 import { aWorker } from "./engine.js";
 
 export const apply = ({ repository, worktree }, options) => repository.checkout.apply(worktree, options);
+export const applyAll = (workers, options) =>
+  workers[0].repository.checkout.applyAll(
+    workers.map(({ worktree }) => worktree),
+    options,
+  );
 export const undo = ({ repository, worktree }) => repository.checkout.undo(worktree);
 
 /** Applies the stored result. The lease, such as a reviewer holds, keeps the worktree from being saved again first. */
@@ -26,6 +31,14 @@ export async function aResult(t, repo, files, options) {
   const worker = await aWorker(t, repo, options);
   await worker.write(files).capture();
   return worker;
+}
+
+/** Workers of one Pi, each with a first result that holds its changes. Gives them in that order. */
+export async function someResults(t, repo, filesByName) {
+  const workers = [];
+  for (const [name, files] of Object.entries(filesByName))
+    workers.push(await aResult(t, repo, files, { name, beside: workers[0] }));
+  return workers;
 }
 
 /** `repo.state()`, and also every folder and the exact permissions. */

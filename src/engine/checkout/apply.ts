@@ -1,9 +1,9 @@
-// Merges a child's latest result into the checkout's files, all or nothing. HEAD and the index are never written.
+// Merges children's latest results into the checkout's files, all or nothing. HEAD and the index are never written.
 import { rename } from "node:fs/promises";
 import { EngineError, explained } from "../errors.ts";
 import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
 import type { Repo } from "../git/repo.ts";
-import type { Landing } from "../outcomes.ts";
+import type { ChangeSummary, Landing } from "../outcomes.ts";
 import {
   type Application,
   appliedOn,
@@ -17,6 +17,7 @@ import { momentOf } from "../results/history.ts";
 import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts";
 import { type PendingResult, readPendingResult } from "../results/pending.ts";
 import { bytesLeft } from "../results/pending-bytes.ts";
+import { select } from "../results/selection.ts";
 import { snapshotFor } from "../results/standing.ts";
 import { summarize } from "../results/summary.ts";
 import { appliedFolder } from "../storage.ts";
@@ -24,52 +25,148 @@ import { allOrThrow, type OperationOptions } from "../system/async.ts";
 import { crashPoint } from "../system/crash-points.ts";
 import { exists } from "../system/file-stats.ts";
 import { makePrivateFolder, unlessGone } from "../system/files.ts";
+import { checkOutRounds, type Part } from "../working-copy/update/check-out.ts";
 import { copiesAfter, copiesBefore, isUnfinished } from "../working-copy/update/journal.ts";
 import { copiesAreWhole } from "../working-copy/update/take-back.ts";
 import { describeConflicts } from "./conflicts.ts";
-import { type ApplyPlan, droppedByDrivers, findBarrier, obstaclesOf, planApply } from "./plan.ts";
+import { type ApplyPlan, droppedByDrivers, findBarrier, planApplies } from "./plan.ts";
 
-/** With `here`, the apply goes ahead on another branch than the child began on, or during a git operation. */
-export type ApplyOptions = OperationOptions & { dryRun?: boolean; here?: boolean };
+export type ApplyOptions = OperationOptions & {
+  dryRun?: boolean;
+  /** Goes ahead on another branch than the child began on, or during a git operation. */
+  here?: boolean;
+  /** Takes only these files and folders, also if they were taken back by hand after an earlier apply. */
+  paths?: string[];
+  /** The folder of the checkout from which `paths` count first, as in a shell. Without it, that is the top. */
+  subfolder?: string;
+};
+
+/** The results in their order, up to the first that conflicts. */
+export type Landed = { plans: ApplyPlan[]; landings: Landing[] };
 
 /**
- * Applies a child's latest result. Throws for one that must not be applied now, and answers `conflict` for one that
- * does not merge. The caller holds the checkout's lock.
+ * Applies the children's latest results in this order, all or none. Throws for one that must not be applied now, and
+ * answers `conflict` for one that does not merge. The caller holds the checkout's lock.
  */
-export async function applyResult(repo: Repo, child: WorktreeContext, options: ApplyOptions): Promise<Landing> {
+export async function applyResults(repo: Repo, children: WorktreeContext[], options: ApplyOptions): Promise<Landed> {
   try {
-    return await applyLocked(repo, child, options);
+    return await applyLocked(repo, children, options);
   } catch (error) {
     // Whatever fails from the first write on says what it left, even if the call has been cancelled.
     if (!(error instanceof EngineError && error.aftermath)) options.signal?.throwIfAborted();
-    throw explained(error, "apply", child.address);
+    throw explained(error, "apply", children[0].address);
   }
 }
 
-async function applyLocked(repo: Repo, child: WorktreeContext, options: ApplyOptions): Promise<Landing> {
+async function applyLocked(repo: Repo, children: WorktreeContext[], options: ApplyOptions): Promise<Landed> {
+  const whole = await allOrThrow(children.map((child) => readApplicable(repo, child)));
+  const pendings = options.paths ? await select(repo, whole, options.paths, options.subfolder) : whole;
+  const summaries = new Map<Landing, Promise<ChangeSummary | undefined>>();
+  const planFrom = async (first: number): Promise<Landed> => {
+    const [next, ...later] = pendings.slice(first);
+    const plans = await planApplies(repo, [next, ...later], () => snapshotFor(repo, next, options, later));
+    for (const plan of plans) await refuseBarred(repo, plan, options);
+    const landings = await allOrThrow(plans.map((plan, n) => landingOf(repo, plan, plans.slice(0, n))));
+    // The lines are counted while the files are written.
+    for (const [n, landing] of landings.entries())
+      if (landing.state === "would_apply") summaries.set(landing, summaryOf(repo, plans[n]));
+    return { plans, landings };
+  };
+  const landed = await planFrom(0);
+  const writing = !options.dryRun && !endsInConflict(landed) && write(repo, landed, planFrom, options);
+  const [written] = await allOrThrow([writing, ...summaries.values()]);
+  const finish = async (landing: Landing): Promise<Landing> => {
+    if (landing.state !== "would_apply") return landing;
+    return { ...landing, summary: await summaries.get(landing), state: written ? "applied" : "would_apply" };
+  };
+  return { ...landed, landings: await Promise.all(landed.landings.map(finish)) };
+}
+
+/**
+ * Writes the results that share no file at once. From one that waits for an earlier one's files, `landed` is planned anew.
+ * Gives false if that shows a conflict, for which all is taken back.
+ */
+async function write(
+  repo: Repo,
+  { plans, landings }: Landed,
+  planFrom: (first: number) => Promise<Landed>,
+  options: OperationOptions,
+): Promise<boolean> {
+  const lateConflict = new Error("A result conflicts with the files that an earlier one wrote.");
+  const parts: (Part & { child: WorktreeContext })[] = [];
+  async function* rounds(): AsyncGenerator<Part[]> {
+    for (let first = 0; first < plans.length; ) {
+      if (first > 0) {
+        const again = await planFrom(first);
+        plans.splice(first, Infinity, ...again.plans);
+        landings.splice(first, Infinity, ...again.landings);
+        if (endsInConflict(again)) throw lateConflict;
+      }
+      const waiting = plans.findIndex(({ waits }, n) => waits && n > first);
+      const round = plans.slice(first, waiting < 0 ? undefined : waiting);
+      first += round.length;
+      const added = await partsFor(repo, round.filter(bringsSomething), options);
+      parts.push(...added);
+      if (added.length > 0) yield added;
+    }
+  }
+  const stopped = await checkOutRounds(repo, rounds()).finally(() =>
+    Promise.all(parts.map(({ child, journal }) => isUnfinished(journal) || clearApplyMarker(child))),
+  );
+  if (stopped?.error === lateConflict && !stopped.unfinished) return false;
+  if (!stopped) return true;
+  const open = parts.filter(({ journal }) => isUnfinished(journal)).map(({ child }) => child.address);
+  const [address = parts[0].child.address, ...earlier] = open.reverse();
+  const { problem, cause } = explained(stopped.error, "apply", address);
+  const aftermath = { address, earlier, written: stopped.written, recorded: !stopped.unfinished };
+  throw new EngineError(problem, { cause, aftermath });
+}
+
+const endsInConflict = ({ landings }: Landed): boolean => landings.at(-1)?.state === "conflict";
+
+/** A new result is recorded even if the checkout has all of it, so that the next one brings only what is new. */
+function bringsSomething({ changes, pending: { bytes, trees } }: ApplyPlan): boolean {
+  return changes.length + bytes.unapplied.size > 0 || trees?.from !== trees?.to;
+}
+
+async function readApplicable(repo: Repo, child: WorktreeContext): Promise<PendingResult> {
   await giveUpBrokenUndo(repo, child);
   const pending = await readPendingResult(repo, child);
-  const { record, result } = pending;
-  requireWhole(record, child.address);
-  requireSameCheckout(repo, child.address, record);
-  const plan = await planApply(repo, pending, () => snapshotFor(repo, pending, options));
-  const { snapshot, standing, trees, merge, changes, diskCheck, conflicts } = plan;
-  const barrier = await findBarrier(repo, pending, plan, options);
+  requireWhole(pending.record, child.address);
+  requireSameCheckout(repo, child.address, pending.record);
+  return pending;
+}
+
+async function refuseBarred(repo: Repo, plan: ApplyPlan, options: ApplyOptions): Promise<void> {
+  const { child } = plan.pending;
+  const barrier = await findBarrier(repo, plan.pending, plan, options);
   if (barrier) {
     const canRefresh = child.own && exists(child.files.folder);
     throw new EngineError({ reason: "barred", address: child.address, barrier, canRefresh });
   }
-  const { links } = diskCheck.collisions;
+  const { links } = plan.diskCheck.collisions;
   if (links.length > 0) throw new EngineError({ reason: "through-link", paths: links.map(toText) });
+}
 
+/** The files of a result that a selection leaves for later. */
+function leftBy({ pending: { selection }, standing }: ApplyPlan): GitPath[] {
+  return selection ? [...standing.again.union(new Set(selection.unapplied)).difference(selection.chosen)] : [];
+}
+
+/** What a plan would come to. `earlier` are those that are carried out before it. */
+async function landingOf(repo: Repo, plan: ApplyPlan, earlier: ApplyPlan[]): Promise<Landing> {
+  const { pending, snapshot, standing, trees, merge, changes, diskCheck, conflicts } = plan;
+  const { result } = pending;
   const written = new Set(conflicts.length > 0 ? [] : changes.map(({ path }) => path));
   const combined = merge?.tree ?? (snapshot.tree === trees.from ? trees.to : undefined);
   const { run, commit, tree, unverified = false } = result;
+  const left = leftBy(plan);
   const landing = {
-    ...{ run, commit, tree, unverified, hunks: [], notes: [], obstacles: [] },
-    merged: changes.length + conflicts.length > 0 && combined !== tree,
+    ...{ run, commit, tree, unverified, hunks: [], notes: [], obstacles: [], rivals: [] },
+    merged: changes.length + conflicts.length > 0 && combined !== (left.length > 0 ? trees.to : tree),
     changed: listGitPaths([...written]),
     conflicts: listGitPaths(conflicts),
+    left: listGitPaths(left),
     again: listGitPaths([...standing.again.intersection(written)]),
     editedSince: listGitPaths([...standing.edited]),
     rejected: listGitPaths([...standing.rejected]),
@@ -77,22 +174,14 @@ async function applyLocked(repo: Repo, child: WorktreeContext, options: ApplyOpt
     takesBack: listGitPaths((result.takesBack ?? []).filter((path) => written.has(path))),
     ...bytesLeft(pending.bytes, diskCheck),
   };
-  if (conflicts.length > 0) {
-    const obstacles = obstaclesOf(plan);
-    return { ...landing, ...(merge && (await describeConflicts(repo, merge, changes))), state: "conflict", obstacles };
-  }
-  // A new result is recorded even if the checkout has all of it, so that the next one brings only what is new.
-  const bringsSomething =
-    changes.length + pending.bytes.unapplied.size > 0 ||
-    (pending.trees !== undefined && pending.trees.from !== pending.trees.to);
+  if (conflicts.length > 0) return { ...landing, ...(await describeConflicts(repo, plan, earlier)), state: "conflict" };
+  return { ...landing, state: changes.length === 0 ? "already_applied" : "would_apply" };
+}
+
+/** A failure to count the lines must not fail an apply that is already writing. */
+function summaryOf(repo: Repo, { snapshot, trees, merge, changes }: ApplyPlan): Promise<ChangeSummary | undefined> {
   const [from, to] = merge ? [snapshot.tree, merge.tree] : [trees.from, trees.to];
-  const [summary] = await allOrThrow([
-    // A failure to count the lines must not fail an apply that is already writing.
-    summarize(repo, from, to, changes).catch(() => undefined),
-    bringsSomething && !options.dryRun && write(repo, pending, plan, options),
-  ]);
-  if (changes.length === 0) return { ...landing, state: "already_applied" };
-  return { ...landing, summary, state: options.dryRun ? "would_apply" : "applied" };
+  return summarize(repo, from, to, changes).catch(() => undefined);
 }
 
 /** An interrupted apply whose copies are damaged cannot be undone, so it is finished instead. The copies are kept. */
@@ -109,41 +198,43 @@ async function giveUpBrokenUndo(repo: Repo, child: WorktreeContext): Promise<voi
 }
 
 /** The applications that stay on record. The new one replaces the latest of which nothing is left in the files. */
-function stillApplied({ record, result }: PendingResult, { standing }: ApplyPlan): Application[] {
+function stillApplied({ pending: { record, result }, standing }: ApplyPlan): Application[] {
   const isGone = (path: GitPath): boolean => standing.again.has(path) && !standing.held.has(path);
   const current = appliedOn(record, result.base);
   const kept = current.findLastIndex(({ files }) => files.length === 0 || !files.every(({ path }) => isGone(path))) + 1;
   return record.applications.slice(0, record.applications.length - current.length + kept);
 }
 
-/** Writes the files. The apply is on record before the first of them changes, so that undo works after any crash. */
-async function write(repo: Repo, pending: PendingResult, plan: ApplyPlan, { signal }: OperationOptions) {
-  const { child, record, result } = pending;
-  const earlier = stillApplied(pending, plan);
-  const journal = appliedFolder(child, earlier.length + 1);
-  const save = (...added: Application[]) =>
-    writeApplyRecord(child, { ...record, applications: [...earlier, ...added] });
-  if (earlier.length < record.applications.length) await save();
-
+/** Each apply is on record before the first of its files changes, so that undo works after any crash. */
+async function partsFor(repo: Repo, plans: ApplyPlan[], { signal }: OperationOptions) {
+  if (plans.length === 0) return [];
   const moment = momentOf(repo);
-  const writing = child.checkout.checkOut(repo, plan.diskCheck, {
-    journal,
-    absentRules: plan.snapshot.scanned.cache.absentRules,
-    signal,
-    async begin(log) {
-      const { run, tree, base } = result;
-      await markApplyInProgress(child);
-      await save({ run, tree, base, checkout: repo.top, whole: false, moment: await moment, ...log });
-      crashPoint("apply:recorded");
-    },
-    async rollBack() {
-      // The record is in place even if its flush failed, and absent if the failure came earlier.
-      if ((await readApplyRecord(child)).applications.length > earlier.length) await save();
-    },
-  });
-  const [stopped] = await allOrThrow([writing, moment]).finally(() => isUnfinished(journal) || clearApplyMarker(child));
-  if (!stopped) return;
-  const { problem, cause } = explained(stopped.error, "apply", child.address);
-  const aftermath = { address: child.address, written: stopped.written, recorded: !stopped.unfinished };
-  throw new EngineError(problem, { cause, aftermath });
+  // It is awaited only once the files are ready.
+  moment.catch(() => {});
+  const partFor = async (plan: ApplyPlan): Promise<Part & { child: WorktreeContext }> => {
+    const { child, record, result, selection } = plan.pending;
+    const earlier = stillApplied(plan);
+    const save = (...added: Application[]) =>
+      writeApplyRecord(child, { ...record, applications: [...earlier, ...added] });
+    if (earlier.length < record.applications.length) await save();
+    const paths = selection && leftBy(plan).length > 0 ? [...selection.chosen] : undefined;
+    return {
+      child,
+      diskCheck: plan.diskCheck,
+      journal: appliedFolder(child, earlier.length + 1),
+      absentRules: plan.snapshot.scanned.cache.absentRules,
+      signal,
+      async begin(log) {
+        const { run, tree, base } = result;
+        await markApplyInProgress(child);
+        await save({ run, tree, paths, base, checkout: repo.top, whole: false, moment: await moment, ...log });
+        crashPoint("apply:recorded");
+      },
+      async rollBack() {
+        // The record is in place even if its flush failed, and absent if the failure came earlier.
+        if ((await readApplyRecord(child)).applications.length > earlier.length) await save();
+      },
+    };
+  };
+  return allOrThrow(plans.map(partFor));
 }

@@ -1,6 +1,18 @@
-import { toText } from "../git/git-path.ts";
+import { EngineError } from "../errors.ts";
+import { listGitPaths, toText } from "../git/git-path.ts";
 import type { Repo } from "../git/repo.ts";
-import type { ApplyOutcome, BranchOutcome, Captured, Forecast, Removal, Undone, WorkState } from "../outcomes.ts";
+import {
+  type ApplyOutcome,
+  type BranchOutcome,
+  type Captured,
+  type Forecast,
+  type GroupOutcome,
+  type Landing,
+  listPaths,
+  type Removal,
+  type Undone,
+  type WorkState,
+} from "../outcomes.ts";
 import { evidenceOn } from "../results/evidence.ts";
 import { openCheckoutOf } from "../results/pending.ts";
 import { keptFolder, patchPath } from "../storage.ts";
@@ -12,13 +24,25 @@ import { type Base, reserveWorktrees } from "../worktree/creation/reservation.ts
 import type { RemoveOptions } from "../worktree/removal/removal.ts";
 import type { RunFacts } from "../worktree/work/capture.ts";
 import { CONTEXT, type LeasedWorktree, type Worktree } from "../worktree/worktree.ts";
-import { type ApplyOptions, applyResult } from "./apply.ts";
+import { type ApplyOptions, applyResults, type Landed } from "./apply.ts";
 import { type BranchOptions, branchResult } from "./branch.ts";
 import { Forecasts } from "./forecast.ts";
 import { CheckoutRun, dropKeptSnapshot, findKeptSnapshot, type KeptSnapshot } from "./kept-snapshot.ts";
+import { treeAfter } from "./plan.ts";
 import { SharedStateReader } from "./shared-state/reader.ts";
 import { SharedStateWatch } from "./shared-state/shared-state-watch.ts";
 import { undoApply } from "./undo.ts";
+import { firstFailing, type ScratchWorktrees, type Verify } from "./verify.ts";
+
+export type GroupOptions = ApplyOptions & { verify?: Verify };
+
+/** A group has the first of these states that one of its results has. */
+const STATES = ["conflict", "applied", "would_apply"] as const;
+
+/** The leases keep the children from running while their results are in use. Their reviewers may go on. */
+function withLeases<T>([first, ...rest]: Worktree[], work: () => Promise<T>): Promise<T> {
+  return first ? first.withLease(() => withLeases(rest, work), { use: "shared" }) : work();
+}
 
 /** What is known of a worktree's latest result. Both are unset if it has none. */
 export type WorkStatus = { work?: WorkState; forecast?: Forecast };
@@ -32,6 +56,7 @@ export type FinishedRun = { result: Captured; changes?: CheckoutChanges } & (
 /** The user's working copy. Its snapshots, applies, undos and forecasts run one after the other, in all processes. */
 export class Checkout {
   readonly #files: WorkingCopy;
+  readonly #scratches: ScratchWorktrees;
   readonly #onChange: () => void;
   readonly #forecasts = new Forecasts();
   readonly #sharedState = new SharedStateReader();
@@ -39,8 +64,9 @@ export class Checkout {
   #writtenAt = 0;
   #latestRound: object | undefined;
 
-  constructor(files: WorkingCopy, onChange: () => void) {
+  constructor(files: WorkingCopy, scratches: ScratchWorktrees, onChange: () => void) {
     this.#files = files;
+    this.#scratches = scratches;
     this.#onChange = onChange;
   }
 
@@ -89,17 +115,64 @@ export class Checkout {
 
   /** Merges a worktree's latest work into the files, all or nothing. `HEAD` and the index are never written. */
   async apply(worktree: Worktree, options: ApplyOptions = {}): Promise<ApplyOutcome> {
-    const child = worktree[CONTEXT];
-    const repo = await openCheckoutOf(child);
-    const savedAs = await worktree.saveChanges();
-    const landing = await this.#write(repo, worktree, options.signal, async () => {
-      const landing = await applyResult(repo, child, options);
-      if (landing.state === "applied") this.#noteWrite(worktree);
-      else if (landing.state === "already_applied") this.#forecasts.drop(worktree);
-      return landing;
+    const [{ address: _, ...outcome }] = (await this.applyAll([worktree], options)).results;
+    return outcome;
+  }
+
+  /** Applies these in their order, all or none, so that each can be undone alone. `verify` first judges the merged files. */
+  async applyAll(worktrees: Worktree[], options: GroupOptions = {}): Promise<GroupOutcome> {
+    const twice = worktrees.find((worktree, n) => worktrees.indexOf(worktree) < n);
+    if (twice) throw new EngineError({ reason: "named-twice", address: twice.address });
+    if (worktrees.length === 0)
+      return { state: "already_applied", changed: listPaths([]), results: [], verified: false };
+    const [repo] = await allOrThrow(worktrees.map((worktree) => openCheckoutOf(worktree[CONTEXT])));
+    const savedAs = await allOrThrow(worktrees.map((worktree) => worktree.saveChanges()));
+    const { plans, landings, ...verdict } = await withLeases(worktrees, () =>
+      this.#verifyAndLand(repo, worktrees, options),
+    );
+
+    const withEvidence = async (landing: Landing, n: number) => {
+      const { address, name, results } = worktrees[n];
+      const whole = evidenceOn(await results.readEvidence(), name, landing);
+      // Nobody has checked or reviewed a part on its own.
+      const evidence = landing.left.paths.length > 0 ? { ...whole, reviews: [], checkPassed: null } : whole;
+      return { ...landing, address, evidence, savedAs: savedAs[n], patchPath: patchPath(worktrees[n], landing.run) };
+    };
+    const found = STATES.find((state) => landings.some((landing) => landing.state === state)) ?? "already_applied";
+    const state = verdict.failedWith ? "check_failed" : found;
+    const changes = state === "applied" || state === "would_apply" ? plans.flatMap((plan) => plan.changes) : [];
+    const changed = listGitPaths(changes.map(({ path }) => path));
+    return { ...verdict, state, changed, results: await Promise.all(landings.map(withEvidence)) };
+  }
+
+  /** The checkout is not locked while the checks run, so the results are merged anew afterwards. */
+  async #verifyAndLand(
+    repo: Repo,
+    worktrees: Worktree[],
+    { verify, ...options }: GroupOptions,
+  ): Promise<Landed & Pick<GroupOutcome, "verified" | "failedWith">> {
+    const first = await this.#land(repo, worktrees, { ...options, dryRun: options.dryRun || verify !== undefined });
+    if (!verify || first.landings.at(-1)?.state === "conflict") return { ...first, verified: false };
+    const trees = await allOrThrow(first.plans.map((plan) => treeAfter(repo, plan)));
+    const stages = worktrees.map((worktree, n) => ({ worktree, tree: trees[n] }));
+    const failing = await firstFailing(stages, verify, this.#scratches, options);
+    if (failing || options.dryRun) return { ...first, verified: !failing, failedWith: failing?.address };
+    const landed = await this.#land(repo, worktrees, options);
+    const last = landed.plans[landed.plans.length - 1];
+    return { ...landed, verified: last.conflicts.length === 0 && (await treeAfter(repo, last)) === trees.at(-1) };
+  }
+
+  #land(repo: Repo, worktrees: Worktree[], options: ApplyOptions): Promise<Landed> {
+    return this.#write(repo, worktrees, options.signal, async () => {
+      const children = worktrees.map((worktree) => worktree[CONTEXT]);
+      const landed = await applyResults(repo, children, options);
+      const states = new Set(landed.landings.map(({ state }) => state));
+      if (states.has("applied"))
+        this.#noteWrite(worktrees.filter((_, n) => landed.landings[n].left.paths.length === 0));
+      else if (states.size === 1 && states.has("already_applied"))
+        for (const each of worktrees) this.#forecasts.drop(each);
+      return landed;
     });
-    const evidence = evidenceOn(await worktree.results.readEvidence(), worktree.name, landing);
-    return { ...landing, evidence, savedAs, patchPath: patchPath(child, landing.run) };
   }
 
   /** Commits a worktree's latest work on `HEAD` as a new branch, with none of the user's uncommitted work. */
@@ -117,21 +190,20 @@ export class Checkout {
   /** Takes a worktree's last apply back out of the files, and keeps the edits that were made since. */
   async undo(worktree: Worktree): Promise<Undone> {
     const repo = await this.#files.open();
-    return this.#write(repo, worktree, undefined, async () => {
+    const undo = async (): Promise<Undone> => {
       const undone = await undoApply(repo, worktree[CONTEXT]);
-      if (undone.state === "undone") this.#noteWrite();
+      if (undone.state === "undone") this.#noteWrite([]);
       return undone;
-    });
+    };
+    return withLeases([worktree], () => this.#write(repo, [worktree], undefined, undo));
   }
 
-  /** The lease keeps the child from running while its result is in use. Its reviewers may go on. */
-  #write<T>(repo: Repo, worktree: Worktree, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-    const locked = () =>
-      this.#files.withLock(repo, signal, () => work().finally(() => worktree.reload().catch(() => {})));
-    return worktree.withLease(locked, { use: "shared" });
+  #write<T>(repo: Repo, worktrees: Worktree[], signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    const reload = () => Promise.allSettled(worktrees.map((worktree) => worktree.reload()));
+    return this.#files.withLock(repo, signal, () => work().finally(reload));
   }
 
-  #noteWrite(applied?: Worktree): void {
+  #noteWrite(applied: Worktree[]): void {
     this.#writtenAt = performance.now();
     this.#forecasts.forget(applied);
   }

@@ -1,22 +1,59 @@
-// What a reader needs to see of a merge that conflicts.
-import { toText } from "../git/git-path.ts";
-import type { Merge } from "../git/merge.ts";
+// Which results conflict with each other, and what a reader needs to see of a merge that conflicts.
+import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
+import { conflictedPaths, type Merge, mergeTrees, overlap } from "../git/merge.ts";
 import type { Change } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
-import { type Hunks, type Landing, LISTED_PATHS } from "../outcomes.ts";
+import { type Hunks, type Landing, LISTED_PATHS, type Rival } from "../outcomes.ts";
+import type { PendingResult } from "../results/pending.ts";
+import { type ApplyPlan, obstaclesOf, planApply } from "./plan.ts";
 
 const CONTEXT_LINES = 2;
 const LEFT_IN_TREE = / +Version \w+ of .* left in tree\.$/s;
 
-/** `changes` lead to the merged tree. */
+/** The files in which a plan would conflict only because another result is applied first. Without a common path, no merge runs. */
+export async function clashes(repo: Repo, plan: ApplyPlan, { trees, difference }: PendingResult): Promise<GitPath[]> {
+  if (!trees || !difference || !overlap(plan.theirs, difference)) return [];
+  const own = { base: plan.trees.from, theirs: plan.trees.to };
+  if (trees.from === own.base) return conflictedPaths(await mergeTrees(repo, { ...own, ours: trees.to }));
+  // What lies between two different bases is neither child's work. So the other result lands first, and then this one.
+  const landed = await mergeTrees(repo, { base: trees.from, ours: plan.snapshot.tree, theirs: trees.to });
+  const anyway = new Set(plan.conflicts);
+  return conflictedPaths(await mergeTrees(repo, { ...own, ours: landed.tree })).filter((path) => !anyway.has(path));
+}
+
+/** Says what a plan conflicts with: the checkout, or else some of the `earlier` results that are applied with it. */
 export async function describeConflicts(
   repo: Repo,
-  merge: Merge,
-  changes: Change[],
-): Promise<Pick<Landing, "hunks" | "notes">> {
+  plan: ApplyPlan,
+  earlier: ApplyPlan[],
+): Promise<Partial<Pick<Landing, "conflicts" | "hunks" | "notes" | "obstacles" | "rivals">>> {
+  const { merge, pending, changes } = plan;
+  const found = { conflicts: listGitPaths(plan.conflicts), obstacles: obstaclesOf(plan) };
+  if (!merge?.conflicted.length) return found;
+  if (earlier.length === 0) return { ...found, ...(await describeMerge(repo, merge, changes, ["checkout", "result"])) };
+  const alone = await planApply(repo, pending, async () => earlier[0].snapshot);
+  if (alone.merge?.conflicted.length) return describeConflicts(repo, alone, []);
+
+  const rivalry = (other: ApplyPlan, paths: GitPath[]): Rival => ({
+    address: other.pending.child.address,
+    paths: listGitPaths(paths),
+  });
+  const rivals: Rival[] = [];
+  for (const other of earlier) {
+    const paths = await clashes(repo, alone, other.pending);
+    if (paths.length > 0) rivals.push(rivalry(other, paths));
+  }
+  // Several can be in the way together, although none is alone.
+  if (rivals.length === 0) rivals.push(...earlier.map((other) => rivalry(other, conflictedPaths(merge))));
+  const names = [rivals.map(({ address }) => address).join(", "), pending.child.address];
+  return { ...found, rivals, ...(await describeMerge(repo, merge, changes, names)) };
+}
+
+/** `changes` lead to the merged tree, and `names` are those of its two sides. */
+async function describeMerge(repo: Repo, merge: Merge, changes: Change[], names: string[]) {
   const { ours, theirs } = merge.labels;
-  const named = (text: string): string => text.replaceAll(ours, "checkout").replaceAll(theirs, "result");
+  const named = (text: string): string => text.replaceAll(ours, () => names[0]).replaceAll(theirs, () => names[1]);
   const marked = new Set(merge.marked.slice(0, LISTED_PATHS));
   const hunks: Hunks[] = [];
   for (const { path, after } of changes) {

@@ -1,5 +1,4 @@
 import { toText } from "../git/git-path.ts";
-import { mergeTrees, overlap } from "../git/merge.ts";
 import type { Repo } from "../git/repo.ts";
 import { type Forecast, listPaths } from "../outcomes.ts";
 import { type PendingResult, readPendingResult } from "../results/pending.ts";
@@ -7,7 +6,8 @@ import { snapshotFor } from "../results/standing.ts";
 import { applyRecordPath, worktreeRecordPath } from "../storage.ts";
 import { stampOf } from "../system/file-stats.ts";
 import { CONTEXT, type Worktree } from "../worktree/worktree.ts";
-import { type ApplyPlan, findBarrier, obstaclesOf, planApply } from "./plan.ts";
+import { clashes } from "./conflicts.ts";
+import { findBarrier, obstaclesOf, planApply } from "./plan.ts";
 
 const NOTHING_TO_APPLY: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
 
@@ -23,9 +23,9 @@ export class Forecasts {
   }
 
   /** After a change to the checkout. It is known to hold all of `applied`. */
-  forget(applied?: Worktree): void {
+  forget(applied: Worktree[]): void {
     this.#latest.clear();
-    if (applied) this.#latest.set(applied, NOTHING_TO_APPLY);
+    for (const worktree of applied) this.#latest.set(worktree, NOTHING_TO_APPLY);
   }
 
   /** Takes a worktree out of the others' forecasts. Without it the checkout is the same, so all else in them holds. */
@@ -71,7 +71,7 @@ export class Forecasts {
     for (const other of others) {
       // A result that cannot be read cannot be applied either.
       const theirs = await this.#incomingOf(repo, other).catch(() => undefined);
-      if (theirs && (await clashes(repo, plan, theirs))) conflictsWith.push(other.address);
+      if (theirs && (await clashes(repo, plan, theirs)).length > 0) conflictsWith.push(other.address);
     }
     const state = barrier || conflicts.length > 0 ? "conflict" : "clean";
     const obstacles = obstaclesOf(plan);
@@ -94,15 +94,4 @@ export class Forecasts {
     pending.catch(() => this.#pending.delete(worktree));
     return pending;
   }
-}
-
-async function clashes(repo: Repo, plan: ApplyPlan, { trees, difference }: PendingResult): Promise<boolean> {
-  if (!trees || !difference || !overlap(plan.theirs, difference)) return false;
-  const own = { base: plan.trees.from, theirs: plan.trees.to };
-  if (trees.from === own.base) return (await mergeTrees(repo, { ...own, ours: trees.to })).conflicted.length > 0;
-  // What lies between two different bases is neither child's work. So the other result lands first, and then this one.
-  const landed = await mergeTrees(repo, { base: trees.from, ours: plan.snapshot.tree, theirs: trees.to });
-  const { conflicted } = await mergeTrees(repo, { ...own, ours: landed.tree });
-  const anyway = new Set(plan.merge?.conflicted);
-  return conflicted.some((path) => !anyway.has(path));
 }

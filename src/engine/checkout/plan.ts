@@ -2,18 +2,19 @@
 
 import { isAncestor } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
-import { type GitPath, listGitPaths, nulFields, nulTerminated } from "../git/git-path.ts";
+import { type GitPath, isUnder, listGitPaths, nameOf, nulFields, nulTerminated, upwardsFrom } from "../git/git-path.ts";
 import {
   conflictedPaths,
   type Difference,
   differenceOf,
+  editTree,
   findMarkers,
   hasMergeDrivers,
   type Merge,
   mergeTrees,
   overlap,
 } from "../git/merge.ts";
-import type { Change } from "../git/objects.ts";
+import type { Change, TreeId } from "../git/objects.ts";
 import { positionOf } from "../git/position.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
@@ -21,13 +22,20 @@ import type { Barrier, Landing } from "../outcomes.ts";
 import { applyWithoutBase, type PendingResult } from "../results/pending.ts";
 import { landBytes } from "../results/pending-bytes.ts";
 import { presenceOf, type Trees } from "../results/presence.ts";
+import { narrowed } from "../results/selection.ts";
 import { type Standing, standingOf } from "../results/standing.ts";
+import { allOrThrow } from "../system/async.ts";
 import { unmergedPaths } from "../working-copy/scan/indexed.ts";
+import { isRuleFile } from "../working-copy/scan/list-jobs.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
-import { checkDiskAround, type DiskCheck } from "../working-copy/update/disk-check.ts";
+import { checkDisk, type DiskCheck, lookAround } from "../working-copy/update/disk-check.ts";
 import { withUnchanged } from "../working-copy/update/hidden-content.ts";
 
-export type ApplyPlan = {
+/** What a result does to the checkout's tree. */
+type TreePlan = {
+  /** As far as it is selected. */
+  pending: PendingResult;
+  /** Its tree holds the results that come before this one. */
   snapshot: Snapshot;
   standing: Standing;
   /** From the ancestor of the merge to the result. */
@@ -38,41 +46,79 @@ export type ApplyPlan = {
   merge: Merge | undefined;
   /** What changes in the checkout. After a conflict these files hold markers. */
   changes: Change[];
+  /** The files that a patch without its base does not fit. */
+  misfits: GitPath[];
+};
+
+export type ApplyPlan = TreePlan & {
   diskCheck: DiskCheck;
   /** The paths that keep the result out: those that do not merge, and those with an obstacle. */
   conflicts: GitPath[];
+  /** Set if its files depend on what an earlier result writes. It must be planned again once that is on disk. */
+  waits: boolean;
 };
 
 export async function planApply(repo: Repo, pending: PendingResult, scan: () => Promise<Snapshot>): Promise<ApplyPlan> {
-  const known = pending.difference;
-  const planned = await checkDiskAround(repo, known?.files ?? [], async () => {
+  return (await planApplies(repo, [pending], scan))[0];
+}
+
+/** Plans each result on the tree that those before it leave, from one scan. It ends with the first that conflicts. */
+export async function planApplies(
+  repo: Repo,
+  pendings: PendingResult[],
+  scan: () => Promise<Snapshot>,
+): Promise<ApplyPlan[]> {
+  const expected = pendings.flatMap(({ difference }) => difference?.files ?? []);
+  const { planned, seen } = await lookAround(repo, expected, async () => {
     const snapshot = await scan();
-    const { trees: fresh, misfits } = pending.trees
-      ? { trees: pending.trees, misfits: [] }
-      : await applyWithoutBase(repo, pending, snapshot.tree);
-    const standing = await standingOf(repo, pending, fresh.from, snapshot);
-    const { from, onto } = standing;
-    const trees = { from, to: fresh.to };
-    const theirs = known && from === fresh.from ? known : await differenceOf(repo, from, trees.to);
-    const needsMerge =
-      onto !== snapshot.tree || (theirs.files.length > 0 && overlap(await differenceOf(repo, from, onto), theirs));
-    const merge = needsMerge ? await mergeTrees(repo, { base: from, ours: onto, theirs: trees.to }) : undefined;
-    const changes = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
-    return {
-      snapshot,
-      standing,
-      trees,
-      theirs,
-      merge,
-      changes: withUnchanged(changes, pending.bytes.paths, snapshot),
-      misfits,
-    };
+    const planned: TreePlan[] = [];
+    for (const pending of pendings) {
+      const last = planned.at(-1);
+      if (last?.merge?.conflicted.length) break;
+      planned.push(await planTree(repo, pending, last ? { ...snapshot, tree: await treeAfter(repo, last) } : snapshot));
+    }
+    return { planned, changes: planned.flatMap(({ changes }) => changes) };
   });
-  const { snapshot, theirs, merge, misfits } = planned;
+  const written = new Set<GitPath>();
+  const plans = await allOrThrow(
+    planned.map((plan) => {
+      const above = new Set(written.values().flatMap(upwardsFrom));
+      const own = plan.changes.filter(({ path }) => !above.has(path) && !isUnder(path, written));
+      const waits = own.length < plan.changes.length || written.values().some((path) => isRuleFile(nameOf(path)));
+      for (const { path } of plan.changes) written.add(path);
+      return checkDisk(repo, own, seen).then((diskCheck) => withObstacles(repo, plan, diskCheck, waits));
+    }),
+  );
+  return plans.slice(0, plans.findIndex(({ conflicts }) => conflicts.length > 0) + 1 || undefined);
+}
+
+/** The checkout's tree once the plan is carried out. */
+export async function treeAfter(repo: Repo, { snapshot, merge, trees, theirs }: TreePlan): Promise<TreeId> {
+  return merge?.tree ?? (snapshot.tree === trees.from ? trees.to : editTree(repo, snapshot.tree, theirs.files));
+}
+
+async function planTree(repo: Repo, whole: PendingResult, snapshot: Snapshot): Promise<TreePlan> {
+  const pending = await narrowed(repo, whole, snapshot.tree);
+  const { trees: fresh, misfits } = pending.trees
+    ? { trees: pending.trees, misfits: [] }
+    : await applyWithoutBase(repo, pending, snapshot.tree);
+  const standing = await standingOf(repo, pending, fresh.from, snapshot);
+  const { from, onto } = standing;
+  const trees = { from, to: fresh.to };
+  const known = pending.difference;
+  const theirs = known && from === fresh.from ? known : await differenceOf(repo, from, trees.to);
+  const needsMerge =
+    onto !== snapshot.tree || (theirs.files.length > 0 && overlap(await differenceOf(repo, from, onto), theirs));
+  const merge = needsMerge ? await mergeTrees(repo, { base: from, ours: onto, theirs: trees.to }) : undefined;
+  const merged = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
+  const changes = withUnchanged(merged, pending.bytes.paths, snapshot);
+  return { pending, snapshot, standing, trees, theirs, merge, changes, misfits };
+}
+
+async function withObstacles(repo: Repo, planned: TreePlan, checked: DiskCheck, waits: boolean): Promise<ApplyPlan> {
+  const { pending, snapshot, theirs, merge, misfits } = planned;
   // A filter may refuse a file with conflict markers, and none of these files will be written.
-  const diskCheck = merge?.conflicted.length
-    ? planned.diskCheck
-    : await landBytes(repo, planned.diskCheck, snapshot, pending.bytes);
+  const diskCheck = merge?.conflicted.length ? checked : await landBytes(repo, checked, snapshot, pending.bytes);
   // To the merge, a file that the snapshot leaves out looks deleted.
   const unstored = new Set([...snapshot.secrets, ...snapshot.leftOut]);
   const hidden = theirs.files.filter(({ path, before }) => before && unstored.has(path));
@@ -86,7 +132,6 @@ export async function planApply(repo: Repo, pending: PendingResult, scan: () => 
     else diskCheck.obstacles.delete(kind);
   }
   if (misfits.length > 0) diskCheck.obstacles.set("base-gone", misfits);
-  const unmerged = merge ? conflictedPaths(merge) : [];
   return {
     ...planned,
     merge: merge && {
@@ -94,8 +139,9 @@ export async function planApply(repo: Repo, pending: PendingResult, scan: () => 
       unmarked: merge.unmarked.filter(({ paths }) => !paths.every((path) => edited.has(path))),
     },
     diskCheck,
-    changes: diskCheck.changes,
-    conflicts: [...unmerged, ...[...diskCheck.obstacles.values()].flat()],
+    waits,
+    changes: waits ? planned.changes : diskCheck.changes,
+    conflicts: [...(merge ? conflictedPaths(merge) : []), ...[...diskCheck.obstacles.values()].flat()],
   };
 }
 

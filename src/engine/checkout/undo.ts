@@ -76,8 +76,12 @@ async function whyNot(
   const { run, tree, whole, files, moment } = applications[applications.length - 1];
   // After an interruption, it is no surprise that some files lack the apply.
   const absent = new Set([...(whole ? planned.missing : []), ...planned.conflicts]);
-  if (absent.size === 0) return undefined;
+  if (absent.size === 0 && (whole || planned.keptEdits.length === 0)) return undefined;
   const { applies, elsewhere, switched } = await historySince(repo, child, moment);
+  // Unless a result that was interrupted with this one has written them since: its undo would bring this one back.
+  const writtenOver = new Set(applies.flatMap((later) => (later.whole ? [] : later.paths)));
+  for (const path of planned.missing) if (writtenOver.has(path) && planned.keptEdits.includes(path)) absent.add(path);
+  if (absent.size === 0) return undefined;
   const inTheWay = applies.filter(({ paths }) => paths.some((path) => absent.has(path)));
   const missing = { state: "missing", run, paths: listGitPaths([...absent]), branch: moment?.branch } as const;
   const [started] = startedOperations(repo).filter(({ startedAt }) => startedAt > (moment?.atMs ?? 0) - TICK_MS);

@@ -23,6 +23,8 @@ const applicationSchema = v.object({
   ...undoLogSchema.entries,
   run: count,
   tree: objectId,
+  /** Set if only these files of the result were applied, and some of it was left. */
+  paths: v.optional(v.array(safePath)),
   /** The base of that result. */
   base: objectId,
   /** The top of the checkout that was written to. */

@@ -30,7 +30,7 @@ export type History = {
   /** The paths that later undos wrote. */
   undone: Set<GitPath>;
   /** Other children's later applies, newest first. */
-  applies: { child: ChildFolder; paths: GitPath[] }[];
+  applies: { child: ChildFolder; paths: GitPath[]; whole: boolean }[];
 };
 
 /** An apply that was recorded without its moment counts as older than every stash entry and every apply. */
@@ -53,9 +53,9 @@ export async function historySince(repo: Repo, child: WorktreeContext, moment: M
     // A record that cannot be read is reported when that child is applied or undone.
     const record = await readApplyRecord(other).catch(() => undefined);
     for (const { atMs, paths } of record?.undos ?? []) if (atMs >= since) undone.push(paths);
-    for (const { checkout, files, moment: { atMs = -1 } = {} } of record?.applications ?? []) {
+    for (const { checkout, files, whole, moment: { atMs = -1 } = {} } of record?.applications ?? []) {
       if (other.folder === child.folder || checkout !== repo.top || atMs < since) continue;
-      applies.push({ child: other, paths: files.map(({ path }) => path), atMs });
+      applies.push({ child: other, paths: files.map(({ path }) => path), whole, atMs });
     }
   }
   applies.sort((a, b) => b.atMs - a.atMs);

@@ -8,6 +8,8 @@ import { keptFolder } from "../storage.ts";
 import type { HashedScan } from "../working-copy/scan/hash-changes.ts";
 import type { DiskCheck } from "../working-copy/update/disk-check.ts";
 import { mergeBytes, type Sources } from "../working-copy/update/hidden-content.ts";
+import type { KeptFile } from "../working-copy/update/unstored-bytes.ts";
+import type { Application } from "./apply-record.ts";
 import type { WorktreeContext } from "./context.ts";
 import { keptByAll, keptSince, readKept } from "./kept-files.ts";
 
@@ -22,10 +24,17 @@ export type IncomingBytes = Sources & {
 export async function readIncomingBytes(
   child: WorktreeContext,
   run: number,
-  appliedRun?: number,
+  applications: Application[],
 ): Promise<IncomingBytes> {
   const kept = await readKept(child, run);
-  const { files: applied } = await keptByAll(child, appliedRun === undefined ? [] : [{ run: appliedRun }]);
+  let applied: KeptFile[] = [];
+  const lastWhole = applications.findLastIndex(({ paths }) => !paths);
+  for (const application of applications.slice(Math.max(0, lastWhole))) {
+    const chosen = application.paths && new Set(application.paths);
+    const wasChosen = ({ path }: KeptFile): boolean => chosen?.has(path) ?? true;
+    const brought = (await keptByAll(child, [application])).files.filter(wasChosen);
+    applied = [...applied.filter((file) => !wasChosen(file)), ...brought];
+  }
   const files = kept.files.filter(({ pointer }) => !pointer);
   return {
     kept,
@@ -34,6 +43,11 @@ export async function readIncomingBytes(
     paths: files.map(({ path }) => path),
     unapplied: new Set(keptSince(files, applied).map(({ path }) => path)),
   };
+}
+
+export function onlyBytesOf(bytes: IncomingBytes, chosen: Set<GitPath>): IncomingBytes {
+  const paths = bytes.paths.filter((path) => chosen.has(path));
+  return { ...bytes, paths, unapplied: bytes.unapplied.intersection(chosen) };
 }
 
 /** Adds the kept bytes to an apply. Those that the user took out after an earlier apply, or whose file is gone, are only named. */

@@ -3,14 +3,14 @@ import { EngineError } from "../errors.ts";
 import { patchedTree } from "../git/apply-patch.ts";
 import { diffTrees, type Treeish } from "../git/diff.ts";
 import type { GitPath } from "../git/git-path.ts";
-import { type Difference, differenceOf } from "../git/merge.ts";
+import { type Difference, differenceOf, withPathsFrom } from "../git/merge.ts";
 import type { TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import { type Repo, RepoOpener } from "../git/repo.ts";
 import { absorbedPatchPath, patchPath } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import { digestOf } from "../system/files.ts";
-import { type ApplyRecord, appliedOn, type Moment, readApplyRecord } from "./apply-record.ts";
+import { type Application, type ApplyRecord, appliedOn, type Moment, readApplyRecord } from "./apply-record.ts";
 import type { WorktreeContext } from "./context.ts";
 import { type LatestResult, latestResult } from "./latest-result.ts";
 import { type IncomingBytes, readIncomingBytes } from "./pending-bytes.ts";
@@ -22,14 +22,16 @@ export type PendingResult = {
   result: LatestResult;
   record: ApplyRecord;
   /** The changes that have reached the checkout, oldest first. Each starts where the one before it ends. */
-  applied: Trees[];
-  /** When an apply or a refresh last looked at the checkout. */
+  applied: (Trees & { lastSeen?: Moment })[];
+  /** When an apply of a whole result, or a refresh, last looked at the checkout. A later apply of a part has its own. */
   lastSeen: Moment | undefined;
   bytes: IncomingBytes;
   /** What the result adds to those. Unset once `git gc` has taken the base, so that only the patch is left. */
   trees?: Trees;
   /** Between those trees. */
   difference?: Difference;
+  /** Set if only the `chosen` files are to be applied, of all that the work has `touched`. No apply has brought `unapplied`. */
+  selection?: { chosen: Set<GitPath>; touched: GitPath[]; unapplied: GitPath[] };
 };
 
 /** Two projects can share a folder of records, and a patch of one might happen to fit the other. */
@@ -51,31 +53,34 @@ export async function readPendingResult(
   const [result, record] = await Promise.all([given ?? latestResult(child), readApplyRecord(child)]);
   const applications = appliedOn(record, result.base);
   const absorbed = record.absorbed.find(({ base }) => base === result.base);
-  const lastSeen = applications.at(-1)?.moment ?? absorbed?.moment;
-  const results = [...applications, result];
+  const lastWhole = applications.findLastIndex(({ paths }) => !paths);
+  const lastSeen = applications[lastWhole]?.moment ?? absorbed?.moment;
+  const results: Pick<Application, "run" | "tree" | "paths" | "moment">[] = [...applications, result];
   const names = [result.base, absorbed?.from ?? result.base, ...results.map(({ tree }) => tree)];
   const resolving = openStore(repo).then((store) => store.treesOf(names));
   // The trees are nearly always there, so the comparison does not wait to learn that.
   const compared = differenceOf(repo, (applications.at(-1)?.tree ?? result.base) as Treeish, result.tree);
   const [[base, beforeBase, ...found]] = await Promise.all([resolving, compared.catch(() => {})]);
-  const bytes = await readIncomingBytes(child, result.run, applications.at(-1)?.run);
+  const bytes = await readIncomingBytes(child, result.run, applications);
   const pending = { child, result, record, lastSeen, bytes, applied: [] };
   if (!base) return pending;
 
-  const chain = [base];
+  const applied: PendingResult["applied"] = [];
   if (absorbed) {
     const patch = { file: absorbedPatchPath(child, result.base), reverse: true };
     const start = beforeBase ?? (exists(patch.file) ? (await patchedTree(repo, base, [patch])).tree : undefined);
-    if (start) chain.unshift(start);
+    if (start) applied.push({ from: start, to: base });
   }
-  for (const [n, { run }] of results.entries()) {
+  for (const [n, { run, paths, moment }] of results.entries()) {
     const tree = found[n] ?? (await patchedTree(repo, base, [{ file: await wholePatch(child, run) }])).tree;
     if (!tree) throw patchDamaged(child, run);
-    chain.push(tree);
+    const from = applied.at(-1)?.to ?? base;
+    const to = paths ? await withPathsFrom(repo, from, tree, new Set(paths)) : tree;
+    applied.push({ from, to, lastSeen: n > lastWhole ? moment : undefined });
   }
-  const applied = chain.slice(1).map((to, n) => ({ from: chain[n], to }));
   const trees = applied.pop() as Trees;
-  const difference = await (found.every(Boolean) ? compared : differenceOf(repo, trees.from, trees.to));
+  const isCompared = found.every(Boolean) && !applications.at(-1)?.paths;
+  const difference = await (isCompared ? compared : differenceOf(repo, trees.from, trees.to));
   return { ...pending, applied, trees, difference };
 }
 

@@ -14,6 +14,7 @@ import type { ReadOptions } from "../working-copy/scan/scan.ts";
 import type { Snapshot } from "../working-copy/snapshot.ts";
 import { sameContent } from "../working-copy/update/file-io.ts";
 import { copiesAfter } from "../working-copy/update/journal.ts";
+import type { Moment } from "./apply-record.ts";
 import { type History, historySince } from "./history.ts";
 import type { PendingResult } from "./pending.ts";
 import { type Presence, presenceOf, type Trees } from "./presence.ts";
@@ -21,18 +22,22 @@ import { type Presence, presenceOf, type Trees } from "./presence.ts";
 /** The checkout's tree, and the files that it leaves out although they are on disk. */
 type Checkout = Pick<Snapshot, "tree" | "secrets" | "leftOut" | "scanned">;
 
-/** A snapshot that also holds the files which look secret, but are just as this child's applies wrote them. */
+/** A snapshot that also holds the files which look secret, but are just as these children's applies wrote them. */
 export async function snapshotFor(
   repo: Repo,
   { child, record }: Pick<PendingResult, "child" | "record">,
   options: OperationOptions & ReadOptions,
+  others: Pick<PendingResult, "child" | "record">[] = [],
 ): Promise<Snapshot> {
   const snapshot = await child.checkout.snapshot(repo, options);
   const secrets = new Set(snapshot.secrets);
   const alsoStore = new Set<GitPath>();
-  for (const [n, { files }] of record.applications.entries()) {
+  const journals = [{ child, record }, ...others].flatMap((each) =>
+    each.record.applications.map(({ files }, n) => ({ files, journal: appliedFolder(each.child, n + 1) })),
+  );
+  for (const { files, journal } of journals) {
     for (const { path } of files.filter(({ path }) => secrets.has(path))) {
-      const [now, written] = [repo.top, copiesAfter(appliedFolder(child, n + 1))].map((root) => onDisk(root, path));
+      const [now, written] = [repo.top, copiesAfter(journal)].map((root) => onDisk(root, path));
       if (await sameContent({ file: now, stat: statOf(now) }, { file: written, stat: statOf(written) }))
         alsoStore.add(path);
     }
@@ -44,7 +49,7 @@ export type Standing = {
   /** Merging the child's work into `onto`, from the ancestor `from`, brings what is new and what is to come again. */
   from: TreeId;
   onto: TreeId;
-  /** The paths whose applied change is gone, and is to be written again. */
+  /** The paths whose applied change is gone, and is to be written again unless a selection leaves them out. */
   again: Set<GitPath>;
   /** The paths whose change the user took back, while keeping others of the same apply. */
   rejected: Set<GitPath>;
@@ -58,7 +63,8 @@ export type Standing = {
 
 /**
  * Takes the applies out of the checkout's tree, newest first, so that each is judged as if no later one had happened.
- * A path that the user edited or rejected is followed no further back: only what is new is merged into it.
+ * A path that the user edited or rejected is followed no further back: only what is new is merged into it. To
+ * select a path takes its rejection back.
  */
 export async function standingOf(
   repo: Repo,
@@ -68,14 +74,20 @@ export async function standingOf(
   { keepsRejected = true } = {},
 ): Promise<Standing> {
   const [again, rejected, edited, held, settled] = Array.from({ length: 5 }, () => new Set<GitPath>());
-  let asked: Promise<History> | undefined;
-  const history = (): Promise<History> => (asked ??= historySince(repo, pending.child, pending.lastSeen));
+  const chosen = pending.selection?.chosen;
+  const asked = new Map<Moment | undefined, Promise<History>>();
+  const since = (moment: Moment | undefined) => (): Promise<History> => {
+    const history = asked.get(moment) ?? historySince(repo, pending.child, moment);
+    asked.set(moment, history);
+    return history;
+  };
   // Each step's trees are made only if a later one asks for them, which it rarely does.
   let ancestor = async (): Promise<TreeId> => start;
   let without = async (): Promise<TreeId> => checkout.tree;
 
   for (const step of pending.applied.toReversed()) {
     const [tree, newer] = [await without(), ancestor];
+    const history = since(step.lastSeen ?? pending.lastSeen);
     const found = await judge(repo, step, { ...checkout, tree }, pending.result.position?.head, history);
     const open = found.paths.filter((path) => !settled.has(path));
     const someRemain = keepsRejected && found.held.size + found.edited.size > 0;
@@ -83,7 +95,7 @@ export async function standingOf(
       if (found.held.has(path)) held.add(path);
       if (found.edited.has(path)) edited.add(path);
       else if (!found.gone.has(path)) continue;
-      else if (someRemain && !(await found.isExplained(path))) rejected.add(path);
+      else if (someRemain && !chosen?.has(path) && !(await found.isExplained(path))) rejected.add(path);
       else {
         again.add(path);
         continue;
@@ -100,9 +112,10 @@ export async function standingOf(
   }
 
   const found = { again, rejected, edited, held, without };
-  if (again.size === 0) return { ...found, from: start, onto: checkout.tree };
-  const from = await withPathsFrom(repo, start, await ancestor(), again);
-  return { ...found, from, onto: await withPathsFrom(repo, checkout.tree, await without(), again) };
+  const coming = chosen ? again.intersection(chosen) : again;
+  if (coming.size === 0) return { ...found, from: start, onto: checkout.tree };
+  const from = await withPathsFrom(repo, start, await ancestor(), coming);
+  return { ...found, from, onto: await withPathsFrom(repo, checkout.tree, await without(), coming) };
 }
 
 /**

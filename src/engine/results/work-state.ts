@@ -11,13 +11,14 @@ export async function workState(child: WorktreeContext): Promise<WorkState | und
   const result = (await readRecord(child))?.results.at(-1);
   if (!result) return undefined;
   // A damaged record must not fail a capture. Apply and undo report it.
-  const applied = await readApplyRecord(child).then(
-    (record) => appliedOn(record, result.base).at(-1),
-    () => undefined,
+  const applications = await readApplyRecord(child).then(
+    (record) => appliedOn(record, result.base),
+    () => [],
   );
-  const bytes = await readIncomingBytes(child, result.run, applied?.run).catch(() => undefined);
+  const bytes = await readIncomingBytes(child, result.run, applications).catch(() => undefined);
   if (bytes?.unapplied.size !== 0) return "unapplied";
-  if (applied) return applied.whole && applied.tree === result.tree ? "applied" : "unapplied";
+  const last = applications.at(-1);
+  if (last) return last.whole && !last.paths && last.tree === result.tree ? "applied" : "unapplied";
   const patch = statOf(patchPath(child, result.run));
   return patch.mode !== 0 && patch.size === 0 ? "empty" : "unapplied";
 }

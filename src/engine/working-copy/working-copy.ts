@@ -1,46 +1,15 @@
 import { hash } from "node:crypto";
 import { join } from "node:path";
 import PQueue from "p-queue";
-import type { FilterOptions } from "../git/filters.ts";
-import type { GitPath } from "../git/git-path.ts";
-import type { Change, CommitId } from "../git/objects.ts";
 import { type Repo, RepoOpener } from "../git/repo.ts";
 import { crashPoint } from "../system/crash-points.ts";
-import { makePrivateFolder } from "../system/files.ts";
 import { withQueuedLock } from "../system/lock.ts";
 import { Scan } from "./scan/scan.ts";
 import { type Snapshot, type SnapshotOptions, takeSnapshot } from "./snapshot.ts";
+import { type CheckOutOptions, checkOutRounds, type Stopped } from "./update/check-out.ts";
 import type { DiskCheck } from "./update/disk-check.ts";
-import {
-  closeJournal,
-  copiesAfter,
-  deleteJournal,
-  isUnfinished,
-  openJournal,
-  saveCopies,
-  type UndoLog,
-} from "./update/journal.ts";
-import { materialize } from "./update/materialize.ts";
+import { deleteJournal, isUnfinished, openJournal, type UndoLog } from "./update/journal.ts";
 import { type TakeBackPlan, takeBack } from "./update/take-back.ts";
-import { writeUpdate } from "./update/write.ts";
-
-/** The hooks let a caller change its own records while the journal is open, so that they move with the files. */
-export type CheckOutOptions = FilterOptions & {
-  /** The folder for the journal. What it holds is replaced, so an unfinished one must be recovered first. */
-  journal: string;
-  oldBase?: CommitId;
-  /** Submodules that are not set up, and so come and go as empty folders. */
-  submodules?: Change[];
-  /** Runs before the first write. */
-  begin?: (log: UndoLog) => Promise<void>;
-  /** Runs after the last write. */
-  commit?: (log: UndoLog) => Promise<void>;
-  /** Runs after a failure, once the files are as they were. */
-  rollBack?: () => Promise<void>;
-};
-
-/** Why a `checkOut` stopped after it had begun to write, and whether its journal is left for `recover`. */
-export type Stopped = { error: unknown; written: "none" | "some" | "all"; unfinished: boolean };
 
 /** A worktree recovers by itself. The checkout waits for the user's undo, whose `confirm` may still refuse. */
 export type RecoveryPolicy = {
@@ -84,46 +53,8 @@ export class WorkingCopy {
    * Writes changes to the files, all or none. The journal is flushed before the first write, so that `recover` works
    * after any crash, and its copies stay afterwards. Throws if it fails before that write, and else says what it left.
    */
-  async checkOut(repo: Repo, diskCheck: DiskCheck, options: CheckOutOptions): Promise<Stopped | undefined> {
-    const { journal, oldBase, submodules = [], absentRules, signal } = options;
-    const giveUp = async (): Promise<void> => {
-      await options.rollBack?.();
-      await deleteJournal(journal);
-    };
-    const prepare = async () => {
-      await deleteJournal(journal);
-      await makePrivateFolder(journal);
-      const update = await materialize(repo, diskCheck, copiesAfter(journal), { absentRules, signal });
-      for (const { path, after } of submodules) (after ? update.newFolders : update.oldFolders).push({ path });
-      const log = await saveCopies(repo.top, update, journal);
-      signal?.throwIfAborted();
-      await openJournal(journal, { ...log, oldBase });
-      await options.begin?.(log);
-      return { update, log };
-    };
-    const { update, log } = await prepare().catch(async (error) => {
-      await giveUp().catch(() => {});
-      throw error;
-    });
-
-    const changed = new Set<GitPath>();
-    try {
-      await writeUpdate(repo.top, update, changed);
-    } catch (error) {
-      // Only our own writes go back: the failure may be that someone else has changed one of the other files.
-      const ours = { ...log, files: log.files.filter(({ path }) => changed.has(path)) };
-      const back = await takeBack(repo.top, ours, journal).catch(() => undefined);
-      if (back?.done) await giveUp().catch(() => {});
-      return { error, written: back?.done ? "none" : "some", unfinished: isUnfinished(journal) };
-    }
-    try {
-      crashPoint("update:written");
-      await options.commit?.(log);
-      await closeJournal(journal);
-      return undefined;
-    } catch (error) {
-      return { error, written: "all", unfinished: isUnfinished(journal) };
-    }
+  checkOut(repo: Repo, diskCheck: DiskCheck, options: CheckOutOptions): Promise<Stopped | undefined> {
+    return checkOutRounds(repo, [[{ ...options, diskCheck }]]);
   }
 
   /**

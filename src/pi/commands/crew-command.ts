@@ -17,6 +17,9 @@ type Invocation = {
   name?: string;
   /** The word after the name. */
   second?: string;
+  /** All of them, and the paths after `--`, for a subcommand that takes several. */
+  names: string[];
+  paths?: string[];
   flags: Record<string, boolean>;
   /** What follows the name and the flags, exactly as typed. Empty unless the subcommand takes text. */
   text: string;
@@ -32,7 +35,7 @@ type Subcommand = (invocation: Invocation) => Promise<string | undefined>;
 type SubcommandSpec = {
   run: Subcommand;
   does: string;
-  name: "[name]" | "<name>";
+  name: "[name]" | "<name>" | "<name>...";
   /** What an optional word after the name stands for. */
   second?: string;
   /** The children that Tab offers. */
@@ -83,11 +86,16 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
     takesOtherSessions: true,
   },
   apply: {
-    run: async ({ crew, name = "", flags }) => (await applyForUser(crew, name, flags.here)).text,
-    does: "Bring that result into the checkout",
-    name: "<name>",
+    run: async ({ crew, names, paths, flags: { here, verify } }) =>
+      (await applyForUser(crew, names, { here, verify, paths })).text,
+    does: "Bring the latest results into the checkout, all or none",
+    name: "<name>...",
     offers: (child) => child.work === "unapplied",
-    flags: { "--here": "Even on another branch, or during a rebase or merge" },
+    flags: {
+      "--verify": "First run their checks on the merged files",
+      "--here": "Even on another branch, or during a rebase or merge",
+      "--": "Only the files and folders that follow",
+    },
     takesOtherSessions: true,
   },
   branch: {
@@ -143,17 +151,33 @@ export async function runCrewCommand(
   const entry = entryOf(word.toLowerCase());
   if (!entry) return usage(word === "help" ? "" : `There is no subcommand ${quoted(word)}. `);
 
-  const { rest, text } = entry.takesText ? splitOffText(line, entry) : { rest: words, text: "" };
+  const { rest, text = "", paths } = splitLine(line, words, entry);
+  if (paths?.length === 0) return usage(`/crew ${word} needs a path after --. `);
   // Strict parsing would refuse an unknown option in Node's words, which speak of `--` and not of this command.
   const { values, positionals: names, tokens } = parseArgs({ args: rest, strict: false, tokens: true });
   const unknown = tokens.find((token) => token.kind === "option" && !entry.flags?.[rest[token.index]]);
   if (unknown) return usage(`/crew ${word} has no option ${quoted(rest[unknown.index])}. `);
-  if (names.length > (entry.second ? 2 : 1))
+  if (names.length > (entry.second ? 2 : 1) && entry.name !== "<name>...")
     return usage(`/crew ${word} takes one name${entry.second ? ` and ${entry.second}` : ""}. `);
-  if (names.length === 0 && entry.name === "<name>") return usage(`/crew ${word} needs a name. `);
+  if (names.length === 0 && entry.name !== "[name]") return usage(`/crew ${word} needs a name. `);
   if (entry.takesText && !text) return usage(`/crew ${word} needs the text to send. `);
   const [name, second] = names;
-  return entry.run({ crew, ctx, name, second, flags: values as Invocation["flags"], text, showDiff, confirm });
+  const flags = values as Invocation["flags"];
+  return entry.run({ crew, ctx, name, second, names, paths, flags, text, showDiff, confirm });
+}
+
+/** Parts a subcommand's names and flags from the text or the paths that follow them. */
+function splitLine(
+  line: string,
+  words: string[],
+  entry: SubcommandSpec,
+): { rest: string[]; text?: string; paths?: string[] } {
+  if (entry.takesText) return splitOffText(line, entry);
+  if (!entry.flags?.["--"] || !words.includes("--")) return { rest: words };
+  // Paths are split at spaces outside quotes, as a shell does.
+  const written = line.replace(/^.*?\s--(\s|$)/s, "").match(/(?:"[^"]*"|'[^']*'|\\.|\S)+/g) ?? [];
+  const paths = written.map((word) => word.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
+  return { rest: words.slice(0, words.indexOf("--")), paths };
 }
 
 /** Splits a line after its name and flags. The text begins with the next word, even one that looks like a flag. */
@@ -188,11 +212,14 @@ async function choicesAfter(crew: Crew, [word, ...rest]: string[], partial: stri
   if (word === undefined) return Object.entries(SUBCOMMANDS).map(([choice, { does }]) => [choice, does]);
   const entry = entryOf(word);
   if (!entry) return [];
-  const flags = rest.some((item) => item.startsWith("-")) ? [] : Object.entries(entry.flags ?? {});
+  if (rest.includes("--")) return [];
+  const several = entry.name === "<name>...";
+  const given = (flag: string) => (several ? rest.includes(flag) : rest.some((item) => item.startsWith("-")));
+  const flags = Object.entries(entry.flags ?? {}).filter(([flag]) => flag !== "--" && !given(flag));
   // With a list open over the user's text, Enter would put the choice into it.
   const isInText = entry.takesText && (rest.length > 1 || !partial.startsWith("--"));
-  if (rest.some((item) => !item.startsWith("-"))) return isInText ? [] : flags;
-  const children = crew.children().filter(entry.offers);
+  if (!several && rest.some((item) => !item.startsWith("-"))) return isInText ? [] : flags;
+  const children = crew.children().filter((child) => entry.offers(child) && !rest.includes(child.name));
   const others = entry.takesOtherSessions ? await otherAddresses(crew) : [];
   return [
     ...children.map(({ name, agent }): [string, string] => [name, agent]),

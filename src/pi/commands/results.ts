@@ -2,10 +2,18 @@
 import { CrewError } from "../../contract/errors.ts";
 import type { Applied } from "../../contract/results.ts";
 import type { Crew } from "../../crew/crew.ts";
-import { type ApplyOptions, type BranchOptions, failedFor, type Worktree } from "../../engine/index.ts";
-import { appliedText, diffText, undoneText } from "../../text/applying.ts";
+import {
+  type ApplyOptions,
+  type BranchOptions,
+  failedFor,
+  listPaths,
+  type Paths,
+  type Worktree,
+} from "../../engine/index.ts";
+import { diffText, undoneText } from "../../text/applying.ts";
 import { branchedText } from "../../text/branching.ts";
 import { quoted } from "../../text/cut.ts";
+import { groupText } from "../../text/group.ts";
 import type { Reader } from "../../text/reader.ts";
 import { userApplied, userBranched, userUndid } from "../../text/user-actions.ts";
 
@@ -31,26 +39,59 @@ export async function readDiff(crew: Crew, address: string): Promise<{ title: st
   return diffText(worktree.address, diff);
 }
 
+export type ApplyRequest = ApplyOptions & { verify?: boolean };
+
+/** Applies the latest results of these worktrees, in their order, as one. */
 export async function applyLatest(
   crew: Crew,
-  worktree: Worktree,
+  worktrees: Worktree[],
   reader: Reader,
-  options: ApplyOptions,
+  request: ApplyRequest,
 ): Promise<{ text: string; details: Applied }> {
-  const { address } = worktree;
-  const outcome = await crew.operate(worktree, () => crew.repository.checkout.apply(worktree, options));
-  const { run, commit, state, changed, conflicts, merged, evidence } = outcome;
-  if (reader === "user" && state === "applied") crew.userDid(worktree.name, userApplied(address, run, changed));
-  const reviewedBy = evidence.reviews.map(({ name }) => name);
-  return {
-    text: appliedText(outcome, { address, reader, canRefresh: worktree.own && worktree.state === "ready" }),
-    details: { name: address, commit, state, changed, conflicts, ...evidence, reviewedBy, merged },
+  const verify = request.verify ? crew.verification(worktrees, request.signal) : undefined;
+  const options = { ...request, verify, signal: verify?.signal ?? request.signal };
+  const operated = worktrees.find(({ own }) => own) ?? worktrees[0];
+  const group = await crew.operate(operated, () => crew.repository.checkout.applyAll(worktrees, options));
+  const { state, changed, results, verified } = group;
+  for (const [n, result] of results.entries()) {
+    if (reader === "user" && result.state === "applied") crew.userDid(worktrees[n].name, userApplied(result));
+  }
+  const children = worktrees.map(({ address, own, state }) => ({ address, canRefresh: own && state === "ready" }));
+  const [{ address: name, commit, evidence }, last] = [results[0], results[results.length - 1]];
+  const left = joinedPaths(results.map((result) => result.left));
+  const details: Applied = {
+    ...{ name, commit, state, changed, conflicts: last.conflicts, ...evidence },
+    reviewedBy: evidence.reviews.map((review) => review.name),
+    merged: !verified && results.some(({ merged }) => merged),
+    ...(verify &&
+      (verified || state === "check_failed") && { checkPassed: verified || (verify.failed ? false : null) }),
+    ...(verify && { verify: { passed: verified, runs: verify.runs } }),
+    ...(children.length > 1 && { with: children.slice(1).map(({ address }) => address) }),
+    ...(children.length > 1 && state === "conflict" && { failedWith: last.address }),
+    ...(group.failedWith && { failedWith: group.failedWith }),
+    ...(last.rivals.length > 0 && { conflictsWith: last.rivals.map(({ address }) => address) }),
+    ...(left.paths.length > 0 && { left }),
   };
+  return { text: groupText(group, { reader, children, checks: verify?.runs }), details };
 }
 
-export async function applyForUser(crew: Crew, address: string, here = false): Promise<Answer> {
-  const { text, details } = await applyLatest(crew, await findWorktree(crew, address), "user", { here });
-  return { text, ok: details.state !== "conflict" };
+function joinedPaths(lists: Paths[]): Paths {
+  const { paths, omitted } = listPaths(lists.flatMap((list) => list.paths));
+  return { paths, omitted: lists.reduce((sum, list) => sum + list.omitted, omitted) };
+}
+
+export const isRefused = ({ state }: Applied): boolean => state === "conflict" || state === "check_failed";
+
+/** Finds them in turn, so that a refusal is about the first unknown name. */
+export async function findWorktrees(crew: Crew, addresses: string[]): Promise<Worktree[]> {
+  const worktrees: Worktree[] = [];
+  for (const address of addresses) worktrees.push(await findWorktree(crew, address));
+  return worktrees;
+}
+
+export async function applyForUser(crew: Crew, names: string | string[], request: ApplyRequest = {}): Promise<Answer> {
+  const { text, details } = await applyLatest(crew, await findWorktrees(crew, [names].flat()), "user", request);
+  return { text, ok: !isRefused(details) };
 }
 
 export async function branchLatest(

@@ -2,6 +2,7 @@
 import { Type } from "typebox";
 
 const text = (description?: string) => Type.Optional(Type.String({ description }));
+const texts = (description?: string) => Type.Optional(Type.Array(Type.String(), { description }));
 const flag = (description?: string) => Type.Optional(Type.Boolean({ description }));
 // Anthropic's strict mode has no `minimum`, so Pi sends it these tools as they are. That mode allows a request only 16
 // optional parameters, which ours would use up.
@@ -37,7 +38,7 @@ export const TOOLS = {
     description: "Wait for children (default: all unfinished). Ends early on a question.",
     constrainedSampling,
     parameters: Type.Object({
-      names: Type.Optional(Type.Array(Type.String())),
+      names: texts(),
       until: choice(["all", "any"]),
       timeoutSeconds: number("Max 600. 0: list all children"),
     }),
@@ -65,6 +66,9 @@ export const TOOLS = {
     constrainedSampling,
     parameters: Type.Object({
       name: Type.String(),
+      with: texts("More names: all land or none"),
+      verify: flag("First run their checks on the merge"),
+      paths: texts("Only these"),
       branch: text("Instead, commit it as this new branch. Never git branch a result"),
       dryRun: flag(),
       remove: flag("Then remove its worktree"),

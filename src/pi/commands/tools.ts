@@ -6,6 +6,7 @@ import { LIMITS } from "../../contract/limits.ts";
 import type { Cancelled, Report } from "../../contract/results.ts";
 import type { Waiting } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
+import { invalid } from "../../crew/input.ts";
 import type { WaitRequest } from "../../crew/waits.ts";
 import type { Progress, Worktree } from "../../engine/index.ts";
 import { shortened } from "../../text/cut.ts";
@@ -13,7 +14,7 @@ import { removalText } from "../../text/removal.ts";
 import { cancelledText, pendingText, reportText, sentText } from "../../text/report.ts";
 import { removeEach } from "./remove.ts";
 import { resolveAgent } from "./resolve-agent.ts";
-import { applyLatest, branchLatest, findWorktree } from "./results.ts";
+import { applyLatest, branchLatest, findWorktrees, isRefused } from "./results.ts";
 import type { Runtime } from "./runtime.ts";
 import type { TOOLS, ToolName } from "./schemas.ts";
 
@@ -77,28 +78,35 @@ const ACTIONS: Actions = {
 
 export async function applyAgent(
   crew: Crew,
-  { name, branch, dryRun, remove }: Static<(typeof TOOLS)["apply_agent"]["parameters"]>,
+  { name, with: others = [], branch, remove, ...request }: Static<(typeof TOOLS)["apply_agent"]["parameters"]>,
   signal?: AbortSignal,
 ): Promise<Answer> {
-  const worktree = await findWorktree(crew, name);
+  const { dryRun, verify, paths } = request;
+  if (branch !== undefined && (others.length > 0 || verify || paths))
+    throw invalid("branch-alone", "A branch takes one whole result. Leave out with, verify and paths, or else branch.");
+  const worktrees = await findWorktrees(crew, [name, ...others]);
   const { text, details } = await (branch === undefined
-    ? applyLatest(crew, worktree, "model", { dryRun, signal })
-    : branchLatest(crew, worktree, "model", branch, { dryRun, signal }));
+    ? applyLatest(crew, worktrees, "model", { ...request, signal })
+    : branchLatest(crew, worktrees[0], "model", branch, { dryRun, signal }));
   if (!remove) return { text, details };
-  if (dryRun || details.state === "conflict") return { text: `${text}\n${NOT_REMOVED}`, details };
-  const removal = await removeForModel(crew, worktree, signal);
+  const kept = others.length > 0 ? "No worktree was removed." : NOT_REMOVED;
+  if (dryRun || isRefused(details)) return { text: `${text}\n${kept}`, details };
+  const removal = await removeForModel(crew, worktrees, signal);
   return { text: `${text}\n${removal}`, details: { ...details, removal } };
 }
 
 async function removeCancelled(crew: Crew, { name, status }: Cancelled, signal?: AbortSignal): Promise<string> {
   if (status === "stopping") return NOT_REMOVED;
   const worktree = crew.worktrees().find((each) => each.name === name);
-  return worktree ? removeForModel(crew, worktree, signal) : "It has no worktree to remove.";
+  return worktree ? removeForModel(crew, [worktree], signal) : "It has no worktree to remove.";
 }
 
-async function removeForModel(crew: Crew, worktree: Worktree, signal?: AbortSignal): Promise<string> {
-  const [outcome] = await removeEach(crew, [worktree], "model", { signal });
-  return shortened(removalText(worktree.address, outcome), LIMITS.resultBytes);
+async function removeForModel(crew: Crew, worktrees: Worktree[], signal?: AbortSignal): Promise<string> {
+  const outcomes = await removeEach(crew, worktrees, "model", { signal });
+  return shortened(
+    outcomes.map((outcome, n) => removalText(worktrees[n].address, outcome)).join("\n"),
+    LIMITS.resultBytes,
+  );
 }
 
 export async function runTool(name: ToolName, params: unknown, call: Call): Promise<AgentToolResult<unknown>> {

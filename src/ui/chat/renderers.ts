@@ -39,6 +39,7 @@ const APPLY_ENDINGS: Record<Applied["state"], StateStyle> = {
   would_apply: { ...ENDINGS.completed, label: "Would apply" },
   branched: { ...ENDINGS.completed, label: "Branch made" },
   conflict: { ...ENDINGS.failed, label: "Conflict, nothing written" },
+  check_failed: { ...ENDINGS.failed, label: "Not verified, nothing written" },
 };
 
 /** What a call's row learns from its result: the names that the children got, in the order of the tasks. */
@@ -120,18 +121,31 @@ function addReport(card: Card, report: Report): void {
 function addApplied(card: Card, applied: Applied): void {
   const { theme } = card;
   const { name, state, changed, conflicts, reviewedBy, checkPassed, merged, removal } = applied;
-  addHeading(card, name, APPLY_ENDINGS[state]);
+  addHeading(card, [name, ...(applied.with ?? [])].join(", "), APPLY_ENDINGS[state]);
   // A session of an earlier version has neither list.
-  const { unfinished = [], reviews = [] } = applied;
+  const { unfinished = [], reviews = [], failedWith, conflictsWith, verify, left } = applied;
   for (const line of unfinishedLines(unfinished)) card.prose(line, 2, "warning");
   if (state === "conflict") {
+    if (failedWith)
+      card.prose(`${failedWith} conflicts with ${conflictsWith?.join(", ") ?? "your files"}`, 2, "warning");
     card.paths("Conflicts", conflicts, "warning");
     return;
   }
+  if (state === "check_failed") {
+    for (const { command, blocked, exitCode } of verify?.runs ?? []) {
+      const how = blocked ? "was blocked" : exitCode === null ? "did not finish" : `fails with ${failedWith}`;
+      card.prose(`${command} ${how}`, 2, "warning");
+    }
+    return;
+  }
   card.paths("Changed", changed, "toolOutput");
+  if (left) card.paths("Still unapplied", left, "muted");
   const review = reviewedBy.length > 0 ? `reviewed by ${printableLine(reviewedBy.join(", "))}` : "not reviewed";
-  card.note(dotted(theme, [theme.fg("muted", review), checkPassed !== null && checkText(theme, checkPassed)]));
-  for (const each of reviews) card.prose(reviewText(each), 2, "toolOutput");
+  // The evidence is that of the first result, and must not pass for the others'.
+  if (!applied.with) {
+    card.note(dotted(theme, [theme.fg("muted", review), checkPassed !== null && checkText(theme, checkPassed)]));
+    for (const each of reviews) card.prose(reviewText(each), 2, "toolOutput");
+  } else if (verify?.passed) card.note(checkText(theme, true));
   if (merged) card.note(theme.fg("warning", "Merged with later changes: the combination is unchecked"));
   if (removal) card.prose(removal, 2, "muted");
 }
@@ -178,8 +192,13 @@ export const toolRenderers = {
   ),
   apply_agent: renderers<Applied>(
     "apply_agent",
-    (_card, { name, dryRun, remove }, addTitle) =>
-      addTitle(textOf(name), dryRun === true && "dry run", remove === true && "then remove"),
+    (_card, { name, with: others, verify, dryRun, remove }, addTitle) =>
+      addTitle(
+        [name, ...listOf(others)].map(textOf).join(", "),
+        verify === true && "verify",
+        dryRun === true && "dry run",
+        remove === true && "then remove",
+      ),
     addApplied,
   ),
 };

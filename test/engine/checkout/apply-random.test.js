@@ -1,55 +1,12 @@
 import * as fs from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
-import { apply, exactState, forecast, numbered, undo } from "../../support/applying.js";
+import { apply, exactState, forecast, undo } from "../../support/applying.js";
 import { seeded } from "../../support/edits.js";
 import { aWorker } from "../../support/engine.js";
-import { aRepo, link, tempFolder, WorkTree } from "../../support/repos.js";
-
-const FILES = ["a", "b", "d/a", "d/b", "e/f/a"];
-const PATHS = [...FILES, "c", "d", "d/c", "e", "e/f", "a/x", "g"];
-const textOf = (name) => numbered().replace(/^(?=.)/gm, `${name} line `);
-const START = { ...Object.fromEntries(FILES.map((name) => [name, textOf(name)])), "i.bin": "\0start" };
-
-const path = fc.constantFrom(...PATHS);
-const file = fc.constantFrom(...FILES);
-const edit = fc.oneof(
-  { weight: 4, arbitrary: fc.tuple(fc.constant("line"), file, fc.nat(19), fc.nat(1)) },
-  { weight: 2, arbitrary: fc.tuple(fc.constant("move"), path, path) },
-  fc.tuple(fc.constant("put"), path, fc.nat(1)),
-  fc.tuple(fc.constant("link"), path, fc.constantFrom("nowhere", "i.bin")),
-  fc.tuple(fc.constant("binary"), fc.constantFrom("i.bin", "j.bin"), fc.nat(1)),
-  fc.tuple(fc.constant("mode"), file),
-  fc.tuple(fc.constant("delete"), path),
-);
-const edits = fc.array(edit, { minLength: 1, maxLength: 4 });
-
-function perform(tree, [kind, name, detail, variant]) {
-  const statOf = (relative) =>
-    ((dirname(relative) === "." || statOf(dirname(relative))?.isDirectory()) &&
-      fs.lstatSync(tree.at(relative), { throwIfNoEntry: false })) ||
-    undefined;
-  const clearWayTo = (relative) => {
-    for (let at = dirname(relative); at !== "."; at = dirname(at)) {
-      if (statOf(at) && !statOf(at).isDirectory()) tree.write({ [at]: null });
-    }
-    return tree;
-  };
-  const stat = statOf(name);
-  if (kind === "line" && stat?.isFile())
-    tree.write({ [name]: tree.read(name).split("\n").toSpliced(detail, 1, `edit ${variant}`).join("\n") });
-  if (kind === "put") clearWayTo(name).write({ [name]: textOf(`new ${detail} ${name}`) });
-  if (kind === "link") clearWayTo(name).write({ [name]: link(detail) });
-  if (kind === "binary") tree.write({ [name]: `\0${detail}` });
-  if (kind === "mode" && stat?.isFile()) fs.chmodSync(tree.at(name), stat.mode ^ 0o111);
-  if (kind === "delete" && stat) tree.write({ [name]: null });
-  if (kind === "move" && stat) {
-    fs.renameSync(tree.at(name), tree.at("moving"));
-    clearWayTo(detail).write({ [detail]: null });
-    fs.renameSync(tree.at("moving"), tree.at(detail));
-  }
-}
+import { edits, perform, START } from "../../support/merge-edits.js";
+import { aRepo, tempFolder, WorkTree } from "../../support/repos.js";
 
 /** The files after a plain `git merge` of both sides as commits, or undefined if it conflicts. */
 function gitsMerge(copy, userEdits, workerEdits) {

@@ -51,15 +51,25 @@ function refuseUnsafePaths(repo: Repo, changes: Change[]): void {
   if (unsafe) throw new EngineError({ reason: "unsafe-path", path: toText(unsafe.path) });
 }
 
-/**
- * Checks the disk for the changes that `decide` finds by scanning the working tree. The `expected` files are looked at
- * before that scan, so that an edit which it missed shows when they are written. If others change too, it runs again.
- */
+/** Checks the disk for the changes that `decide` finds, as `lookAround` saw their files. */
 export async function checkDiskAround<T extends { changes: Change[] }>(
   repo: Repo,
   expected: Change[],
   decide: () => Promise<T>,
 ): Promise<T & { diskCheck: DiskCheck }> {
+  const decided = await lookAround(repo, expected, decide);
+  return { ...decided, diskCheck: await checkDisk(repo, decided.changes, decided.seen) };
+}
+
+/**
+ * Looks at the files of the changes that `decide` finds by scanning the working tree. The `expected` ones are looked at
+ * before that scan, so that an edit which it missed shows when they are written. If others change too, it runs again.
+ */
+export async function lookAround<T extends { changes: Change[] }>(
+  repo: Repo,
+  expected: Change[],
+  decide: () => Promise<T>,
+): Promise<T & { seen: Seen }> {
   let changes = expected;
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const earlier = await lookAtChanges(repo, changes);
@@ -69,7 +79,7 @@ export async function checkDiskAround<T extends { changes: Change[] }>(
     if (!existing.every(({ path }) => earlier.has(path))) continue;
     const seen = await lookAtChanges(repo, changes);
     for (const { path } of existing) seen.set(path, earlier.get(path) ?? ABSENT);
-    return { ...decided, diskCheck: await checkDisk(repo, changes, seen) };
+    return { ...decided, seen };
   }
   throw new EngineError({ reason: "changed-meanwhile", folder: repo.top });
 }
@@ -80,7 +90,7 @@ function lookAtChanges(repo: Repo, changes: Change[]): Promise<Seen> {
   return lookAtAll(repo.top, paths);
 }
 
-async function checkDisk(repo: Repo, changes: Change[], seen: Seen): Promise<DiskCheck> {
+export async function checkDisk(repo: Repo, changes: Change[], seen: Seen): Promise<DiskCheck> {
   const submodules: GitPath[] = [];
   const notOnDisk: GitPath[] = [];
   const arriving: GitPath[] = [];

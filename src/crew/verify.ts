@@ -1,0 +1,101 @@
+// Runs the `check` commands of some children's agents on their merged results, as each would run in its own worktree.
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { VerifyRun } from "../contract/results.ts";
+import type { ReadyWorktree, Verdict, Verify, Worktree } from "../engine/index.ts";
+import { lastBytes } from "../text/cut.ts";
+import type { Child } from "./child.ts";
+import type { ChildHooks } from "./child-port.ts";
+import { invalid } from "./input.ts";
+import type { CrewServices } from "./run.ts";
+
+const OUTPUT_TAIL_BYTES = 1536;
+
+/** No model runs in these sessions, so there is nothing to hear from them. */
+const NO_HOOKS: ChildHooks = {
+  atBoundary: async () => [],
+  notify() {},
+  ask() {},
+  onEvent() {},
+  paceRequest: () => Promise.reject(new Error("No model runs for a check.")),
+};
+
+type Checker = { child: Child; setup?: string; check: string; includes?: string[] };
+
+/** One `verify` of an apply. The commands go through a session of each child, so that the user's policies judge them. */
+export class Verification implements Verify {
+  readonly includes?: string[];
+  /** The checks that passed on all results together, or else the one command that did not, as it ended last. */
+  runs: VerifyRun[] = [];
+  readonly signal: AbortSignal;
+  readonly #host: CrewServices["host"];
+  #checkers: Checker[];
+
+  /** Throws unless one of the worktrees belongs to a child of this session whose agent has a `check`. */
+  constructor({ roster, host }: CrewServices, worktrees: Worktree[], signal: AbortSignal) {
+    this.#host = host;
+    this.signal = signal;
+    this.#checkers = worktrees.flatMap(({ own, name }) => {
+      const child = own ? roster.find(name) : undefined;
+      const rules = child?.definition.workplace;
+      return child && rules?.kind === "own" && rules.check ? [{ ...rules, check: rules.check, child }] : [];
+    });
+    const lists = this.#checkers.flatMap(({ includes }) => (includes ? [includes] : []));
+    if (lists.length === this.#checkers.length) this.includes = [...new Set(lists.flat())];
+    if (this.#checkers.length > 0) return;
+    const names = worktrees.map(({ address }) => address).join(", ");
+    throw invalid(
+      "no-check",
+      `Nothing was written: verify runs the check commands of this session's agents, and there is none for ${names}. Apply without verify and test afterwards, or give the agent's file a check for later children.`,
+    );
+  }
+
+  /** Whether a command ran to its end and did not pass. */
+  get failed(): boolean {
+    return this.runs.some(({ exitCode, blocked }) => exitCode && !blocked);
+  }
+
+  async check(scratch: ReadyWorktree, merged: Worktree[]): Promise<Verdict> {
+    const due = this.#checkers.filter(({ child }) => merged.includes(child.worktree));
+    const steps = (["setup", "check"] as const).flatMap((kind) =>
+      due.flatMap(({ child, [kind]: command }, n) =>
+        command && due.findIndex((other) => other[kind] === command) === n ? [{ kind, command, child }] : [],
+      ),
+    );
+    const passed: VerifyRun[] = [];
+    for (const { kind, command, child } of steps) {
+      const { exitCode, blocked, output } = await this.#run(child, command, scratch);
+      this.signal.throwIfAborted();
+      const run = {
+        kind,
+        command,
+        exitCode,
+        blocked,
+        tail: exitCode === 0 ? "" : lastBytes(output, OUTPUT_TAIL_BYTES),
+      };
+      if (exitCode !== 0) {
+        this.runs = [run];
+        // From here on the question is with which result this command begins to fail.
+        if (kind === "check") this.#checkers = this.#checkers.filter(({ check }) => check === command);
+        return blocked || exitCode === null ? "unfinished" : "failed";
+      }
+      if (kind === "check") passed.push(run);
+    }
+    if (this.runs.length === 0) this.runs = passed;
+    return "passed";
+  }
+
+  async #run({ name, definition, state }: Child, command: string, worktree: ReadyWorktree) {
+    const folder = await mkdtemp(join(tmpdir(), "pi-crews-verify-"));
+    try {
+      const conversation = this.#host.conversation(folder, "fresh");
+      const place = { cwd: worktree.cwd, worktree, conversation };
+      const spec = { ...definition.profile, ...place, name, run: state.run, instructions: "" };
+      const session = await this.#host.open(spec, NO_HOOKS, this.signal);
+      return await session.runCommand(command, state.budgetMinutes * 60, this.signal).finally(() => session.close());
+    } finally {
+      await rm(folder, { recursive: true, force: true });
+    }
+  }
+}
