@@ -18,7 +18,7 @@ import { groupText } from "../text/group.ts";
 import { type InventoryRow, inventoryText } from "../text/inventory.ts";
 import { countOf, listLine } from "../text/lists.ts";
 import { discardedText, removalText } from "../text/removal.ts";
-import { DID_NOT_FIT } from "../text/result.ts";
+import { DID_NOT_FIT, NOT_COPIED } from "../text/result.ts";
 import type { Call, CommandName } from "./arguments.ts";
 
 /** `subfolder` leads from the top to the current folder. */
@@ -55,7 +55,7 @@ async function create({ repository, name, options }: Context): Promise<Answer> {
       throw nameTaken(`${name} exists already. Choose another name, or run pi-crews remove ${rival.worktree.address}`);
     const sessionId = SESSION_PREFIX + new Date().toISOString().replace(/[-:.Z]/g, "");
     const worktree = repository.worktree({ sessionId, name });
-    const { path, baseCommit, missingDependencies, didNotFit, secrets, leftOut } = await worktree.withLease(
+    const { path, baseCommit, missingDependencies, didNotFit, secrets, leftOut, notCopied } = await worktree.withLease(
       async (leased) => leased.create(await repository.checkout.reserve([leased], options), options),
     );
     const json = {
@@ -67,10 +67,12 @@ async function create({ repository, name, options }: Context): Promise<Answer> {
       didNotFit,
       secrets,
       leftOut,
+      notCopied,
     };
     const problems = [
       ...listLine("Left out, since they could not be read or kept changing", listPaths(leftOut)),
       ...listLine(DID_NOT_FIT, listPaths(didNotFit)),
+      ...listLine(NOT_COPIED, listPaths(notCopied)),
     ];
     return { text: path, exact: true, json, ok: true, problems };
   };

@@ -77,6 +77,8 @@ const artifacts = v.object({
   secrets: v.optional(paths),
   /** The checkout's untracked files that the worktree lacks, since they could not be read or kept changing. */
   leftOut: v.optional(paths),
+  /** Untracked repositories inside the checkout, and paths above it, that the worktree lacks. */
+  notCopied: v.optional(paths),
 });
 
 const reviewed = v.object({

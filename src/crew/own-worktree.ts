@@ -48,7 +48,7 @@ export class OwnWorktree implements RunEnvironment {
   #watch?: Watch;
   #sharedState?: SharedStateWatch;
   /** What a new worktree has or lacks apart from its base. Only its first result says so. */
-  #start: Pick<Artifacts, "didNotFit" | "secrets" | "leftOut"> = {};
+  #start: Pick<Artifacts, "didNotFit" | "secrets" | "leftOut" | "notCopied"> = {};
   #setupChanged?: Paths;
   /** `tree` is the result that the check ran on, if it ran on one. */
   #checked?: { check: Check; tree?: string };
@@ -99,11 +99,12 @@ export class OwnWorktree implements RunEnvironment {
   async #create(base: Base, options: OperationOptions): Promise<ReadyWorktree> {
     this.#base = undefined;
     const worktree = await this.#lease.create(base, { ...options, includes: this.#rules.includes });
-    const { didNotFit, secrets, leftOut } = worktree;
+    const { didNotFit, secrets, leftOut, notCopied } = worktree;
     this.#start = {
       ...(didNotFit.length > 0 && { didNotFit: listPaths(didNotFit) }),
       ...(secrets.length > 0 && { secrets: listPaths(secrets) }),
       ...(leftOut.length > 0 && { leftOut: listPaths(leftOut) }),
+      ...(notCopied.length > 0 && { notCopied: listPaths(notCopied) }),
     };
     return worktree;
   }

@@ -17,7 +17,8 @@ type Reasons = {
   "no-git": { folder?: string };
   "old-git": { neededFor: "worktree" | "merge"; minor: number; found: string };
   "git-failed": { args: string[]; folder: string; exitCode: number | null; signal: string | null; stderr: string };
-  "no-repository": { folder: string };
+  /** `clones` are the repositories directly inside the folder. */
+  "no-repository": { folder: string; clones: string[] };
   "unreadable-location": { folder: string };
   "unknown-store": { value: string };
   "no-libgit2": { why: string };

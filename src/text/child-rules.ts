@@ -1,6 +1,14 @@
 // The rules that every child gets, whatever its role. A role's own file says only what that role aims for.
+import { listPaths } from "../engine/startup.ts";
+import { listLine } from "./lists.ts";
 
-type Worktree = { path: string; checkout: string; missingDependencies: string[] };
+type Worktree = {
+  path: string;
+  checkout: string;
+  missingDependencies: string[];
+  notCopied?: string[];
+  leftOut?: string[];
+};
 
 type Briefing = {
   name: string;
@@ -91,8 +99,14 @@ function worktreeRules(checkout: string, isAnothers: boolean): string {
   return rules.map((rule) => `- ${rule}`).join("\n");
 }
 
-function aboutWorktree({ path, missingDependencies }: Worktree, owner: string | undefined): string[] {
+function aboutWorktree(worktree: Worktree, owner: string | undefined): string[] {
+  const { path, missingDependencies, notCopied = [], leftOut = [] } = worktree;
   const place = `You work in ${owner ? `the git worktree of ${owner}` : "a git worktree of your own"}, at ${path}.`;
   const missing = `The checkout has these dependency folders and the worktree lacks them: ${missingDependencies.join(", ")}. If you need one, install it here; do not link to the checkout's.`;
-  return missingDependencies.length > 0 ? [place, missing] : [place];
+  const lacking = "The worktree lacks these paths of the checkout, so say in your report if the task needs one";
+  return [
+    place,
+    ...(missingDependencies.length > 0 ? [missing] : []),
+    ...listLine(lacking, listPaths([...notCopied, ...leftOut])),
+  ];
 }

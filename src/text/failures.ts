@@ -118,6 +118,8 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       return `git ${args.find((arg) => !arg.startsWith("-"))} failed in ${folder}: ${stderr || `it ended with ${signal ?? exitCode}`}`;
     }
     case "no-repository":
+      if (problem.clones.length > 0)
+        return `A worktree needs a git repository, and ${problem.folder} is only a folder that holds some: ${quotedPaths(problem.clones)}. ${start} in one of them${reader === "shell" ? "" : ', or use an agent without "isolation: worktree"'}. (${errorText(cause)})`;
       if (reader === "shell")
         return `${problem.folder} is not in a git repository. Run pi-crews in one. (${errorText(cause)})`;
       return `A worktree needs a git repository, and ${problem.folder} cannot be opened as one. Run "git init" there, or use an agent without "isolation: worktree". (${errorText(cause)})`;

@@ -49,6 +49,7 @@ function errorLines({ code, message }: Failure): string[] {
 }
 
 export const DID_NOT_FIT = "Not copied into the worktree, since the disk has no room for them";
+export const NOT_COPIED = "Not in the worktree, since they are repositories of their own or lie outside the checkout";
 
 function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
   const { changed, commits, sourceChanges, check, merge, mergeError, leftBase } = artifacts;
@@ -74,6 +75,7 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
     ...listLine("Not in the worktree, since they could not be read or kept changing", artifacts.leftOut),
     ...listLine("Changed by the setup command, and part of the patch", artifacts.setupChanged),
     ...listLine(DID_NOT_FIT, artifacts.didNotFit),
+    ...listLine(NOT_COPIED, artifacts.notCopied),
     ...listLine("Python environments not copied", { paths: artifacts.skippedEnvironments ?? [], omitted: 0 }),
     ...(check ? checkLines(check, artifacts.commit) : []),
     ...sourceChangeLines(sourceChanges),

@@ -48,6 +48,7 @@ function rowsHolding(column: Uint8Array | Uint32Array, value: number): number[] 
   return rows;
 }
 
+export const linkRows = (table: EntryTable): number[] => rowsHolding(table.modes, MODE.link);
 export const submoduleRows = (table: EntryTable): number[] => rowsHolding(table.modes, MODE.submodule);
 
 /** The rows that have this flag, in no particular order. */

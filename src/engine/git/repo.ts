@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { EngineError, failedFor } from "../errors.ts";
@@ -85,12 +85,24 @@ export class RepoOpener {
 
 const WHERE = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix", "--show-object-format"];
 
+function clonesIn(folder: string): string[] {
+  try {
+    // With a `.git` of its own, the folder is a repository that git cannot open.
+    const names = readdirSync(folder);
+    return names.includes(".git")
+      ? []
+      : names.filter((name) => name[0] !== "." && existsSync(join(folder, name, ".git")));
+  } catch {
+    return [];
+  }
+}
+
 async function askGit(folder: string): Promise<Omit<Repo, keyof Installation>> {
   const args = ["rev-parse", "--path-format=absolute", ...WHERE, "--verify", "--quiet", "HEAD^{commit}"];
   const answers = allOrThrow([gitLines({ top: folder }, args, { expectedExits: [0, 1] }), readConfig(folder)]);
   const [[top, gitDir, commonDir, subfolder, format, head], { config, files }] = await answers.catch(
     (cause: unknown) => {
-      throw new EngineError({ reason: "no-repository", folder }, { cause });
+      throw new EngineError({ reason: "no-repository", folder, clones: clonesIn(folder) }, { cause });
     },
   );
   if (format !== "sha1" && format !== "sha256") {

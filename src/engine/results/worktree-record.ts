@@ -87,6 +87,8 @@ const schema = v.object({
   /** The checkout's untracked files that were copied without being stored, and those that could not be read. */
   secrets: v.optional(v.array(textPath)),
   leftOut: v.optional(v.array(textPath)),
+  /** Nested repositories and paths above the checkout, which the worktree lacks. */
+  notCopied: v.optional(v.array(v.string())),
   results: v.array(savedResult),
   /** During a removal: the paths that go to the leftovers. */
   leftovers: v.optional(v.array(bytePath)),

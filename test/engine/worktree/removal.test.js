@@ -214,7 +214,6 @@ const NOT_OURS = {
     repo.git("worktree", "add", "--quiet", "--detach", theirs);
     cpSync(join(theirs, ".git"), worker.at(".git"));
   },
-  "a worktree that git has forgotten": (_t, _worker, repo) => repo.write({ ".git/worktrees": null }),
 };
 
 for (const [name, spoil] of Object.entries(NOT_OURS)) {

@@ -1,13 +1,22 @@
 // What the worktrees of one call have in common. It is worked out once, and their tables share its memory.
 import PQueue from "p-queue";
 import { type CacheTree, cacheTreeJob } from "../../git/cache-tree-jobs.ts";
-import { type EntryTable, editTable, flaggedRows, SKIP_WORKTREE, submoduleRows } from "../../git/entry-table.ts";
+import {
+  type EntryTable,
+  editTable,
+  flaggedRows,
+  linkRows,
+  SKIP_WORKTREE,
+  submoduleRows,
+} from "../../git/entry-table.ts";
+import { toText } from "../../git/git-path.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { forEachYielding } from "../../system/async.ts";
 import { ABSENT, FOLDER, modeAt, putStat } from "../../system/file-stats.ts";
 import { runOnOneThread } from "../../system/threads.ts";
 import { seenMode } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
+import { findSiblings, type Siblings } from "../place/siblings.ts";
 
 export type Blueprint = {
   /** The snapshot's entries, each with the stat data of the checkout's file that holds it. */
@@ -17,6 +26,7 @@ export type Blueprint = {
   cacheTree(): Promise<CacheTree | undefined>;
   /** Ignored paths are copied for one worktree at a time, so that each sees the room that the others have left. */
   includeCopies: PQueue;
+  siblings(): Siblings;
 };
 
 /** What one working tree is filled from: a worktree, or a submodule in it. */
@@ -34,11 +44,17 @@ export async function blueprintOf({ scanned, edits, tree }: Snapshot): Promise<B
     putStat(table.stats, row, ABSENT);
   });
   let cacheTree: Promise<CacheTree | undefined> | undefined;
+  let siblings: Siblings | undefined;
   return {
     table,
     uncopied: withoutSource(table),
     cacheTree: () => (cacheTree ??= runOnOneThread(cacheTreeJob, { table, tree }, table.count)),
     includeCopies: new PQueue({ concurrency: 1 }),
+    siblings: () =>
+      (siblings ??= findSiblings(
+        scanned.repo,
+        linkRows(table).map((row) => toText(paths.at(row))),
+      )),
   };
 }
 

@@ -1,13 +1,16 @@
-import { mkdir, symlink } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
 import { explained } from "../../errors.ts";
-import { toGitPath } from "../../git/git-path.ts";
+import { type GitPath, onDisk, toGitPath, toText, within } from "../../git/git-path.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { requireRecord, updateRecord } from "../../results/worktree-record.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { exists, settle } from "../../system/file-stats.ts";
 import { belongsTo, placeOf } from "../place/locate.ts";
+import { linkSiblings } from "../place/siblings.ts";
+import { linkFilterKeys } from "../work/pruned-entry.ts";
 import { targetOf } from "../work/reading.ts";
 import { entryPath, notOurs, openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
 import { noteSecrets } from "../work/secret-copies.ts";
@@ -33,6 +36,8 @@ export type ReadyWorktree = {
   secrets: string[];
   /** Untracked or ignored files that the worktree lacks, since they could not be read or kept changing. */
   leftOut: string[];
+  /** Untracked repositories inside the checkout, and the paths above it that it reaches by `../` and the worktree does not. */
+  notCopied: string[];
   /** For the child's shell, where they have git ignore the secrets and refuse to push uncommitted work. */
   gitSettings: GitSetting[];
 };
@@ -57,9 +62,7 @@ export async function createWorktree(
     await register(checkout, child, { path, gitDir, head: base.commit }, effort.signal);
     crashPoint("worktree:registered");
     const worktree = await worktreeRepo(checkout, child, gitDir);
-    // git-crypt looks for its key in the worktree's own git directory, so the child's git would fail without this.
-    const keys = join(checkout.gitDir, "git-crypt");
-    if (exists(keys)) await symlink(keys, join(gitDir, "git-crypt"));
+    await linkFilterKeys(checkout, worktree);
     const index = await fill(worktree, base, effort);
 
     const inSubmodules = await fillSubmodules(worktree, base.submodules, includes, effort);
@@ -73,6 +76,7 @@ export async function createWorktree(
     const record = await updateRecord(child, {
       ...notes,
       included,
+      notCopied: [...nestedRepositories(base), ...linkSiblings(checkout.top, dirname(path), base.blueprint.siblings())],
       state: "ready",
       filledAt: Date.now(),
     });
@@ -88,6 +92,11 @@ export async function createWorktree(
   }
 }
 
+function nestedRepositories({ snapshot: { scanned } }: Base): string[] {
+  const isRepository = (folder: GitPath): boolean => existsSync(onDisk(scanned.repo.top, within(folder, ".git")));
+  return scanned.layout.foreign.filter(isRepository).map(toText).sort();
+}
+
 async function describe(opened: OpenWorktree): Promise<ReadyWorktree> {
   const { checkout, worktree, record } = opened;
   const start = resolve(worktree.top, record.subfolder);
@@ -100,6 +109,7 @@ async function describe(opened: OpenWorktree): Promise<ReadyWorktree> {
     missingDependencies: record.missingDependencies.filter((folder) => !exists(join(worktree.top, folder))),
     secrets: record.secrets ?? [],
     leftOut: record.leftOut ?? [],
+    notCopied: record.notCopied ?? [],
     gitSettings: [...(record.secrets?.length ? [secretRulesSetting(worktree)] : []), ...(await refusePushes(opened))],
   };
 }
@@ -114,5 +124,10 @@ export async function recordSetup(child: WorktreeContext): Promise<void> {
 
 /** For a later run, or for a child with a target. */
 export async function openWorktree(child: WorktreeContext): Promise<ReadyWorktree> {
-  return describe(await openReadyWorktree(child));
+  const opened = await openReadyWorktree(child);
+  const { worktree, record } = opened;
+  // The rules lie in git's entry, which may have been pruned and made again.
+  if (record.secrets?.length && !exists(secretRulesSetting(worktree).value))
+    await writeSecretRules(worktree, record.secrets.map(toGitPath));
+  return describe(opened);
 }

@@ -32,7 +32,7 @@ export async function reserveWorktrees(children: WorktreeContext[], effort: Oper
   const [{ checkout }] = children;
   await Promise.all(children.map(clearPlace));
   const repo = await checkout.open();
-  const root = chooseRoot(repo.top, children[0].worktreeRoot());
+  const root = chooseRoot(repo, children[0].worktreeRoot());
   try {
     await hideRecordsFrom(repo, children[0]);
     const admit = (scanned: ScanResult) => requireRoom(scanned, root, children.length);

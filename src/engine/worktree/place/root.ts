@@ -7,7 +7,7 @@ import type { Repo } from "../../git/repo.ts";
 import { besideCheckout, expandHome, folderName, ROOT_IN_HOME } from "../../storage.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
 import { entriesOf, folderOfEntry } from "./locate.ts";
-import { isSiblingLink } from "./siblings.ts";
+import { findSiblings, isSiblingLink, misleads } from "./siblings.ts";
 
 /** Only an enclosing folder with this file was made here, and may be removed. */
 const MARKER = ".pi-crews";
@@ -70,7 +70,18 @@ function numbered(path: string, fits: (path: string) => boolean): string {
 }
 
 /** The real path of the folder for new worktrees. It makes nothing. A relative `configured` starts at the checkout. */
-export function chooseRoot(top: string, configured: string | undefined): string {
+export function chooseRoot(checkout: Repo, configured: string | undefined): string {
+  const { top } = checkout;
+  const root = preferredRoot(top, configured);
+  const siblings = findSiblings(checkout);
+  // Projects that share a folder can mean different things by `../shared`. The later one gets a folder of its own in it.
+  const fits = (folder: string): boolean => !misleads(top, folder, siblings);
+  return fits(root)
+    ? root
+    : numbered(join(root, basename(besideCheckout(top))), (own) => isAvailable(own) && fits(own));
+}
+
+function preferredRoot(top: string, configured: string | undefined): string {
   const beside = configured === undefined && rootBeside(top);
   if (beside) return beside;
   let folder = configured === undefined ? join(homedir(), ROOT_IN_HOME) : resolve(top, expandHome(configured));
@@ -135,6 +146,7 @@ export function removeRootIfUnused(root: string): void {
     const targets = links.map((link) => fs.readlinkSync(link));
     for (const path of [...links, ...files.map((name) => join(root, name))]) fs.rmSync(path, { force: true });
     if (ours && fs.readdirSync(root).length === 0) fs.rmdirSync(root);
+    if (!exists(root) && exists(join(dirname(root), MARKER))) removeRootIfUnused(dirname(root));
     if (!exists(root) || fs.readdirSync(root).length === 0) return;
     // Another process has made a worktree meanwhile.
     if (ours) markRoot(root);

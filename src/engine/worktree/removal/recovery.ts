@@ -1,10 +1,11 @@
 import { rename } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { WorktreeContext } from "../../results/context.ts";
 import { readRecord, updateRecord, writeRecord } from "../../results/worktree-record.ts";
 import { exists } from "../../system/file-stats.ts";
 import { releaseReservation } from "../creation/reservation.ts";
 import { placeOf } from "../place/locate.ts";
+import { removeRootIfUnused } from "../place/root.ts";
 import { recoverMove } from "../work/move.ts";
 import { eraseRegistration, findGitDir, isWhole } from "../work/registration.ts";
 import { recoverRewind } from "../work/rewind.ts";
@@ -27,6 +28,7 @@ export async function recoverWorktree(child: WorktreeContext): Promise<"none" | 
   const place = placeOf(child);
   // After a move, the record must name the new folder before a removal takes away what it was found by.
   if (record?.path && record.path !== place.path && [place.path, place.aside].some((folder) => exists(folder))) {
+    removeRootIfUnused(dirname(record.path));
     record.path = place.path;
     await writeRecord(child, record);
   }

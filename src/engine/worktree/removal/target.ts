@@ -17,7 +17,7 @@ import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
 import type { KeptContent } from "../../working-copy/update/unstored-bytes.ts";
 import type { WorkingCopy } from "../../working-copy/working-copy.ts";
 import { placeOf } from "../place/locate.ts";
-import { findGitDir, notOurs, worktreeRepo } from "../work/registration.ts";
+import { findOrRestoreGitDir, notOurs, worktreeRepo } from "../work/registration.ts";
 import { OWN_REFS } from "./proof.ts";
 
 export type RemovalTarget = {
@@ -72,7 +72,7 @@ export function requireOurs(child: WorktreeContext, folder: string, gitDir: stri
 export async function findRemovalTarget(child: WorktreeContext): Promise<RemovalTarget> {
   const [checkout, stored] = await Promise.all([child.checkout.open(), readRecord(child)]);
   const place = placeOf(child);
-  const gitDir = await findGitDir(checkout, child, stored?.registration);
+  const gitDir = await findOrRestoreGitDir(checkout, child, stored);
   requireOurs(child, place.path, gitDir);
   const gitDirStamp = stampOfGitDir(gitDir);
   const worktree = gitDir ? await worktreeRepo(checkout, child, gitDir) : undefined;

@@ -10,7 +10,7 @@ import { resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
 import { runGit } from "../../git/run.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
-import { requireRecord } from "../../results/worktree-record.ts";
+import { requireRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
 import { registeringFolder } from "../../storage.ts";
 import { exists, isFolder, statOf } from "../../system/file-stats.ts";
 import { readTextIfPresent } from "../../system/files.ts";
@@ -25,6 +25,7 @@ import {
   withRealParent,
   worktreePath,
 } from "../place/locate.ts";
+import { lastKnownState, refillEntry } from "./pruned-entry.ts";
 import { mendSubmodules } from "./submodule-start.ts";
 
 const queues = processWide("worktree-queues", () => new Map<string, PQueue>());
@@ -43,29 +44,63 @@ export async function withWorktreeList<T>(
   return withQueuedLock(queue, lock, signal, work);
 }
 
+type NewEntry = { path: string; gitDir: string; head: CommitId; fill?: () => Promise<void> };
+
 /**
  * Makes the entry `gitDir` for the folder at `path`, whose `.git` file names it already. Git names an entry after its
- * folder and takes only an empty one, so it is given one in the records, and the entry is then aimed at `path`.
+ * folder and takes only an empty one, so it is given one in the records. The entry is aimed at `path` last.
  */
-export async function register(
-  checkout: Repo,
-  child: WorktreeContext,
-  { path, gitDir, head }: { path: string; gitDir: string; head: CommitId },
-  signal?: AbortSignal,
-): Promise<void> {
+async function addEntry(checkout: Repo, child: WorktreeContext, { path, gitDir, head, fill }: NewEntry): Promise<void> {
   const standIn = join(registeringFolder(child), basename(gitDir));
   // The proof reads the reflog, so there must be one. Relative paths would make the repository one libgit2 cannot open.
   const config = { "core.logAllRefUpdates": "true", "worktree.useRelativePaths": "false" };
+  const clear = (): void => {
+    for (const folder of [gitDir, dirname(standIn)]) rmSync(folder, { recursive: true, force: true });
+  };
   const add = async (): Promise<void> => {
-    rmSync(standIn, { recursive: true, force: true });
+    clear();
     const args = ["worktree", "add", "--quiet", "--no-checkout", "--detach", standIn, head];
     await runGit({ top: checkout.top }, args, { config });
   };
-  await withWorktreeList(checkout, child, signal, async () => {
+  try {
     // `git gc` takes no turn, and can prune the new entry's folder while it is still empty. Git then takes all back.
     await add().catch(add);
+    await fill?.();
     writeFileSync(join(gitDir, "gitdir"), `${join(path, ".git")}\n`);
-  }).finally(() => rmSync(dirname(standIn), { recursive: true, force: true }));
+  } catch (error) {
+    clear();
+    throw error;
+  }
+  rmSync(dirname(standIn), { recursive: true });
+}
+
+export function register(checkout: Repo, child: WorktreeContext, entry: NewEntry, signal?: AbortSignal): Promise<void> {
+  return withWorktreeList(checkout, child, signal, () => addEntry(checkout, child, entry));
+}
+
+/** Like `findGitDir`, and registers a worktree again whose entry git has pruned. */
+export async function findOrRestoreGitDir(
+  checkout: Repo,
+  child: WorktreeContext,
+  record: WorktreeRecord | undefined,
+): Promise<string | undefined> {
+  const found = await findGitDir(checkout, child, record?.registration);
+  if (found || !record?.registration) return found;
+  const path = withRealParent(worktreePath(child));
+  const gitDir = entryPath(checkout, record.registration);
+  const named = pointerIn(join(path, ".git"));
+  if (!named || !isFolder(statOf(path).mode) || !belongsTo(path, record.registration)) return undefined;
+  const repository = dirname(dirname(named));
+  // While the repository that it names exists, a copy of that one has no claim to it.
+  if (repository !== checkout.commonDir && exists(repository)) return undefined;
+  const state = await lastKnownState(checkout, record);
+  if (!state) return undefined;
+  const fill = () => refillEntry(checkout, { ...checkout, top: path, gitDir, head: state.head }, record, state.files);
+  await withWorktreeList(checkout, child, undefined, async () => {
+    const unfinished = folderOfEntry(gitDir) === withRealParent(join(registeringFolder(child), basename(gitDir)));
+    if (!exists(gitDir) || unfinished) await addEntry(checkout, child, { path, gitDir, head: state.head, fill });
+  });
+  return findGitDir(checkout, child, record.registration);
 }
 
 export const entryPath = ({ commonDir }: Repo, registration: string): string =>
@@ -152,7 +187,7 @@ export async function openReadyWorktree(child: WorktreeContext): Promise<OpenWor
       everMade: record.state !== "reserved",
     });
   }
-  const gitDir = isFolder(mode) && (await findGitDir(checkout, child, record.registration));
+  const gitDir = isFolder(mode) && (await findOrRestoreGitDir(checkout, child, record));
   if (!gitDir) throw notOurs(child);
   return { checkout, record, files: child.files, worktree: await worktreeRepo(checkout, child, gitDir) };
 }
