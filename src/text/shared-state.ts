@@ -97,6 +97,21 @@ export function sharedStateLines(shared: NonNullable<Result["shared"]>): string[
   ];
 }
 
+/** For the user: what happened, without the commands. */
+export function sharedStateSummary({ shared, snapshot }: Result): string[] {
+  const changes = (shared?.changes ?? []).map((change) => {
+    if (change.state === "put-back") return `${changeText(change)} and put back`;
+    const holds = "holdsUncommitted" in change && change.holdsUncommitted;
+    return `${changeText(change)}${holds ? " (it holds your uncommitted work)" : ""}`;
+  });
+  if (shared?.more) changes.push(`and ${shared.more.count} more`);
+  return [
+    ...(changes.length > 0 ? [`In your repository during the run: ${changes.join(", ")}`] : []),
+    ...(shared?.problems ?? []).map(({ about }) => `${SUBJECTS[about]} could not be watched`),
+    ...(snapshot && "error" in snapshot ? [`No snapshot protected your files: ${oneLine(snapshot.error)}`] : []),
+  ];
+}
+
 export function sourceChangeLines(sourceChanges: Result["sourceChanges"]): string[] {
   return sourceChanges && "error" in sourceChanges
     ? [`The checkout could not be compared before and after: ${oneLine(sourceChanges.error)}`]

@@ -2,7 +2,7 @@
 import type { Artifacts, News, Result } from "../../contract/results.ts";
 import { formatCost } from "../../text/amounts.ts";
 import { barrierText } from "../../text/changes.ts";
-import { sharedStateLines, snapshotLines, sourceChangeLines } from "../../text/shared-state.ts";
+import { sharedStateLines, sharedStateSummary, snapshotLines, sourceChangeLines } from "../../text/shared-state.ts";
 import { printableLine } from "../../text/terminal.ts";
 import { droppedUserLines } from "../../text/user-actions.ts";
 import { homeRelative } from "../shared/layout.ts";
@@ -62,13 +62,13 @@ function addResult(card: Card, result: Result): void {
   if (result.truncated) card.prose(`Full text: ${result.outputPath}`, 0, "dim");
 }
 
+/** The commands show only when expanded, since one that is cut short must not be copied. */
 function addSharedState(card: Card, result: Result): void {
-  const outside = [...sourceChangeLines(result.sourceChanges), ...snapshotLines(result)];
-  card.prose(
-    [...outside, ...(result.shared ? sharedStateLines(result.shared) : [])].join("\n"),
-    PROSE_LINES,
-    "warning",
-  );
+  const { shared, snapshot, sourceChanges } = result;
+  for (const line of [...sourceChangeLines(sourceChanges), ...sharedStateSummary(result)])
+    card.prose(line, PROSE_LINES, "warning");
+  if (snapshot && "commit" in snapshot) card.prose(snapshotLines(result).join("\n"), 0, "dim");
+  if (shared) card.prose(sharedStateLines(shared).join("\n"), 0, "dim");
 }
 
 function addArtifacts(card: Card, name: string, artifacts: Artifacts): void {

@@ -69,3 +69,17 @@ test("a result says why an apply would be refused, and that it takes back the us
   t.notRegex(drawArtifacts(artifacts), /applies cleanly|no changes/);
   t.regex(drawArtifacts(artifacts, { expanded: true }), /abort\s+that\s+rebase/);
 });
+
+test("a result names each change to shared state, and expands to the commands", (t) => {
+  const branch = { kind: "branch", byChild: true, state: "stands", checkedOut: false, holdsUncommitted: false };
+  const changes = [
+    { ...branch, name: "refs/heads/work", how: "added", after: "a".repeat(40), holdsUncommitted: true },
+    { ...branch, name: "refs/heads/topic", how: "deleted", before: "b".repeat(40) },
+  ];
+  const result = { ...aResult(), shared: { gitDir: "/app/.git", changes, problems: [] } };
+  const report = { ended: "done", results: [result], questions: [], messages: [], pending: [] };
+  const draw = (options) => drawResult("wait_agent", report, options).join(" ").replace(/ +/g, " ");
+  t.regex(draw(), /branch "work" added \(it holds your uncommitted work\), branch "topic" deleted/);
+  t.notRegex(draw(), /update-ref/);
+  t.regex(draw({ expanded: true }), /update-ref refs\/heads\/topic b{40}/);
+});
