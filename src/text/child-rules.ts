@@ -89,7 +89,7 @@ function worktreeRules(checkout: string, isAnothers: boolean): string {
   const rules = [
     isAnothers
       ? "Your worktree is another child's. It holds that child's changes, and others may be reading it too. Your task names its latest result: git diff from that base to that commit shows the whole change, new files included."
-      : "Your worktree began as a copy of the user's checkout, uncommitted changes included. What you leave in it becomes your patch, so you need not commit; delete your scratch files. Ignored files are not part of the patch.",
+      : "Your worktree began as a copy of the user's checkout, uncommitted changes included. What you leave in it becomes your patch, so you need not commit; delete your scratch files. Ignored files and changes inside submodules are not part of the patch.",
     `Do not change the user's checkout, ${checkout}, even from the shell. Where this prompt, the task or an earlier message names a path under it, use the same relative path under your worktree.`,
     "HEAD is detached and may hold the user's uncommitted work. If it does, git push is refused. Do not push or make a branch unless the task says so: the main agent can make a branch of your changes alone.",
     "Never use git stash: every worktree shares one stash with the user. To see an earlier version, use git diff or git show.",
