@@ -4,7 +4,7 @@ import { chmodSync, readdirSync } from "node:fs";
 import { dirname } from "node:path";
 import test from "ava";
 import { aPlace, aWorker, failsWith, listed, NO_TRACES, startWorker, tracesOf } from "../support/engine.js";
-import { aRepo } from "../support/repos.js";
+import { aRepo, tempFolder } from "../support/repos.js";
 import { summaryOf, watchRun } from "../support/shared-state.js";
 
 const NOBODY = 65534;
@@ -111,4 +111,12 @@ check("what cannot be read among the ignored paths is left out, and stops no wor
   const worker = await aWorker(t, repo);
   t.deepEqual([worker.read("node_modules/a"), worker.ready.leftOut.toSorted()], ["x\n", Object.keys(modes)]);
   t.like(await worker.remove(), { outcome: "removed" });
+});
+
+check("where the parent folder cannot be written to, a worktree lies in the home folder", async (t) => {
+  const repo = aRepo(t, PROJECT);
+  restrict(t, repo, { "..": 0o500 });
+  await failsWith(t, aWorker(t, repo, { worktreeRoot: "../trees" }), { code: "CONFIG_INVALID", text: /denied/ });
+  process.env.HOME = tempFolder(t);
+  t.is((await aWorker(t, repo)).path, `${process.env.HOME}/pi-crews/project-worker`);
 });
