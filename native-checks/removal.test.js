@@ -9,6 +9,7 @@ import { aWorker, NO_TRACES, tracesOf, withVariables } from "../test/support/eng
 import { records } from "../test/support/gits-answers.js";
 import { SALVAGE_REFS } from "../test/support/records.js";
 import { aRepo, initRepo, inScope, lines, WorkTree } from "../test/support/repos.js";
+import { CACHES, DEPENDENCIES, DEPENDENCY_ACTS } from "./support/dependencies.js";
 import { addSubmodule } from "./support/kinds.js";
 
 const CHILD_ACTS = {
@@ -65,10 +66,13 @@ const without = (items, ...others) => [...new Set(items).difference(new Set(othe
 
 async function losesNothing(acts) {
   await inScope(async (scope) => {
-    const repo = aRepo(scope, START).write({ a: "dirty\n" });
+    const repo = aRepo(scope, START).write({ a: "dirty\n", ...DEPENDENCIES });
     const worker = Object.assign(await aWorker(scope, repo), { runs: 0 });
-    for (const act of acts) await applyEdit(ACTS, worker, act);
-    const onlyHere = without(heldBy(worker), reachableFrom(repo, repo.refs()));
+    for (const act of acts) await applyEdit({ ...ACTS, ...DEPENDENCY_ACTS }, worker, act);
+    // A copy holds nothing of its own, also after its folder was renamed.
+    const copied = Object.keys(DEPENDENCIES).map((name) => blobAt(repo, name));
+    const held = heldBy(worker).filter((item) => !copied.some((blob) => item.startsWith(blob)));
+    const onlyHere = without(held, reachableFrom(repo, repo.refs()));
 
     const removal = await worker.remove();
     if (removal.outcome !== "removed") {
@@ -87,7 +91,7 @@ for (const store of ["libgit2", "git"]) {
   const onStore = (property, runs) => withVariables({ PI_CREWS_STORE: store }, () => fc.assert(property, seeded(runs)));
 
   test.serial(`${store}: whatever only the worktree held can be read back after removal and git gc`, async (t) => {
-    const anyAct = fc.oneof(anyEditOf(CHILD_ACTS), anyEditOf(ACTS));
+    const anyAct = fc.oneof(...[CHILD_ACTS, ACTS, DEPENDENCY_ACTS].map(anyEditOf));
     // After a last capture the files are saved, so that what else the worktree holds decides.
     const anyActs = fc
       .tuple(fc.array(anyAct, { maxLength: 10 }), fc.boolean())
@@ -99,13 +103,14 @@ for (const store of ["libgit2", "git"]) {
     const anyEdits = fc.array(anyEditOf(FILE_EDITS), { maxLength: 8 });
     const property = fc.asyncProperty(anyEdits, anyEdits, (usersEdits, childsEdits) =>
       inScope(async (scope) => {
-        const repo = aRepo(scope, START);
+        const repo = aRepo(scope, START).write(DEPENDENCIES);
         for (const edit of usersEdits) applyEdit(FILE_EDITS, repo, edit);
         const worker = await aWorker(scope, repo);
         assert.deepEqual(await worker.judge(), { outcome: "removable" });
         for (const edit of childsEdits) applyEdit(FILE_EDITS, worker, edit);
-        await worker.capture();
+        await worker.write(CACHES).capture();
         assert.equal((await worker.remove()).outcome, "removed");
+        assert.ok(!["node_modules", "vendor", ".venv"].some((folder) => worker.leftovers.has(folder)));
       }),
     );
     await t.notThrowsAsync(onStore(property, 6));
