@@ -76,7 +76,6 @@ export function listRule(expected: string, readItem: (text: string) => string | 
   return {
     expected,
     read(value) {
-      if (value === "[]") return [];
       // A comma between braces belongs to a glob.
       const written = typeof value === "string" ? value.split(/,(?![^{]*\})/) : value;
       if (!Array.isArray(written) || !written.every((item) => item === null || typeof item === "string"))

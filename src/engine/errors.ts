@@ -25,6 +25,7 @@ type Reasons = {
   "engine-failed": { attempt: Attempt; subject: string };
   "disk-full": { attempt: Attempt; subject: string };
   "no-room": { folder: string; neededBytes: number; freeBytes: number };
+  "not-utf8": { file: string };
   "includes-too-large": { paths: string[]; folder: string; neededBytes: number; freeBytes: number };
   "untracked-too-large": {
     limits: { fileBytes: number; bytes: number; files: number };
@@ -97,7 +98,7 @@ const REASONS_OF_CODES = {
   ],
   CHILD_NOT_FOUND: ["not-found"],
   NAME_TAKEN: ["folder-in-use", "branch-taken"],
-  CONFIG_INVALID: ["unknown-store", "no-identity", "not-signed", "root-unwritable", "root-in-checkout"],
+  CONFIG_INVALID: ["unknown-store", "not-utf8", "no-identity", "not-signed", "root-unwritable", "root-in-checkout"],
   LIMIT_EXCEEDED: ["no-room", "includes-too-large", "untracked-too-large"],
   WORKSPACE_BUSY: ["lock-held", "leased", "session-open", "changed-meanwhile"],
   WORKSPACE_DIRTY: [

@@ -137,6 +137,8 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
     }
     case "no-room":
       return `The worktrees need ${mebibytes(problem.neededBytes)}, and the disk of ${problem.folder} has ${mebibytes(problem.freeBytes)} free. Free some space, for example with ${command("remove")}, or ask for fewer at once.`;
+    case "not-utf8":
+      return `${problem.file} is not UTF-8 text. Save it as UTF-8.`;
     case "includes-too-large":
       return `Copying ${quotedPaths(problem.paths)} needs ${mebibytes(problem.neededBytes)}, and the disk of ${problem.folder} has ${mebibytes(problem.freeBytes)} free. Free some space, or list less in the agent's worktreeIncludes.`;
     case "untracked-too-large": {

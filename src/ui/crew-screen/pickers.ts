@@ -38,7 +38,9 @@ function typed(field: TypedField, label: string, unset: string, about: string): 
     unset,
     value,
     picker({ context, agent, title, save }) {
-      const entry = { title, value: value(agent) ?? "", submit: (text: string) => save({ [field]: text }) };
+      const submit = (text: string) =>
+        save({ [field]: field === "worktreeIncludes" && text.trim() === "[]" ? [] : text });
+      const entry = { title, value: value(agent) ?? "", submit };
       if (entry.value.includes("\n"))
         return editorPage(context.pages, entry, displaySettings(context.pi).externalEditor);
       return inputPage(context.pages, { ...entry, about, verb: "save", problem: (text) => valueProblem(field, text) });

@@ -2,7 +2,7 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { appendFileSync, chmodSync, existsSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import test from "ava";
-import { atStep, aWorker, listed, STEP_CHANNEL } from "../../support/engine.js";
+import { atStep, aWorker, failsWith, listed, STEP_CHANNEL } from "../../support/engine.js";
 import { aRepo, executable, link, tempFolder, WorkTree } from "../../support/repos.js";
 
 const IGNORING = { ".gitignore": "node_modules\n.env*\nbuild/*\n!build/.keep\n.venv/\n", "build/.keep": "" };
@@ -187,6 +187,11 @@ for (const [how, text] of Object.entries(SAVED_AS)) {
     t.false(existsSync(worker.leftovers.path));
   });
 }
+
+test("a .worktreeinclude in another encoding is refused, with the way out", async (t) => {
+  const repo = aRepo(t, { ...IGNORING, ".worktreeinclude": Buffer.from("\ufeff.env*\r\n", "utf16le") });
+  await failsWith(t, aWorker(t, repo), { code: "CONFIG_INVALID", text: /\.worktreeinclude .* Save it as UTF-8/ });
+});
 
 for (const [version, hooksPath, rule] of [
   ["husky 9", ".husky/_", "*\n"],

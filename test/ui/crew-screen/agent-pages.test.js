@@ -65,6 +65,11 @@ test("each setting saves at once, changes only its own field, and never makes an
 
   await choose(tui, "Workspace");
   await choose(tui, "Own Git worktree");
+  await tui.see(/Copy ignored +Dependencies, unless Setup is set/);
+  await choose(tui, "Copy ignored");
+  await tui.type("[]\r");
+  await tui.see(/Copy ignored +\[\]/);
+  t.regex(saved(), /^worktreeIncludes: \[\]\r$/m);
   for (const [label, command] of [
     ["Setup", "npm ci"],
     ["Check", "npm test # all"],

@@ -1,6 +1,7 @@
 // Chooses the ignored paths that a new worktree gets.
 import { readFile, realpath } from "node:fs/promises";
 import { join, matchesGlob, relative, resolve } from "node:path";
+import { EngineError } from "../../errors.ts";
 import {
   type GitPath,
   isSafePath,
@@ -102,11 +103,12 @@ async function ignoredHooks(request: Request): Promise<GitPath[]> {
 async function listedInFile(request: Request): Promise<GitPath[]> {
   const file = join(request.source, INCLUDE_FILE);
   const text = isFolder(statOf(file).mode) ? undefined : await unlessGone(readFile(file, "utf8"));
-  const rules = (text?.split(/[\r\n\0]/) ?? [])
+  const rules = (text?.split(/[\r\n]/) ?? [])
     // Git would take an indent or a leading "./" for part of the name, and match nothing.
     .map((line) => line.replace(/^\s+|(?<!\\)\s+$/g, "").replace(/^(!?)\.\//, "$1/"))
     .filter((line) => line !== "" && !line.startsWith("#"));
   if (rules.length === 0) return [];
+  if (rules.some((rule) => /[\0\ufffd]/.test(rule))) throw new EngineError({ reason: "not-utf8", file });
   const args = ["ls-files", "-z", "--others", "--ignored", "--directory", ...rules.map((rule) => `--exclude=${rule}`)];
   const { stdout } = await runGit(request.checkout, args, { signal: request.signal });
   const matched = nulFields(stdout).map((path) => path.replace(/\/$/, "") as GitPath);
