@@ -5,6 +5,7 @@ import { NEWS_MESSAGE } from "./contract/results.ts";
 import type { Confirm } from "./contract/views.ts";
 import {
   type Clock,
+  deleteLeftSpares,
   hasWorktrees,
   interruptedApplies,
   projectFolder,
@@ -14,6 +15,7 @@ import {
 import type { Runtime } from "./pi/commands/runtime.ts";
 import { TOOLS, type ToolName } from "./pi/commands/schemas.ts";
 import { defineCrewTool, mayWriteFiles } from "./pi/commands/tool-definitions.ts";
+import type { WarmUp } from "./pi/commands/warm-up.ts";
 import { versionProblem } from "./pi/internals.ts";
 import { isOwnRecord, tell, watchSteering } from "./pi/parent-session.ts";
 import { ProjectTrust } from "./pi/trust.ts";
@@ -53,6 +55,7 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
   let parent: { ctx: ExtensionContext; trust: ProjectTrust } | undefined;
   let opening: Promise<Runtime> | undefined;
   let isClosed = false;
+  let warmUp: Promise<WarmUp> | undefined;
   let stopPanel: (() => void) | undefined;
 
   function parentOf(ctx: ExtensionContext) {
@@ -128,6 +131,7 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
     const project = projectFolder(getAgentDir(), projectName(ctx.cwd));
     const isNew = reason !== "reload" && !ctx.sessionManager.getEntries().some(({ type }) => type === "message");
     // Start-up does not wait for this, and a failure only costs a hint: `/crew` reports what cannot be read.
+    void deleteLeftSpares(getAgentDir());
     if (isNew && ctx.mode === "tui") mentionOtherSessions(ctx, project).catch(() => {});
     if (ctx.sessionManager.getEntries().some((entry) => isOwnRecord(entry, ctx))) await runtimeOf(ctx);
     const interrupted = await interruptedApplies(project);
@@ -146,15 +150,20 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
     systemPromptOptions.sections.crews_agents = parentGuidance(agents, canApply);
   });
 
-  // A model takes seconds to write its tasks, which is time enough to load the engine and read the checkout.
   pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
-    const call = event.type === "toolcall_start" ? event.partial.content[event.contentIndex] : undefined;
-    if (call?.type !== "toolCall" || call.name !== "spawn_agent") return;
-    // The call itself reports whatever goes wrong here.
-    runtimeOf(ctx).then(
-      ({ crew }) => crew.repository.warmUp(),
-      () => {},
+    if (event.type !== "toolcall_start" && event.type !== "toolcall_delta" && event.type !== "toolcall_end") return;
+    const calls = event.partial.content.flatMap((part) =>
+      part.type === "toolCall" && part.name === "spawn_agent" ? [part.arguments] : [],
     );
+    if (calls.length === 0) return;
+    warmUp ??= runtimeOf(ctx).then(async (runtime) => (await commands()).startWarmUp(runtime));
+    const current = warmUp;
+    // Once the message has ended, its calls make their worktrees themselves, and report whatever goes wrong.
+    current.then((see) => current === warmUp && see(calls)).catch(() => {});
+  });
+
+  pi.on("message_end", () => {
+    warmUp = undefined;
   });
 
   pi.on("session_before_switch", askBeforeLeaving);

@@ -56,11 +56,11 @@ export function textRule<T>(expected: string, read: (text: string) => T | undefi
   return { expected, read: (value) => (typeof value === "string" ? read(value) : undefined) };
 }
 
-export function wholeNumberRule(max: number): FieldRule<number> {
-  return textRule(`a whole number from 1 to ${max}`, (text) => {
+export function wholeNumberRule(max: number, min = 1): FieldRule<number> {
+  return textRule(`a whole number from ${min} to ${max}`, (text) => {
     // "1.000" is a thousand in many countries, so it is not read as 1.
-    const number = /^\+?\d+(\.00?)?$/.test(text) ? Number(text) : 0;
-    return number >= 1 && number <= max ? number : undefined;
+    const number = /^\+?\d+(\.00?)?$/.test(text) ? Number(text) : -1;
+    return number >= min && number <= max ? number : undefined;
   });
 }
 

@@ -18,6 +18,7 @@ export type { CheckoutChanges, Watch } from "./working-copy/watch.ts";
 export type { CreateOptions, ReadyWorktree } from "./worktree/creation/create.ts";
 export type { Base } from "./worktree/creation/reservation.ts";
 export type { GitSetting } from "./worktree/creation/secret-rules.ts";
+export type { PrepareOptions } from "./worktree/creation/spares.ts";
 export type { InventoryEntry } from "./worktree/inventory.ts";
 export type { LeaseOptions } from "./worktree/lease.ts";
 export type { DiskItem } from "./worktree/removal/disk-items.ts";

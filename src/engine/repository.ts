@@ -6,7 +6,6 @@ import { writeIndexJob } from "./git/index-writer.ts";
 import { chooseStore } from "./git/open-store.ts";
 import type { StoreChoice, WorktreeId } from "./outcomes.ts";
 import { addressesInRefs, findChildren } from "./results/children.ts";
-import type { WorktreeContext } from "./results/context.ts";
 import {
   type ChildFolder,
   childFolder,
@@ -17,6 +16,7 @@ import {
   projectName,
   projectOf,
   sessionFolderOf,
+  sparesFolder,
 } from "./storage.ts";
 import { preload, stopIdleThreads } from "./system/threads.ts";
 import { copyJob } from "./working-copy/copy/copy-jobs.ts";
@@ -24,6 +24,7 @@ import { Trash } from "./working-copy/copy/trash.ts";
 import { compareJob } from "./working-copy/scan/compare-jobs.ts";
 import { WorkingCopy } from "./working-copy/working-copy.ts";
 import type { CreateOptions } from "./worktree/creation/create.ts";
+import { type PrepareOptions, Spares, type WithSpares } from "./worktree/creation/spares.ts";
 import { type InventoryEntry, takeInventory } from "./worktree/inventory.ts";
 import { worktreePath } from "./worktree/place/locate.ts";
 import { type DiskItem, diskItemsOf } from "./worktree/removal/disk-items.ts";
@@ -37,6 +38,8 @@ export type RepositoryOptions = {
   sessionId?: string;
   /** The folder for new worktrees, by default `<checkout>.worktrees`. A function is asked before each snapshot for them. */
   worktreeRoot?: string | (() => string | undefined);
+  /** How many folders of a large repository are kept to serve as the next worktrees. None by default. */
+  spares?: number | (() => number);
 };
 
 /** A worktree that has records, and what it still takes up. */
@@ -51,6 +54,7 @@ export class Repository {
   readonly #project: string;
   readonly #worktreeRoot: () => string | undefined;
   readonly #files: WorkingCopy;
+  readonly #spares: Spares;
   readonly #trash = new Trash();
   /** Both by the folder of their records. */
   readonly #worktrees = new Map<string, Worktree>();
@@ -65,7 +69,10 @@ export class Repository {
   }
 
   /** Touches nothing, for a caller that may never need git. Each operation that does says if there is no repository. */
-  constructor(folder: string, { agentDir = defaultAgentDir(), sessionId, worktreeRoot }: RepositoryOptions = {}) {
+  constructor(
+    folder: string,
+    { agentDir = defaultAgentDir(), sessionId, worktreeRoot, spares = 0 }: RepositoryOptions = {},
+  ) {
     this.folder = resolve(folder);
     this.sessionId = sessionId;
     this.#agentDir = agentDir;
@@ -74,6 +81,12 @@ export class Repository {
     this.#files = new WorkingCopy(() => this.folder, locksFolder(agentDir));
     const scratches = (n: number) => this.worktree({ sessionId: "verify", name: `scratch-${n}` });
     this.checkout = new Checkout(this.#files, scratches, () => this.#emit());
+    this.#spares = new Spares({
+      records: sparesFolder(agentDir),
+      checkout: this.#files,
+      limit: typeof spares === "function" ? spares : () => spares,
+      worktreeRoot: this.#worktreeRoot,
+    });
   }
 
   /** The top of the checkout. */
@@ -113,13 +126,14 @@ export class Repository {
     const own = child.sessionId === this.sessionId;
     const address = own ? child.name : `${child.sessionId}/${child.name}`;
     const files = new WorkingCopy(() => worktreePath(context), locks);
-    const context: WorktreeContext = {
+    const context: WithSpares = {
       ...child,
       own,
       address,
       checkout: this.#files,
       files,
       trash: this.#trash,
+      spares: this.#spares,
       worktreeRoot: this.#worktreeRoot,
     };
     const worktree = new Worktree(context, session, (event) => this.#emit(event));
@@ -190,9 +204,19 @@ export class Repository {
     await this.objectStore().catch(() => {});
   }
 
+  /** Gets a spare ready for a worktree that is about to be made. Each call prepares another, up to `spares`. Never rejects. */
+  prepareSpare(options: PrepareOptions = {}): Promise<void> {
+    return this.#spares.prepare(options);
+  }
+
+  /** How many spares there are, and the size of their files. */
+  get spares(): { count: number; bytes: number } {
+    return this.#spares.use;
+  }
+
   /** Finishes the deletes that are under way, closes the claimed sessions, and gives back caches and threads. */
   async close(): Promise<void> {
-    await this.#trash.emptied();
+    await Promise.all([this.#spares.close(), this.#trash.emptied()]);
     for (const files of [this.#files, ...this.#worktrees.values().map((worktree) => worktree[CONTEXT].files)])
       files.scan.forget();
     await stopIdleThreads();

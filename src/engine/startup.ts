@@ -7,3 +7,4 @@ export { defaultAgentDir, NAME_PATTERN, projectFolder, projectName } from "./sto
 export { type Clock, systemClock } from "./system/clock.ts";
 export { makePrivateFolder, writeWhole } from "./system/files.ts";
 export { processWide } from "./system/process-wide.ts";
+export { deleteLeftSpares } from "./worktree/place/left-spares.ts";

@@ -24,6 +24,7 @@ export function projectName(folder: string): string {
 
 export const projectFolder = (agentDir: string, project: string): string => join(recordsFolder(agentDir), project);
 export const locksFolder = (agentDir: string): string => join(recordsFolder(agentDir), ".locks");
+export const sparesFolder = (agentDir: string): string => join(recordsFolder(agentDir), ".spares");
 export const applyingFolder = (project: string): string => join(project, ".applying");
 
 export function childFolder(project: string, { sessionId, name }: WorktreeId): ChildFolder {
@@ -91,6 +92,8 @@ export function placeAt(path: string, registration: string): Required<WorktreePl
   const hidden = join(root, `.${registration}`);
   return { path, aside: `${hidden}.removing`, trash: `${hidden}.trash`, root, registration };
 }
+
+export const spareIn = (root: string, id: string): string => join(root, `.pi-crews-spare-${id}`);
 
 /** The place of a worktree from format version 1. */
 export function placeInRecords({ folder }: ChildFolder): WorktreePlace {

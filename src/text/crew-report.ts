@@ -7,7 +7,7 @@ import { barrierText } from "./changes.ts";
 import { boundedList, firstLine } from "./cut.ts";
 import { unfinishedWords } from "./evidence.ts";
 import { rateLimitText } from "./refusals.ts";
-import { printableLine, printablePath } from "./terminal.ts";
+import { formatBytes, printableLine, printablePath } from "./terminal.ts";
 
 const NAMES_BYTES = 400;
 
@@ -26,6 +26,9 @@ export function crewReport(
     ...others,
   ].join("\n");
 }
+
+export const sparesLines = ({ count, bytes }: { count: number; bytes: number }): string[] =>
+  count > 0 ? [`Spare folders: ${count}, ${formatBytes(bytes)}`] : [];
 
 function childLines(child: ChildView): string[] {
   const { name, agent, run, activity, cost, work, worktreePath, latest } = child;

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import test from "ava";
-import { CRASH_POINTS, interruptedApplies } from "../../src/engine/index.ts";
+import { CRASH_POINTS, deleteLeftSpares, interruptedApplies } from "../../src/engine/index.ts";
 import { apply, aResult, exactState, numbered, prune, undo } from "../support/applying.js";
 import { aPlace, aWorker, failsWith, listed, NO_TRACES, startWorker, tracesOf, Worker } from "../support/engine.js";
 import {
@@ -15,6 +15,7 @@ import {
   salvageRefs,
 } from "../support/records.js";
 import { aRepo, lines, link } from "../support/repos.js";
+import { aLargeProject, sparesDeleted } from "../support/spares.js";
 import { stateOf } from "../support/steps.js";
 
 const WRITING = ["update:journalled", "update:folder-made", "update:drafted", "update:changed", "update:written"];
@@ -22,6 +23,7 @@ const WRITING = ["update:journalled", "update:folder-made", "update:drafted", "u
 /** The points at which each operation is killed. Its test fails unless it dies at exactly these. */
 const KILLED_AT = {
   life: CRASH_POINTS.filter((point) => /^(snapshot|reservation|worktree|capture|removal):/.test(point)),
+  spare: CRASH_POINTS.filter((point) => point.startsWith("spare:")),
   apply: [...WRITING, "apply:recorded"],
   undo: [...WRITING, "update:rolled-back"],
   refresh: [...WRITING, "refresh:indexed", "refresh:recorded", "refresh:moved"],
@@ -105,6 +107,20 @@ for (const step of KILLED_AT.life) {
     if (step.startsWith("removal:")) t.is(repo.git("show", `${salvageRefs(place)}/files:stray.txt`), "the stray file");
   });
 }
+
+test.serial("after a kill at any step of a spare, the work is saved and the next start leaves no folder", async (t) => {
+  const repo = aLargeProject(t);
+  for (const step of KILLED_AT.spare) {
+    const place = aPlace(t, repo.path);
+    t.is(runUntilKilled("killed-spare.js", { place, killAt: step })?.at(-1), step);
+    t.deepEqual([await place.recover(), await place.sibling("second").recover()], ["removed", "none"]);
+    await place.repository.close();
+    await deleteLeftSpares(place.agentDir);
+    await sparesDeleted(place.agentDir);
+    t.regex(fs.readFileSync(patchPath(place, 1), "utf8"), /the child's work/);
+    t.deepEqual([fs.readdirSync(repo.at("..")), repo.worktrees(), repo.damage()], [["project"], [], ""], step);
+  }
+});
 
 /** Changes that edit a file, and turn a folder into a link and a file into a folder. */
 const FILES = { edited: "1\n", "folder/file": "in a folder\n", file: "a file\n" };

@@ -13,8 +13,8 @@ export const STEP_CHANNEL = "pi-crews:step";
 /** A child whose worktree need not exist yet. As JSON, it is what `Place.open` takes in another process. */
 export class Place {
   /** Opens a repository of its own, which the caller closes. */
-  static open({ checkout, agentDir, sessionId = "session", name = "worker", worktreeRoot }) {
-    return new Place(new Repository(checkout, { agentDir, sessionId, worktreeRoot }), agentDir, { sessionId, name });
+  static open({ checkout, agentDir, sessionId = "session", name = "worker", ...options }) {
+    return new Place(new Repository(checkout, { agentDir, sessionId, ...options }), agentDir, { sessionId, name });
   }
 
   constructor(repository, agentDir, id, project) {
@@ -60,8 +60,8 @@ export class Place {
 }
 
 /** A child of a Pi that runs in `checkout`. */
-export function aPlace(t, checkout, { name, sessionId, agentDir = tempFolder(t), worktreeRoot } = {}) {
-  const place = Place.open({ checkout, agentDir, sessionId, name, worktreeRoot });
+export function aPlace(t, checkout, { name, sessionId, agentDir = tempFolder(t), worktreeRoot, spares } = {}) {
+  const place = Place.open({ checkout, agentDir, sessionId, name, worktreeRoot, spares });
   mkdirSync(dirname(place.folder), { recursive: true });
   t.teardown(() => place.repository.close());
   return place;

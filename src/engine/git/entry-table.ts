@@ -99,3 +99,18 @@ export async function editTable(
 export function tableOf(format: ObjectFormat, rows: ReadonlyMap<GitPath, TableRow>): Promise<EntryTable> {
   return editTable(newTable(format, 0, 0), rows);
 }
+
+/** Whether two tables have the same entries, with the same stat data. */
+export function sameRows(one: EntryTable, other: EntryTable): boolean {
+  const columnsOf = ({ count, starts, bytes, modes, ids, flags, stats, format }: EntryTable) =>
+    [
+      starts.subarray(0, count + 1),
+      bytes.subarray(0, starts[count]),
+      modes.subarray(0, count),
+      ids.subarray(0, count * ID_BYTES[format]),
+      flags.subarray(0, count),
+      stats.subarray(0, count * ROW),
+    ].map(({ buffer, byteOffset, byteLength }) => Buffer.from(buffer, byteOffset, byteLength));
+  const others = columnsOf(other);
+  return columnsOf(one).every((column, n) => column.equals(others[n]));
+}

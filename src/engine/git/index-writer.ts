@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { type BigIntStats, openSync, readSync, renameSync, writeFileSync } from "node:fs";
 import { withFile } from "../system/descriptors.ts";
-import { putStat, UNTRUSTED } from "../system/file-stats.ts";
+import { type FileStat, putStat, UNTRUSTED } from "../system/file-stats.ts";
 import type { CacheTree } from "./cache-tree-jobs.ts";
 import { type EntryTable, flaggedRows, SKIP_WORKTREE } from "./entry-table.ts";
 import {
@@ -41,6 +41,16 @@ export function putIndexStat(stats: IndexStats, row: number, stat: BigIntStats):
   for (let word = 0; word < WORDS; word++) stats[row * WORDS + word] = Number(BigInt.asUintN(32, words[word]));
 }
 
+export function indexStatAt(stats: IndexStats, row: number): FileStat {
+  const at = row * WORDS;
+  const [ctimeMs, mtimeMs] = [stats[at] * 1000 + stats[at + 1] / 1e6, stats[at + 2] * 1000 + stats[at + 3] / 1e6];
+  return { ctimeMs, mtimeMs, ino: stats[at + 5], mode: stats[at + MODE_WORD], size: stats[at + 9] };
+}
+
+export function copyIndexStat(from: IndexStats, fromRow: number, to: IndexStats, row: number): void {
+  for (let word = 0; word < WORDS; word++) to[row * WORDS + word] = from[fromRow * WORDS + word];
+}
+
 export type NewIndex = {
   file: string;
   table: EntryTable;
@@ -57,7 +67,7 @@ export type WrittenIndex = { digest: string; table: EntryTable };
 
 const CHUNK_BYTES = 128 * 1024;
 
-/** Writes an index file. Each file that has stat data must be dated before the index's own second, or git distrusts it. */
+/** Writes an index file. Git reads a file again if it is dated in the index's own second. */
 export function writeIndexFile({ file, table, stats = newIndexStats(table.count), cacheTree }: NewIndex): WrittenIndex {
   const written = { ...table, stats: new Float64Array(stats.buffer), tree: cacheTree?.tree };
   const checksum = createHash(table.format);

@@ -98,3 +98,12 @@ export class PathReader {
     return length - path.length;
   }
 }
+
+/** The rows of a list, in the order of their paths. */
+export function sortRows(list: PathList): number[] {
+  const reader = new PathReader(list);
+  const paths = Array.from({ length: list.count }, (_, row) => reader.at(row));
+  return [...paths.keys()].sort((a, b) => (paths[a] < paths[b] ? -1 : 1));
+}
+
+export const sortJob = { module: import.meta.url, run: sortRows };

@@ -54,6 +54,8 @@ export const included = v.object({
   paths: v.array(safePath),
   from: time,
   until: time,
+  /** The seconds before `from` in which those copies were made that a spare brought along. */
+  earlierSeconds: v.optional(v.array(count)),
   /** When `setup` ended. What `node_modules` held by then counts as installed, whichever tool put it there. */
   setUpAt: v.optional(time),
 });

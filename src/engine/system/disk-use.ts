@@ -1,5 +1,6 @@
-import { lstatSync, readdirSync } from "node:fs";
-import { sep } from "node:path";
+import { existsSync, lstatSync, readdirSync } from "node:fs";
+import { statfs } from "node:fs/promises";
+import { dirname, sep } from "node:path";
 import { forEachYielding } from "./async.ts";
 
 const BLOCK_BYTES = 512;
@@ -36,4 +37,19 @@ export async function diskUse(folder: string, signal?: AbortSignal): Promise<num
 
 function* drain<T>(stack: T[]): Generator<T> {
   for (let item = stack.pop(); item; item = stack.pop()) yield item;
+}
+
+/** The free space of the disk that a folder lies on, or would lie on. */
+export async function freeSpace(folder: string): Promise<number> {
+  if (!existsSync(folder)) return freeSpace(dirname(folder));
+  const { bavail, bsize, blocks } = await statfs(folder);
+  // Some virtual file systems give no size at all.
+  return blocks === 0 ? Number.POSITIVE_INFINITY : bavail * bsize;
+}
+
+/** The space that this many files take, by their sizes. */
+export function spaceFor(count: number, sizeOf: (row: number) => number): number {
+  let blocks = 0;
+  for (let row = 0; row < count; row++) blocks += Math.ceil(sizeOf(row) / 4096);
+  return blocks * 4096;
 }

@@ -93,10 +93,11 @@ export const exists = (path: PathLike): boolean => statOf(path).mode !== 0;
 export const TICK_MS = 12;
 const COARSE_TICK_MS = 2000;
 
+/** The longest tick of the clock that gave a file this change time. */
+export const tickOf = (ctimeMs: number): number => (ctimeMs % 1000 === 0 ? COARSE_TICK_MS : TICK_MS);
+
 /** The time until which a second write could leave a file with the same stat data. */
-function settlesAt(ctimeMs: number): number {
-  return ctimeMs + (ctimeMs % 1000 === 0 ? COARSE_TICK_MS : TICK_MS);
-}
+export const settlesAt = (ctimeMs: number): number => ctimeMs + tickOf(ctimeMs);
 
 /** Waits until the file clock has moved past the newest write, so that any later write shows. Gives the time then. */
 export async function settle(newestCtimeMs: number): Promise<number> {

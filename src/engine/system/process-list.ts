@@ -40,7 +40,7 @@ async function listFromProc(): Promise<RunningProcess[]> {
   return found;
 }
 
-function unlessUnreadable<T>(read: () => T): T | undefined {
+export function unlessUnreadable<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch {

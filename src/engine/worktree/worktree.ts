@@ -11,7 +11,6 @@ import type {
   WorkState,
 } from "../outcomes.ts";
 import { describeSteps } from "../results/checkpoint-log.ts";
-import type { WorktreeContext } from "../results/context.ts";
 import { diffSoFar } from "../results/diff.ts";
 import { Results } from "../results/results.ts";
 import { workState } from "../results/work-state.ts";
@@ -29,6 +28,7 @@ import {
 } from "./creation/create.ts";
 import { prepareSubmodules } from "./creation/refresh-submodules.ts";
 import { type Base, releaseReservation } from "./creation/reservation.ts";
+import type { WithSpares } from "./creation/spares.ts";
 import { type LeaseOptions, takeLease } from "./lease.ts";
 import { discardLeftovers } from "./removal/disk-items.ts";
 import { recoverWorktree } from "./removal/recovery.ts";
@@ -67,14 +67,14 @@ export class Worktree {
   readonly folder: string;
   readonly session: Session;
   readonly results: Results;
-  readonly [CONTEXT]: WorktreeContext;
+  readonly [CONTEXT]: WithSpares;
   readonly #emit: (event: WorktreeEvent) => void;
   #state: WorktreeState = "none";
   #path: string | undefined;
   #recordedWork: WorkState | undefined;
   #saving: Promise<SavedAs> | undefined;
 
-  constructor(child: WorktreeContext, session: Session, emit: (event: WorktreeEvent) => void) {
+  constructor(child: WithSpares, session: Session, emit: (event: WorktreeEvent) => void) {
     this.sessionId = child.sessionId;
     this.name = child.name;
     this.address = child.address;
@@ -183,7 +183,7 @@ export class LeasedWorktree {
   readonly worktree: Worktree;
   readonly checkpoints: Checkpoints;
   readonly #emit: (event: WorktreeEvent) => void;
-  readonly #child: WorktreeContext;
+  readonly #child: WithSpares;
   readonly #lease: Ownership;
   #recovered: Promise<unknown> | undefined;
 

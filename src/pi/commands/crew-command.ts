@@ -4,7 +4,7 @@ import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import type { ChildView, Confirm } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
-import { crewReport, toldText } from "../../text/crew-report.ts";
+import { crewReport, sparesLines, toldText } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
 import { removeForUser } from "./remove.ts";
 import { applyForUser, branchForUser, readDiff, undoForUser } from "./results.ts";
@@ -193,7 +193,7 @@ function splitOffText(line: string, { flags = {} }: SubcommandSpec): { rest: str
 
 async function report(crew: Crew): Promise<string> {
   const [store, others] = await Promise.all([objectStore(crew), otherSessionsReport(crew), crew.refreshForecasts()]);
-  return crewReport(crew.children(), crew.totalCost, store, others);
+  return crewReport(crew.children(), crew.totalCost, store, [...sparesLines(crew.repository.spares), ...others]);
 }
 
 /** Gives the choices for Tab. Pi replaces all that follows `/crew `, so each value repeats the words before it. */

@@ -2,3 +2,4 @@
 export { completeCrewCommand, runCrewCommand } from "./crew-command.ts";
 export { openRuntime } from "./runtime.ts";
 export { runTool } from "./tools.ts";
+export { startWarmUp } from "./warm-up.ts";

@@ -1,4 +1,5 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Agent } from "../../agents/agent.ts";
 import { type Catalog, findAgent } from "../../agents/catalog.ts";
 import { CrewError } from "../../contract/errors.ts";
 import { LIMITS } from "../../contract/limits.ts";
@@ -8,17 +9,21 @@ import { hasTool } from "../../crew/child-port.ts";
 import { inheritedTools } from "../child-resources.ts";
 import { resolveModel } from "../models.ts";
 
+/** An agent with a setup command installs its own dependencies. */
+export const includesOf = ({ worktreeIncludes, setup }: Agent): string[] | undefined =>
+  worktreeIncludes ?? (setup ? [] : undefined);
+
 /** Fills in what a task's agent leaves open from the parent as it is now. Throws if the agent could not start. */
 export function resolveAgent(pi: ExtensionAPI, ctx: ExtensionContext, catalog: Catalog, task: Task): ResolvedAgent {
   const agent = findAgent(catalog, task.agent);
-  // An agent with a setup command installs its own dependencies.
-  const { setup, check, worktreeIncludes: includes = setup ? [] : undefined } = agent;
+  const { setup, check } = agent;
   const model = resolveModel(
     { model: task.model ?? agent.model, thinkingLevel: agent.thinkingLevel },
     { modelRegistry: ctx.modelRegistry, model: ctx.model, thinkingLevel: pi.getThinkingLevel() },
   );
   const tools = agent.tools ?? inheritedTools(pi);
-  const worktree = agent.isolation && task.target === undefined ? { includes, setup, check } : undefined;
+  const worktree =
+    agent.isolation && task.target === undefined ? { includes: includesOf(agent), setup, check } : undefined;
   if (worktree && (setup || check) && !hasTool(tools, "bash")) {
     throw new CrewError({
       code: "CONFIG_INVALID",

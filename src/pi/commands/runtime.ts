@@ -1,7 +1,7 @@
 // Everything that one parent session needs in order to delegate. Loaded and put together on first use.
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import PQueue from "p-queue";
-import { loadCrewSettings } from "../../agents/crew-settings.ts";
+import { loadCrewSettings, sparesOf } from "../../agents/crew-settings.ts";
 import type { AgentFolders } from "../../agents/folders.ts";
 import type { Confirm } from "../../contract/views.ts";
 import { Crew } from "../../crew/crew.ts";
@@ -46,7 +46,12 @@ export async function openRuntime({ pi, ctx, trust, clock, isSteered, announce }
   const journal = journalIn(pi, ctx);
   const settings = () => loadCrewSettings(agentDir);
   const crew: Crew = new Crew({
-    repository: new Repository(ctx.cwd, { agentDir, sessionId, worktreeRoot: () => settings().worktreeRoot }),
+    repository: new Repository(ctx.cwd, {
+      agentDir,
+      sessionId,
+      worktreeRoot: () => settings().worktreeRoot,
+      spares: () => sparesOf(settings()),
+    }),
     sessionId,
     host,
     clock,

@@ -14,9 +14,19 @@ export function cleanupSections(context: PageContext, inventory: Inventory): Sec
   const { own, others } = inventory;
   const onDisk = own.items.filter(({ stored }) => stored.kind !== "refs");
   const all = [...onDisk, ...others.items];
+  const { spares } = context.crew.repository;
   const measured = all.every(({ bytes }) => bytes !== undefined);
-  const total = measured ? formatBytes(all.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0)) : MEASURING;
-  const ownRows = [...onDisk.map((item) => ownRow(context, item)), ...problemRows(theme, own.problem)];
+  const total = measured ? formatBytes(all.reduce((sum, { bytes }) => sum + (bytes ?? 0), spares.bytes)) : MEASURING;
+  const spareRow: Row = {
+    label: spares.count > 1 ? `${spares.count} spare folders` : "Spare folder",
+    value: theme.fg("muted", formatBytes(spares.bytes)),
+    about: "Kept to start the next workers sooner, until Pi ends. spares: 0 in crews.yml keeps none.",
+  };
+  const ownRows = [
+    ...onDisk.map((item) => ownRow(context, item)),
+    ...(spares.count > 0 ? [spareRow] : []),
+    ...problemRows(theme, own.problem),
+  ];
   const settled = others.items.filter((item) => !isLeftToApply(context, item));
   const otherRows = [
     ...settled.map((item) => (isWorktree(item.stored) ? otherWorktreeRow : leftoversRow)(context, item)),

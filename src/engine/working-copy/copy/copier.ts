@@ -1,21 +1,39 @@
-import { statfs } from "node:fs/promises";
-import type { GitPath } from "../../git/git-path.ts";
+import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { packPaths } from "../../git/path-list.ts";
 import type { OperationOptions } from "../../system/async.ts";
-import { sizeAt } from "../../system/file-stats.ts";
+import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
 import { runOnThreads } from "../../system/threads.ts";
+import type { StatTable } from "../scan/stat-diff.ts";
 import { type CopyInput, copyJob, type FolderLevel, readFoldersJob } from "./copy-jobs.ts";
-
-/** ext4 and tmpfs, as `statfs` names them on Linux. */
-const NEVER_CLONE = new Set([0xef53, 0x01021994]);
+import { makeLikeNew, type NewFolder, pruneJob } from "./prune-jobs.ts";
+import { deleteFolders } from "./trash.ts";
 
 /** Copies on all cores. Gives the rows whose source changed since it was seen. */
-export async function copyAll(request: Omit<CopyInput, "clones">, options: OperationOptions): Promise<number[]> {
-  const input = { ...request, clones: !NEVER_CLONE.has((await statfs(request.source)).type) };
-  const microseconds = (row: number): number => 50 + sizeAt(input.stats, row) / 1000;
+export async function copyAll(input: CopyInput, options: OperationOptions): Promise<number[]> {
+  // Nearly all of the earlier copies are only looked at.
+  const microseconds = input.earlier ? 8 : (row: number): number => 50 + sizeAt(input.stats, row) / 1000;
   return (
     await runOnThreads(copyJob, input, { ...options, count: input.list.count, microseconds, step: "copying" })
   ).flat();
+}
+
+/** Leaves nothing in `folders` but the `wanted` paths, each as a file or a folder as it should be. Follows no link. */
+export async function prune(
+  root: string,
+  folders: GitPath[],
+  { signal, ...rules }: { wanted: StatTable; newFolder: NewFolder; signal?: AbortSignal },
+): Promise<void> {
+  const isOurs = (folder: GitPath): boolean => makeLikeNew(onDisk(root, folder), rules.newFolder);
+  if (!isFolder(statOf(root).mode) || !folders.every(isOurs)) throw new Error(`${root} has been tampered with.`);
+  for (let level = folders; level.length > 0; ) {
+    const input = { root, folders: packPaths(level), ...rules };
+    const parts = await runOnThreads(pruneJob, input, { count: level.length, microseconds: 60, signal });
+    await deleteFolders(
+      root,
+      parts.flatMap(({ unwanted }) => unwanted),
+    );
+    level = parts.flatMap(({ wanted }) => wanted);
+  }
 }
 
 /** Everything below these folders, level by level. Links are not followed. `enter` is asked about each folder found. */

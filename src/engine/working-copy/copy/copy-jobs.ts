@@ -21,10 +21,11 @@ import {
   writeSync,
 } from "node:fs";
 import { type GitPath, onDisk, parentOf, within } from "../../git/git-path.ts";
-import { type IndexStats, putIndexStat } from "../../git/index-writer.ts";
+import { copyIndexStat, type IndexStats, indexStatAt, putIndexStat } from "../../git/index-writer.ts";
 import { type PathList, PathReader } from "../../git/path-list.ts";
 import { READ_ONLY_THAT_FILE, withFile } from "../../system/descriptors.ts";
 import {
+  ABSENT,
   type FileStat,
   isFile,
   isFolder,
@@ -32,10 +33,20 @@ import {
   isLink,
   type StatRows,
   sameStat,
+  settlesAt,
   statAt,
   statOf,
 } from "../../system/file-stats.ts";
 import { entriesIn } from "../../system/folder-entries.ts";
+
+/** What was copied into a folder: for each path of a sorted list, the stat data of its source and of its copy. */
+export type Copies = {
+  list: PathList;
+  sources: StatRows;
+  stats: IndexStats;
+  /** From this time on, others could write in the folder. */
+  usedFrom: number;
+};
 
 export type CopyInput = {
   source: string;
@@ -43,10 +54,11 @@ export type CopyInput = {
   list: PathList;
   /** The stat data that each source must still have. A row that is no file, link or folder is passed over. */
   stats: StatRows;
-  /** No copy gets a later modification time than this. */
+  /** No copy gets a modification time outside these. */
+  earliestMs?: number;
   latestMs: number;
-  /** Whether a copy can share blocks with its source, which saves space as well. */
-  clones: boolean;
+  /** For a target that is not empty, and has been pruned. A file there is replaced, unless it is still a true copy. */
+  earlier?: Copies[];
   /** Receives the stat data of each copy that succeeded. */
   copies?: IndexStats;
   /** Whether a source that may not be read counts as changed, and not as a failure. */
@@ -59,7 +71,10 @@ const isDenied = (error: unknown): boolean => (error as NodeJS.ErrnoException).c
 export function copyPaths(input: CopyInput, from: number, to: number): number[] {
   const paths = new PathReader(input.list);
   const moved: number[] = [];
+  const keepsCopy = input.earlier && trueCopiesAmong(input.earlier, input.copies);
   let made: GitPath | undefined;
+  // The first file shows whether the disk can share blocks between the two folders.
+  let clones = true;
   paths.eachOnDisk(input.source, from, to, (source, row) => {
     const [path, seen] = [paths.at(row), statAt(input.stats, row)];
     if (!isFile(seen.mode) && !isLink(seen.mode) && !isFolder(seen.mode)) return;
@@ -69,9 +84,13 @@ export function copyPaths(input: CopyInput, from: number, to: number): number[] 
     if (isFolder(seen.mode)) return;
 
     const target = onDisk(input.target, path);
-    const seconds = Math.min(seen.mtimeMs, input.latestMs) / 1000;
-    const copy = isFile(seen.mode) && seen.size < buffer.length && !input.clones ? copySmallFile : copyAnything;
+    const there = keepsCopy ? statOf(target) : ABSENT;
+    if (there.mode !== 0 && keepsCopy?.(path, row, seen, there)) return;
+    if (there.mode !== 0) unlinkSync(target);
+    const seconds = Math.max(input.earliestMs ?? -Infinity, Math.min(seen.mtimeMs, input.latestMs)) / 1000;
     try {
+      if (clones && isFile(seen.mode)) clones = tryToClone(source, target);
+      const copy = !isFile(seen.mode) ? copyAnything : clones ? finishCopy : copyFile;
       const stat = copy(source, target, seen, seconds);
       if (!stat) moved.push(row);
       else if (input.copies) putIndexStat(input.copies, row, stat);
@@ -83,24 +102,49 @@ export function copyPaths(input: CopyInput, from: number, to: number): number[] 
   return moved;
 }
 
+/** Gives a test for a file that is untouched since it was copied, from a source that is too. It notes each in `kept`. */
+function trueCopiesAmong(earlier: Copies[], kept: IndexStats | undefined) {
+  const readers = earlier.map(({ list }) => new PathReader(list));
+  return (path: GitPath, row: number, source: FileStat, copy: FileStat): boolean =>
+    earlier.some(({ sources, stats, usedFrom }, n) => {
+      const old = readers[n].find(path);
+      if (old < 0 || !sameStat(statAt(sources, old), source) || !sameStat(indexStatAt(stats, old), copy)) return false;
+      // A write within one tick of the file clock need not show in the stat data.
+      if (settlesAt(source.ctimeMs) > copy.ctimeMs || settlesAt(copy.ctimeMs) > usedFrom) return false;
+      if (kept) copyIndexStat(stats, old, kept, row);
+      return true;
+    });
+}
+
+function tryToClone(source: PathLike, target: PathLike): boolean {
+  try {
+    copyFileSync(source, target, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE_FORCE);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Gives the copy's stat data, or `undefined` if the source is no longer as it was seen. */
 type Copy = (source: PathLike, target: PathLike, seen: FileStat, seconds: number) => BigIntStats | undefined;
 
 // The copy is never a hard link, through which an edit would reach the user's file.
 const copyAnything: Copy = (source, target, seen, seconds) => {
   if (isLink(seen.mode)) symlinkSync(readlinkSync(source, "buffer"), target);
-  else copyFileSync(source, target, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+  else copyFileSync(source, target, constants.COPYFILE_EXCL);
+  return finishCopy(source, target, seen, seconds);
+};
+
+const finishCopy: Copy = (source, target, seen, seconds) => {
   lutimesSync(target, seconds, seconds);
   return sameStat(statOf(source), seen) ? lstatSync(target, { bigint: true }) : undefined;
 };
 
 const buffer = Buffer.allocUnsafeSlow(256 * 1024);
 
-/**
- * Copies through open files, so that the kernel looks up two paths and not five. For a small file that is most of the
- * work.
- */
-const copySmallFile: Copy = (source, target, seen, seconds) => {
+/** A small file is copied through open files, so that the kernel looks up two paths and not five. */
+const copyFile: Copy = (source, target, seen, seconds) => {
+  if (seen.size >= buffer.length) return copyAnything(source, target, seen, seconds);
   const [size, now] = withFile(
     openSync(source, READ_ONLY_THAT_FILE),
     (fd) => [readSync(fd, buffer), fstatSync(fd)] as const,
@@ -165,12 +209,12 @@ export function emptyFolders(input: { root: string; list: PathList }, from: numb
 
 export const emptyJob = { module: import.meta.url, run: emptyFolders };
 
-export function deleteFolders({ root, list }: { root: string; list: PathList }, from: number, to: number): void {
+export function removeFolders({ root, list }: { root: string; list: PathList }, from: number, to: number): void {
   const paths = new PathReader(list);
   for (let row = from; row < to; row++) ifPresent(() => rmdirSync(onDisk(root, paths.at(row))));
 }
 
-export const deleteJob = { module: import.meta.url, run: deleteFolders };
+export const deleteJob = { module: import.meta.url, run: removeFolders };
 
 function ifPresent(work: () => void): void {
   try {

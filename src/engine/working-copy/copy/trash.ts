@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import { TOP } from "../../git/git-path.ts";
+import { type GitPath, TOP } from "../../git/git-path.ts";
 import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
 import { runOnThreads } from "../../system/threads.ts";
@@ -13,10 +13,13 @@ import { deleteJob, emptyJob } from "./copy-jobs.ts";
 const ANSWER_FIRST_MS = 20;
 
 /** Deletes a folder that holds nothing of value, on all cores. */
-export async function deleteFolder(root: string, { background = false } = {}): Promise<void> {
-  if (!isFolder(statOf(root).mode)) return;
+export async function deleteFolder(root: string, options?: { background: boolean }): Promise<void> {
+  if (isFolder(statOf(root).mode)) await deleteFolders(root, [TOP], options);
+}
+
+export async function deleteFolders(root: string, folders: GitPath[], { background = false } = {}): Promise<void> {
   const levels: PathList[] = [];
-  for (let list = packPaths([TOP]); list.count > 0; ) {
+  for (let list = packPaths(folders); list.count > 0; ) {
     levels.unshift(list);
     // A folder's own size tells roughly how many names it holds. A long one must not be emptied on the main thread.
     const stats = await statAll(root, list);

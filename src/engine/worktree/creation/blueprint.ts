@@ -12,10 +12,13 @@ import {
 import { toText } from "../../git/git-path.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { forEachYielding } from "../../system/async.ts";
+import { spaceFor } from "../../system/disk-use.ts";
 import { ABSENT, FOLDER, modeAt, putStat } from "../../system/file-stats.ts";
 import { runOnOneThread } from "../../system/threads.ts";
-import { seenMode } from "../../working-copy/scan/stat-diff.ts";
+import type { ScanResult } from "../../working-copy/scan/scan.ts";
+import { seenMode, seenSize } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
+import { statTablesOf } from "../../working-copy/watch.ts";
 import { findSiblings, type Siblings } from "../place/siblings.ts";
 
 export type Blueprint = {
@@ -63,3 +66,6 @@ function withoutSource({ count, stats, flags }: EntryTable): number[] {
   for (let row = 0; row < count; row++) if (modeAt(stats, row) === 0 && flags[row] === 0) rows.push(row);
   return rows;
 }
+
+export const spaceOfFiles = (scanned: ScanResult): number =>
+  statTablesOf(scanned).reduce((sum, seen) => sum + spaceFor(seen.list.count, (row) => seenSize(seen, row)), 0);

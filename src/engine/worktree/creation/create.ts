@@ -14,11 +14,13 @@ import { linkFilterKeys } from "../work/pruned-entry.ts";
 import { targetOf } from "../work/reading.ts";
 import { entryPath, notOurs, openReadyWorktree, register, worktreeRepo } from "../work/registration.ts";
 import { noteSecrets } from "../work/secret-copies.ts";
-import { fill } from "./fill.ts";
+import { type CopiedFiles, fill } from "./fill.ts";
 import { copyIncludes } from "./includes.ts";
 import { refusePushes } from "./push-refusal.ts";
 import { type Base, releaseReservation } from "./reservation.ts";
 import { type GitSetting, secretRulesSetting, writeSecretRules } from "./secret-rules.ts";
+import type { Spare } from "./spare.ts";
+import type { Spares, WithSpares } from "./spares.ts";
 import { fillSubmodules, joinNotes } from "./submodules.ts";
 
 export type ReadyWorktree = {
@@ -47,26 +49,30 @@ export type CreateOptions = OperationOptions & { includes?: string[] };
 
 /** Makes a reserved worktree. After a failure or a cancel nothing is left, not even the reservation. */
 export async function createWorktree(
-  child: WorktreeContext,
+  child: WithSpares,
   base: Base,
   { includes, ...effort }: CreateOptions = {},
 ): Promise<ReadyWorktree> {
   const { repo: checkout } = base.snapshot.scanned;
   const { secrets } = base.snapshot;
+  const { path, trash, root, registration = "" } = placeOf(child);
+  // The threads are idle while git registers the worktree.
+  const updating = updateSpare(child.spares, root, base, effort);
   try {
-    // The threads are idle while git registers the worktree. Filling it reports any failure.
-    base.blueprint.cacheTree().catch(() => {});
-    const { path, registration = "" } = placeOf(child);
     if (!belongsTo(path, registration)) throw notOurs(child);
     const gitDir = entryPath(checkout, registration);
     await register(checkout, child, { path, gitDir, head: base.commit }, effort.signal);
     crashPoint("worktree:registered");
     const worktree = await worktreeRepo(checkout, child, gitDir);
     await linkFilterKeys(checkout, worktree);
-    const index = await fill(worktree, base, effort);
+    const { spare, copied } = await updating;
+    await spare?.moveTo(worktree, trash);
+    const { index, copies } = await fill(worktree, base, effort, copied);
 
     const inSubmodules = await fillSubmodules(worktree, base.submodules, includes, effort);
-    const { included, ...own } = await copyIncludes(base, worktree.top, includes, effort);
+    const makeRoom = () => Promise.all([child.spares.giveUp(), spare?.folder.delete()]);
+    const options = { ...effort, spare, makeRoom };
+    const { included, dependencies, ...own } = await copyIncludes(base, worktree.top, includes, options);
     const notes = joinNotes([own, inSubmodules]);
     if (notes.secrets.length > 0)
       await allOrThrow([writeSecretRules(worktree, secrets), noteSecrets(worktree, notes.secrets.map(toGitPath))]);
@@ -81,6 +87,7 @@ export async function createWorktree(
       filledAt: Date.now(),
     });
     crashPoint("worktree:ready");
+    child.spares.remember(child, { files: copies, dependencies });
     const opened = { checkout, worktree, record, files: child.files };
     // This runs while the child waits for its model, so that the capture has less to do. The capture reports any failure.
     child.files.scan.prepare(targetOf(opened), index).catch(() => {});
@@ -89,12 +96,33 @@ export async function createWorktree(
     await releaseReservation(child).catch(() => {});
     effort.signal?.throwIfAborted();
     throw explained(error, "create", child.name);
+  } finally {
+    const { spare } = await updating;
+    if (spare) child.spares.discard(spare);
   }
 }
 
 function nestedRepositories({ snapshot: { scanned } }: Base): string[] {
   const isRepository = (folder: GitPath): boolean => existsSync(onDisk(scanned.repo.top, within(folder, ".git")));
   return scanned.layout.foreign.filter(isRepository).map(toText).sort();
+}
+
+/** Gives a spare with the base's files, if there is one that can be brought up to them. Never rejects. */
+async function updateSpare(
+  spares: Spares,
+  root: string | undefined,
+  base: Base,
+  effort: OperationOptions,
+): Promise<{ spare?: Spare; copied?: CopiedFiles }> {
+  const spare = await spares.take(root, effort.signal);
+  try {
+    if (spare) return { spare, copied: await spare.update(base, effort) };
+  } catch {
+    if (spare) spares.discard(spare);
+  }
+  // Filling the new folder reports any failure.
+  base.blueprint.cacheTree().catch(() => {});
+  return {};
 }
 
 async function describe(opened: OpenWorktree): Promise<ReadyWorktree> {

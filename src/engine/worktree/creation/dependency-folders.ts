@@ -4,6 +4,7 @@ import { packPaths } from "../../git/path-list.ts";
 import { forEachYielding } from "../../system/async.ts";
 import { exists, isFolder, statOf } from "../../system/file-stats.ts";
 import { runOnThreads } from "../../system/threads.ts";
+import { walk } from "../../working-copy/copy/copier.ts";
 import { presentJob } from "../../working-copy/copy/copy-jobs.ts";
 import { ENVIRONMENT_SETTINGS } from "../work/installed.ts";
 
@@ -38,6 +39,18 @@ export async function findDependencyFolders({ source, target, ignored }: Ignored
       found.push({ folder, paths });
   }
   return found.sort((a, b) => (a.folder < b.folder ? -1 : 1));
+}
+
+/** Counts the files in the checkout's dependency folders, and stops once there are `enough`. */
+export async function countDependencies(source: string, ignored: GitPath[], enough: number): Promise<number> {
+  const found = await findDependencyFolders({ source, target: source, ignored });
+  const folders = found.flatMap(({ paths }) => paths).filter((path) => isFolder(statOf(onDisk(source, path)).mode));
+  let count = 0;
+  for await (const { others } of walk(source, folders, { skipUnreadable: true })) {
+    count += others.length;
+    if (count >= enough) break;
+  }
+  return count;
 }
 
 /** Those that the worktree has nothing of. */

@@ -1,12 +1,14 @@
 // Copies ignored paths, such as dependency folders, and the checkout's secrets into a new worktree.
 import { chmodSync, mkdirSync, rmSync } from "node:fs";
-import { rm, statfs } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { EngineError, isDiskFull } from "../../errors.ts";
 import { type GitPath, isUnder, onDisk, parentOf, toText, upwardsFrom } from "../../git/git-path.ts";
-import { packPaths } from "../../git/path-list.ts";
+import { indexStatAt, newIndexStats } from "../../git/index-writer.ts";
+import { packPaths, sortJob } from "../../git/path-list.ts";
 import { NOTHING_INCLUDED, type WorktreeRecord } from "../../results/worktree-record.ts";
 import { forEachYielding, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
+import { freeSpace, spaceFor } from "../../system/disk-use.ts";
 import {
   ctimeAt,
   exists,
@@ -20,47 +22,67 @@ import {
   statOf,
   TICK_MS,
 } from "../../system/file-stats.ts";
+import { runOnOneThread } from "../../system/threads.ts";
 import { copyAll, walk } from "../../working-copy/copy/copier.ts";
+import type { Copies } from "../../working-copy/copy/copy-jobs.ts";
+import type { StatTable } from "../../working-copy/scan/stat-diff.ts";
 import { statAll } from "../../working-copy/scan/stats.ts";
+import type { Snapshot } from "../../working-copy/snapshot.ts";
 import type { Source } from "./blueprint.ts";
 import { findDependencyFolders, type IgnoredSource, missingFrom } from "./dependency-folders.ts";
 import { chooseIncludes, type IncludeChoice, ignoredAmong, outermost } from "./include-paths.ts";
 import { type Aimable, editableParts, reaim } from "./reaim.ts";
 
-export type Copies = Required<
-  Pick<WorktreeRecord, "included" | "missingDependencies" | "didNotFit" | "secrets" | "leftOut">
->;
+/** What the dependency folders of a worktree hold, by their paths. */
+export type DependencyCopies = Map<GitPath, Copies>;
 
-/** `paths` and all that lies below them. `unreadable` are folders whose content is missing from `all`. */
+export type CopiedIncludes = Required<
+  Pick<WorktreeRecord, "included" | "missingDependencies" | "didNotFit" | "secrets" | "leftOut">
+> & { dependencies: DependencyCopies };
+
+type Options = OperationOptions & {
+  /** Has copies of dependency folders already. */
+  spare?: {
+    moveDependencies(paths: GitPath[], wanted: StatTable, top: string, signal?: AbortSignal): Promise<Copies[]>;
+  };
+  /** Frees the space that is only taken for speed. */
+  makeRoom?: () => Promise<unknown>;
+};
+
+/** `paths` and all that lies below them, sorted. `unreadable` are folders whose content is missing from `all`. */
 type Listing = { paths: GitPath[]; all: GitPath[]; stats: StatRows; unreadable: GitPath[] };
 
 /** `leftOut` is what kept changing or could not be read. */
-type CopiedListing = Aimable & { leftOut: GitPath[] };
+type CopiedListing = Aimable & { paths: GitPath[]; copies: Copies; leftOut: GitPath[] };
 type Copy = () => Promise<CopiedListing>;
+type Room = { neededBytes: number; freeBytes: number };
 
 /** How often a file is copied before it counts as one that keeps changing. */
 const ATTEMPTS = 3;
 /** The share of the free space that a default copy may take. The child and the user need some too. */
 const USABLE_SHARE = 0.9;
-const BLOCK_BYTES = 4096;
 
 /** `patterns` name the ignored paths to copy in place of the defaults. The worktree holds the base's files already. */
 export async function copyIncludes(
   { snapshot, blueprint }: Source,
   target: string,
   patterns: string[] | undefined,
-  effort: OperationOptions,
-): Promise<Copies> {
-  const { repo: checkout, layout } = snapshot.scanned;
-  const request = { checkout, source: checkout.top, target, ignored: layout.ignored, patterns, signal: effort.signal };
-  const dependencies = await findDependencyFolders(request);
-  const { required, optional } = await chooseIncludes(request, dependencies);
+  options: Options,
+): Promise<CopiedIncludes> {
+  const { request, dependencies, required, optional } = await choose(snapshot, target, patterns, options.signal);
   const choice = { required: [...required, ...snapshot.secrets], optional };
-  const { included, didNotFit, leftOut } = [choice.required, ...optional].some(({ length }) => length > 0)
-    ? await blueprint.includeCopies.add(() => copyChosen(request, choice, effort))
-    : { included: NOTHING_INCLUDED, didNotFit: [], leftOut: [] };
+  const { included, didNotFit, outcomes } = [choice.required, ...optional].some(({ length }) => length > 0)
+    ? await blueprint.includeCopies.add(() => copyChosen(request, choice, options))
+    : { included: NOTHING_INCLUDED, didNotFit: [], outcomes: [] };
+  const leftOut = outcomes.flatMap(({ leftOut }) => leftOut);
+  const isDependency = new Set(dependencies.flatMap(({ paths }) => paths));
   return {
     included,
+    dependencies: new Map(
+      outcomes.flatMap(({ paths, copies }) =>
+        paths.flatMap((path) => (isDependency.has(path) ? [[path, copies]] : [])),
+      ),
+    ),
     missingDependencies: missingFrom(target, dependencies).map(toText),
     didNotFit: didNotFit.map(toText),
     secrets: snapshot.secrets.filter((path) => !leftOut.includes(path)).map(toText),
@@ -68,7 +90,37 @@ export async function copyIncludes(
   };
 }
 
-async function copyChosen(request: IgnoredSource, { required, optional }: IncludeChoice, effort: OperationOptions) {
+/**
+ * Copies only the dependency folders that `patterns` name, apart from those in `present`, and aims nothing. `files` is a
+ * folder with the snapshot's files.
+ */
+export async function copyDependencies(
+  { snapshot }: Source,
+  { files, target, present }: { files: string; target: string; present: ReadonlySet<GitPath> },
+  patterns: string[] | undefined,
+  signal: AbortSignal,
+): Promise<DependencyCopies> {
+  const { request, dependencies, required, optional } = await choose(snapshot, files, patterns, signal);
+  const { source } = request;
+  const chosen = new Set([required, ...optional].flat());
+  const folders = dependencies
+    .flatMap(({ paths }) => paths)
+    .filter((path) => chosen.has(path) && isFolder(statOf(onDisk(source, path)).mode));
+  const listing = await listAll(source, outermost(folders), present, { signal });
+  const { neededBytes, freeBytes } = await roomFor(listing, target, {});
+  if (2 * neededBytes > freeBytes) return new Map();
+  const { copies } = await copyListed({ source, target }, listing, Date.now() - TICK_MS - 1, { signal });
+  return new Map(listing.paths.map((path) => [path, copies]));
+}
+
+async function choose({ scanned }: Snapshot, target: string, patterns: string[] | undefined, signal?: AbortSignal) {
+  const { repo: checkout, layout } = scanned;
+  const request = { checkout, source: checkout.top, target, ignored: layout.ignored, patterns, signal };
+  const dependencies = await findDependencyFolders(request);
+  return { request, dependencies, ...(await chooseIncludes(request, dependencies)) };
+}
+
+async function copyChosen(request: IgnoredSource, { required, optional }: IncludeChoice, effort: Options) {
   const from = Date.now() - TICK_MS;
   const copied = new Set<GitPath>();
   const outcomes: CopiedListing[] = [];
@@ -78,8 +130,9 @@ async function copyChosen(request: IgnoredSource, { required, optional }: Includ
   for (const group of groups) {
     const listing = await listAll(request.source, outermost(group), copied, effort);
     if (listing.all.length === 0) continue;
+    const room = await roomFor(listing, request.target, effort);
     const copy = () => copyListed(request, listing, from - 1, effort);
-    const outcome = await (group === required ? copyOrRefuse : copyIfRoom)(request.target, listing, copy);
+    const outcome = await (group === required ? copyOrRefuse : copyIfRoom)(request.target, listing, room, copy);
     if (!outcome) {
       didNotFit = didNotFit.concat(listing.paths);
       continue;
@@ -93,19 +146,35 @@ async function copyChosen(request: IgnoredSource, { required, optional }: Includ
   const until = Date.now() + 1;
   // From here on, a write has a later change time than any copy.
   await settle(until);
-  const included = { paths: outermost([...copied]), from, until };
-  return { included, didNotFit, leftOut: outcomes.flatMap(({ leftOut }) => leftOut) };
+  const earlierSeconds = secondsBefore(from, outcomes);
+  const included = { paths: outermost([...copied]), from, until, ...(earlierSeconds.length > 0 && { earlierSeconds }) };
+  return { included, didNotFit, outcomes };
 }
 
-async function copyOrRefuse(target: string, listing: Listing, copy: Copy): Promise<CopiedListing> {
-  const room = await roomFor(listing, target);
+/** The seconds in which the copies that are older than `time` were made. */
+function secondsBefore(time: number, outcomes: CopiedListing[]): number[] {
+  const seconds = new Set<number>();
+  for (const { list, stats } of outcomes.map(({ copies }) => copies)) {
+    for (let row = 0; row < list.count; row++) {
+      const { ctimeMs } = indexStatAt(stats, row);
+      if (ctimeMs > 0 && ctimeMs < time) seconds.add(Math.floor(ctimeMs / 1000));
+    }
+  }
+  return [...seconds];
+}
+
+async function copyOrRefuse(target: string, listing: Listing, room: Room, copy: Copy): Promise<CopiedListing> {
   if (room.neededBytes <= room.freeBytes) return copy();
   throw new EngineError({ reason: "includes-too-large", paths: listing.paths.map(toText), folder: target, ...room });
 }
 
-async function copyIfRoom(target: string, listing: Listing, copy: Copy): Promise<CopiedListing | undefined> {
-  const { neededBytes, freeBytes } = await roomFor(listing, target);
-  if (neededBytes > freeBytes * USABLE_SHARE) return undefined;
+async function copyIfRoom(
+  target: string,
+  listing: Listing,
+  room: Room,
+  copy: Copy,
+): Promise<CopiedListing | undefined> {
+  if (room.neededBytes > room.freeBytes * USABLE_SHARE) return undefined;
   const areNew = !listing.paths.some((path) => exists(onDisk(target, path)));
   try {
     return await copy();
@@ -132,24 +201,29 @@ async function listAll(
     all = all.concat(found.folders, found.others.filter(isNew));
     unreadable = unreadable.concat(found.unreadable);
   }
+  const found = all;
+  all = (await runOnOneThread(sortJob, packPaths(found), found.length)).map((row) => found[row]);
   return { paths, all, stats: await statAll(source, packPaths(all), signal), unreadable };
 }
 
-async function roomFor({ all, stats }: Listing, target: string): Promise<{ neededBytes: number; freeBytes: number }> {
-  const { bavail, bsize, blocks } = await statfs(target);
-  const needed = all.reduce((sum, _, row) => sum + Math.ceil(sizeAt(stats, row) / BLOCK_BYTES), 0);
-  // Some virtual file systems give no size at all.
-  return { neededBytes: needed * BLOCK_BYTES, freeBytes: blocks === 0 ? Infinity : bavail * bsize };
+async function roomFor({ all, stats }: Listing, target: string, { makeRoom }: Options): Promise<Room> {
+  const neededBytes = spaceFor(all.length, (row) => sizeAt(stats, row));
+  if (neededBytes > (await freeSpace(target)) * USABLE_SHARE) await makeRoom?.();
+  return { neededBytes, freeBytes: await freeSpace(target) };
 }
 
 /** Copies a file again if it changed meanwhile. */
 async function copyListed(
-  { source, target }: IgnoredSource,
+  { source, target }: { source: string; target: string },
   listing: Listing,
   latestMs: number,
-  effort: OperationOptions,
+  { spare, signal, onProgress }: Options,
 ): Promise<CopiedListing> {
-  const { unreadable } = listing;
+  const { paths, unreadable } = listing;
+  const effort = { signal, onProgress };
+  const list = packPaths(listing.all);
+  const copies = { list, sources: listing.stats, stats: newIndexStats(list.count), usedFrom: Infinity };
+  const earlier = await spare?.moveDependencies(paths, { list, stats: listing.stats }, target, signal);
   const [files, links]: GitPath[][] = [[], []];
   for (let attempt = 1; ; attempt++) {
     const { all, stats } = listing;
@@ -157,7 +231,9 @@ async function copyListed(
     // A second write in the tick of the first would not show in the stat data.
     await settle(all.reduce((newest, _, row) => Math.max(newest, ctimeAt(stats, row)), 0));
     crashPoint("worktree:listed");
-    const input = { source, target, list: packPaths(all), stats, latestMs, skipUnreadable: true };
+    const rows =
+      attempt === 1 ? { list, copies: copies.stats, ...(earlier?.length && { earlier }) } : { list: packPaths(all) };
+    const input = { source, target, stats, latestMs, skipUnreadable: true, ...rows };
     const failed = new Set(await copyAll(input, effort));
     await forEachYielding(all.entries(), ([row, path]) => {
       if (failed.has(row)) rmSync(onDisk(target, path), { force: true });
@@ -165,7 +241,8 @@ async function copyListed(
       else if (isLink(modeAt(stats, row))) links.push(path);
     });
     const changed = [...failed].map((row) => all[row]);
-    if (changed.length === 0 || attempt === ATTEMPTS) return { files, links, leftOut: [...unreadable, ...changed] };
+    if (changed.length === 0 || attempt === ATTEMPTS)
+      return { paths, copies, files, links, leftOut: [...unreadable, ...changed] };
     listing = await listAll(source, changed, new Set(), effort);
   }
 }

@@ -1,5 +1,4 @@
-import { existsSync } from "node:fs";
-import { realpath, rename, rm, statfs } from "node:fs/promises";
+import { realpath, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { EngineError, explained } from "../../errors.ts";
 import type { CommitId } from "../../git/objects.ts";
@@ -11,31 +10,31 @@ import { NOTHING_INCLUDED, readRecord, type WorktreeRecord, writeRecord } from "
 import { baseRef, placeInRecords, projectOf, registeringFolder, worktreeRecordPath } from "../../storage.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
+import { freeSpace } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
 import { removeIfEmpty, unlessGone, writeWhole } from "../../system/files.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
 import type { ScanResult } from "../../working-copy/scan/scan.ts";
-import { type StatDiff, seenSize } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
-import { statTablesOf } from "../../working-copy/watch.ts";
 import { belongsTo, newRegistration, placeOf } from "../place/locate.ts";
 import { chooseRoot, claimFolder, freePaths, removeRootIfUnused } from "../place/root.ts";
 import { entryPath, eraseRegistration } from "../work/registration.ts";
-import { type Blueprint, blueprintOf } from "./blueprint.ts";
+import { type Blueprint, blueprintOf, spaceOfFiles } from "./blueprint.ts";
+import type { Spares, WithSpares } from "./spares.ts";
 import { type SubmoduleBase, snapshotSubmodules } from "./submodules.ts";
 
 /** What the worktrees of one call start from. */
 export type Base = { commit: CommitId; snapshot: Snapshot; blueprint: Blueprint; submodules: SubmoduleBase[] };
 
 /** Takes one snapshot for all these worktrees, and gives each a ref that keeps it from `git gc`. All or nothing. */
-export async function reserveWorktrees(children: WorktreeContext[], effort: OperationOptions = {}): Promise<Base> {
-  const [{ checkout }] = children;
+export async function reserveWorktrees(children: WithSpares[], effort: OperationOptions = {}): Promise<Base> {
+  const [{ checkout, spares }] = children;
   await Promise.all(children.map(clearPlace));
   const repo = await checkout.open();
   const root = chooseRoot(repo, children[0].worktreeRoot());
   try {
     await hideRecordsFrom(repo, children[0]);
-    const admit = (scanned: ScanResult) => requireRoom(scanned, root, children.length);
+    const admit = (scanned: ScanResult) => requireRoom(root, children.length * spaceOfFiles(scanned), spares);
     const [snapshot, position] = await checkout.withLock(repo, effort.signal, () =>
       allOrThrow([checkout.snapshot(repo, { ...effort, admit }), positionOf(repo)]),
     );
@@ -97,19 +96,11 @@ export async function hideRecordsFrom(repo: Repo, child: WorktreeContext): Promi
   }
 }
 
-function bytesOnDisk(seen: StatDiff): number {
-  let blocks = 0;
-  for (let row = 0; row < seen.list.count; row++) blocks += Math.ceil(seenSize(seen, row) / 4096);
-  return blocks * 4096;
-}
-
-async function requireRoom(scanned: ScanResult, root: string, count: number): Promise<void> {
-  if (!existsSync(root)) return requireRoom(scanned, dirname(root), count);
-  const { bavail, bsize, blocks } = await statfs(root);
-  const neededBytes = count * statTablesOf(scanned).reduce((sum, seen) => sum + bytesOnDisk(seen), 0);
-  // Some virtual file systems give no size at all.
-  if (blocks === 0 || neededBytes <= bavail * bsize) return;
-  throw new EngineError({ reason: "no-room", folder: root, neededBytes, freeBytes: bavail * bsize });
+async function requireRoom(root: string, neededBytes: number, spares: Spares): Promise<void> {
+  if (neededBytes <= (await freeSpace(root))) return;
+  await spares.giveUp();
+  const freeBytes = await freeSpace(root);
+  if (neededBytes > freeBytes) throw new EngineError({ reason: "no-room", folder: root, neededBytes, freeBytes });
 }
 
 /** Takes back all that was made for a worktree that never became ready. No child has worked in such a one. */

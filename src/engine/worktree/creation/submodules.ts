@@ -19,7 +19,7 @@ import { type Snapshot, type SnapshotOptions, takeSnapshot } from "../../working
 import { modulesFolder, type SubmoduleStart, stagedLine, writeStart } from "../work/submodule-start.ts";
 import { blueprintOf, type Source } from "./blueprint.ts";
 import { fill } from "./fill.ts";
-import { type Copies, copyIncludes } from "./includes.ts";
+import { type CopiedIncludes, copyIncludes } from "./includes.ts";
 import { ignoreRulesFor } from "./secret-rules.ts";
 
 /** One of the checkout's submodules as it is on disk. `name` is the place of its git directory under `modules`. */
@@ -55,7 +55,7 @@ export async function snapshotSubmodules(
 }
 
 /** What a child and its parent are told of the copies. */
-type Notes = Omit<Copies, "included">;
+type Notes = Omit<CopiedIncludes, "included" | "dependencies">;
 
 /** Joins the notes of several working trees, whose paths get `prefix` in front. */
 export function joinNotes(all: Notes[], prefix = ""): Notes {
@@ -106,7 +106,7 @@ async function fillSubmodule(
   await fill(repo, submodule, { signal });
   const patterns = patternsIn(toText(path), includes);
   const nested = await fillSubmodules(repo, submodule.submodules, patterns, { signal });
-  const { included, ...notes } = await copyIncludes(submodule, top, patterns, { signal });
+  const { included, dependencies: _, ...notes } = await copyIncludes(submodule, top, patterns, { signal });
   if (secrets.length > 0) {
     await mkdir(join(gitDir, "info"), { recursive: true });
     await appendFile(join(gitDir, "info", "exclude"), ignoreRulesFor(secrets), "latin1");

@@ -114,10 +114,14 @@ function markRoot(root: string): void {
   if (upwardsFrom(root).some(isRepository)) fs.writeFileSync(join(root, ".gitignore"), "/*\n");
 }
 
+export function makeRoot(root: string): void {
+  if (fs.mkdirSync(root, { recursive: true, mode: 0o700 })) markRoot(root);
+}
+
 /** Makes a worktree's folder, with the `.git` file that shows whose it is. False if another process came in between. */
 export function claimFolder(checkout: Repo, path: string, gitDir: string): boolean {
   const root = dirname(path);
-  if (fs.mkdirSync(root, { recursive: true, mode: 0o700 })) markRoot(root);
+  makeRoot(root);
   // The checkout's own mode serves a container that mounts the worktree, and is safe only behind a private folder.
   const mode = statOf(root).mode & 0o077 ? 0o700 : (statOf(checkout.top).mode & 0o777) | 0o700;
   try {

@@ -8,6 +8,7 @@ import { baseRef, leftoversFolder, resultRefs, stepsFolder, stepsRef, type Workt
 import { crashPoint } from "../../system/crash-points.ts";
 import { diskUse } from "../../system/disk-use.ts";
 import { exists } from "../../system/file-stats.ts";
+import type { WithSpares } from "../creation/spares.ts";
 import { placeOf } from "../place/locate.ts";
 import { removeRootIfUnused } from "../place/root.ts";
 import { describePaths } from "../work/ignored.ts";
@@ -17,7 +18,7 @@ import { reconnectSubmodules } from "./salvage-submodules.ts";
 /** The steps after git has let go of a worktree. Each can be run again. */
 export async function finishRemoval(
   checkout: Repo,
-  child: WorktreeContext,
+  child: WithSpares,
   record: WorktreeRecord,
   provenRefs?: Ref[],
 ): Promise<Removed["leftovers"]> {
@@ -34,7 +35,7 @@ export async function finishRemoval(
   crashPoint("removal:trashed");
   await writeRecord(child, { ...record, state: "removed", leftovers: undefined });
   crashPoint("removal:recorded");
-  deleteTrash(child, place);
+  if (!child.spares.keep(child, place)) deleteTrash(child, place);
   return describeLeftovers(child, record);
 }
 

@@ -4,6 +4,7 @@ import type { WorktreeContext } from "../../results/context.ts";
 import { readRecord, updateRecord, writeRecord } from "../../results/worktree-record.ts";
 import { exists } from "../../system/file-stats.ts";
 import { releaseReservation } from "../creation/reservation.ts";
+import type { WithSpares } from "../creation/spares.ts";
 import { placeOf } from "../place/locate.ts";
 import { removeRootIfUnused } from "../place/root.ts";
 import { recoverMove } from "../work/move.ts";
@@ -23,7 +24,7 @@ export async function undoRemoval(child: WorktreeContext): Promise<void> {
 }
 
 /** Finishes or undoes a step that a crash or a failure left halfway. Only for a worktree that nobody is using. */
-export async function recoverWorktree(child: WorktreeContext): Promise<"none" | "ready" | "removed"> {
+export async function recoverWorktree(child: WithSpares): Promise<"none" | "ready" | "removed"> {
   const record = await readRecord(child);
   const place = placeOf(child);
   // After a move, the record must name the new folder before a removal takes away what it was found by.

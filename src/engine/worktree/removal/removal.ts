@@ -12,6 +12,7 @@ import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
 import { rescanAt, type ScanResult } from "../../working-copy/scan/scan.ts";
 import { changedBetween, statTablesOf } from "../../working-copy/watch.ts";
+import type { WithSpares } from "../creation/spares.ts";
 import { placeOf, worktreePath } from "../place/locate.ts";
 import { ignoredWork } from "../work/ignored.ts";
 import { findGitDir, unregister, withWorktreeList } from "../work/registration.ts";
@@ -68,7 +69,7 @@ export async function judgeRemoval(
 }
 
 /** Removes a worktree and its refs, if that provably loses nothing. */
-export async function removeWorktree(child: WorktreeContext, options: RemoveOptions = {}): Promise<Removal> {
+export async function removeWorktree(child: WithSpares, options: RemoveOptions = {}): Promise<Removal> {
   try {
     const stored = await readRecord(child);
     if (stored && (await recoverWorktree(child)) !== "ready")

@@ -63,7 +63,8 @@ export async function ignoredWork({ repo, layout, cache }: ScanResult, included:
   work.push(
     copies.filter((_, row) => {
       const { ctimeMs, mtimeMs } = statAt(stats, row);
-      return !(ctimeMs >= included.from && ctimeMs <= included.until && mtimeMs < included.from);
+      const isCopyTime = ctimeMs >= included.from || included.earlierSeconds?.includes(Math.floor(ctimeMs / 1000));
+      return !(isCopyTime && ctimeMs <= included.until && mtimeMs < included.from);
     }),
   );
   for (const [folder, found] of Map.groupBy(inDependencies, ({ folder }) => folder)) {
