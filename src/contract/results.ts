@@ -48,7 +48,7 @@ export type Report = News & {
 
 export type Sent = { name: string; run: number; delivery: "queued" | "answered" | "started" };
 /** `awaitsAnswer` says that the user's message waits until the parent has answered the child's question. */
-export type Told = Sent & { awaitsAnswer?: true };
+export type Told = Sent & { awaitsAnswer?: true; interrupted?: true };
 /** `checkStopped` says that the child had completed, and that its `check` command was cut short. */
 export type Cancelled = {
   name: string;

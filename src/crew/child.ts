@@ -25,8 +25,8 @@ export type CurrentRun = {
   readonly based?: Promise<void>;
   /** Lets a run that asked a question go on. The answer must be in the mailbox. */
   resume(): void;
-  /** Stops the step in progress, if there is one, so that the child reads its mail at once. */
-  interrupt(): void;
+  /** Stops the step in progress, so that the child reads its mail at once. Says whether there was one. */
+  interrupt(): boolean;
   stop(outcome: Outcome): void;
 };
 

@@ -157,6 +157,11 @@ export class Crew {
     return this.#news.state;
   }
 
+  /** Whether a result of this child has yet to reach the parent. */
+  hasUndeliveredResult(name: string): boolean {
+    return this.#news.has("result", (each) => each === name);
+  }
+
   /** The next batch for a parent that is not waiting. */
   takeNews(): News {
     return this.#news.take({ results: [], questions: [], messages: [], pending: this.pending() }, newsText);
@@ -171,7 +176,8 @@ export class Crew {
 
   /** Sends the parent's message, which answers the child's question if it has one. */
   send(instruction: Instruction): Sent {
-    return this.#post(instruction);
+    const { name, run, delivery } = this.#post(instruction);
+    return { name, run, delivery };
   }
 
   /** Sends the user's message, and tells the parent of it. A child that asked the parent stays paused. */
@@ -208,7 +214,7 @@ export class Crew {
     this.#roster.record({ kind: "mailed", name, text: message, from });
     if (!run) this.#runs.startNext(child, lease, { refresh });
     else if (asks) run.resume();
-    else if (interrupt) run.interrupt();
+    else if (interrupt && run.interrupt()) return { name, run: run.number, delivery: "queued", interrupted: true };
 
     if (asks) return { name, run: child.state.run, delivery: "answered" };
     if (!run) return { name, run: child.state.run, delivery: "started" };

@@ -127,8 +127,10 @@ export class Run implements CurrentRun {
     this.#enter({ kind: "working" });
   }
 
-  interrupt(): void {
-    if (this.#state.kind === "working" && this.#hasTurn) this.#step.abort(INTERRUPTED);
+  interrupt(): boolean {
+    const isInStep = this.#state.kind === "working" && this.#hasTurn && this.#session !== undefined;
+    if (isInStep) this.#step.abort(INTERRUPTED);
+    return isInStep;
   }
 
   stop(outcome: Outcome): void {

@@ -3,9 +3,11 @@ import type { Captured, Paths } from "../engine/startup.ts";
 import { fenced } from "./cut.ts";
 import { joinPaths } from "./lists.ts";
 
+const NEARLY_UP = "Your time is nearly up: ";
+
 export function wrapUpNotice(minutesLeft: number): string {
   const left = minutesLeft > 1 ? `${Number(minutesLeft.toFixed(1))} minutes` : `${minutesLeft * 60} seconds`;
-  return `Your time is nearly up: ${left} of work remain, and the step you were in was stopped to tell you. Wrap up now. Start nothing long, leave the files in a consistent state, and write your final report: what is done, what is not, and what you verified.`;
+  return `${NEARLY_UP}${left} of work remain, and the step you were in was stopped to tell you. Wrap up now. Start nothing long, leave the files in a consistent state, and write your final report: what is done, what is not, and what you verified.`;
 }
 
 export function reviewNotice(
@@ -26,14 +28,25 @@ export function mailText({ text, from }: { text: string; from?: "user" }): strin
   return from ? `${FROM_USER}\n${fenced(text)}` : text;
 }
 
-/** Takes a prompt apart into what the user wrote and the rest, in order. */
-export function bySender(prompt: string): { text: string; from?: "user" }[] {
+type Piece = { text: string; from?: "user" | "crew" };
+
+/** Takes a prompt apart by who wrote what, in order. A piece without `from` is the parent's. */
+export function bySender(prompt: string): Piece[] {
   const pieces = prompt.split(new RegExp(`^${FROM_USER}\n(\`{3,})\n([^]*?)\n\\1$`, "m"));
   // Each match adds its two groups to the list: the fence, then the user's text.
-  return pieces.flatMap((text, n) => {
-    if (n % 3 === 2) return { text, from: "user" as const };
-    return n % 3 === 0 && text.trim() ? { text: text.replace(/^\n+|\n+$/g, "") } : [];
+  return pieces.flatMap((text, n): Piece[] => {
+    if (n % 3 === 2) return [{ text, from: "user" }];
+    return n % 3 === 0 ? splitOffNotices(text.replace(/^\n+|\n+$/g, "")) : [];
   });
+}
+
+/** A notice in the course of a run is one line, and comes before the messages of its prompt. */
+function splitOffNotices(text: string): Piece[] {
+  if (!text.trim()) return [];
+  const [line] = text.split("\n", 1);
+  if (![NEARLY_UP, AFTER_COMPACTION, INTERRUPTED, ...Object.values(GO_ON)].some((start) => line.startsWith(start)))
+    return [{ text }];
+  return [{ text: line, from: "crew" }, ...splitOffNotices(text.slice(line.length).replace(/^\n+/, ""))];
 }
 
 export const GO_ON = {

@@ -88,11 +88,10 @@ export function reopenedNotice(children: ChildView[]): string | undefined {
 }
 
 /** The answer to `/crew tell`. It repeats the text, since Pi shows no command in the chat. */
-export function toldText({ name, run, delivery, awaitsAnswer }: Told, text: string): string {
-  const queued = awaitsAnswer
-    ? "gets this once the main agent has answered its question"
-    : `gets this before its next step, in run ${run}`;
-  return `${name} ${delivery === "started" ? `continues with this, in run ${run}` : queued}: ${text}`;
+export function toldText({ name, run, delivery, awaitsAnswer, interrupted }: Told, text: string): string {
+  if (awaitsAnswer) return `${name} gets this once the main agent has answered its question: ${text}`;
+  if (interrupted) return `${name} was interrupted, and goes on with this: ${text}`;
+  return `${name} ${delivery === "started" ? "continues with this" : "gets this before its next step"}, in run ${run}: ${text}`;
 }
 
 const namesText = (children: { name: string }[]): string =>

@@ -73,15 +73,17 @@ export function salvageLines(salvage: Salvage[]): string[] {
 export function salvageText({ refs }: Salvage): string {
   const prefix = refs[0].split("/").slice(0, 4).join("/");
   const files = shellWord(`${prefix}/files`);
+  // Over several lines, since one that the screen had to wrap could not be copied.
+  const command = (...lines: string[]) => `  ${lines.join(" \\\n  ")}`;
   return [
     `Under ${prefix}/`,
     ...refs.map((ref) => `  ${ref.slice(prefix.length + 1)}`),
     "",
     "See what its files changed:",
-    `  git show --first-parent ${files}`,
+    command("git show --first-parent", files),
     "Get one file back:",
-    `  git restore --source ${files} -- <path>`,
+    command("git restore --source", files, "-- <path>"),
     "Delete all of it:",
-    `  git for-each-ref --format='delete %(refname)' ${shellWord(prefix)} | git update-ref --stdin`,
+    command("git for-each-ref --format='delete %(refname)'", shellWord(prefix), "| git update-ref --stdin"),
   ].join("\n");
 }

@@ -16,7 +16,7 @@ export function costReached(spent: number, maxCost: number): string {
 }
 
 export function rateLimitText({ provider, ms }: { provider: string; ms: number }): string {
-  return ms > 0 ? `waits ${formatDuration(Math.ceil(ms / 1000) * 1000)} for ${provider}` : `in line for ${provider}`;
+  return ms > 0 ? `${formatDuration(Math.ceil(ms / 1000) * 1000)} left (${provider})` : `in line (${provider})`;
 }
 
 export function runLost(openQuestion: string | null): string {

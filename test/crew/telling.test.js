@@ -45,15 +45,18 @@ test("the user's message answers no question, and comes with the parent's answer
 test("--now and interrupt stop the step and keep the run, and a child that has not begun just reads first", async (t) => {
   const { crew, spawn, send, session, view } = aCrew(t, { concurrency: 1 });
   await spawn("a", "b");
-  await runCrewCommand(crew, "tell --now a Not that file.");
+  t.is(
+    await runCrewCommand(crew, "tell --now a Not that file."),
+    "a was interrupted, and goes on with this: Not that file.",
+  );
   await settle();
-  t.deepEqual(lastRead(session("a")), [{ text: INTERRUPTED }, fromUser("Not that file.")]);
+  t.deepEqual(lastRead(session("a")), [{ text: INTERRUPTED, from: "crew" }, fromUser("Not that file.")]);
   await send("a", "Nor this one.", { interrupt: true });
   t.is(session("a").received.at(-1), `${INTERRUPTED}\n\nNor this one.`);
-  await send("b", "Early.", { interrupt: true });
+  t.falsy(crew.tell("b", "Early.", true).interrupted);
   await session("a").finish();
   t.like(view("a").latest, { run: 1, status: "completed" });
-  t.deepEqual(session("b").received, ["Look.\n\nEarly."]);
+  t.deepEqual(session("b").received.flatMap(bySender), [{ text: "Look." }, fromUser("Early.")]);
 });
 
 test("a message continues an ended child, and one that a stop drops is counted as the user's", async (t) => {

@@ -98,7 +98,10 @@ export async function applyAgent(
 async function removeCancelled(crew: Crew, { name, status }: Cancelled, signal?: AbortSignal): Promise<string> {
   if (status === "stopping") return NOT_REMOVED;
   const worktree = crew.worktrees().find((each) => each.name === name);
-  return worktree ? removeForModel(crew, [worktree], signal) : "It has no worktree to remove.";
+  if (!worktree) return "It has no worktree to remove.";
+  const removal = await removeForModel(crew, [worktree], signal);
+  const isOutdated = worktree.state === "removed" && crew.hasUndeliveredResult(name);
+  return isOutdated ? `${removal}\nIts result, which follows, is from before the removal.` : removal;
 }
 
 async function removeForModel(crew: Crew, worktrees: Worktree[], signal?: AbortSignal): Promise<string> {

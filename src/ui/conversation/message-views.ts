@@ -63,7 +63,7 @@ export function messageView(context: RenderContext, raw: AgentMessage, origin?: 
   const message = sanitized(raw);
   if (message.role === "user" || (message.role === "custom" && message.customType === PARENT_MESSAGE)) {
     const views = bySender(contentText(message.content)).flatMap(({ text, from }) => [
-      senderLabel(context, from ? "From you" : "From the main agent"),
+      senderLabel(context, SENDERS[from ?? "parent"]),
       new UserMessageComponent(text, markdownTheme, ...style),
     ]);
     return afterGap(...views);
@@ -84,6 +84,8 @@ function afterGap(...components: Component[]): Container {
   for (const component of [new Spacer(1), ...components]) container.addChild(component);
   return container;
 }
+
+const SENDERS = { parent: "From the main agent", user: "From you", crew: "From pi-crews" };
 
 function senderLabel({ theme, display }: RenderContext, label: string): Component {
   const box = new Box(display.outputPad, 0, (line) => theme.bg("userMessageBg", line));

@@ -44,7 +44,7 @@ test("cancel_agent with remove stops a worker, keeps its patch, and keeps a work
 
   const { text, details } = await cancel("rival");
   t.is(details.status, "cancelled");
-  t.regex(text, /^removed rival\n {2}Its work is not applied/m);
+  t.regex(text, /^removed rival\n {2}Its work is not applied.*from before the removal\.$/ms);
   t.regex((await cancel("locked")).text, /^kept locked: WORKSPACE_DIRTY/m);
   t.regex((await cancel("reader")).text, /is cancelled\.\nIt has no worktree to remove\./);
   t.is(repo.worktrees().length, 1);

@@ -126,8 +126,8 @@ for (const keys of ["plain", "kitty"]) {
     await tui.see(/^\/crew tell api --now Stop$/m, without("ctrl+t tell"));
     await tui.press("enter");
     t.regex((await after.reached).latest.at(-1), /\nStop\n/);
-    await tui.see("api gets this before its next step, in run 1: Stop");
+    await tui.see("api was interrupted, and goes on with this: Stop");
     await tui.press("down", "enter");
-    await tui.see(/From you\s+Stop\n/);
+    await tui.see(/From pi-crews\s+The step .*\s+From you\s+Stop\n/);
   });
 }

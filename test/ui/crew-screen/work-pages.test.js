@@ -153,9 +153,9 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   const refs = repo.git("for-each-ref", "--format=%(refname)", "refs/pi-crews-salvage").trim().split("\n");
   t.true(refs.some((ref) => repo.git("ls-tree", "--name-only", ref).includes("notes.txt")));
 
-  await tui.resize(200, 40);
+  await tui.resize(80, 40);
   await choose(tui, "dirty");
-  const commands = (await tui.see("Salvaged from dirty")).match(/git .*/g);
+  const commands = (await tui.see("Salvaged from dirty")).match(/git (.*\\\n)*.*/g);
   const [shown] = commands.map((command) => execSync(command.replace("<path>", "notes.txt"), { cwd: repo.path }));
   t.regex(`${shown}`, /^\+by hand$/m);
   t.is(readFileSync(join(repo.path, "notes.txt"), "utf8"), "by hand\n");

@@ -57,3 +57,11 @@ test("a row says why an apply would be refused, and that it takes back the user'
 test("from its second run on, a row says that the time is this run's and the cost that of all", (t) => {
   t.regex(plain(childRows(theme, [aChild({ run: 2 })], "", 80))[0], /run 2 1m 05s\/30m {2}all runs \$0\.25$/);
 });
+
+test("a row counts a rate limit down, and a narrow one still has the time", (t) => {
+  const row = (ms, width) =>
+    plain(childRows(theme, [aChild({ activity: { state: "rate-limited", provider: "acme", ms } })], "", width))[0];
+  t.regex(row(89_500, 80), /↻ .*Rate limit · 1m 30s left \(acme\)/);
+  t.regex(row(89_500, 40), /1m 30s/);
+  t.regex(row(0, 80), /Rate limit · in line \(acme\)/);
+});
