@@ -6,7 +6,7 @@ import { cp, rm } from "node:fs/promises";
 import { enableCompileCache } from "node:module";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { Repository, type Worktree } from "../src/engine/index.ts";
+import { type GroupOutcome, Repository, type Worktree } from "../src/engine/index.ts";
 import * as baseline from "./baselines.ts";
 import { cycleThroughPi } from "./cycle.ts";
 import type { Floor } from "./floor.ts";
@@ -246,6 +246,33 @@ async function applying(): Promise<void> {
   await measure("Apply 20 files of a removed worktree");
 }
 
+/** An apply scans each worktree that still exists, which no group can share. */
+async function applyingEight(): Promise<void> {
+  const files = pick(checkout, Math.min(160, checkout.files.length), 3);
+  const worktrees: Worktree[] = [];
+  for (let n = 0; n < 8; n++) {
+    const worktree = await repository.createWorktree({ sessionId, name: `together-${n}` });
+    const own = files.filter((_, at) => at % 8 === n);
+    edit(checkout, worktree.path, own, randomUUID());
+    await worktree.withLease((leased) => leased.capture(FIRST_RUN));
+    worktrees.push(worktree);
+  }
+  const side = (group: Worktree[]) => ({
+    work: () => repository.checkout.applyAll(group),
+    async after({ changed }: GroupOutcome) {
+      assert.ok(changed.paths.length + changed.omitted >= Math.floor(files.length / 8) * group.length);
+      for (const worktree of group) assert.equal((await repository.checkout.undo(worktree)).state, "undone");
+    },
+  });
+  const measure = async (operation: string): Promise<void> => {
+    for (let round = 0; round < 5; round++) await rows.race(operation, side(worktrees), side(worktrees.slice(0, 1)));
+  };
+  await measure("Apply 8 results of 20 files, against one");
+  for (const worktree of worktrees) assert.equal((await remove(worktree)).outcome, "removed");
+  await deleted();
+  await measure("Apply 8 results of removed worktrees, against one");
+}
+
 await Promise.all([records, worktreeRoot].map(spreadSubfolders));
 makeDirty(checkout, checkout.path, 0, randomUUID());
 try {
@@ -253,6 +280,7 @@ try {
   for (let round = 0; round < rounds && parts.includes("worktree"); round++) await lifecycle(round);
   if (parts.includes("includes") && checkout.shape.dependencies) await includes();
   if (parts.includes("apply") && workers === 1) await applying();
+  if (parts.includes("apply") && workers === 1) await applyingEight();
   if (parts.includes("memory") && workers === 1) {
     rows.of("4 worktrees, in a process of their own").ours.push(await apart("memory.ts", [checkout.path, records]));
   }

@@ -53,6 +53,7 @@ const forecast = v.object({
   state: v.picklist(["clean", "conflict", "empty"]),
   conflicts: paths,
   conflictsWith: texts,
+  rivals: v.optional(v.array(v.object({ address: text, paths }))),
   obstacles: v.optional(v.array(v.object({ kind: v.picklist(OBSTACLES), paths }))),
   barrier: v.optional(barrier),
 } satisfies Record<keyof Forecast, unknown>);

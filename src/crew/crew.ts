@@ -60,7 +60,10 @@ export class Crew {
   readonly sessionId: string;
   readonly #roster: Roster;
   readonly #changes: ChangeNotifier;
-  readonly #news = new NewsQueue();
+  readonly #news = new NewsQueue(({ name, run }) => {
+    const child = this.#roster.get(name);
+    return child.state.run === run ? this.repository.checkout.statusOf(child.worktree).forecast : undefined;
+  });
   readonly #waits: Waits;
   readonly #runs: Runs;
   readonly #closing = new AbortController();

@@ -1,4 +1,5 @@
 import type { Message, News, Question, Result } from "../contract/results.ts";
+import { type Forecast, withRivals } from "../engine/index.ts";
 import { fitBatch } from "../text/batch.ts";
 
 type Item = { name: string; wakes: boolean } & (
@@ -9,9 +10,32 @@ type Item = { name: string; wakes: boolean } & (
 
 type Among = (name: string) => boolean;
 
+/** The forecast for a result as it stands now, if that is known. */
+type ForecastOf = (result: Result) => Forecast | undefined;
+
+/** A forecast from the end of a run knows nothing of the results that came later, or of an apply since. */
+function withAgreeingForecasts(results: Result[], forecastOf: ForecastOf): Result[] {
+  const forecasts = results.map((result) => result.artifacts?.merge && (forecastOf(result) ?? result.artifacts.merge));
+  return results.map((result, n) => {
+    const [own, { artifacts, name }] = [forecasts[n], result];
+    if (!own || !artifacts) return result;
+    const added = results.flatMap(({ name: address }, other) => {
+      const paths = forecasts[other]?.rivals?.find((rival) => rival.address === name)?.paths;
+      return paths && own.state !== "empty" && !own.conflictsWith.includes(address) ? [{ address, paths }] : [];
+    });
+    const merge = added.length > 0 ? withRivals(own, [...(own.rivals ?? []), ...added]) : own;
+    return merge === artifacts.merge ? result : { ...result, artifacts: { ...artifacts, merge } };
+  });
+}
+
 /** News that the parent has not received. Taking a piece removes it, which is what makes each arrive once. */
 export class NewsQueue {
+  readonly #forecastOf: ForecastOf;
   #items: Item[] = [];
+
+  constructor(forecastOf: ForecastOf) {
+    this.#forecastOf = forecastOf;
+  }
 
   postResult(news: Result, wakes: boolean): void {
     this.#items.push({ kind: "result", name: news.name, news, wakes });
@@ -51,7 +75,10 @@ export class NewsQueue {
       questions: items.flatMap((item) => (item.kind === "question" ? [item.news] : [])),
       messages: items.flatMap((item) => (item.kind === "message" ? [item.news] : [])),
     };
-    const batch = fitBatch({ ...frame, ...offered }, render);
+    const batch = fitBatch(
+      { ...frame, ...offered, results: withAgreeingForecasts(offered.results, this.#forecastOf) },
+      render,
+    );
     const taken = new Set<Item["news"]>([
       ...offered.results.slice(0, batch.results.length),
       ...batch.questions,

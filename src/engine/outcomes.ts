@@ -81,10 +81,17 @@ export type Forecast = {
   state: "clean" | "conflict" | "empty";
   conflicts: Paths;
   conflictsWith: string[];
+  /** The same results, each with its files. Unset if there are none. */
+  rivals?: Rival[];
   /** The conflicts that lie in the checkout, so that no refresh resolves them. */
   obstacles?: Landing["obstacles"];
   barrier?: Barrier;
 };
+
+export function withRivals({ rivals: _, ...forecast }: Forecast, unsorted: Rival[]): Forecast {
+  const rivals = unsorted.toSorted((a, b) => a.address.localeCompare(b.address, "en", { numeric: true }));
+  return { ...forecast, conflictsWith: rivals.map(({ address }) => address), ...(rivals.length > 0 && { rivals }) };
+}
 
 /** One thing that removing a worktree would lose, or that makes it impossible to tell. */
 export type KeepReason =

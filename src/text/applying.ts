@@ -80,7 +80,7 @@ export function changesOf({ state, changed, summary, takesBack, again }: ApplyOu
 }
 
 export function undoText([first, ...others]: string[], reader: Reader): string {
-  const what = others.length > 0 ? "each back on its own, as" : "it back";
+  const what = others.length > 0 ? "each back on its own, for example" : "it back";
   const command = commandText(reader, `undo ${others.at(-1) ?? first}`);
   return `Nothing was staged or committed. ${reader === "model" ? "The user can take" : "Take"} ${what} with ${command}`;
 }

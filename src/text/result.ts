@@ -97,7 +97,10 @@ function keptLines({ keptBytes }: Artifacts): string[] {
   return listLine(label, keptBytes.paths);
 }
 
-function mergeLine(address: string, { state, conflicts, conflictsWith, obstacles = [], barrier }: Forecast): string {
+function mergeLine(
+  address: string,
+  { state, conflicts, conflictsWith, rivals: named, obstacles = [], barrier }: Forecast,
+): string {
   if (barrier)
     return `Merge: an apply would be refused: ${barrierText(barrier, { address, reader: "model", canRefresh: true })}`;
   const blocked = new Set(obstacles.flatMap(({ paths }) => paths.paths));
@@ -109,7 +112,8 @@ function mergeLine(address: string, { state, conflicts, conflictsWith, obstacles
     empty: "the checkout has all of this already.",
     conflict: `it conflicts with the checkout in ${pathList(conflicts)}. ${waysOut.join(" ")}`,
   }[state];
-  const rivals = boundedList(conflictsWith, SHORT_LIST_BYTES, ", ");
+  const withFiles = named?.map((rival) => `${rival.address} (in ${pathList(rival.paths)})`);
+  const rivals = boundedList(withFiles ?? conflictsWith, SHORT_LIST_BYTES, ", ");
   return `Merge: ${outlook}${rivals && ` It conflicts with the unapplied work of ${rivals}: apply one, then refresh the other.`}`;
 }
 

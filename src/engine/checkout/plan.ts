@@ -27,7 +27,7 @@ import { type Standing, standingOf } from "../results/standing.ts";
 import { allOrThrow } from "../system/async.ts";
 import { unmergedPaths } from "../working-copy/scan/indexed.ts";
 import { isRuleFile } from "../working-copy/scan/list-jobs.ts";
-import type { Snapshot } from "../working-copy/snapshot.ts";
+import type { StoredTree } from "../working-copy/snapshot.ts";
 import { checkDisk, type DiskCheck, lookAround } from "../working-copy/update/disk-check.ts";
 import { withUnchanged } from "../working-copy/update/hidden-content.ts";
 
@@ -36,7 +36,7 @@ type TreePlan = {
   /** As far as it is selected. */
   pending: PendingResult;
   /** Its tree holds the results that come before this one. */
-  snapshot: Snapshot;
+  snapshot: StoredTree;
   standing: Standing;
   /** From the ancestor of the merge to the result. */
   trees: Trees;
@@ -58,7 +58,11 @@ export type ApplyPlan = TreePlan & {
   waits: boolean;
 };
 
-export async function planApply(repo: Repo, pending: PendingResult, scan: () => Promise<Snapshot>): Promise<ApplyPlan> {
+export async function planApply(
+  repo: Repo,
+  pending: PendingResult,
+  scan: () => Promise<StoredTree>,
+): Promise<ApplyPlan> {
   return (await planApplies(repo, [pending], scan))[0];
 }
 
@@ -66,7 +70,7 @@ export async function planApply(repo: Repo, pending: PendingResult, scan: () => 
 export async function planApplies(
   repo: Repo,
   pendings: PendingResult[],
-  scan: () => Promise<Snapshot>,
+  scan: () => Promise<StoredTree>,
 ): Promise<ApplyPlan[]> {
   const expected = pendings.flatMap(({ difference }) => difference?.files ?? []);
   const { planned, seen } = await lookAround(repo, expected, async () => {
@@ -97,7 +101,7 @@ export async function treeAfter(repo: Repo, { snapshot, merge, trees, theirs }: 
   return merge?.tree ?? (snapshot.tree === trees.from ? trees.to : editTree(repo, snapshot.tree, theirs.files));
 }
 
-async function planTree(repo: Repo, whole: PendingResult, snapshot: Snapshot): Promise<TreePlan> {
+async function planTree(repo: Repo, whole: PendingResult, snapshot: StoredTree): Promise<TreePlan> {
   const pending = await narrowed(repo, whole, snapshot.tree);
   const { trees: fresh, misfits } = pending.trees
     ? { trees: pending.trees, misfits: [] }

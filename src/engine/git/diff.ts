@@ -57,7 +57,7 @@ function runDiffTree(repo: Repo, rest: string[], options: Pick<GitOptions, "inpu
     "--indent-heuristic",
     ...EVERY_PATH,
   ];
-  return runGit({ top: repo.commonDir, gitDir: repo.commonDir }, [...args, ...rest], {
+  return runGit({ top: repo.commonDir, gitDir: repo.commonDir, scratch: repo.scratch }, [...args, ...rest], {
     ...options,
     index: NO_INDEX,
     env: { GIT_ATTR_NOSYSTEM: "1" },

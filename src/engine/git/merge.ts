@@ -39,7 +39,7 @@ export async function mergeTrees(repo: Repo, sides: Sides, { drivers = true } = 
     ),
   );
   // Drivers are chosen by attributes files, and the git directory has none.
-  const location = drivers ? repo : { top: repo.commonDir, gitDir: repo.commonDir };
+  const location = drivers ? repo : { top: repo.commonDir, gitDir: repo.commonDir, scratch: repo.scratch };
   const { stdout, exitCode } = await runGit(
     location,
     ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs],

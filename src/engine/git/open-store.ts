@@ -1,5 +1,6 @@
 import { EngineError, messageOf } from "../errors.ts";
 import type { StoreChoice } from "../outcomes.ts";
+import { withScratch } from "../system/files.ts";
 import { isOn, isShared } from "./config.ts";
 import { callLibgit2, libgit2Store } from "./libgit2-store.ts";
 import type { ObjectStore } from "./object-store.ts";
@@ -51,5 +52,10 @@ export async function chooseStore(repo: Repo | undefined): Promise<StoreChoice> 
 }
 
 export async function openStore(repo: Repo): Promise<ObjectStore> {
-  return (await chooseStore(repo)).kind === "libgit2" ? libgit2Store(repo) : plumbingStore(repo);
+  return !repo.scratch && (await chooseStore(repo)).kind === "libgit2" ? libgit2Store(repo) : plumbingStore(repo);
+}
+
+/** Runs `work` on the repository with a folder for new objects, which is deleted afterwards. */
+export function withScratchObjects<T>(repo: Repo, work: (repo: Repo) => Promise<T>): Promise<T> {
+  return withScratch((folder) => work({ ...repo, scratch: { folder, beside: `${repo.commonDir}/objects` } }));
 }

@@ -40,9 +40,9 @@ async function editTree(repo: Repo, start: TreeStart, changes: Change[]): Promis
 }
 
 /** Resolves trees in the git directory, since a worktree's folder may be gone. */
-function treesOf({ commonDir }: Repo, ids: ObjectId[]): Promise<(TreeId | undefined)[]> {
+function treesOf({ commonDir, scratch }: Repo, ids: ObjectId[]): Promise<(TreeId | undefined)[]> {
   const names = ids.map((id) => `${id}^{tree}`);
-  return resolveNames({ top: commonDir, gitDir: commonDir }, names) as Promise<(TreeId | undefined)[]>;
+  return resolveNames({ top: commonDir, gitDir: commonDir, scratch }, names) as Promise<(TreeId | undefined)[]>;
 }
 
 async function missing(repo: Repo, ids: ObjectId[]): Promise<ObjectId[]> {

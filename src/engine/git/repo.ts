@@ -6,7 +6,7 @@ import { allOrThrow } from "../system/async.ts";
 import { isFolder, stampOf, statOf } from "../system/file-stats.ts";
 import { type Config, isOn, readConfig, userFolder } from "./config.ts";
 import type { CommitId, ObjectFormat } from "./objects.ts";
-import { gitLines } from "./run.ts";
+import { gitLines, type ScratchObjects } from "./run.ts";
 
 /** A working tree and its repository, as they were at the start of one operation. */
 export type Repo = {
@@ -29,6 +29,8 @@ export type Repo = {
   sparse: boolean;
   /** False on a file system that shows every file as executable. */
   keepsModes: boolean;
+  /** Set while the objects that are written are to be thrown away. */
+  scratch?: ScratchObjects;
 };
 
 /** The git on the `PATH`. */

@@ -7,8 +7,11 @@ import { EngineError } from "../errors.ts";
 import { processWide } from "../system/process-wide.ts";
 import { AUTHOR } from "./objects.ts";
 
+/** New objects go to `folder`, and those of `beside` can still be read. */
+export type ScratchObjects = { folder: string; beside: string };
+
 /** Without `gitDir`, git looks for a repository from `top` upwards. */
-export type GitLocation = { top: string; gitDir?: string };
+export type GitLocation = { top: string; gitDir?: string; scratch?: ScratchObjects };
 
 export type GitOptions = {
   input?: Buffer | string;
@@ -58,6 +61,11 @@ function environment(location: GitLocation, { config, index, env }: GitOptions):
   return {
     ...Object.fromEntries(inherited),
     ...(location.gitDir && { GIT_DIR: location.gitDir, GIT_WORK_TREE: location.top }),
+    ...(location.scratch && {
+      GIT_OBJECT_DIRECTORY: location.scratch.folder,
+      // The quotes keep a colon from splitting the path.
+      GIT_ALTERNATE_OBJECT_DIRECTORIES: `"${location.scratch.beside.replace(/["\\]/g, "\\$&")}"`,
+    }),
     ...(index && { GIT_INDEX_FILE: index }),
     ...Object.fromEntries(
       settings.flatMap(([key, value], n) => [

@@ -11,7 +11,7 @@ import { appliedFolder } from "../storage.ts";
 import type { OperationOptions } from "../system/async.ts";
 import { exists, statOf } from "../system/file-stats.ts";
 import type { ReadOptions } from "../working-copy/scan/scan.ts";
-import type { Snapshot } from "../working-copy/snapshot.ts";
+import type { StoredTree } from "../working-copy/snapshot.ts";
 import { sameContent } from "../working-copy/update/file-io.ts";
 import { copiesAfter } from "../working-copy/update/journal.ts";
 import type { Moment } from "./apply-record.ts";
@@ -20,7 +20,7 @@ import type { PendingResult } from "./pending.ts";
 import { type Presence, presenceOf, type Trees } from "./presence.ts";
 
 /** The checkout's tree, and the files that it leaves out although they are on disk. */
-type Checkout = Pick<Snapshot, "tree" | "secrets" | "leftOut" | "scanned">;
+type Checkout = Pick<StoredTree, "tree" | "secrets" | "leftOut" | "scanned">;
 
 /** A snapshot that also holds the files which look secret, but are just as these children's applies wrote them. */
 export async function snapshotFor(
@@ -28,8 +28,8 @@ export async function snapshotFor(
   { child, record }: Pick<PendingResult, "child" | "record">,
   options: OperationOptions & ReadOptions,
   others: Pick<PendingResult, "child" | "record">[] = [],
-): Promise<Snapshot> {
-  const snapshot = await child.checkout.snapshot(repo, options);
+): Promise<StoredTree> {
+  const snapshot = await child.checkout.storeTree(repo, options);
   const secrets = new Set(snapshot.secrets);
   const alsoStore = new Set<GitPath>();
   const journals = [{ child, record }, ...others].flatMap((each) =>
@@ -42,7 +42,7 @@ export async function snapshotFor(
         alsoStore.add(path);
     }
   }
-  return alsoStore.size === 0 ? snapshot : child.checkout.snapshot(repo, { ...options, alsoStore });
+  return alsoStore.size === 0 ? snapshot : child.checkout.storeTree(repo, { ...options, alsoStore });
 }
 
 export type Standing = {

@@ -20,8 +20,11 @@ type UnstoredPaths = {
   leftOut: GitPath[];
 };
 
-/** A checkout as it is on disk, as a commit. No ref holds it yet. */
-export type Snapshot = HashedScan & UnstoredPaths & { commit: CommitId; tree: TreeId; store: ObjectStore };
+/** A checkout as it is on disk, as a tree. The same files give the same objects, however often they are stored. */
+export type StoredTree = HashedScan & UnstoredPaths & { tree: TreeId; store: ObjectStore };
+
+/** That tree as a commit. No ref holds it yet. */
+export type Snapshot = StoredTree & { commit: CommitId };
 
 export type SnapshotOptions = OperationOptions &
   ReadOptions & {
@@ -31,8 +34,12 @@ export type SnapshotOptions = OperationOptions &
     alsoStore?: ReadonlySet<GitPath>;
   };
 
-/** Stores a working tree's files as a commit on `HEAD`. Refuses with "untracked-too-large". It takes no lock. */
-export async function takeSnapshot(scan: Scan, repo: Repo, options: SnapshotOptions = {}): Promise<Snapshot> {
+export async function takeSnapshot(scan: Scan, repo: Repo, options?: SnapshotOptions): Promise<Snapshot> {
+  return commitOnHead(repo, await storeTree(scan, repo, options));
+}
+
+/** Stores a working tree's files as a tree. Refuses with "untracked-too-large". It takes no lock. */
+export async function storeTree(scan: Scan, repo: Repo, options: SnapshotOptions = {}): Promise<StoredTree> {
   const readAdmitted = async (since?: number): Promise<ScanResult> => {
     const scanned = await scan.read({ repo, reference: repo.head }, { signal: options.signal, since });
     refuseOversize(await findOversize(scanned));
@@ -46,14 +53,18 @@ export async function takeSnapshot(scan: Scan, repo: Repo, options: SnapshotOpti
   const saved = await withTree(store, () => storeFiles(repo, read, { ...options, store }));
   crashPoint("snapshot:hashed");
   options.signal?.throwIfAborted();
-  const { tree, changes } = saved;
+  return { ...saved, store };
+}
+
+export async function commitOnHead(repo: Repo, stored: StoredTree): Promise<Snapshot> {
+  const { tree, changes, store } = stored;
   const parents = repo.head ? [repo.head] : [];
   const commit =
     repo.head && changes.length === 0
       ? repo.head
       : await store.writeCommit({ tree, parents, message: "Snapshot of the checkout, with its uncommitted work\n" });
   crashPoint("snapshot:committed");
-  return { ...saved, commit, store };
+  return { ...stored, commit };
 }
 
 /** How many times a snapshot leaves out more files and tries again, before a failure is taken to have another cause. */

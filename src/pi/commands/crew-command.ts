@@ -23,8 +23,8 @@ type Invocation = {
   flags: Record<string, boolean>;
   /** What follows the name and the flags, exactly as typed. Empty unless the subcommand takes text. */
   text: string;
-  /** Opens the diff screen. Absent outside the TUI. */
-  showDiff?: (diff: { title: string; text: string }) => Promise<void>;
+  /** Opens the diff screen, and gives the paths that the user chose to apply. Absent outside the TUI. */
+  showDiff?: (diff: { title: string; text: string }) => Promise<string[] | undefined>;
   /** Absent where nobody can be asked. */
   confirm?: Confirm;
 };
@@ -59,8 +59,8 @@ const cancelCommand: Subcommand = async ({ crew, name }) => {
 const diffCommand: Subcommand = async ({ crew, name = "", showDiff }) => {
   const diff = await readDiff(crew, name);
   if (!showDiff) return `${diff.title}\n${diff.text.replace(/\n$/, "")}`;
-  await showDiff(diff);
-  return undefined;
+  const paths = await showDiff(diff);
+  return paths && (await applyForUser(crew, name, { paths })).text;
 };
 
 const SUBCOMMANDS: Record<string, SubcommandSpec> = {

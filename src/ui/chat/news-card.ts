@@ -86,6 +86,7 @@ function addArtifacts(card: Card, name: string, artifacts: Artifacts): void {
   if (merge?.barrier) card.prose(barrierText(merge.barrier, { address: name, reader: "user", canRefresh: true }), 0);
   if (takesBack) card.paths("Takes back your uncommitted work in", takesBack, "warning");
   if (merge) card.paths("Conflicts", merge.conflicts, "warning");
+  for (const { address, paths } of merge?.rivals ?? []) card.paths(`With ${printableLine(address)}`, paths, "warning");
   card.paths("Not in the patch", artifacts.notInPatch, "warning");
   if (setupChanged) card.paths("Changed by setup", setupChanged, "muted");
   if ("error" in sourceChanges) card.prose(`Your files were not compared: ${sourceChanges.error}`, 1, "warning");

@@ -9,6 +9,7 @@ import { DiffScreen } from "../diff/diff-screen.ts";
 import { titleLine } from "../shared/frame.ts";
 import { clip, homeRelative, wrap } from "../shared/layout.ts";
 import { statusText } from "../shared/states.ts";
+import { groupRows } from "./group-page.ts";
 import { ListPage, type Row } from "./list-page.ts";
 import type { Page, PageContext } from "./pages.ts";
 import { decisionPage } from "./text-pages.ts";
@@ -26,14 +27,18 @@ export function workerPage(context: PageContext, name: string, current = () => o
   const { pages, crew } = context;
   const { theme } = pages;
   const ownName = name.replace(/.*\//, "");
+  const applySome = (paths: string[]) => {
+    pages.back();
+    void pages.act("Applying...", () => applyForUser(crew, name, { paths }));
+  };
   const showDiff = () =>
     pages.act("Reading...", async () => {
-      pages.push(new DiffScreen(pages.theme, await readDiff(crew, name), () => pages.back()));
+      pages.push(new DiffScreen(pages.theme, await readDiff(crew, name), () => pages.back(), applySome));
       return undefined;
     });
   const diff: Row = {
     label: "Show the diff",
-    about: "Everything that the latest result changes.",
+    about: "Everything that the latest result changes. In its list of files you can choose some to apply.",
     action: { verb: "show", run: showDiff },
   };
   const apply: Row = {
@@ -64,7 +69,14 @@ export function workerPage(context: PageContext, name: string, current = () => o
     },
     sections() {
       const { work, worktreePath } = current();
-      return [{ rows: [...(work ? [diff, apply, undo, branch] : []), ...(worktreePath ? [remove] : [])] }];
+      return [
+        {
+          rows: [
+            ...(work ? [diff, apply, ...groupRows(context, name), undo, branch] : []),
+            ...(worktreePath ? [remove] : []),
+          ],
+        },
+      ];
     },
   });
 }

@@ -1,6 +1,7 @@
 // A result's patch on the whole screen, with a list of its files. Only what is in view is drawn.
 import { type ExtensionContext, rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
 import { matchesKey } from "@earendil-works/pi-tui";
+import { plural } from "../../text/lists.ts";
 import { printablePath } from "../../text/terminal.ts";
 import { drawFrame, type Frame, searchInput, titleLine } from "../shared/frame.ts";
 import { arrowsHint, hint, listStep, pressed } from "../shared/keys.ts";
@@ -14,9 +15,24 @@ import { type PatchFile, parsePatch, patchBlocks } from "./patch.ts";
 /** `text` is a raw patch, which notes may precede. */
 type TitledPatch = { title: string; text: string };
 
-export async function showDiff(ctx: ExtensionContext, diff: TitledPatch): Promise<void> {
-  await showScreen(ctx.ui, ({ theme, close }) => new DiffScreen(theme, diff, close));
+/** Gives the paths that the user chose to apply, if they did. */
+export async function showDiff(ctx: ExtensionContext, diff: TitledPatch): Promise<string[] | undefined> {
+  let chosen: string[] | undefined;
+  await showScreen(ctx.ui, ({ theme, close }) => {
+    const apply = (paths: string[]): void => {
+      chosen = paths;
+      close();
+    };
+    return new DiffScreen(theme, diff, close, apply);
+  });
+  return chosen;
 }
+
+/** No run of typed or pasted text holds this key. */
+const APPLY_KEY = "ctrl+s";
+
+const applyHints = ({ size }: Set<PatchFile>): string[] =>
+  size > 0 ? [rawKeyHint(APPLY_KEY, `apply ${plural(size, "file")}`)] : [];
 
 const ordinal = (index: number, count: number): string =>
   `${(index + 1).toLocaleString("en-US")} of ${count.toLocaleString("en-US")}`;
@@ -27,18 +43,21 @@ export class DiffScreen implements Screen {
   readonly #theme: Theme;
   readonly #title: string;
   readonly #back: () => void;
+  readonly #apply: (paths: string[]) => void;
   readonly #files: PatchFile[];
+  readonly #chosen = new Set<PatchFile>();
   readonly #blocks: Blocks;
   readonly #viewport = new Viewport("top");
   /** The file that was jumped to, until the next scroll. The last files of a patch cannot reach the top line. */
   #jumpedTo: number | undefined;
   #list: FileList | undefined;
 
-  constructor(theme: Theme, { title, text }: TitledPatch, back: () => void) {
+  constructor(theme: Theme, { title, text }: TitledPatch, back: () => void, apply: (paths: string[]) => void) {
     const patch = parsePatch(text);
     this.#theme = theme;
     this.#title = title;
     this.#back = back;
+    this.#apply = apply;
     this.#files = patch.files;
     this.#blocks = patchBlocks(theme, patch);
   }
@@ -58,6 +77,7 @@ export class DiffScreen implements Screen {
         const { position, keys } = scrollHints(theme, this.#viewport);
         return [
           ...position,
+          ...applyHints(this.#chosen),
           ...(several ? [rawKeyHint("tab", "files"), rawKeyHint("←→", "file")] : []),
           ...(this.#viewport.scrolls ? keys : []),
           hint("cancel", "back"),
@@ -71,7 +91,8 @@ export class DiffScreen implements Screen {
   }
 
   handleInput(data: string): void {
-    if (this.#list) this.#list.handleInput(data);
+    if (matchesKey(data, APPLY_KEY)) this.#applyChosen();
+    else if (this.#list) this.#list.handleInput(data);
     else if (pressed(data, "cancel")) this.#back();
     else if (matchesKey(data, "left")) this.#jump(this.#currentFile() - 1);
     else if (matchesKey(data, "right")) this.#jump(this.#currentFile() + 1);
@@ -90,6 +111,10 @@ export class DiffScreen implements Screen {
     }
   }
 
+  #applyChosen(): void {
+    if (this.#chosen.size > 0) this.#apply([...this.#chosen].map(({ path }) => path));
+  }
+
   #currentFile(): number {
     if (this.#jumpedTo !== undefined) return this.#jumpedTo;
     const top = this.#viewport.firstBlock(this.#blocks);
@@ -106,27 +131,35 @@ export class DiffScreen implements Screen {
 
   #openList(): void {
     if (this.#files.length < 2) return;
-    this.#list = new FileList(this.#theme, this.#files, this.#currentFile(), (chosen) => {
+    this.#list = new FileList(this.#theme, this.#files, this.#chosen, this.#currentFile(), (shown) => {
       this.#list = undefined;
-      if (chosen) this.#jump(this.#files.indexOf(chosen));
+      if (shown) this.#jump(this.#files.indexOf(shown));
     });
   }
 }
 
-/** The files of a patch with their line counts. Typing narrows it to the paths that hold the text. */
+/** The files of a patch with their line counts. Typing narrows it to the paths that hold the text, and Space chooses one to apply. */
 class FileList {
   readonly #theme: Theme;
   readonly #files: PatchFile[];
-  readonly #close: (chosen?: PatchFile) => void;
+  readonly #chosen: Set<PatchFile>;
+  readonly #close: (shown?: PatchFile) => void;
   readonly #search;
   #matches: PatchFile[];
   #cursor: number;
   #firstRow = 0;
   #height = 1;
 
-  constructor(theme: Theme, files: PatchFile[], cursor: number, close: (chosen?: PatchFile) => void) {
+  constructor(
+    theme: Theme,
+    files: PatchFile[],
+    chosen: Set<PatchFile>,
+    cursor: number,
+    close: (shown?: PatchFile) => void,
+  ) {
     this.#theme = theme;
     this.#files = files;
+    this.#chosen = chosen;
     this.#matches = files;
     this.#cursor = cursor;
     this.#close = close;
@@ -143,12 +176,19 @@ class FileList {
         if (count === 0) return [clip(theme.fg("muted", "   No match"), width)];
         this.#height = height;
         this.#firstRow = windowStart(this.#firstRow, this.#cursor, height, count);
-        const rows = fileRows(theme, this.#matches.slice(this.#firstRow, this.#firstRow + height), width - 4);
-        return rows.map((row, at) =>
-          this.#firstRow + at === this.#cursor ? theme.fg("accent", ` → ${row}`) : `   ${row}`,
-        );
+        const shown = this.#matches.slice(this.#firstRow, this.#firstRow + height);
+        return fileRows(theme, shown, width - 8).map((text, at) => {
+          const row = `${this.#chosen.has(shown[at]) ? "[x]" : "[ ]"} ${text}`;
+          return this.#firstRow + at === this.#cursor ? theme.fg("accent", ` → ${row}`) : `   ${row}`;
+        });
       },
-      hints: () => [hint("confirm", "show"), arrowsHint("move"), hint("cancel", "back")],
+      hints: () => [
+        ...applyHints(this.#chosen),
+        hint("confirm", "show"),
+        rawKeyHint("space", "choose to apply"),
+        arrowsHint("move"),
+        hint("cancel", "back"),
+      ],
     };
   }
 
@@ -157,6 +197,7 @@ class FileList {
     if (pressed(data, "cancel") || matchesKey(data, "tab")) this.#close();
     else if (pressed(data, "confirm")) this.#close(this.#matches[this.#cursor]);
     else if (step) this.move(step);
+    else if (matchesKey(data, "space")) this.#toggle(this.#matches[this.#cursor]);
     else {
       const before = this.#search.getValue();
       this.#search.handleInput(data);
@@ -165,6 +206,10 @@ class FileList {
       this.#matches = this.#files.filter(({ path }) => path.toLowerCase().includes(term.toLowerCase()));
       this.#cursor = 0;
     }
+  }
+
+  #toggle(file: PatchFile | undefined): void {
+    if (file && !this.#chosen.delete(file)) this.#chosen.add(file);
   }
 
   move(rows: number): void {

@@ -43,8 +43,8 @@ function noteLine(file: PatchFile, line: string, inHunk: boolean): void {
 /** Takes git's quotes off a path, and decodes the octal bytes in which it writes letters outside ASCII. */
 function unquoted(path: string): string {
   if (!path.startsWith('"')) return path;
-  return path.slice(1, -1).replace(/\\(["\\])|(?:\\[0-7]{3})+/g, (octals, literal) => {
-    if (literal) return literal;
+  return path.slice(1, -1).replace(/\\(["\\abtnvfr])|(?:\\[0-7]{3})+/g, (octals, literal) => {
+    if (literal) return "\x07\b\t\n\v\f\r"["abtnvfr".indexOf(literal)] ?? literal;
     const bytes = octals.split("\\").slice(1);
     return Buffer.from(bytes.map((octal) => Number.parseInt(octal, 8))).toString();
   });

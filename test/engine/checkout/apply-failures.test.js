@@ -18,7 +18,7 @@ async function aResultOn(t, disk) {
   return { repo, worker: await aResult(t, repo, files, { agentDir: join(disk.path, "agent") }) };
 }
 
-for (const step of ["snapshot:committed", "apply:recorded", "update:changed", "update:drafted"]) {
+for (const step of ["snapshot:hashed", "apply:recorded", "update:changed", "update:drafted"]) {
   check(`when the disk fills at ${step}, the answer tells the state of the checkout and the way on`, async (t) => {
     const disk = aSmallDisk(t);
     const { repo, worker } = await aResultOn(t, disk);

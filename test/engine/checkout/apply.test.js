@@ -390,7 +390,7 @@ test.serial("a cancelled apply ends with the reason for the cancel, and writes n
   const repo = aRepo(t, { a: "1\n" });
   const worker = await aResult(t, repo, { a: "2\n" });
   const [cancel, reason] = [new AbortController(), new Error("Cancelled.")];
-  atStep(t, "snapshot:committed", () => cancel.abort(reason));
+  atStep(t, "snapshot:hashed", () => cancel.abort(reason));
   await t.throwsAsync(apply(worker, { signal: cancel.signal }), { is: reason });
   t.is(repo.read("a"), "1\n");
 });

@@ -124,7 +124,11 @@ test("a forecast names the results that clash, also across different bases", asy
   repo.write({ a: numbered({ 3: "user" }) });
   const late = await result("late", { 3: "user", 4: "late", 11: "late" });
 
-  t.deepEqual(await forecast(late, early), { state: "clean", conflicts: listed(), conflictsWith: ["same"] });
+  t.like(await forecast(late, early), {
+    state: "clean",
+    conflicts: listed(),
+    rivals: [{ address: "same", paths: listed("a") }],
+  });
   t.like(await forecast(early[2], [late]), { state: "empty" });
   await apply(early[0]);
   t.deepEqual(await forecast(late, early), { state: "conflict", conflicts: listed("a"), conflictsWith: [] });

@@ -61,3 +61,16 @@ test("/crew apply takes paths, and its advice brings a file back that was taken 
   await pi.command(advice);
   t.true(repo.has("it's new"));
 });
+
+test("each of three rivals in one answer names the other two, and the file", async (t) => {
+  const { pi } = await startPi(t, { cwd: aRepo(t, { a: numbered() }).path });
+  const names = ["x", "y", "z"];
+  const results = await runWorkers(pi, Object.fromEntries(names.map((name) => [name, setLine("a", 2, name)])));
+  for (const name of names) {
+    const rivals = names
+      .filter((other) => other !== name)
+      .map((address) => ({ address, paths: { paths: ["a"], omitted: 0 } }));
+    t.deepEqual(results[name].artifacts.merge.rivals, rivals);
+  }
+  t.regex(pi.model.requests.at(-1).latest[0], /unapplied work of y \(in a\), z \(in a\)/);
+});

@@ -45,7 +45,7 @@ test("a worker's result is completed with Tab, read, applied and undone, and its
   await tui.press("right");
   await tui.see(/long\.txt +2 of 2/, "+row 1.", without("-old"));
   await tui.press("tab");
-  await tui.see(/ {3}a\.txt +\+1 -1\n → long\.txt +\+100 -0/);
+  await tui.see(/ {3}\[ ] a\.txt +\+1 -1\n → \[ ] long\.txt +\+100 -0/);
   await tui.press("up", "enter");
   await tui.see("-old");
   await tui.press("escape");
@@ -79,6 +79,33 @@ test("a worker's result is completed with Tab, read, applied and undone, and its
   await choose(tui, "Undo the last apply");
   await tui.see(without("Finished · applied"), "enter undo");
   t.is(read(), "old\n");
+});
+
+test("some files are applied from the diff, and the rest together with another result", async (t) => {
+  const repo = aRepo(t, { "a.txt": "old\n" });
+  const { tui, model } = await startTui(t, { cwd: repo.path, rows: 24 });
+  model.child("Task of api", [write("a.txt", "new\n"), write("b.txt", "b\n")]);
+  model.child("Task of docs", write("c.txt", "c\n"));
+  await spawnInBackground({ tui, model }, worker("api"), worker("docs"));
+  await tui.see("2 to apply");
+  await tui.submit("/crew diff api");
+  await tui.see("+new");
+  await tui.press("tab", "down");
+  await tui.type(" ");
+  await tui.see("[x] b.txt", "ctrl+s apply 1 file");
+  await tui.press("ctrl+s");
+  await tui.see("Applied the chosen part", "still unapplied: a.txt");
+  t.deepEqual([repo.read("a.txt"), repo.read("b.txt")], ["old\n", "b\n"]);
+
+  await tui.submit("/crew");
+  await choose(tui, "api");
+  await choose(tui, "Apply with others");
+  await tui.see("[ ] docs");
+  await tui.press("enter");
+  await tui.see("Apply in this order: api, docs");
+  await choose(tui, "Apply them");
+  await tui.see("Applied api, docs to 2 files");
+  t.deepEqual([repo.read("a.txt"), repo.read("c.txt")], ["new\n", "c\n"]);
 });
 
 test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the disk total stays in view", async (t) => {

@@ -84,3 +84,18 @@ test("a removed line that looks like a file header is coloured as removed", (t) 
     ),
   );
 });
+
+test("files are chosen in the list and applied with a key that no typed sentence holds", (t) => {
+  const applied = [];
+  const text = `${aPatch(3)}diff --git "a/t\\tab" "b/t\\tab"\n`;
+  const screen = new DiffScreen(theme, { title: "api", text }, t.fail, (paths) => applied.push(paths));
+  const press = (...keys) =>
+    keys.map((key) => screen.handleInput(key) ?? plain(screen.render(60, 20)).join("\n")).at(-1);
+  const [down, apply] = ["\x1b[B", "\x13"];
+  screen.render(60, 20);
+  t.regex(press(apply, "\t", " ", down, " ", " ", down, down, " "), /\[x] f0.*\[ ] f1.*\[x] t.*apply 2 files/s);
+  press(..."please apply it", "\r");
+  t.deepEqual(applied, []);
+  press(apply);
+  t.deepEqual(applied, [["f0.ts", "t\tab"]]);
+});

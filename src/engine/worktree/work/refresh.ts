@@ -22,7 +22,7 @@ import { absorbedPatchPath } from "../../storage.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
-import type { Snapshot } from "../../working-copy/snapshot.ts";
+import { commitOnHead, type Snapshot } from "../../working-copy/snapshot.ts";
 import { worktreeChanges } from "./capture.ts";
 import { addWithIntent } from "./git-state.ts";
 import { keepingHidden, makeMove, planMove, withRecovery } from "./move.ts";
@@ -67,7 +67,7 @@ async function refresh(
   const applies = await readApplyRecord(child);
   requireWhole(applies, child.address);
   const [snapshot, position] = await allOrThrow([
-    snapshotFor(checkout, { child, record: applies }, options),
+    snapshotFor(checkout, { child, record: applies }, options).then((stored) => commitOnHead(checkout, stored)),
     positionOf(checkout),
   ]);
 
