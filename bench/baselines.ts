@@ -26,6 +26,17 @@ export async function snapshot(checkout: string): Promise<{ tree: string; commit
   return { tree, commit: await git(checkout, ["commit-tree", "-p", "HEAD", "-m", "Snapshot", tree]) };
 }
 
+export const hasMonitor = async (): Promise<boolean> =>
+  (await git(".", ["version", "--build-options"])).includes("fsmonitor--daemon");
+
+/** With git's file monitor, and an index that is kept from one snapshot to the next, git looks only at what changed. */
+export async function monitoredSnapshot(checkout: string, index: string): Promise<string> {
+  const [tuned, env] = [[...TUNED, "-c", "core.fsmonitor=true"], { GIT_INDEX_FILE: index }];
+  await git(checkout, [...tuned, "add", "--all"], env);
+  const tree = await git(checkout, [...tuned, "write-tree"], env);
+  return git(checkout, ["commit-tree", "-p", "HEAD", "-m", "Snapshot", tree]);
+}
+
 /** What `git add` makes of any working tree, to check our answers against. */
 export async function treeOf(folder: string): Promise<string> {
   const own = await git(folder, ["rev-parse", "--path-format=absolute", "--git-path", "index"]);
@@ -50,6 +61,16 @@ export async function addWorktrees(
   if (paths.length === 1) return void (await add(paths[0]));
   for (const path of paths) await add(path, "--no-checkout");
   await Promise.all(paths.map((path) => git(path, [...tuned, "reset", "--quiet", "--hard"])));
+}
+
+/** The fastest way that git has to a workspace: one that was used before is reset and cleaned. */
+export async function reuseWorktrees(checkout: string, paths: string[]): Promise<void> {
+  const { commit } = await snapshot(checkout);
+  const reuse = async (path: string): Promise<void> => {
+    await git(path, [...TUNED, "reset", "--quiet", "--hard", commit]);
+    await git(path, [...TUNED, "clean", "--quiet", "-fd"]);
+  };
+  await Promise.all(paths.map(reuse));
 }
 
 export async function capture(worktree: string, base: string, ref: string): Promise<string> {

@@ -1,8 +1,11 @@
-// How much later than a bare Node the `pi-crews` command answers.
+// How soon the `pi-crews` command and each `/crew` command answer.
+import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { median, type Sample, timedAtOnce } from "./measure.ts";
+import { BenchPi } from "./cycle.ts";
+import { median, type Sample, timed, timedAtOnce } from "./measure.ts";
+import { type Checkout, makeDirty } from "./shapes.ts";
 import { git, run } from "./shell.ts";
 
 const ROOT = dirname(import.meta.dirname);
@@ -43,4 +46,34 @@ export async function measureCommand(): Promise<string[][]> {
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
+}
+
+/** One sample of each command, on a result of 50 edited and 20 new files. */
+export async function commandsOn(checkout: Checkout, agentDir: string): Promise<[string, Sample][]> {
+  const samples: [string, Sample][] = [];
+  const onResult = ["diff api", "apply api", "undo api", "branch api bench-api", "refresh api"];
+  const deleteBranch = () => git(checkout.path, ["branch", "--delete", "--force", "bench-api"]);
+  await BenchPi.run(checkout, 1, async (pi) => {
+    await pi.delegate({ writingMs: 2000 }, "api");
+    pi.keepSpares(0);
+    for (const words of ["", "rewind api", ...onResult, "remove api"]) {
+      const [sample, answer] = await pi.command(`/crew ${words}`);
+      if (/^[A-Z_]+: /.test(answer)) throw new Error(answer);
+      samples.push([`Pi: /crew ${words}`, sample]);
+    }
+  });
+  await deleteBranch();
+
+  await run(ROOT, process.execPath, ["scripts/build.mjs", "--if-needed"]);
+  writeFileSync(join(agentDir, "crews.yml"), `worktreeRoot: ${JSON.stringify(join(agentDir, "worktrees"))}\n`);
+  const env = { PI_CODING_AGENT_DIR: agentDir, GIT_CONFIG_GLOBAL: join(agentDir, "gitconfig") };
+  writeFileSync(env.GIT_CONFIG_GLOBAL, "[user]\nname = Bench\nemail = bench@example.invalid\n");
+  for (const words of ["new api", "list", ...onResult, "remove api"]) {
+    const args = [join(ROOT, "entries", "command.js"), ...words.split(" ")];
+    const [sample, answer] = await timed(() => run(checkout.path, process.execPath, args, env));
+    if (words === "new api") makeDirty(checkout, answer, 1, randomUUID());
+    samples.push([`pi-crews ${words}`, sample]);
+  }
+  await deleteBranch();
+  return samples;
 }

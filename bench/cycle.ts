@@ -1,93 +1,133 @@
 // Delegations through a real Pi that has just started. The model is scripted.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { globSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { PiHome } from "../scripts/scripted/home.ts";
 import { bash, call, held } from "../scripts/scripted/replies.ts";
+import type { RpcPi } from "../scripts/scripted/rpc.ts";
 import { treeOf } from "./baselines.ts";
-import { peakMbOf, type Sample, timed } from "./measure.ts";
+import { cpuMsOf, peakMbOf, type Sample, timedAtOnce } from "./measure.ts";
 import { type Checkout, makeDirty } from "./shapes.ts";
-import { spreadSubfolders, touchMemory, warm } from "./shell.ts";
+import { git, run, spreadSubfolders, touchMemory, warm } from "./shell.ts";
 
-type Delegation = { start: Sample; finish: Sample };
-type Cycle = Delegation & { remove: Sample };
+/** `request` and `start` both begin when the call is complete, and end at the first request and the first command's end. */
+type Delegation = { request: Sample; start: Sample; finish: Sample };
 
-/** How long the model takes over the call, from its name to its last argument. A real one takes longer. */
-const WRITING_MS = 1000;
+/** `cpuMs` is all that Pi and its processes spent from the call's first word until they were idle again. */
+export type Cycle = Delegation & { remove: Sample; cpuMs: number };
+
+/** `writingMs` is how long the main agent takes over the call, from its name to its last argument. */
+type Plan = { writingMs: number; commits?: boolean; agent?: "worker" | "plain" };
+
 const PLAIN_AGENT = "---\nname: plain\ndescription: Runs commands in the checkout.\ntools: bash\n---\nRun it.\n";
+/** How long a child's model takes over an answer that follows a step which wrote. */
+const THINKING_MS = 1000;
 
-/** The first cycle runs all its code for the first time. `plain` is a child that needs no engine. */
-export async function cycleThroughPi(
-  checkout: Checkout,
-  workers: number,
-): Promise<{ first: Cycle; second: Cycle; plain: Delegation }> {
-  const home = await PiHome.create({ cwd: checkout.path, files: { "agents/plain.md": PLAIN_AGENT } });
-  try {
-    const root = join(home.folder, "worktrees");
-    home.write({ "crews.yml": `worktreeRoot: ${JSON.stringify(root)}\n` });
-    await spreadSubfolders(root);
-    const pi = home.rpc();
-    await pi.state();
-    const idleMb = peakMbOf(pi.process.pid);
-    const measure = async <T>(step: () => Promise<T>): Promise<[Sample, T]> => {
-      const [sample, value] = await timed(step);
-      return [{ ...sample, peakMb: peakMbOf(pi.process.pid) - idleMb, stallMs: 0 }, value];
-    };
+export class BenchPi {
+  readonly #home: PiHome;
+  readonly #pi: RpcPi;
+  readonly #checkout: Checkout;
+  readonly #workers: number;
+  #idleMb = 0;
 
-    const delegate = async (agent: "worker" | "plain"): Promise<Delegation> => {
-      const writes = agent === "worker";
-      const tasks = Array.from({ length: workers }, () => ({ agent, task: `Do part ${randomUUID()}.` }));
-      const lastAnswers = tasks.map(({ task }) => {
-        const answer = held("Finished.");
-        home.model.child(task, bash("pwd"), answer);
-        return answer;
-      });
-      if (writes) await warm([checkout.path]);
-      const writing = held("");
-      const turn = pi.prompt("Split the work.", [call("spawn_agent", { tasks }), writing], "Done.");
-      await writing.reached;
-      await setTimeout(WRITING_MS);
-      if (writes) await touchMemory(checkout.bytes * workers);
-      const [start, requests] = await measure(() => {
-        writing.release();
-        const ended = turn.then(({ results }) => assert.fail(`The call ended early: ${results[0]?.text}`));
-        ended.catch(() => {});
-        return Promise.race([Promise.all(lastAnswers.map(({ reached }) => reached)), ended]);
-      });
-      const folders = requests.map(({ latest }) => latest[0].trim());
-      if (writes) for (const [n, folder] of folders.entries()) makeDirty(checkout, folder, 1 + n, randomUUID());
-      else assert.deepEqual(new Set(folders), new Set([checkout.path]));
-      const [finish] = await measure(() => {
-        for (const answer of lastAnswers) answer.release();
-        return pi.next("tool_execution_end");
-      });
-      const [{ details }] = (await turn).results;
-      for (const { artifacts } of writes ? details.results : [])
-        assert.equal(artifacts.tree, await treeOf(artifacts.worktreePath));
-      return { start, finish };
-    };
-
-    const cycle = async (): Promise<Cycle> => {
-      const delegation = await delegate("worker");
-      const [remove, answer] = await measure(() => pi.command("/crew remove"));
-      assert.equal(answer.match(/^removed /gm)?.length, workers, answer);
-      return { ...delegation, remove };
-    };
-    const first = await cycle();
-    await backgroundDelete(root);
-    const second = await cycle();
-    await backgroundDelete(root);
-    const plain = await delegate("plain");
-    await pi.quit();
-    return { first, second, plain };
-  } finally {
-    await home.dispose();
+  static async run<T>(checkout: Checkout, workers: number, work: (pi: BenchPi) => Promise<T>): Promise<T> {
+    const home = await PiHome.create({ cwd: checkout.path, files: { "agents/plain.md": PLAIN_AGENT } });
+    try {
+      const bench = new BenchPi(home, checkout, workers);
+      await spreadSubfolders(join(home.folder, "worktrees"));
+      bench.keepSpares(workers);
+      await bench.#pi.state();
+      bench.#idleMb = peakMbOf(bench.#pi.process.pid);
+      const value = await work(bench);
+      await bench.#pi.quit();
+      return value;
+    } finally {
+      await home.dispose();
+    }
   }
-}
 
-/** Waits for it to end. */
-async function backgroundDelete(root: string): Promise<void> {
-  while (globSync(join(root, ".*.trash")).length > 0) await setTimeout(100);
+  private constructor(home: PiHome, checkout: Checkout, workers: number) {
+    this.#home = home;
+    this.#pi = home.rpc();
+    this.#checkout = checkout;
+    this.#workers = workers;
+  }
+
+  keepSpares(count: number): void {
+    const root = JSON.stringify(join(this.#home.folder, "worktrees"));
+    this.#home.write({ "crews.yml": `worktreeRoot: ${root}\nspares: ${count}\n` });
+  }
+
+  async #measure<T>(step: () => Promise<T>): Promise<[Sample, T]> {
+    const [sample, value] = await timedAtOnce(step);
+    return [{ ...sample, peakMb: peakMbOf(this.#pi.process.pid) - this.#idleMb, stallMs: 0 }, value];
+  }
+
+  /** Gives the CPU time so far, once that has stopped growing. */
+  async #whenIdle(): Promise<number> {
+    for (let before = -1; ; await setTimeout(300)) {
+      const now = cpuMsOf(this.#pi.process.pid);
+      if (now - before <= 10) return run("/", "sync", []).then(() => now);
+      before = now;
+    }
+  }
+
+  async command(line: string): Promise<[Sample, string]> {
+    await this.#whenIdle();
+    return this.#measure(() => this.#pi.command(line));
+  }
+
+  async cycle(plan: Plan, beforeRemoval?: () => unknown): Promise<Cycle> {
+    const before = await this.#whenIdle();
+    const delegation = await this.delegate(plan);
+    await beforeRemoval?.();
+    const [remove, answer] = await this.command("/crew remove");
+    assert.equal(answer.match(/^removed /gm)?.length, this.#workers, answer);
+    return { ...delegation, remove, cpuMs: (await this.#whenIdle()) - before };
+  }
+
+  async delegate({ writingMs, commits, agent = "worker" }: Plan, name?: string): Promise<Delegation> {
+    const [checkout, pi, writes] = [this.#checkout, this.#pi, agent === "worker"];
+    const tasks = Array.from({ length: this.#workers }, () => ({ agent, name, task: `Do part ${randomUUID()}.` }));
+    const scripts = tasks.map(({ task }) => {
+      const [first, second, last] = [held(bash("pwd")), held(bash("true")), held("Finished.")];
+      first.release();
+      this.#home.model.child(task, first, second, last);
+      return { first, second, last };
+    });
+    const reached = (answer: keyof (typeof scripts)[0]) => Promise.all(scripts.map((each) => each[answer].reached));
+    if (writes) await warm([checkout.path]).then(() => touchMemory(checkout.bytes * this.#workers));
+    const writing = held("");
+    const turn = pi.prompt("Split the work.", [call("spawn_agent", { tasks }), writing], "Done.");
+    const ended = turn.then(({ results }) => assert.fail(`The call ended early: ${results[0]?.text}`));
+    ended.catch(() => {});
+    await writing.reached;
+    await setTimeout(writingMs);
+    writing.release();
+    const [[request], [start, requests]] = await Promise.all([
+      this.#measure(() => Promise.race([reached("first"), ended])),
+      this.#measure(() => Promise.race([reached("second"), ended])),
+    ]);
+
+    // The files are written from here, while the second step is on its way, so that the child's own work is not timed.
+    const folders = requests.map(({ latest }) => latest[0].split("\n")[0]);
+    if (!writes) assert.deepEqual(new Set(folders), new Set([checkout.path]));
+    await this.#whenIdle();
+    for (const [n, folder] of writes ? folders.entries() : []) {
+      makeDirty(checkout, folder, 1 + n, randomUUID());
+      for (const args of commits ? ["status", "add --all", "commit -m Work"] : []) await git(folder, args.split(" "));
+    }
+    for (const { second } of scripts) second.release();
+    await reached("last");
+    await setTimeout(THINKING_MS);
+    const [finish] = await this.#measure(() => {
+      for (const { last } of scripts) last.release();
+      return pi.next("tool_execution_end");
+    });
+    const [{ details }] = (await turn).results;
+    for (const { artifacts } of writes ? details.results : [])
+      assert.equal(artifacts.tree, await treeOf(artifacts.worktreePath));
+    return { request, start, finish };
+  }
 }

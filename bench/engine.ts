@@ -1,14 +1,15 @@
 // Every engine operation on one tree, interleaved with its baseline. Each run has a process of its own.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { globSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, globSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cp, rm } from "node:fs/promises";
 import { enableCompileCache } from "node:module";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { type GroupOutcome, Repository, type Worktree } from "../src/engine/index.ts";
 import * as baseline from "./baselines.ts";
-import { cycleThroughPi } from "./cycle.ts";
+import { commandsOn } from "./command.ts";
+import { BenchPi, type Cycle } from "./cycle.ts";
 import type { Floor } from "./floor.ts";
 import { Rows, type Sample, timedAtOnce } from "./measure.ts";
 import { type Checkout, edit, makeDirty, pick } from "./shapes.ts";
@@ -78,6 +79,7 @@ async function snapshots(): Promise<void> {
       { work: () => baseline.scan(checkout.path) },
     );
   }
+  if (parts.includes("monitor") && (await baseline.hasMonitor())) await againstMonitor();
   for (let round = 0; round < Math.min(5, rounds * 2); round++) {
     const { sample, tree } = await apart<{ sample: Sample; tree: string }>("first-snapshot.ts", [
       checkout.path,
@@ -93,6 +95,23 @@ async function snapshots(): Promise<void> {
   }
 }
 
+async function againstMonitor(): Promise<void> {
+  const index = join(records, "monitored-index");
+  await cp(join(gitDir, "index"), index);
+  const theirs = () => baseline.monitoredSnapshot(checkout.path, index);
+  // The first starts the monitor, and the second is the first to leave its mark in the index.
+  await theirs().then(theirs);
+  for (let round = 0; round < QUICK_ROUNDS; round++) {
+    const save = (): void => edit(checkout, checkout.path, pick(checkout, 5, 0), randomUUID());
+    await rows.race(
+      "Snapshot, against git's file monitor",
+      { before: save, work: () => repository.checkout.snapshot() },
+      { before: save, work: theirs },
+    );
+  }
+  await git(checkout.path, ["fsmonitor--daemon", "stop"]);
+}
+
 async function lifecycle(round: number): Promise<void> {
   const worktrees = Array.from({ length: workers }, (_, n) =>
     repository.worktree({ sessionId, name: `worker-${round}-${n}` }),
@@ -103,7 +122,11 @@ async function lifecycle(round: number): Promise<void> {
   const base = await repository.checkout.reserve(leases);
   const [ours] = await rows.race(
     "Worktree ready",
-    { reads: [checkout.path], writesBytes, work: () => each(leases, (leased) => leased.create(base)) },
+    {
+      reads: [checkout.path],
+      writesBytes,
+      work: () => each(leases, (leased) => leased.create(base, { includes: [] })),
+    },
     { reads: [gitDir], writesBytes, work: () => baseline.addWorktrees(checkout.path, theirs, base.commit, false) },
   );
   const againstParallel = "Worktree ready, against parallel checkout";
@@ -158,11 +181,11 @@ async function lifecycle(round: number): Promise<void> {
       each(theirs, (path) => baseline.exactRead(path).then(() => baseline.removeWorktree(checkout.path, path))),
   });
   if (round % 2 === 1) await removeOurs();
+  if (parts.includes("cycle")) await cycle(parallel);
   for (const path of parallel) {
     await deleteFolder(path);
     await baseline.removeWorktree(checkout.path, path);
   }
-  if (parts.includes("cycle")) await cycle();
 }
 
 const sum = (samples: Sample[]): Sample => ({
@@ -172,27 +195,65 @@ const sum = (samples: Sample[]): Sample => ({
   stallMs: 0,
 });
 
-async function cycle(): Promise<void> {
-  const { first, second, plain } = await cycleThroughPi(checkout, workers);
+/** The first cycle runs all its code for the first time. `kept` are worktrees of git's, to be used again. */
+async function cycle(kept: string[]): Promise<void> {
+  const reused = "Pi: call to first command, after a removal";
+  await each(kept, (path) => git(path, ["update-index", "--refresh", "--force-write-index"]));
+  await warm([checkout.path, ...kept]);
+  for (let again = 0; again < 3; again++) {
+    const before = () => {
+      for (const path of kept) makeDirty(checkout, path, 1, randomUUID());
+    };
+    await rows.baseline(reused, { before, work: () => baseline.reuseWorktrees(checkout.path, kept) });
+  }
+  const { first, second, committing, spareless, plain } = await BenchPi.run(checkout, workers, async (pi) => ({
+    first: await pi.cycle({ writingMs: 5000 * workers }),
+    second: await pi.cycle({ writingMs: 2000 }),
+    committing: await pi.cycle({ writingMs: 2000, commits: true }, () => pi.keepSpares(0)),
+    spareless: await pi.cycle({ writingMs: 2000 }),
+    plain: await pi.delegate({ writingMs: 1000, agent: "plain" }),
+  }));
   const latest = (operation: string): Sample => rows.of(operation).baseline.at(-1) as Sample;
   const typical = (operation: string): Sample =>
     rows.of(operation).baseline.toSorted((a, b) => a.ms - b.ms)[QUICK_ROUNDS >> 1];
-  const scan = typical("Source-change scan");
+  const [snapshot, scan] = [typical("Snapshot, repeated"), typical("Source-change scan")];
+  const [add, capture, removal] = ["Worktree ready", "Capture", "Removal, until it answers"].map(latest);
+  const steps = [snapshot, scan, add, scan, capture, removal];
+  const whole = ({ start, finish, remove, cpuMs }: Cycle): Sample => ({ ...sum([start, finish, remove]), cpuMs });
   const stages: [string, Sample[], Sample[]][] = [
-    ["Pi: tool call to first command", [first.start], [typical("Snapshot, repeated"), scan, latest("Worktree ready")]],
-    ["Pi: last answer to result", [first.finish], [scan, latest("Capture")]],
-    ["Pi: /crew remove", [first.remove], [latest("Removal, until it answers")]],
+    [reused, [second.start, committing.start], []],
+    ["Pi: call to first command, first of a session", [first.start], [snapshot, add]],
+    ["Pi: call to first command, with no spare", [spareless.start], [snapshot, add]],
+    ["Pi: call to first request, with no spare", [spareless.request], [snapshot]],
+    ["Pi: last answer to result", [first.finish, second.finish, spareless.finish], [scan, capture]],
+    ["Pi: /crew remove", [first.remove, second.remove, spareless.remove], [removal]],
+    ["Whole cycle, the first in a Pi", [whole(first)], steps],
+    ["Whole cycle, the second in a Pi", [whole(second)], steps],
+    ["Pi: a cycle with commits, against the second", [whole(committing)], [whole(second)]],
+    ["Pi's own part: a child with no worktree", [sum([plain.start, plain.finish])], []],
   ];
-  const whole = stages.flatMap(([, , theirs]) => theirs);
-  stages.push(
-    ["Whole cycle through Pi", Object.values(first), whole],
-    ["Whole cycle, the second in that Pi", Object.values(second), whole],
-    ["Pi's own part: a child with no worktree", Object.values(plain), []],
-  );
   for (const [operation, ours, theirs] of stages) {
-    rows.of(operation).ours.push(sum(ours));
+    rows.of(operation).ours.push(...ours);
     if (theirs.length > 0) rows.of(operation).baseline.push(sum(theirs));
   }
+}
+
+/** For a project with a `package-lock.json`. No install script runs on either side. */
+async function dependencies(): Promise<void> {
+  const install = (folder: string, flag: string) =>
+    run(folder, "npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund", flag]);
+  const operation = "Pi: ready with dependencies, after a removal";
+  await install(checkout.path, "--prefer-offline");
+  await BenchPi.run(checkout, 1, async (pi) => {
+    await pi.cycle({ writingMs: 5000 });
+    for (let round = 0; round < rounds; round++) {
+      rows.of(operation).ours.push((await pi.cycle({ writingMs: 2000 })).start);
+      const path = join(records, `installed-${round}`);
+      const work = () =>
+        baseline.addWorktrees(checkout.path, [path], "HEAD", false).then(() => install(path, "--offline"));
+      await rows.baseline(operation, { work });
+    }
+  });
 }
 
 /** In a repository of one file, so that the copy is nearly all that making the worktree takes. */
@@ -279,6 +340,11 @@ try {
   await snapshots();
   for (let round = 0; round < rounds && parts.includes("worktree"); round++) await lifecycle(round);
   if (parts.includes("includes") && checkout.shape.dependencies) await includes();
+  if (parts.includes("dependencies") && existsSync(join(checkout.path, "package-lock.json"))) await dependencies();
+  for (const [command, sample] of parts.includes("commands") && workers === 1
+    ? await commandsOn(checkout, records)
+    : [])
+    rows.of(command).ours.push(sample);
   if (parts.includes("apply") && workers === 1) await applying();
   if (parts.includes("apply") && workers === 1) await applyingEight();
   if (parts.includes("memory") && workers === 1) {

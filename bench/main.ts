@@ -15,7 +15,7 @@ import { measureWatch } from "./watch.ts";
 const USAGE = `npm run bench -- [<repository or shape>...] [options]
 
   shapes     ${Object.keys(SHAPES).join(", ")} (default: 200 10k 100k)
-  --parts    any of worktree,cycle,includes,apply,memory,floors,extension,watch (default: all). Snapshots and scans always run
+  --parts    any of worktree,cycle,includes,dependencies,commands,monitor,apply,memory,floors,extension,watch (default: all). Snapshots and scans always run
   --stores   libgit2, git, or both with a comma (default: libgit2)
   --workers  how many at once, such as 1,4 (default: 1)
   --rounds   for the slow operations (default: 3)
@@ -26,7 +26,10 @@ const USAGE = `npm run bench -- [<repository or shape>...] [options]
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
-    parts: { type: "string", default: "worktree,cycle,includes,apply,memory,floors,extension,watch" },
+    parts: {
+      type: "string",
+      default: "worktree,cycle,includes,dependencies,commands,monitor,apply,memory,floors,extension,watch",
+    },
     stores: { type: "string", default: "libgit2" },
     workers: { type: "string", default: "1" },
     rounds: { type: "string", default: "3" },

@@ -20,6 +20,13 @@ export function peakMbOf(pid: number | undefined): number {
   }
 }
 
+/** The CPU time of a process, its threads and the children that it has waited for. Linux only: elsewhere it gives 0. */
+export function cpuMsOf(pid: number | undefined): number {
+  if (process.platform !== "linux") return 0;
+  const ticks = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 15);
+  return ticks.reduce((sum, each) => sum + Number(each) * 10, 0);
+}
+
 /** Neither side pays for writing out what the other left in the page cache. */
 export async function timed<T>(work: () => Promise<T>, idleRss?: number): Promise<[Sample, T]> {
   await run("/", "sync", []);
