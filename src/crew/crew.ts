@@ -290,7 +290,7 @@ export class Crew {
   /** The same for worktrees of other sessions, each against the checkout alone. */
   async forecastOthers(
     worktrees: Worktree[],
-    { missingOnly = false, signal = this.#closing.signal } = {},
+    { missingOnly = false, signal = this.#closing.signal }: { missingOnly?: boolean; signal?: AbortSignal } = {},
   ): Promise<void> {
     const { checkout } = this.repository;
     for (const worktree of worktrees) {
