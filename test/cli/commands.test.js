@@ -129,3 +129,15 @@ test("a worktree becomes a branch, which is named after it unless a name is give
   t.is(repo.git("diff", "--name-only", "HEAD", "fix/it"), "new.txt");
   t.like(await shell.run("branch", "try"), { status: 1 });
 });
+
+test("apply takes several names, and paths count from the current folder first", async (t) => {
+  const { repo, shell } = aShell(t, { "a.txt": "a\n", "sub/a.txt": "a\n" });
+  (await shell.worktree("one")).write({ "a.txt": "1\n", "sub/a.txt": "1\n" });
+  (await shell.worktree("two")).write({ "b.txt": "2\n" });
+  const said = await shell.in(repo.at("sub")).ok("apply", "one", "two", "--", "a.txt", "b.txt");
+  t.regex(said, /^Applied one, two to 2 files\..*still unapplied: a\.txt$/ms);
+  t.deepEqual([repo.read("a.txt"), repo.read("sub/a.txt"), repo.read("b.txt")], ["a\n", "1\n", "2\n"]);
+  await shell.ok(...advised(said, "undo"));
+  t.like(await shell.json("apply", "one", "two"), { state: "applied", changed: { paths: ["a.txt", "b.txt"] } });
+  t.like(await shell.run("apply", "one", "--"), { status: 2 });
+});
