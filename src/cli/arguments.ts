@@ -117,5 +117,5 @@ export function parseRequest(args: string[]): Request {
   const { takesName, second }: Grammar = COMMANDS[command];
   if (names.length !== Number(takesName) && !(second && names.length === 2))
     return wrong(`${command} takes ${takesName ? "one" : "no"} name${second ? `, and at most one ${second}` : ""}.`);
-  return { kind: "call", call: { command, name: names[0] ?? "", second: names[1], names, flags } };
+  return { kind: "call", call: { command, name: names[0] ?? "", second: names[1], names: names.slice(0, 1), flags } };
 }
