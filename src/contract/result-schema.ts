@@ -47,6 +47,8 @@ const captured = v.object({
   takesBack: v.optional(paths),
   leftBase: v.optional(v.object({ filesCommit: text, differing: paths })),
   unsettled: v.optional(unsettled),
+  holdsUncommitted: v.optional(v.boolean()),
+  buildsOn: v.optional(v.array(v.object({ name, run: count }))),
 } satisfies Record<keyof Captured, unknown>);
 
 const forecast = v.object({
@@ -67,7 +69,17 @@ const artifacts = v.object({
   merge: v.optional(forecast),
   /** Why there is no forecast. */
   mergeError: v.optional(text),
-  check: v.optional(v.object({ command: text, exitCode: v.nullable(v.number()), commit: text, tail: text })),
+  check: v.optional(
+    v.object({
+      command: text,
+      exitCode: v.nullable(v.number()),
+      commit: text,
+      /** The lines that say what failed, and the last ones. `outputPath` has all of the output, where that is more. */
+      tail: text,
+      outputPath: v.optional(text),
+      timedOut: v.optional(v.boolean()),
+    }),
+  ),
   /** What the agent's `setup` command changed. It is part of the patch. */
   setupChanged: v.optional(paths),
   /** Ignored paths that a worktree gets by default, and that the disk had no room for. */
@@ -145,6 +157,8 @@ export const resultSchema = v.object({
   // A code is only shown, so one that this version does not know does no harm.
   error: v.optional(v.object({ code: v.custom<ErrorCode>((code) => typeof code === "string"), message: text })),
   usage,
+  /** How long the child worked, without its waits. */
+  workedMs: v.optional(amount),
   artifacts: v.optional(artifacts),
   reviewed: v.optional(reviewed),
   /** Set when the repository's stash changed during the run: its newest commit, or "" if it is now empty. */

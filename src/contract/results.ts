@@ -15,6 +15,7 @@ export type Task = {
   name?: string;
   context?: "fresh" | "fork";
   target?: string;
+  from?: string;
   budgetMinutes?: number;
   model?: string;
 };
@@ -66,6 +67,8 @@ export type VerifyRun = {
   exitCode: number | null;
   blocked: boolean;
   tail: string;
+  outputPath?: string;
+  timedOut?: boolean;
 };
 
 /** For several results, `name`, `commit` and the evidence are those of the first, and the rest is of all together. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { CrewError } from "../contract/errors.ts";
 import type { Task } from "../contract/results.ts";
 import { type Base, EngineError, type LeasedWorktree, type OperationOptions, type Worktree } from "../engine/index.ts";
-import { Child } from "./child.ts";
+import { Child, requireOwner } from "./child.ts";
 import type { ChildProfile } from "./child-port.ts";
 import { checkTasks, MAX_NAME_LENGTH } from "./input.ts";
 import type { ChildDefinition, OwnWorktreeRules } from "./records.ts";
@@ -53,6 +53,7 @@ export class Admission {
     try {
       // This comes first, so that a folder which is no repository leaves nothing behind.
       if (workers.length > 0) await repository.top();
+      for (const [index, { from }] of tasks.entries()) if (from) await this.#pinStart(planned[index], from, names);
       for (const child of planned) child.lease = this.#lease(child, names);
       const leases = workers.flatMap(({ lease }) => lease ?? []);
       if (leases.length > 0) base = await repository.checkout.reserve(leases, options);
@@ -71,6 +72,17 @@ export class Admission {
     }
     for (const [index, child] of children.entries()) this.#start(child, planned[index].lease, base);
     return names;
+  }
+
+  /** Fixes the result that a child starts on, since its source may run again while the child waits for its turn. */
+  async #pinStart({ definition: { workplace } }: Planned, from: string, names: string[]): Promise<void> {
+    if (names.includes(from)) {
+      const message = `${from} starts in this same call, so it has no result to start from. Wait for its result, then spawn with from.`;
+      throw new CrewError({ code: "WORKSPACE_BUSY", reason: "leased", message });
+    }
+    const source = this.#services.roster.get(from);
+    requireOwner(source);
+    if (workplace.kind === "own") workplace.from = { name: from, run: await source.worktree.runToStartFrom() };
   }
 
   /** Leases the worktree that a child will work in. `names` are the children of this call, which cannot be waited for. */

@@ -83,7 +83,14 @@ export type PromptEnd = { text: string; isRemark?: true } & (
   | { kind: "failed"; failure: Failure }
 );
 
-export type CommandEnd = { exitCode: number | null; output: string; blocked: boolean };
+export type CommandEnd = {
+  exitCode: number | null;
+  output: string;
+  blocked: boolean;
+  timedOut?: boolean;
+  /** A file with all of the output, where `output` is only its end. */
+  wholeOutputPath?: string;
+};
 
 /** Each call ends within a few seconds of its signal, even if a tool or an extension ignores it. */
 export type ChildSession = {

@@ -32,6 +32,7 @@ import type { ChildHost, Conversation } from "./child-port.ts";
 import { invalid, requireBudget, requireText } from "./input.ts";
 import { NewsQueue } from "./news-queue.ts";
 import type { CrewRecord, History, Mail } from "./records.ts";
+import { refreshIdle } from "./refresh.ts";
 import { restore } from "./restore.ts";
 import { writeResult } from "./result.ts";
 import { Roster } from "./roster.ts";
@@ -222,6 +223,11 @@ export class Crew {
     if (asks) return { name, run: child.state.run, delivery: "answered" };
     if (!run) return { name, run: child.state.run, delivery: "started" };
     return { name, run: run.number + (stage === "over" ? 1 : 0), delivery: "queued" };
+  }
+
+  /** Moves an idle worker onto the checkout without a run, if that merges cleanly. */
+  refresh(name: string): ReturnType<typeof refreshIdle> {
+    return this.operate(this.worktreeOf(name), () => refreshIdle(this.#roster.get(name), this.#roster));
   }
 
   /** Resolves once a child's run has its base, or has failed to get it. */

@@ -49,10 +49,16 @@ export function checkTasks(tasks: Task[]): void {
       message: `This call has ${tasks.length} tasks, and the limit is ${LIMITS.tasksPerCall}. Split them over several calls.`,
     });
   }
-  for (const [index, { agent, task, name, budgetMinutes, context }] of tasks.entries()) {
+  for (const [index, { agent, task, name, budgetMinutes, context, from, target }] of tasks.entries()) {
     if (!agent) throw invalid("no-agent", `tasks[${index}] has no agent. Name one from the list of agents.`);
     requireText(`task in tasks[${index}]`, task, LIMITS.taskBytes);
     requireBudget(budgetMinutes);
+    if (from !== undefined && target !== undefined) {
+      throw invalid(
+        "from-and-target",
+        `tasks[${index}] has both from and target. Give from for a new worktree that starts on a result, or target to work in that child's own.`,
+      );
+    }
     if (context !== undefined && context !== "fresh" && context !== "fork") {
       throw invalid("context", `context is ${quoted(context)}. Use "fresh" or "fork", or leave it out.`);
     }

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { CrewError } from "../contract/errors.ts";
 import type { Artifacts, Check } from "../contract/results.ts";
 import {
@@ -13,10 +14,10 @@ import {
   type SharedStateWatch,
   type Watch,
 } from "../engine/index.ts";
-import { lastBytes } from "../text/cut.ts";
 import { errorText } from "../text/failures.ts";
 import { checkLost, setupFailed } from "../text/refusals.ts";
 import type { Child } from "./child.ts";
+import { keepOutput } from "./command-output.ts";
 import type { OwnWorktreeRules } from "./records.ts";
 import { markRefreshRead, refreshChild, refreshNotes } from "./refresh.ts";
 import type { Roster } from "./roster.ts";
@@ -30,8 +31,6 @@ import {
   type WorktreeServices,
 } from "./run-environment.ts";
 import { finishSharedState } from "./shared-state.ts";
-
-const OUTPUT_TAIL_BYTES = 1536;
 
 /** `base` is the snapshot reserved at admission; `refresh` moves an existing worktree onto a new one. */
 export type Start = { base?: Base; refresh?: boolean };
@@ -79,7 +78,9 @@ export class OwnWorktree implements RunEnvironment {
     const { name, state, evidence } = this.#child;
     this.#watch = this.#checkout.watch();
     evidence.noteBegun(state.run, name);
-    const worktree = this.#base ? await this.#create(this.#base, options) : await this.#lease.open();
+    let worktree = this.#base ? await this.#create(this.#base, options) : await this.#lease.open();
+    const { from } = this.#rules;
+    if (from) worktree = await this.#lease.startFrom(this.#roster.get(from.name).worktree, from.run, options);
     const notes = await refreshNotes(this.#child, this.#lease, worktree.baseCommit);
     // Its first reading is made while the child waits for its model, and so does not compete with the copying.
     const { aroundCommand } = this.#watchSharedState();
@@ -115,7 +116,7 @@ export class OwnWorktree implements RunEnvironment {
     if (!setup || this.#child.state.setUp) return;
     const end = await shell.run("setup", setup);
     if (end.exitCode !== 0) {
-      const message = setupFailed(setup, { ...end, output: lastBytes(end.output, OUTPUT_TAIL_BYTES) });
+      const message = setupFailed(setup, { ...end, ...(await keepOutput(end, this.#logOf("setup"))) });
       throw new CrewError({ code: "EXECUTION_FAILED", reason: "setup-failed", message });
     }
     await this.#lease.recordSetup();
@@ -139,10 +140,8 @@ export class OwnWorktree implements RunEnvironment {
     // A child that moved to another commit has other files than its result, and the check runs on those.
     const commit = leftBase?.filesCommit ?? this.#beforeCheck.commit;
     this.#roster.change(this.#child, { checkedCommit: commit });
-    const { exitCode, output } = await shell
-      .run("check", command)
-      .catch((error) => ({ exitCode: null, output: errorText(error) }));
-    const check = { command, exitCode, commit, tail: lastBytes(output, OUTPUT_TAIL_BYTES) };
+    const end = await shell.run("check", command).catch((error) => ({ exitCode: null, output: errorText(error) }));
+    const check = { command, exitCode: end.exitCode, commit, ...(await keepOutput(end, this.#logOf("check"))) };
     this.#checked = { check, tree: leftBase ? undefined : tree };
     try {
       await shell.endProcesses();
@@ -192,6 +191,10 @@ export class OwnWorktree implements RunEnvironment {
     const { check: command } = this.#rules;
     if (!command || !state.checkedCommit || this.#checked) return undefined;
     return { command, exitCode: null, tail: checkLost(await this.#lease.takeBack(state.run, state.checkedCommit)) };
+  }
+
+  #logOf(command: "setup" | "check"): string {
+    return join(this.#child.worktree.results.folderOf(this.#child.state.run), `${command}.log`);
   }
 
   #runFacts(): RunFacts {

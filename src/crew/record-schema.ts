@@ -24,7 +24,14 @@ const childDefinition = v.object({
   }),
   workplace: v.variant("kind", [
     v.object({ kind: v.literal("shared") }),
-    v.object({ kind: v.literal("own"), includes: v.optional(texts), setup: v.optional(text), check: v.optional(text) }),
+    v.object({
+      kind: v.literal("own"),
+      includes: v.optional(texts),
+      setup: v.optional(text),
+      check: v.optional(text),
+      /** The result that the child starts on. */
+      from: v.optional(v.object({ name, run: count })),
+    }),
     v.object({ kind: v.literal("target"), owner: name }),
   ]),
 });

@@ -1,10 +1,10 @@
 // A worker's refresh, and what the worker must hear of it. That stays on record until its model has read it.
 
-import { type LeasedWorktree, listPaths, type OperationOptions, type Paths } from "../engine/index.ts";
+import { type LeasedWorktree, listPaths, type Paths, type Refreshed, type RefreshOptions } from "../engine/index.ts";
 import { refreshNotice } from "../text/applying.ts";
 import { markersNotice, REFRESH_INTERRUPTED } from "../text/child-notices.ts";
 import { countOf } from "../text/lists.ts";
-import type { Child } from "./child.ts";
+import { type Child, requireWorktree } from "./child.ts";
 import type { Roster } from "./roster.ts";
 
 function union(...lists: (Paths | undefined)[]): Paths {
@@ -16,8 +16,8 @@ export async function refreshChild(
   child: Child,
   lease: LeasedWorktree,
   roster: Roster,
-  options: OperationOptions,
-): Promise<void> {
+  options: RefreshOptions,
+): Promise<Refreshed> {
   const { baseCommit } = await lease.open();
   const { unreadRefresh: earlier, refreshingFrom } = child.state;
   const followsInterrupted = Boolean(refreshingFrom) && refreshingFrom !== baseCommit;
@@ -26,8 +26,23 @@ export async function refreshChild(
   const unmarked = union(earlier?.unmarked, refreshed.unmarked);
   roster.change(child, {
     refreshingFrom: followsInterrupted ? refreshingFrom : null,
-    unreadRefresh: { ...refreshed, unmarked, rejected: union(earlier?.rejected, refreshed.rejected) },
+    ...(!(options.onlyIfClean && countOf(refreshed.conflicts) > 0) && {
+      unreadRefresh: { ...refreshed, unmarked, rejected: union(earlier?.rejected, refreshed.rejected) },
+    }),
   });
+  return refreshed;
+}
+
+/** Refreshes an idle worker without a run, unless that conflicts. `run` is the result that it has afterwards, if new. */
+export async function refreshIdle(child: Child, roster: Roster): Promise<Refreshed & { run?: number }> {
+  const { worktree } = child;
+  // Changes by hand become a result first, as they were before the merge.
+  await worktree.saveChanges();
+  const refreshed = await worktree.withLease(async (lease) => {
+    requireWorktree(child);
+    return refreshChild(child, lease, roster, { onlyIfClean: true });
+  });
+  return { ...refreshed, run: await worktree.saveChanges() };
 }
 
 /** Gives what the child must be told of its refreshes. It hears of conflict markers for as long as a file has any. */

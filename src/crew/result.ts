@@ -66,6 +66,6 @@ type Finished = Fields & { text: string; workedMs: number };
 
 export function endingOf(child: Child, { text, workedMs, ...fields }: Finished, saved: Saved): Ending {
   const { failure, checkedTree, examinedTree, ...left } = saved;
-  const result = writeResult(child, child.state.run, text, withFailure({ ...fields, ...left }, failure));
+  const result = writeResult(child, child.state.run, text, withFailure({ ...fields, ...left, workedMs }, failure));
   return { result, workedMs, checkedTree, examinedTree, firstLines: examinedTree ? firstLinesOf(text) : undefined };
 }

@@ -9,7 +9,7 @@ import { failureOf } from "../text/failures.ts";
 import { noWholeReport, outOfTime } from "../text/refusals.ts";
 import { Budget, wrapUpMinutes } from "./budget.ts";
 import type { ChangeNotifier } from "./change-notifier.ts";
-import type { Child, CurrentRun, Outcome } from "./child.ts";
+import { type Child, type CurrentRun, mayWrite, type Outcome } from "./child.ts";
 import type { ChildEvent, ChildHooks, ChildHost, ChildSession } from "./child-port.ts";
 import { requireCount, requireText } from "./input.ts";
 import type { NewsQueue } from "./news-queue.ts";
@@ -215,6 +215,8 @@ export class Run implements CurrentRun {
       budgetMinutes: state.budgetMinutes,
       worktree,
       owner,
+      writes: mayWrite(definition),
+      from: definition.workplace.kind === "own" ? definition.workplace.from?.name : undefined,
       siblings: this.#services.roster.unfinished.map((child) => child.name).filter((other) => other !== name),
     });
     const spec = {

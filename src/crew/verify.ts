@@ -4,13 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { VerifyRun } from "../contract/results.ts";
 import type { ReadyWorktree, Verdict, Verify, Worktree } from "../engine/index.ts";
-import { lastBytes } from "../text/cut.ts";
 import type { Child } from "./child.ts";
 import type { ChildHooks } from "./child-port.ts";
+import { keepOutput } from "./command-output.ts";
 import { invalid } from "./input.ts";
 import type { CrewServices } from "./run.ts";
-
-const OUTPUT_TAIL_BYTES = 1536;
 
 /** No model runs in these sessions, so there is nothing to hear from them. */
 const NO_HOOKS: ChildHooks = {
@@ -65,14 +63,15 @@ export class Verification implements Verify {
     );
     const passed: VerifyRun[] = [];
     for (const { kind, command, child } of steps) {
-      const { exitCode, blocked, output } = await this.#run(child, command, scratch);
+      const end = await this.#run(child, command, scratch);
+      const { exitCode, blocked } = end;
       this.signal.throwIfAborted();
       const run = {
         kind,
         command,
         exitCode,
         blocked,
-        tail: exitCode === 0 ? "" : lastBytes(output, OUTPUT_TAIL_BYTES),
+        ...(exitCode === 0 ? { tail: "" } : await keepOutput(end, join(child.worktree.folder, "verify.log"))),
       };
       if (exitCode !== 0) {
         this.runs = [run];

@@ -55,6 +55,8 @@ type Reasons = {
   "other-repository": { address: string; checkout: string };
   "other-checkout": { address: string; checkout: string };
   "no-result": { address: string };
+  "result-gone": { address: string };
+  "result-unsettled": { address: string };
   "base-gone": { address: string; file: string };
   "bad-branch": { branch: string };
   /** `taken` is the branch itself, or one that it cannot exist beside, as `fix/a` cannot beside `fix`. */
@@ -103,6 +105,7 @@ const REASONS_OF_CODES = {
   WORKSPACE_BUSY: ["lock-held", "leased", "session-open", "changed-meanwhile"],
   WORKSPACE_DIRTY: [
     "barred",
+    "result-unsettled",
     "through-link",
     "interrupted",
     "in-the-way",

@@ -26,4 +26,5 @@ export type { RemoveOptions } from "./worktree/removal/removal.ts";
 export type { Session } from "./worktree/session.ts";
 export type { RunFacts } from "./worktree/work/capture.ts";
 export type { Checkpoints } from "./worktree/work/checkpoints.ts";
+export type { RefreshOptions } from "./worktree/work/refresh.ts";
 export type { LeasedWorktree, Worktree, WorktreeEvent, WorktreeState } from "./worktree/worktree.ts";

@@ -72,6 +72,10 @@ export type Captured = {
   /** Set if the child moved to another commit: the commit of its files as they lie, and where they differ from the result. */
   leftBase?: { filesCommit: string; differing: Paths };
   unsettled?: Unsettled;
+  /** The base holds the user's uncommitted work, and so does the history of `commit`. */
+  holdsUncommitted?: boolean;
+  /** The results that the child started on, from the bottom up. Their work is part of this one. */
+  buildsOn?: { name: string; run: number }[];
 };
 
 /** Another result, and the files in which it conflicts with this one. */
@@ -237,7 +241,8 @@ export type Undone =
     }
   /** Nothing was written, because files of the apply have been renamed. */
   | { state: "renamed"; run: number; renames: { from: string; to: string }[] }
-  | { state: "nothing" };
+  /** `cameWith` names the children of its stack whose applies brought its work. */
+  | { state: "nothing"; cameWith?: string[] };
 
 export type Refreshed = {
   baseCommit: string;

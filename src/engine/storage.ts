@@ -101,6 +101,10 @@ export function placeInRecords({ folder }: ChildFolder): WorktreePlace {
   return { path, aside: `${path}.removing`, trash: `${path}.trash` };
 }
 
+/** The results that a child started on. A session has them in one folder, which a session without stacks lacks. */
+export const stacksFolder = (child: ChildFolder): string => join(sessionFolderOf(child), ".stacks");
+export const stackPath = (child: ChildFolder): string => join(stacksFolder(child), `${child.name}.json`);
+
 export const RESULT_REFS = "refs/pi-crews";
 export const BASE_REFS = "refs/pi-crews-base";
 export const STEPS_REFS = "refs/pi-crews-steps";

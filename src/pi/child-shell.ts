@@ -9,6 +9,9 @@ import { type CheckoutPath, findCheckoutPaths, leaveTheCheckout } from "./child-
 
 const UNATTENDED = ["export CI=1", "exec </dev/null"];
 const UNATTENDED_CALL = "crews-command-";
+// After a time-out, Pi says these only in the last lines of its text.
+const TIMED_OUT = /(^|\n)Command timed out after .*$/;
+const WHOLE_OUTPUT = /\n\[Showing .* Full output: (.+)\]\n\nCommand .*$/;
 
 /** A shell line that gives git one more setting, after any that the user has put in the `GIT_CONFIG_*` variables. */
 function addGitSetting({ key, value }: GitSetting): string {
@@ -73,7 +76,7 @@ export async function runUnattended(
 ): Promise<CommandEnd> {
   const call = fauxToolCall("bash", input, { id: UNATTENDED_CALL + randomUUID() });
   const { tools, messages } = agent.state;
-  let ran: { exitCode: number | null } | undefined;
+  let ran: { exitCode: number | null; output: string } | undefined;
   const { result } = await runToolCall(call, {
     tools,
     assistantMessage: fauxAssistantMessage(call),
@@ -83,9 +86,20 @@ export async function runUnattended(
     afterToolCall: async (context) => {
       // The exit code is read before the extensions run, since one that rewrites the output drops it.
       const reported = context.result.structuredContent as { exit_code?: number } | undefined;
-      ran = { exitCode: reported?.exit_code ?? (context.isError ? null : 0) };
+      ran = {
+        exitCode: reported?.exit_code ?? (context.isError ? null : 0),
+        output: contentText(context.result.content),
+      };
       return agent.afterToolCall?.(context, signal);
     },
   });
-  return { exitCode: ran?.exitCode ?? null, output: contentText(result.content), blocked: !ran && !signal.aborted };
+  const [exitCode, output] = [ran?.exitCode ?? null, contentText(result.content)];
+  return {
+    exitCode,
+    output,
+    blocked: !ran && !signal.aborted,
+    timedOut: exitCode === null && TIMED_OUT.test(ran?.output ?? ""),
+    // Pi's file has the output as it was before an extension rewrote it, perhaps to hide a secret.
+    wholeOutputPath: ran?.output === output ? WHOLE_OUTPUT.exec(output)?.[1] : undefined,
+  };
 }

@@ -183,6 +183,10 @@ export function undoneText(address: string, undone: Undone, ownSessionId?: strin
     const commands = later.map((name) => commandText(reader, `undo ${name}`)).join(", then ");
     return `Nothing undone: a later apply changed ${joinPaths(undone.paths)} too. Undo ${later.join(", then ")} first: ${commands}`;
   }
+  if (undone.state === "nothing" && undone.cameWith) {
+    const commands = undone.cameWith.map((name) => commandText(reader, `undo ${address.replace(/[^/]*$/, name)}`));
+    return `Nothing undone: the work of ${address} came with ${undone.cameWith.join(" and ")}. Take back both with ${commands.join(", then ")}`;
+  }
   if (undone.state === "nothing") return `Nothing to undo: no result of ${address} is applied.`;
   if (undone.state === "conflict") {
     return [
@@ -210,7 +214,7 @@ export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): str
   ];
   if (countOf(conflicts) > 0) {
     lines.push(
-      `These files have conflicts: ${joinPaths(conflicts)}. Between conflict markers, the first side is yours and the second is the checkout's. Keep the intent of both, and remove every marker: a result that still holds one is refused.`,
+      `These files have conflicts: ${joinPaths(conflicts)}. Between conflict markers, the first side, "checkout", is the checkout's, and the second, "result", is yours. Keep the intent of both, and remove every marker: a result that still holds one is refused.`,
     );
   }
   if (countOf(rejected) > 0) {
@@ -228,13 +232,23 @@ export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): str
 
 /** A refresh, for a user who works in the worktree themselves. */
 export function refreshedText(address: string, path: string, { conflicts, unmarked, rejected }: Refreshed): string {
-  const resolve = `Resolve them in ${printablePath(path)}, then run pi-crews apply ${address}. Between conflict markers, the first side is the worktree's.`;
+  const resolve = `Resolve them in ${printablePath(path)}, then run pi-crews apply ${address}. Between conflict markers, the side named "result" is the worktree's.`;
   return [
     `Refreshed ${address}: it now starts from the checkout as it is, with its own changes merged in and uncommitted.`,
     ...listLine("Applied and then taken back, so gone from the worktree too", rejected),
     ...listLine("Conflicts", conflicts),
     ...listLine("No markers show the conflict, so compare with git diff HEAD", unmarked),
     ...(countOf(conflicts) > 0 ? [resolve] : []),
+  ].join("\n");
+}
+
+/** `/crew refresh`, which moves a worker only if nothing conflicts. `run` is the result that it then has. */
+export function refreshedAloneText(name: string, { conflicts, rejected }: Refreshed, run: number | undefined): string {
+  if (countOf(conflicts) > 0)
+    return `Nothing changed: ${name} conflicts with the checkout in ${joinPaths(conflicts)}. Ask the main agent to refresh ${name}, which then resolves this in its worktree.`;
+  return [
+    `Refreshed ${name}: it now starts from the checkout as it is${run ? `, and its work is saved as result ${run}` : ""}.`,
+    ...listLine("Applied and then taken back, so gone from the worktree too", rejected),
   ].join("\n");
 }
 

@@ -39,8 +39,11 @@ function conflictLines(result: string, outcome: BranchOutcome, context: Context)
   const { conflicts, copied = [], withUncommitted } = outcome;
   const { address, reader } = context;
   if (!withUncommitted) {
-    const refresh =
-      reader === "model" ? "Call send_agent with refresh: true" : `Run ${commandText(reader, `refresh ${address}`)}`;
+    const refresh = {
+      model: "Call send_agent with refresh: true",
+      user: `Ask the main agent to refresh ${address}`,
+      shell: `Run pi-crews refresh ${address}`,
+    }[reader];
     return [
       `No branch made: ${result} conflicts with HEAD in ${pathList(conflicts)}.`,
       `${refresh} to resolve that in its worktree, then branch again.`,

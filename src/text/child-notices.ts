@@ -58,5 +58,5 @@ export const REFRESH_INTERRUPTED =
   "Your worktree was moved onto a newer state of the checkout (HEAD), and the list of conflicts was lost in an interruption. Compare with git diff HEAD, and read files again before you edit them.";
 
 export function markersNotice(marked: Paths): string {
-  return `These files still have conflicts from a refresh: ${joinPaths(marked)}. Between conflict markers, the first side is yours and the second is the checkout's. Keep the intent of both, and remove every marker.`;
+  return `These files still have conflicts from a refresh: ${joinPaths(marked)}. Between conflict markers, the first side, "checkout", is the checkout's, and the second, "result", is yours. Keep the intent of both, and remove every marker.`;
 }

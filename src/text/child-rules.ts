@@ -17,6 +17,10 @@ type Briefing = {
   worktree?: Worktree;
   /** The child whose worktree this one was sent into. */
   owner?: string;
+  /** Whether it has `write` or `edit`. */
+  writes?: boolean;
+  /** The child on whose result its worktree began. */
+  from?: string;
   /** The other children that are working or waiting in line. */
   siblings?: string[];
 };
@@ -46,11 +50,13 @@ const OWN_PART = "\n\n## About you\n";
 export const FOLDER_IN_BRIEFING = "The working folder that the latest <child_briefing> message names.";
 
 /** What all children of one role are told, followed by what is this child's own. */
-export function childInstructions({ name, role, budgetMinutes, worktree, owner, siblings = [] }: Briefing): string {
+export function childInstructions(briefing: Briefing): string {
+  const { name, role, budgetMinutes, worktree, owner, writes, from, siblings = [] } = briefing;
+  const use = owner === undefined ? "own" : writes ? "amending" : "reviewing";
   const sections = {
     "You are a child agent": IDENTITY,
     "Your role": role.trim(),
-    "Where you work": worktree ? worktreeRules(worktree.checkout, owner !== undefined) : SHARED_FOLDER,
+    "Where you work": worktree ? worktreeRules(worktree.checkout, use) : SHARED_FOLDER,
     Processes: PROCESSES,
     Scope: SCOPE,
     "Asking and telling": ESCALATION,
@@ -61,6 +67,7 @@ export function childInstructions({ name, role, budgetMinutes, worktree, owner, 
   const own = [
     `You are ${name}.`,
     ...(worktree ? aboutWorktree(worktree, owner) : []),
+    ...(from ? [`It began on the result of ${from}, whose work is in your files and lands with yours.`] : []),
     ...(siblings.length > 0 ? [`Other children have tasks of their own now: ${siblings.join(", ")}.`] : []),
     `This run has ${budgetMinutes === 1 ? "1 minute" : `${budgetMinutes} minutes`} of working time.`,
   ];
@@ -85,11 +92,18 @@ export function briefingText(own: string, { folder, skillCopies, firstPort }: Su
   return lines.length > 0 ? `<child_briefing>\n${lines.join("\n")}\n</child_briefing>` : "";
 }
 
-function worktreeRules(checkout: string, isAnothers: boolean): string {
+const LATEST_RESULT =
+  "Your task names its latest result: git diff from that base to that commit shows the whole change, new files included.";
+const WHAT_STAYS = "so you need not commit; delete your scratch files. Ignored files and changes inside submodules are not part of the patch.";
+const WORKTREE_USES = {
+  own: `Your worktree began as a copy of the user's checkout, uncommitted changes included. What you leave in it becomes your patch, ${WHAT_STAYS}`,
+  reviewing: `Your worktree is another child's. It holds that child's changes, and others may be reading it too. ${LATEST_RESULT}`,
+  amending: `Your worktree is another child's, and holds that child's changes. You are alone in it. What you leave in it enters that child's patch, ${WHAT_STAYS} ${LATEST_RESULT}`,
+};
+
+function worktreeRules(checkout: string, use: keyof typeof WORKTREE_USES): string {
   const rules = [
-    isAnothers
-      ? "Your worktree is another child's. It holds that child's changes, and others may be reading it too. Your task names its latest result: git diff from that base to that commit shows the whole change, new files included."
-      : "Your worktree began as a copy of the user's checkout, uncommitted changes included. What you leave in it becomes your patch, so you need not commit; delete your scratch files. Ignored files and changes inside submodules are not part of the patch.",
+    WORKTREE_USES[use],
     `Do not change the user's checkout, ${checkout}, even from the shell. Where this prompt, the task or an earlier message names a path under it, use the same relative path under your worktree.`,
     "HEAD is detached and may hold the user's uncommitted work. If it does, git push is refused. Do not push or make a branch unless the task says so: the main agent can make a branch of your changes alone.",
     "Never use git stash: every worktree shares one stash with the user. To see an earlier version, use git diff or git show.",

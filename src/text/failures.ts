@@ -206,6 +206,10 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
     case "no-result":
       if (reader === "shell") return `${problem.address} has no saved result, and no worktree with changes to save.`;
       return `${problem.address} has no saved result. Wait for its run to end, or reopen its session to have its work saved.`;
+    case "result-gone":
+      return `Git no longer has the result of ${problem.address}, so no child can start on it. Apply it, then spawn without from.`;
+    case "result-unsettled":
+      return `${problem.address} left unfinished git work, such as a merge, so no child can start on its result. Have it finish that with send_agent first.`;
     case "base-gone":
       return `No branch was made: git no longer has the base of ${problem.address}. Apply the result and commit it, or use git apply on ${problem.file}`;
     case "bad-branch":

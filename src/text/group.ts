@@ -15,7 +15,7 @@ import { boundedList, fenced, quoted } from "./cut.ts";
 import { evidenceLines, unfinishedLines } from "./evidence.ts";
 import { countOf, plural } from "./lists.ts";
 import type { Reader } from "./reader.ts";
-import { printable } from "./terminal.ts";
+import { printable, printablePath } from "./terminal.ts";
 
 const RESULTS_BYTES = 16 * 1024;
 
@@ -70,11 +70,15 @@ function failedLines({ results, failedWith }: GroupOutcome, names: string[], [ru
   const at = results.findIndex(({ address }) => address === failedWith);
   const [culprit, before] = [names[at], names.slice(0, at)];
   const command = `the ${run.kind} command ${quoted(run.command)}`;
-  const output = run.tail.trim() ? [fenced(printable(run.tail.trimEnd()))] : [];
+  const whole = run.outputPath ? [`Its whole output: ${printablePath(run.outputPath)}`] : [];
+  const output = run.tail.trim() ? [fenced(printable(run.tail.trimEnd())), ...whole] : [];
   if (run.blocked)
     return [`Nothing written: ${command} was blocked, so nothing is verified. Ask the user how to go on.`, ...output];
   if (run.exitCode === null)
-    return [`Nothing written: ${command} did not finish on the merged files, so nothing is verified.`, ...output];
+    return [
+      `Nothing written: ${command} ${run.timedOut ? "timed out" : "did not finish"} on the merged files, so nothing is verified.`,
+      ...output,
+    ];
   const after = before.length > 0 ? ` after ${before.join(", ")}` : "";
   const fix =
     reader === "model"

@@ -35,10 +35,14 @@ export function notSaved(worktreePath: string, cause: string): string {
 
 export function setupFailed(
   command: string,
-  end: { exitCode: number | null; output: string; blocked: boolean },
+  end: { exitCode: number | null; blocked: boolean; tail: string; outputPath?: string; timedOut?: boolean },
 ): string {
-  const how = end.exitCode === null ? "did not finish" : `exited with code ${end.exitCode}`;
-  return `The agent's setup command ${quoted(command)} ${end.blocked ? "was blocked" : how}, so the child did not start. send_agent runs it again.\n${end.output}`;
+  const how = end.timedOut
+    ? "timed out"
+    : end.exitCode === null
+      ? "did not finish"
+      : `exited with code ${end.exitCode}`;
+  return `The agent's setup command ${quoted(command)} ${end.blocked ? "was blocked" : how}, so the child did not start. send_agent runs it again.${end.outputPath ? ` Its whole output is in ${end.outputPath}` : ""}\n${end.tail}`;
 }
 
 export function checkLost(undonePatch: string | undefined): string {

@@ -1,4 +1,5 @@
 // What the parent model reads from the crew's tools, and as news.
+import { resolve, sep } from "node:path";
 import type { Cancelled, Message, News, Pending, Question, Report, RosterEntry, Sent } from "../contract/results.ts";
 import { formatDuration } from "./amounts.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
@@ -67,12 +68,16 @@ export function pendingText(pending: Pending[]): string[] {
 }
 
 function rosterText(children: RosterEntry[]): string {
+  // Each result is `<folder>/<name>/runs/<run>/result.md`, and the long first part is the same for all.
+  const [folder] = children.flatMap(({ outputPath }) => (outputPath ? resolve(outputPath, "../../../..") + sep : []));
+  const shown = (path: string) => printablePath(path.startsWith(folder) ? path.slice(folder.length) : path);
   const lines = children.map(({ name, task, state, work, unfinished, outputPath }) => {
     const caveat = unfinished ? ` (may be ${unfinishedWords(unfinished)})` : "";
     const facts = [state, ...(work ? [`work ${work}${caveat}`] : []), `task ${quoted(task, 128)}`];
-    return `- ${name}: ${facts.join(", ")}${outputPath ? `, result in ${printablePath(outputPath)}` : ""}`;
+    return `- ${name}: ${facts.join(", ")}${outputPath ? `, result in ${shown(outputPath)}` : ""}`;
   });
-  return `## Children\n${boundedList(lines, ROSTER_BYTES, "\n") || "This session has none."}`;
+  const where = folder ? `Their results are under ${printablePath(folder)}\n` : "";
+  return `## Children\n${where}${boundedList(lines, ROSTER_BYTES, "\n") || "This session has none."}`;
 }
 
 export function sentText({ name, run, delivery }: Sent): string {

@@ -3,7 +3,7 @@ import type { Failure } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import type { Artifacts, Check, Result, Reviewed } from "../contract/results.ts";
 import type { Forecast } from "../engine/startup.ts";
-import { formatCost } from "./amounts.ts";
+import { formatCost, formatDuration } from "./amounts.ts";
 import { OBSTACLE_TEXTS } from "./applying.ts";
 import { barrierText, changeLines, TAKES_BACK } from "./changes.ts";
 import { boundedList, fenced, quoted, shortened } from "./cut.ts";
@@ -12,6 +12,8 @@ import { sharedStateLines, snapshotLines, sourceChangeLines } from "./shared-sta
 import { printableLine, printablePath } from "./terminal.ts";
 
 const ONLY_BYTES = "Changed: only bytes that git does not store, so the patch is empty.";
+const NO_BRANCH =
+  "Never branch from that commit: it holds the user's uncommitted work. apply_agent with branch does not.";
 const LINE_BYTES = 1024;
 
 const line = (text: string): string => shortened(printableLine(text), LINE_BYTES);
@@ -38,7 +40,7 @@ export function resultText(result: Result): string {
     ...sourceChangeLines(result.sourceChanges),
     ...snapshotLines(result),
     ...(result.shared ? sharedStateLines(result.shared) : []),
-    `Cost: ${formatCost(usage.cost)} for ${usage.tokens.total} tokens`,
+    `Cost: ${formatCost(usage.cost)} for ${usage.tokens.total} tokens${result.workedMs ? `, in ${formatDuration(result.workedMs)}` : ""}`,
   ].join("\n");
 }
 
@@ -55,10 +57,14 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
   const { changed, commits, sourceChanges, check, merge, mergeError, leftBase } = artifacts;
   const subjects = commits.map(({ id, subject }) => `${short(id)} ${quoted(subject)}`);
   return [
-    `Worktree: ${printablePath(artifacts.worktreePath)}`,
+    // A later result repeats the path only if there is something to fetch from there.
+    ...(run === 1 || artifacts.notInPatch.paths.length > 0
+      ? [`Worktree: ${printablePath(artifacts.worktreePath)}`]
+      : []),
     ...(changed.paths.length > 0
       ? patchLines(run, artifacts)
       : [artifacts.keptBytes ? ONLY_BYTES : "Changed: nothing, so the patch is empty."]),
+    ...buildsOnLines(artifacts),
     ...keptLines(artifacts),
     ...(merge && (merge.state !== "empty" || changed.paths.length > 0) ? [mergeLine(name, merge)] : []),
     ...(mergeError ? [`Merge: no forecast. ${line(mergeError)}`] : []),
@@ -82,13 +88,22 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
   ];
 }
 
-function patchLines(run: number, { changed, commit, baseCommit, patchPath, summary, takesBack }: Artifacts): string[] {
+function patchLines(run: number, artifacts: Artifacts): string[] {
+  const { changed, commit, baseCommit, patchPath, summary, takesBack, holdsUncommitted } = artifacts;
   const cumulative = run > 1 ? " (all its changes so far: it replaces its earlier patches)" : "";
   return [
     ...changeLines(changed, summary),
     ...listLine(TAKES_BACK, takesBack),
     `Commit ${short(commit)} on base ${short(baseCommit)}. Patch${cumulative}: ${printablePath(patchPath)}`,
+    ...(holdsUncommitted ? [NO_BRANCH] : []),
   ];
+}
+
+function buildsOnLines({ buildsOn = [] }: Artifacts): string[] {
+  const below = buildsOn.map(({ name, run }) => `result ${run} of ${name}`);
+  return below.length > 0
+    ? [`That includes ${boundedList(below, SHORT_LIST_BYTES, " and ")}, so applying this one is enough.`]
+    : [];
 }
 
 function keptLines({ keptBytes }: Artifacts): string[] {
@@ -117,11 +132,16 @@ function mergeLine(
   return `Merge: ${outlook}${rivals && ` It conflicts with the unapplied work of ${rivals}: apply one, then refresh the other.`}`;
 }
 
-function checkLines({ command, exitCode, commit, tail }: Check, resultCommit: string): string[] {
-  const verdict = exitCode === null ? "did not finish" : `FAILED with exit code ${exitCode}`;
+function checkLines({ command, exitCode, commit, tail, outputPath, timedOut }: Check, resultCommit: string): string[] {
+  const verdict = timedOut
+    ? "TIMED OUT, so it gave no verdict"
+    : exitCode === null
+      ? "did not finish"
+      : `FAILED with exit code ${exitCode}`;
   const stale = commit === resultCommit ? "" : " It ran on other files than the result holds.";
   const summary = `Check ${quoted(command)} on ${short(commit)}: ${exitCode === 0 ? "passed" : verdict}.${stale}`;
-  return exitCode === 0 || !tail.trim() ? [summary] : [summary, fenced(tail.trimEnd())];
+  const whole = outputPath ? [`Its whole output: ${printablePath(outputPath)}`] : [];
+  return exitCode === 0 || !tail.trim() ? [summary] : [summary, fenced(tail.trimEnd()), ...whole];
 }
 
 function reviewLines({ name, commit, changed, saved }: Reviewed): string[] {

@@ -17,6 +17,10 @@ export function userBranched(address: string, run: number, branch: string): stri
   return `made the branch ${quoted(branch)} from result ${run} of ${address}. The checkout's files did not change, so do not apply it unless they ask.`;
 }
 
+export function userRefreshed(name: string, run: number | undefined): string {
+  return `refreshed ${name} onto the checkout as it is now, with no conflict.${run ? ` Its work is saved as result ${run}, which no check has run on.` : ""}`;
+}
+
 export function userUndid(address: string, run: number, restored: Paths): string {
   return `undid the apply of result ${run} of ${address}, so what that apply brought is no longer in the checkout. Do not apply it again unless they ask.${filesText(restored)}`;
 }

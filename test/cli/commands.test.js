@@ -76,7 +76,7 @@ test("the advice after a conflict or on another branch leads to an apply", async
   const refreshed = await shell.run(...advised(conflict.stdout, "refresh"));
   t.is(refreshed.status, 1);
   t.regex(refreshed.stdout, /^Conflicts: a\.txt$/m);
-  t.regex(tree.read("a.txt"), /^<{7}.*\nmine\n.*theirs\n>{7}/s);
+  t.regex(tree.read("a.txt"), /^<{7} checkout\ntheirs\n.*mine\n>{7} result/s);
   const marked = await shell.run("apply", "try");
   t.regex(marked.stderr, /^pi-crews: WORKSPACE_DIRTY: .* In its worktree, resolve them, then apply again\.\n$/);
 

@@ -106,12 +106,14 @@ test.serial("a command outside the conversation runs unattended and reports how 
     exitCode: 0,
     output: "1,\n",
     blocked: false,
+    timedOut: false,
+    wholeOutputPath: undefined,
   });
   const failed = await session.runCommand("echo secret >&2; exit 3", 60, NEVER);
   t.like(failed, { exitCode: 3, blocked: false });
   t.regex(failed.output, /^\*\*\*\n/);
   const late = await session.runCommand("sleep 600", 0.05, NEVER);
-  t.like(late, { exitCode: null, blocked: false });
+  t.like(late, { exitCode: null, blocked: false, timedOut: true });
   t.regex(late.output, /timed out/);
   t.is(watch.sessionManager().getEntries().length, entries);
   t.deepEqual(model.requests, []);

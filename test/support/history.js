@@ -11,8 +11,8 @@ import { WorkTree } from "./repos.js";
 const STEPS = 22;
 /** The lines in which an apply names files that lack a change of the child. */
 const NOT_WRITTEN = /^Not written/;
-/** Keeps the first side of each conflict, also of one inside another. */
-const KEEP_OWN_SIDE = `perl -ni -e 'if (/^<{7}/) { $d++ } elsif (/^={7}/) { $s ||= $d } elsif (/^>{7}/) { $s = 0 if $s == $d--; } elsif (!$s) { print }' $(grep -l '^<<<<<<<' *)`;
+/** Keeps the second side of each conflict, also of one inside another. */
+const KEEP_OWN_SIDE = `perl -ni -e 'if (/^<{7}/) { $d++; $s ||= $d } elsif (/^={7}/) { $s = 0 if $s == $d } elsif (/^>{7}/) { $d-- } elsif (!$s) { print }' $(grep -l '^<<<<<<<' *)`;
 
 export class History {
   /** What happened so far, as shell commands. Pi's answers are comments. */

@@ -15,7 +15,7 @@ import {
 import type { WorktreeContext } from "../results/context.ts";
 import { momentOf } from "../results/history.ts";
 import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts";
-import { type PendingResult, readPendingResult } from "../results/pending.ts";
+import { afterLanding, type PendingResult, readPendingResult } from "../results/pending.ts";
 import { bytesLeft } from "../results/pending-bytes.ts";
 import { select } from "../results/selection.ts";
 import { snapshotFor } from "../results/standing.ts";
@@ -61,6 +61,10 @@ export async function applyResults(repo: Repo, children: WorktreeContext[], opti
 async function applyLocked(repo: Repo, children: WorktreeContext[], options: ApplyOptions): Promise<Landed> {
   const whole = await allOrThrow(children.map((child) => readApplicable(repo, child)));
   const pendings = options.paths ? await select(repo, whole, options.paths, options.subfolder) : whole;
+  for (let n = 1; n < pendings.length; n++) {
+    for (const { stack, selection } of pendings.slice(0, n))
+      pendings[n] = await afterLanding(repo, pendings[n], { stack, paths: selection?.chosen });
+  }
   const summaries = new Map<Landing, Promise<ChangeSummary | undefined>>();
   const planFrom = async (first: number): Promise<Landed> => {
     const [next, ...later] = pendings.slice(first);
@@ -125,8 +129,9 @@ async function write(
 const endsInConflict = ({ landings }: Landed): boolean => landings.at(-1)?.state === "conflict";
 
 /** A new result is recorded even if the checkout has all of it, so that the next one brings only what is new. */
-function bringsSomething({ changes, pending: { bytes, trees } }: ApplyPlan): boolean {
-  return changes.length + bytes.unapplied.size > 0 || trees?.from !== trees?.to;
+function bringsSomething({ changes, pending: { bytes, trees, stack, reached } }: ApplyPlan): boolean {
+  // A result that takes back all of the one below it changes nothing, and still counts for both.
+  return changes.length + bytes.unapplied.size > 0 || trees?.from !== trees?.to || (stack.length > 1 && !reached);
 }
 
 async function readApplicable(repo: Repo, child: WorktreeContext): Promise<PendingResult> {

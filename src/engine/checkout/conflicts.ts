@@ -1,19 +1,25 @@
 // Which results conflict with each other, and what a reader needs to see of a merge that conflicts.
 import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
-import { conflictedPaths, type Merge, mergeTrees, overlap } from "../git/merge.ts";
+import { conflictedPaths, MARKER_NAMES, type Merge, mergeTrees, overlap } from "../git/merge.ts";
 import type { Change } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
 import { type Hunks, type Landing, LISTED_PATHS, type Rival } from "../outcomes.ts";
 import type { PendingResult } from "../results/pending.ts";
+import { commonLayer } from "../results/stack.ts";
 import { type ApplyPlan, obstaclesOf, planApply } from "./plan.ts";
 
 const CONTEXT_LINES = 2;
 const LEFT_IN_TREE = / +Version \w+ of .* left in tree\.$/s;
 
 /** The files in which a plan would conflict only because another result is applied first. Without a common path, no merge runs. */
-export async function clashes(repo: Repo, plan: ApplyPlan, { trees, difference }: PendingResult): Promise<GitPath[]> {
+export async function clashes(repo: Repo, plan: ApplyPlan, other: PendingResult): Promise<GitPath[]> {
+  const { trees, difference, result } = other;
   if (!trees || !difference || !overlap(plan.theirs, difference)) return [];
+  const common = commonLayer(plan.pending.stack, other.stack);
+  // Results of one stack can only conflict in what each adds to the work that they have in common.
+  if (common?.base === result.base && common.base === plan.pending.result.base)
+    return conflictedPaths(await mergeTrees(repo, { base: common.tree, ours: trees.to, theirs: plan.trees.to }));
   const own = { base: plan.trees.from, theirs: plan.trees.to };
   if (trees.from === own.base) return conflictedPaths(await mergeTrees(repo, { ...own, ours: trees.to }));
   // What lies between two different bases is neither child's work. So the other result lands first, and then this one.
@@ -31,7 +37,8 @@ export async function describeConflicts(
   const { merge, pending, changes } = plan;
   const found = { conflicts: listGitPaths(plan.conflicts), obstacles: obstaclesOf(plan) };
   if (!merge?.conflicted.length) return found;
-  if (earlier.length === 0) return { ...found, ...(await describeMerge(repo, merge, changes, ["checkout", "result"])) };
+  if (earlier.length === 0)
+    return { ...found, ...(await describeMerge(repo, merge, changes, Object.values(MARKER_NAMES))) };
   const alone = await planApply(repo, pending, async () => earlier[0].snapshot);
   if (alone.merge?.conflicted.length) return describeConflicts(repo, alone, []);
 

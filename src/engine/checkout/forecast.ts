@@ -4,6 +4,7 @@ import { withScratchObjects } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
 import { type Forecast, listPaths, type Rival, withRivals } from "../outcomes.ts";
 import { type PendingResult, readPendingResult } from "../results/pending.ts";
+import { stackedWith } from "../results/stack.ts";
 import { snapshotFor } from "../results/standing.ts";
 import { applyRecordPath, worktreeRecordPath } from "../storage.ts";
 import { stampOf } from "../system/file-stats.ts";
@@ -113,9 +114,11 @@ export class Forecasts {
     return paths;
   }
 
-  #incomingOf(repo: Repo, worktree: Worktree): Promise<PendingResult> {
+  async #incomingOf(repo: Repo, worktree: Worktree): Promise<PendingResult> {
     const child = worktree[CONTEXT];
-    const stamp = [worktreeRecordPath(child), applyRecordPath(child)].map(stampOf).join();
+    const stamp = [worktreeRecordPath(child), ...[child, ...(await stackedWith(child))].map(applyRecordPath)]
+      .map(stampOf)
+      .join();
     const known = this.#pending.get(worktree);
     if (known?.stamp === stamp) return known.pending;
     const pending = readPendingResult(repo, child);

@@ -11,6 +11,7 @@ import { type ApplyRecord, readApplyRecord, requireSameCheckout, writeApplyRecor
 import type { WorktreeContext } from "../results/context.ts";
 import { historySince } from "../results/history.ts";
 import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts";
+import { appliedWith } from "../results/stack.ts";
 import { readRecord } from "../results/worktree-record.ts";
 import { appliedFolder, patchPath } from "../storage.ts";
 import { exists, TICK_MS } from "../system/file-stats.ts";
@@ -22,7 +23,11 @@ export async function undoApply(repo: Repo, child: WorktreeContext): Promise<Und
   const record = await readApplyRecord(child);
   const earlier = record.applications.slice(0, -1);
   const last = record.applications.at(-1);
-  if (!last) return { state: "nothing" };
+  if (!last) {
+    const result = (await readRecord(child).catch(() => undefined))?.results.at(-1);
+    const cameWith = result ? await appliedWith(child, result) : [];
+    return { state: "nothing", ...(cameWith.length > 0 && { cameWith }) };
+  }
   requireSameCheckout(repo, child.address, record);
 
   const journal = appliedFolder(child, record.applications.length);

@@ -1,10 +1,10 @@
 import { devNull } from "node:os";
 import { diffTree, diffTrees, parseRawDiff, type Treeish } from "./diff.ts";
-import { type GitPath, nulFields, toText } from "./git-path.ts";
+import { bytesOf, type GitPath, nulFields, toText } from "./git-path.ts";
 import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
 import { openStore } from "./open-store.ts";
 import { type Repo, requireGit } from "./repo.ts";
-import { NO_INDEX, runGit } from "./run.ts";
+import { gitLines, NO_INDEX, runGit } from "./run.ts";
 
 export type Sides = { base: TreeId; ours: TreeId; theirs: TreeId };
 
@@ -139,9 +139,38 @@ export function overlap(one: Difference, other: Difference): boolean {
   return reaches(one, new Set(claimed(other))) || reaches(other, new Set(claimed(one)));
 }
 
+/** What conflict markers call their sides. The checkout's comes first, in every file and in every answer. */
+export const MARKER_NAMES = { ours: "checkout", theirs: "result" } as const;
+
+/** Puts the names of the sides in place of git's labels. The checkout must be `ours`. */
+export const withMarkerNames = (text: string, { ours, theirs }: Merge["labels"]): string =>
+  text.replaceAll(ours, MARKER_NAMES.ours).replaceAll(theirs, MARKER_NAMES.theirs);
+
+/**
+ * The tree of a merge whose `ours` is a child's work, with named markers and the checkout's side first. The child's
+ * side has to be `ours`, since git keeps that one where it cannot merge.
+ */
+export async function withNamedMarkers(repo: Repo, { tree, marked, sides }: Merge): Promise<TreeId> {
+  if (marked.length === 0) return tree;
+  const turned = await mergeTrees(repo, { base: sides.base, ours: sides.theirs, theirs: sides.ours });
+  const paths = new Set(marked).intersection(new Set(turned.marked));
+  const named: Change[] = [];
+  for (const { path, before, after } of await diffTrees(repo, tree, turned.tree)) {
+    if (!before || !after || !paths.has(path)) continue;
+    const text = (await runGit(repo, ["cat-file", "blob", after.id], { index: NO_INDEX })).stdout.toString("latin1");
+    // A link, or a file that a merge driver gave up on, has no markers.
+    if (!text.includes(turned.labels.ours)) continue;
+    const input = bytesOf(withMarkerNames(text, turned.labels));
+    const [id] = await gitLines(repo, ["hash-object", "-w", "--no-filters", "--stdin"], { input, index: NO_INDEX });
+    named.push({ path, before, after: { mode: before.mode, id } });
+  }
+  return editTree(repo, tree, named);
+}
+
 /** The files to which `to` adds a conflict marker with one of these labels. */
 export async function findMarkers(repo: Repo, from: Treeish, to: Treeish, labels: string[]): Promise<GitPath[]> {
   if (labels.length === 0) return [];
-  const search = ["--name-only", "-z", "--text", "--pickaxe-regex", `-S[<>] (${labels.join("|")})`];
+  // A formatter of Markdown puts spaces into a closing marker.
+  const search = ["--name-only", "-z", "--text", "--pickaxe-regex", `-S(<<<|>>>|> > >) (${labels.join("|")})`];
   return nulFields((await diffTree(repo, from, to, search)).stdout) as GitPath[];
 }

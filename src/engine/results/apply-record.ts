@@ -2,6 +2,7 @@
 
 import * as v from "valibot";
 import { EngineError } from "../errors.ts";
+import { MARKER_NAMES } from "../git/merge.ts";
 import type { Repo } from "../git/repo.ts";
 import { commitId, count, objectId, safePath, time, treeId } from "../git/schemas.ts";
 import { appliedFolder, applyRecordPath, type ChildFolder } from "../storage.ts";
@@ -38,7 +39,7 @@ const recordSchema = v.object({
   /** The applies, oldest first. Undo takes the last one off. */
   applications: v.array(applicationSchema),
   /** The labels of the conflict markers that a refresh put into the worktree. */
-  markerLabels: v.array(objectId),
+  markerLabels: v.array(v.union([objectId, v.picklist(Object.values(MARKER_NAMES))])),
   /** For a base that a refresh took: the tree that it would be without the child's changes that the checkout held. */
   absorbed: v.optional(v.array(v.object({ base: commitId, from: treeId, moment: momentSchema })), () => []),
   /** What each undo wrote, which can explain why another apply's change is gone. */

@@ -24,7 +24,7 @@ export type IncomingBytes = Sources & {
 export async function readIncomingBytes(
   child: WorktreeContext,
   run: number,
-  applications: Application[],
+  applications: Pick<Application, "run" | "paths">[],
 ): Promise<IncomingBytes> {
   const kept = await readKept(child, run);
   let applied: KeptFile[] = [];

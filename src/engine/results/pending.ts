@@ -15,6 +15,7 @@ import type { WorktreeContext } from "./context.ts";
 import { type LatestResult, latestResult } from "./latest-result.ts";
 import { type IncomingBytes, readIncomingBytes } from "./pending-bytes.ts";
 import type { Trees } from "./presence.ts";
+import { commonLayer, type LandedStack, landedStacks, type Stack, stackOf } from "./stack.ts";
 import { readRecord } from "./worktree-record.ts";
 
 export type PendingResult = {
@@ -32,6 +33,12 @@ export type PendingResult = {
   difference?: Difference;
   /** Set if only the `chosen` files are to be applied, of all that the work has `touched`. No apply has brought `unapplied`. */
   selection?: { chosen: Set<GitPath>; touched: GitPath[]; unapplied: GitPath[] };
+  /** The result, above those that it builds on. */
+  stack: Stack;
+  /** The highest result of the stack that has reached the checkout. */
+  reached?: { height: number; run: number };
+  /** What other children of the stack added to the work that it has in common with them, and applied. */
+  above: Trees[];
 };
 
 /** Two projects can share a folder of records, and a patch of one might happen to fit the other. */
@@ -44,12 +51,51 @@ export async function openCheckoutOf(child: WorktreeContext): Promise<Repo> {
   throw new EngineError({ reason: "other-repository", address: child.address, checkout: record.checkout });
 }
 
-/** `given` stands in for the latest result. Trees that `git gc` has taken are rebuilt from their patches. */
+/** `given` stands in for the latest result. */
 export async function readPendingResult(
   repo: Repo,
   child: WorktreeContext,
   given?: LatestResult,
 ): Promise<PendingResult> {
+  let [pending, landed] = await Promise.all([readOwnResult(repo, child, given), landedStacks(child)]);
+  for (const other of landed) pending = await afterLanding(repo, pending, other);
+  return pending;
+}
+
+/** What is left of a result once the checkout has another of its stack. Any other result changes nothing. */
+export async function afterLanding(repo: Repo, pending: PendingResult, landed: LandedStack): Promise<PendingResult> {
+  const { child, result, record, stack, trees, applied, above } = pending;
+  const [common, top] = [commonLayer(stack, landed.stack), landed.stack[landed.stack.length - 1]];
+  // After a refresh, only a merge can tell what the two have in common.
+  if (!trees || common?.base !== result.base) return pending;
+  const [whole, topTree] = await (await openStore(repo)).treesOf([common.tree, top.tree]);
+  if (!whole) return pending;
+  const part = (start: TreeId, tree: TreeId) => (landed.paths ? withPathsFrom(repo, start, tree, landed.paths) : tree);
+  // The files that the child's own applies of a part have brought are further along already.
+  const ahead = appliedOn(record, result.base).filter(({ run }) => common.name !== child.name || run >= common.run);
+  const from = await withPathsFrom(
+    repo,
+    await part(trees.from, whole),
+    trees.from,
+    new Set(ahead.flatMap(({ paths }) => paths ?? [])),
+  );
+  const further =
+    topTree && top.base === result.base ? [...above, { from: whole, to: await part(whole, topTree) }] : above;
+  const { height = -1, run = 0 } = pending.reached ?? {};
+  if ((common.height - height || common.run - run) < 0 || from === trees.from) return { ...pending, above: further };
+  return {
+    ...pending,
+    above: further,
+    reached: landed.paths ? pending.reached : common,
+    applied: [...applied, { from: trees.from, to: from, lastSeen: landed.moment }],
+    trees: { from, to: trees.to },
+    difference: await differenceOf(repo, from, trees.to),
+    ...(common.name === child.name && !landed.paths && { bytes: await readIncomingBytes(child, result.run, [common]) }),
+  };
+}
+
+/** Goes by the child's own applies. Trees that `git gc` has taken are rebuilt from their patches. */
+async function readOwnResult(repo: Repo, child: WorktreeContext, given?: LatestResult): Promise<PendingResult> {
   const [result, record] = await Promise.all([given ?? latestResult(child), readApplyRecord(child)]);
   const applications = appliedOn(record, result.base);
   const absorbed = record.absorbed.find(({ base }) => base === result.base);
@@ -62,7 +108,9 @@ export async function readPendingResult(
   const compared = differenceOf(repo, (applications.at(-1)?.tree ?? result.base) as Treeish, result.tree);
   const [[base, beforeBase, ...found]] = await Promise.all([resolving, compared.catch(() => {})]);
   const bytes = await readIncomingBytes(child, result.run, applications);
-  const pending = { child, result, record, lastSeen, bytes, applied: [] };
+  const stack = await stackOf(child, result);
+  const reached = applications[lastWhole] && { height: stack.length - 1, run: applications[lastWhole].run };
+  const pending = { child, result, record, lastSeen, bytes, stack, reached, applied: [], above: [] };
   if (!base) return pending;
 
   const applied: PendingResult["applied"] = [];

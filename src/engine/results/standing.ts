@@ -18,6 +18,7 @@ import type { Moment } from "./apply-record.ts";
 import { type History, historySince } from "./history.ts";
 import type { PendingResult } from "./pending.ts";
 import { type Presence, presenceOf, type Trees } from "./presence.ts";
+import { supersededPaths } from "./stack.ts";
 
 /** The checkout's tree, and the files that it leaves out although they are on disk. */
 type Checkout = Pick<StoredTree, "tree" | "secrets" | "leftOut" | "scanned">;
@@ -85,6 +86,8 @@ export async function standingOf(
   let ancestor = async (): Promise<TreeId> => start;
   let without = async (): Promise<TreeId> => checkout.tree;
 
+  for (const path of await supersededPaths(repo, pending.above, pending.applied[0]?.from ?? start, checkout.tree))
+    settled.add(path);
   for (const step of pending.applied.toReversed()) {
     const [tree, newer] = [await without(), ancestor];
     const history = since(step.lastSeen ?? pending.lastSeen);

@@ -4,12 +4,14 @@ import { statOf } from "../system/file-stats.ts";
 import { appliedOn, readApplyRecord } from "./apply-record.ts";
 import type { WorktreeContext } from "./context.ts";
 import { readIncomingBytes } from "./pending-bytes.ts";
+import { appliedWith } from "./stack.ts";
 import { readRecord } from "./worktree-record.ts";
 
 /** Whether a child's latest result has reached the checkout, by the records alone. `undefined` if it has none. */
 export async function workState(child: WorktreeContext): Promise<WorkState | undefined> {
   const result = (await readRecord(child))?.results.at(-1);
   if (!result) return undefined;
+  if ((await appliedWith(child, result).catch(() => [])).length > 0) return "applied";
   // A damaged record must not fail a capture. Apply and undo report it.
   const applications = await readApplyRecord(child).then(
     (record) => appliedOn(record, result.base),

@@ -37,10 +37,11 @@ import type { Session } from "./session.ts";
 import { captureChanges, captureResult, type RunFacts, worktreeChanges } from "./work/capture.ts";
 import { Checkpoints } from "./work/checkpoints.ts";
 import { restoreGitState, saveGitState } from "./work/git-state.ts";
-import { markersInWorktree, refreshWorktree } from "./work/refresh.ts";
+import { markersInWorktree, type RefreshOptions, refreshWorktree } from "./work/refresh.ts";
 import { openReadyWorktree } from "./work/registration.ts";
 import { restoreWorktree, takeBackChanges } from "./work/restore.ts";
 import { forgetRewind, lastRewind, rewindWorktree } from "./work/rewind.ts";
+import { resultToStartFrom, startFrom } from "./work/start-from.ts";
 
 export type WorktreeState = "none" | "ready" | "removed";
 
@@ -169,6 +170,12 @@ export class Worktree {
     return describeSteps(this[CONTEXT], await openReadyWorktree(this[CONTEXT]), names);
   }
 
+  /** The run of its latest work, for `LeasedWorktree.startFrom`. Throws while it is in use, or if none can start on it. */
+  async runToStartFrom(): Promise<number> {
+    await this.saveChanges();
+    return this.withLease(async () => (await resultToStartFrom(this[CONTEXT])).run, { use: "shared" });
+  }
+
   /** Why a removal would keep it, or `undefined` if it could go now. This reads every file. */
   async whyKept(options?: OperationOptions): Promise<Kept | undefined> {
     const holder = this.own ? undefined : this.session.holder;
@@ -214,6 +221,12 @@ export class LeasedWorktree {
     // Recovering now would take the reservation for one that a crash had left.
     this.#recovered = Promise.resolve();
     return this.#change(() => createWorktree(this.#child, base, options));
+  }
+
+  /** Moves a new worktree onto result `run` of another of its session, so that its own results bring the work of both. */
+  async startFrom(source: Worktree, run?: number, options: OperationOptions = {}): Promise<ReadyWorktree> {
+    await this.#change(() => startFrom(this.#child, source[CONTEXT], run, options));
+    return this.open();
   }
 
   /** Gives up a reservation for which no worktree will be made. */
@@ -279,7 +292,7 @@ export class LeasedWorktree {
   }
 
   /** Moves the worktree onto the checkout as it is now, with its work merged in. Conflicts get markers. */
-  refresh(options: OperationOptions = {}): Promise<Refreshed> {
+  refresh(options: RefreshOptions = {}): Promise<Refreshed> {
     return this.#unlessSessionOpen(options, () =>
       this.#change(() => refreshWorktree(this.#child, prepareSubmodules, options)),
     );

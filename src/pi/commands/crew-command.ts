@@ -7,7 +7,7 @@ import type { Crew } from "../../crew/crew.ts";
 import { crewReport, sparesLines, toldText } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
 import { removeForUser } from "./remove.ts";
-import { applyForUser, branchForUser, readDiff, undoForUser } from "./results.ts";
+import { applyForUser, branchForUser, readDiff, refreshForUser, undoForUser } from "./results.ts";
 import { objectStore, otherAddresses, otherSessionsReport } from "./stored.ts";
 
 type Invocation = {
@@ -112,6 +112,12 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
     name: "<name>",
     offers: (child) => child.work === "applied",
     takesOtherSessions: true,
+  },
+  refresh: {
+    run: async ({ crew, name = "" }) => (await refreshForUser(crew, name)).text,
+    does: "Move a worker onto the checkout, if nothing conflicts",
+    name: "<name>",
+    offers: (child) => child.work && child.worktreePath && child.activity.state === "ended",
   },
   remove: {
     run: ({ crew, name, flags, confirm }) => removeForUser(crew, name, flags, confirm),

@@ -10,12 +10,12 @@ import {
   type Paths,
   type Worktree,
 } from "../../engine/index.ts";
-import { diffText, undoneText } from "../../text/applying.ts";
+import { diffText, refreshedAloneText, undoneText } from "../../text/applying.ts";
 import { branchedText } from "../../text/branching.ts";
 import { quoted } from "../../text/cut.ts";
 import { groupText } from "../../text/group.ts";
 import type { Reader } from "../../text/reader.ts";
-import { userApplied, userBranched, userUndid } from "../../text/user-actions.ts";
+import { userApplied, userBranched, userRefreshed, userUndid } from "../../text/user-actions.ts";
 
 /** What a command did, for the user, and whether that is what was asked for. */
 export type Answer = { text: string; ok: boolean };
@@ -117,6 +117,13 @@ export async function branchForUser(crew: Crew, address: string, branch?: string
   const worktree = await findWorktree(crew, address);
   const { text, details } = await branchLatest(crew, worktree, "user", branch ?? worktree.name);
   return { text, ok: details.state !== "conflict" };
+}
+
+export async function refreshForUser(crew: Crew, name: string): Promise<Answer> {
+  const { run, ...refreshed } = await crew.refresh(name);
+  const ok = refreshed.conflicts.paths.length === 0;
+  if (ok) crew.userDid(name, userRefreshed(name, run));
+  return { text: refreshedAloneText(name, refreshed, run), ok };
 }
 
 export async function undoForUser(crew: Crew, address: string): Promise<Answer> {

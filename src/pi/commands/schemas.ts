@@ -22,6 +22,7 @@ const task = Type.Object({
   name: text(),
   context: choice(["fresh", "fork"], "fork: starts with this conversation"),
   target: text("Work in this finished child's worktree"),
+  from: text("Build on this finished worker's result"),
   budgetMinutes: number(),
   model: text(),
 });
@@ -69,7 +70,7 @@ export const TOOLS = {
       with: texts("More names: all land or none"),
       verify: flag("First run their checks on the merge"),
       paths: texts("Only these"),
-      branch: text("Instead, commit it as this new branch. Never git branch a result"),
+      branch: text("Commit it as this new branch instead"),
       dryRun: flag(),
       remove: flag("Then remove its worktree"),
     }),

@@ -3,7 +3,7 @@
 import type { ChildView } from "../../contract/views.ts";
 import type { Kept } from "../../engine/startup.ts";
 import { removeOne } from "../../pi/commands/remove.ts";
-import { applyForUser, branchForUser, readDiff, undoForUser } from "../../pi/commands/results.ts";
+import { applyForUser, branchForUser, readDiff, refreshForUser, undoForUser } from "../../pi/commands/results.ts";
 import { type Refused, removalText } from "../../text/removal.ts";
 import { DiffScreen } from "../diff/diff-screen.ts";
 import { titleLine } from "../shared/frame.ts";
@@ -56,6 +56,11 @@ export function workerPage(context: PageContext, name: string, current = () => o
     about: "Takes it back out of your files, and keeps the edits that you made since.",
     action: { verb: "undo", run: () => pages.act("Undoing...", () => undoForUser(crew, name)) },
   };
+  const refresh: Row = {
+    label: "Refresh",
+    about: "Moves the worktree onto your files as they are now, if nothing conflicts. No model runs.",
+    action: { verb: "refresh", run: () => pages.act("Refreshing...", () => refreshForUser(crew, name)) },
+  };
   const remove: Row = {
     label: "Remove the worktree",
     about: "Only if it holds nothing that the latest result lacks. The patch stays.",
@@ -73,7 +78,7 @@ export function workerPage(context: PageContext, name: string, current = () => o
         {
           rows: [
             ...(work ? [diff, apply, ...groupRows(context, name), undo, branch] : []),
-            ...(worktreePath ? [remove] : []),
+            ...(worktreePath ? [...(name === ownName ? [refresh] : []), remove] : []),
           ],
         },
       ];

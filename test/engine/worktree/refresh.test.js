@@ -45,7 +45,7 @@ test("conflicts are marked in the worktree, and apply refuses until the markers 
   worker.write({ "b.bin": "\0worker" });
   repo.write({ a: "user\n", "b.bin": "\0user" });
   t.like(await worker.refresh(), { conflicts: listed("a", "b.bin"), unmarked: listed("b.bin") });
-  t.regex(worker.read("a"), /^<{7} \w+\nworker\n={7}\nuser\n>{7} \w+\n$/);
+  t.regex(worker.read("a"), /^<{7} checkout\nuser\n={7}\nworker\n>{7} result\n$/);
   t.is(worker.read("b.bin"), "\0worker");
 
   await worker.write({ moved: worker.read("a").replace(/^<.*\n/, ""), a: null }).capture(2);

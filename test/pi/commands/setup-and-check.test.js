@@ -155,3 +155,15 @@ test("a cancel during the check says that the check was stopped, and a second on
   t.regex(text, /its check was stopped, so its result is unchecked/);
   t.regex((await pi.call("cancel_agent", { name: "builder" })).text, /had already ended as completed/);
 });
+
+test("a failed check shows what failed, however much follows, and keeps its whole output", async (t) => {
+  const check = "seq 100; echo 'not ok 1 - adds'; seq 5000; exit 1";
+  const { spawn, model } = await aBuilder(t, { check });
+  model.child("Build it", "Done.");
+  const { artifacts, report } = await spawn();
+  t.regex(
+    report,
+    /FAILED with exit code 1\.\n```\n…\nnot ok 1 - adds\n.*\n5000\n```\nIts whole output: \S+check\.log/s,
+  );
+  t.is(readFileSync(artifacts.check.outputPath, "utf8").split("\n").length, 5102);
+});

@@ -16,6 +16,7 @@ import type { Repo } from "../../git/repo.ts";
 import { type KeepReason, LISTED_PATHS, listPaths } from "../../outcomes.ts";
 import type { OpenWorktree } from "../../results/context.ts";
 import type { HeldResult } from "../../results/saved-results.ts";
+import type { Stack } from "../../results/stack.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { exists, isFile, sameStat, statAt, statOf } from "../../system/file-stats.ts";
 import { digestOf } from "../../system/files.ts";
@@ -40,6 +41,8 @@ export type ProofInput = OpenWorktree & {
   results: HeldResult[];
   kept: Pick<KeptContent, "files" | "copies">;
   ownRefs: Ref[];
+  /** The results that it started on. They are saved as the results of other children. */
+  below: Stack;
 };
 
 export type Proof = {
@@ -219,6 +222,7 @@ async function checkHistory({
   worktree,
   record,
   results,
+  below,
   store,
 }: ProofInput): Promise<Pick<Proof, "reasons" | "strays" | "history">> {
   const { gitDir } = worktree;
@@ -228,7 +232,9 @@ async function checkHistory({
   const reasons: KeepReason[] = [];
   if (reflog.unreadable) reasons.push({ kind: "history-unknown", why: reflog.unreadable });
 
-  const saved = [record.base, ...results.map(({ commit }) => commit)];
+  const started = below.flatMap(({ commit }) => commit ?? []);
+  const gone = await store.missing(started);
+  const saved = [record.base, ...results.map(({ commit }) => commit), ...started.filter((id) => !gone.includes(id))];
   const named = new Set([worktree.head, ...heads.values(), ...reflog.commits] as (CommitId | undefined)[]);
   const others = [...named].filter((commit): commit is CommitId => commit !== undefined && !saved.includes(commit));
   // A commit that is already gone cannot be lost any more.

@@ -11,6 +11,7 @@ import type { Repo } from "../../git/repo.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
 import { findResults, type HeldResult, resultsInRefs } from "../../results/saved-results.ts";
+import { layersBelow, type Stack } from "../../results/stack.ts";
 import { NOTHING_INCLUDED, readRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
 import { baseRef, resultRef, resultRefs, stepsRef } from "../../storage.ts";
 import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
@@ -31,6 +32,7 @@ export type RemovalTarget = {
   store: ObjectStore;
   results: HeldResult[];
   kept: Pick<KeptContent, "files" | "copies">;
+  below: Stack;
   /** The refs that go with the worktree. */
   refs: Ref[];
   ownRefs: Ref[];
@@ -123,6 +125,7 @@ export async function findRemovalTarget(child: WorktreeContext): Promise<Removal
     store,
     results,
     kept,
+    below: await layersBelow(child),
     refs,
     ownRefs,
     gitDirStamp,

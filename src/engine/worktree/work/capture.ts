@@ -13,6 +13,7 @@ import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { isKept, saveKept } from "../../results/kept-files.ts";
 import { presenceOf } from "../../results/presence.ts";
 import { saveBundle, savePatch } from "../../results/result-files.ts";
+import { layersBelow } from "../../results/stack.ts";
 import { summarize } from "../../results/summary.ts";
 import { usersHead, writeRecord } from "../../results/worktree-record.ts";
 import { bundlePath, patchPath, resultRef } from "../../storage.ts";
@@ -163,7 +164,13 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
   crashPoint("capture:committed");
 
   const changes = filesCommit ? await diffTrees(worktree, base, tree) : found.changes;
-  const notItsOwn = [base, ...record.results.map((result) => result.base), work.leftBase?.commit ?? []].flat();
+  const below = await layersBelow(child);
+  const notItsOwn = [
+    base,
+    ...below.flatMap(({ commit }) => commit ?? []),
+    ...record.results.map((result) => result.base),
+    work.leftBase?.commit ?? [],
+  ].flat();
   const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes, inSubmodules] = await allOrThrow([
     savePatch(worktree, patchPath(child, run), base, commit),
     summarize(worktree, base, commit, changes),
@@ -212,6 +219,8 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
     notInPatch: await describePaths(worktree.top, notInPatch),
     ...(takesBack.length > 0 && { takesBack: listGitPaths(takesBack) }),
     ...(filesCommit && { leftBase: { filesCommit, differing: pathsOf(differing) } }),
+    ...(usersHead(record) !== base && { holdsUncommitted: true }),
+    ...(below.length > 0 && { buildsOn: below.map(({ name, run }) => ({ name, run })) }),
     ...(unsettled && { unsettled }),
     ...(keptBytes && { keptBytes }),
   };

@@ -9,7 +9,7 @@ import { mergeBase } from "../../git/commits.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { entryAt } from "../../git/entry-table.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
-import { mergeTrees, withPathsFrom } from "../../git/merge.ts";
+import { mergeTrees, withNamedMarkers, withPathsFrom } from "../../git/merge.ts";
 import { type CommitId, EMPTY_TREE, isSubmodule, sameEntry, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { PathReader } from "../../git/path-list.ts";
@@ -71,7 +71,7 @@ async function mergeOntoBase(
     const conflicts = certain ? await replacedByGit(opened, departure, found, merge.conflicted) : [];
     const tree = await withPathsFrom(
       worktree,
-      merge.tree,
+      conflicts.length > 0 ? await withNamedMarkers(worktree, merge) : merge.tree,
       files,
       new Set(merge.conflicted).difference(new Set(conflicts)),
     );

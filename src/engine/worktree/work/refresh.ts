@@ -2,7 +2,14 @@
 import { EngineError, explained } from "../../errors.ts";
 import { diffTrees } from "../../git/diff.ts";
 import { type GitPath, listGitPaths, toText } from "../../git/git-path.ts";
-import { findMarkers, hasMergeDrivers, type Merge, mergeTrees } from "../../git/merge.ts";
+import {
+  findMarkers,
+  hasMergeDrivers,
+  MARKER_NAMES,
+  type Merge,
+  mergeTrees,
+  withNamedMarkers,
+} from "../../git/merge.ts";
 import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
 import { PathReader } from "../../git/path-list.ts";
@@ -36,11 +43,14 @@ type PrepareSubmodules = (
   options: OperationOptions,
 ) => Promise<(opened: OpenWorktree) => Promise<GitPath[]>>;
 
+/** With `onlyIfClean`, a refresh that would conflict changes nothing, and answers with the old base. */
+export type RefreshOptions = OperationOptions & { onlyIfClean?: boolean };
+
 /** Refreshes a worktree that the caller has leased, under the checkout's lock. After a failure it is on one base or the other. */
 export async function refreshWorktree(
   child: WorktreeContext,
   prepare: PrepareSubmodules,
-  options: OperationOptions = {},
+  options: RefreshOptions = {},
 ): Promise<Refreshed> {
   try {
     return await withRecovery(child, async () => {
@@ -57,7 +67,7 @@ async function refresh(
   child: WorktreeContext,
   opened: OpenWorktree,
   prepare: PrepareSubmodules,
-  options: OperationOptions,
+  options: RefreshOptions,
 ): Promise<Refreshed> {
   const { checkout, worktree, record } = opened;
   const [operation] = await operationsUnderWay(worktree);
@@ -77,7 +87,13 @@ async function refresh(
     async (now, found) => {
       await refuseStagedWork(opened, found);
       const { tree: work, leftBase } = await ownWork(opened, { ...found, tree: now });
-      const asResult = { run: 0, commit: record.base, base: record.base, tree: work, position: record.position };
+      const asResult = {
+        run: Number.POSITIVE_INFINITY,
+        commit: record.base,
+        base: record.base,
+        tree: work,
+        position: record.position,
+      };
       const pending = await readPendingResult(checkout, child, asResult);
       const fresh = pending.trees as Trees;
       // Applied changes belong to the checkout now, so the user's later edits to them are no conflict.
@@ -86,10 +102,10 @@ async function refresh(
       const merge = await mergeTrees(checkout, { base: from, ours: work, theirs: onto });
       const offBase = leftBase?.conflicts ?? [];
       return {
-        tree: merge.tree,
+        tree: await withNamedMarkers(checkout, merge),
         conflicted: [...merge.conflicted, ...offBase, ...(await decidedByOrder(checkout, merge))],
         marked: [...merge.marked, ...offBase],
-        labels: [...Object.values(merge.labels), ...(leftBase?.labels ?? [])],
+        labels: [...Object.values(MARKER_NAMES), ...Object.values(merge.labels), ...(leftBase?.labels ?? [])],
         rejected,
         withoutChild: await withoutChild(checkout, pending, snapshot),
       };
@@ -97,12 +113,18 @@ async function refresh(
     { ...options, withBytes: keepingHidden(child, opened) },
   );
   options.signal?.throwIfAborted();
+  const conflictsIn = (paths: GitPath[]) => ({
+    conflicts: listGitPaths(paths),
+    unmarked: listGitPaths(paths.filter((path) => !move.marked.includes(path))),
+  });
+  if (options.onlyIfClean && move.conflicted.length > 0)
+    return { baseCommit: record.base, rejected: listGitPaths([]), ...conflictsIn(move.conflicted) };
   const absorbed = applies.absorbed.filter(({ base }) => base !== snapshot.commit);
   if (move.withoutChild !== snapshot.tree) {
     await savePatch(checkout, absorbedPatchPath(child, snapshot.commit), move.withoutChild, snapshot.tree);
     absorbed.push({ base: snapshot.commit, from: move.withoutChild, moment: await momentOf(checkout) });
   }
-  const markerLabels = [...applies.markerLabels, ...(move.conflicted.length > 0 ? move.labels : [])];
+  const markerLabels = [...new Set([...applies.markerLabels, ...(move.conflicted.length > 0 ? move.labels : [])])];
   await writeApplyRecord(child, { ...applies, absorbed, markerLabels });
   await makeMove(child, opened, move, async () => {
     // A new file that the worker forced past an ignore rule is part of its work only while the index names it.
@@ -124,8 +146,7 @@ async function refresh(
   return {
     baseCommit: snapshot.commit,
     rejected: listGitPaths([...move.rejected]),
-    conflicts: listGitPaths(conflicted),
-    unmarked: listGitPaths(conflicted.filter((path) => !move.marked.includes(path))),
+    ...conflictsIn(conflicted),
   };
 }
 
@@ -163,7 +184,7 @@ async function refuseStagedWork({ worktree, record }: OpenWorktree, { scanned, c
   if (paths.length > 0) throw new EngineError({ reason: "staged-content", paths: paths.map(toText) });
 }
 
-async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
+export async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
   await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
   await addWithIntent(worktree, stillTracked);
 }

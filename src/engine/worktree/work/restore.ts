@@ -74,7 +74,7 @@ async function otherBytes(opened: OpenWorktree, kept: KeptContent, found: Hashed
 }
 
 /** Gives the files the bytes that the result keeps. One that the child never wrote gets the checkout's, if git sees no difference. */
-async function withKeptBytes(
+export async function withKeptBytes(
   { checkout, worktree }: OpenWorktree,
   kept: KeptContent,
   diskCheck: DiskCheck,
