@@ -39,6 +39,7 @@ test("a worker holds its worktree through a question, and is never resumed witho
   await work("w");
   await spawn({ name: "r", target: "w" });
   await work("r");
+  await t.throwsAsync(command("diff r"), { message: /Name w, whose worktree it works in/ });
   t.regex(await command("remove w"), /^removed w/);
   for (const name of ["w", "r"]) t.throws(() => crew.send({ name, message: "More." }), UNAVAILABLE);
   await t.throwsAsync(spawn({ target: "w" }), UNAVAILABLE);

@@ -35,23 +35,20 @@ export async function openCrewScreen(
   // This can ask about trust, and a prompt would close the screen.
   const folders = await agentFolders();
   crew.refreshForecasts();
-  // The cursor starts on the first row, so the rows of other sessions must be there by then.
-  const inventory = new Inventory(crew);
-  await inventory.read();
   await showScreen(ctx.ui, (screen) => {
     const pages = new Pages(screen, { notify: (text, level) => notices.answer(ctx, text, level) });
-    pages.push(homePage({ pages, pi, ctx, crew, folders }, inventory));
-    inventory.onChange = () => pages.redraw();
+    pages.push(homePage({ pages, pi, ctx, crew, folders }));
     return pages;
   });
-  inventory.stop();
 }
 
-function homePage(context: PageContext, inventory: Inventory): Page {
+function homePage(context: PageContext): Page {
   const { pages, crew } = context;
   const { theme, tui } = pages.screen;
+  const inventory = new Inventory(context);
   let agents = listAgents(context);
   let store: string | undefined;
+  void inventory.read();
   void objectStore(crew).then((choice) => {
     store = choice && `${choice.kind} store`;
     pages.redraw();
@@ -80,8 +77,7 @@ function homePage(context: PageContext, inventory: Inventory): Page {
     leave: "close",
     resume(after) {
       agents = listAgents(context);
-      if (!pages.signal.aborted)
-        void (after === "action" ? inventory.read() : inventory.forecast({ missingOnly: true }));
+      void (after === "action" ? inventory.read() : inventory.forecast({ missingOnly: true }));
     },
   });
 }

@@ -1,12 +1,12 @@
 // What the worktrees take on disk, and what other sessions have left. Filled in while the screen is open.
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import type { Crew } from "../../crew/crew.ts";
 import type { Kept } from "../../engine/startup.ts";
 import { isWorktree, listOthers, listOwn, measure, type Stored, taskOf, whyKept } from "../../pi/commands/stored.ts";
 import { errorText } from "../../text/failures.ts";
 import type { Salvage } from "../../text/other-sessions.ts";
 import type { Refused } from "../../text/removal.ts";
 import { formatBytes } from "../../text/terminal.ts";
+import type { PageContext } from "./pages.ts";
 
 /** A worktree or its leftovers. What is slow to find is unset until known, and `bytes` is null if measuring failed. */
 export type MeasuredItem = {
@@ -30,39 +30,39 @@ export function sizeText(theme: Theme, { bytes, stored }: MeasuredItem): string 
 export class Inventory {
   own: DiskListing = { items: [] };
   others: DiskListing = { items: [] };
-  onChange = (): void => {};
-  readonly #crew: Crew;
+  readonly #context: PageContext;
   #reading = new AbortController();
 
-  constructor(crew: Crew) {
-    this.#crew = crew;
+  constructor(context: PageContext) {
+    this.#context = context;
   }
 
   /** Reads both lists again. The slow facts are filled in after it resolves. */
   async read(): Promise<void> {
-    this.stop();
+    this.#reading.abort();
     this.#reading = new AbortController();
-    const { signal } = this.#reading;
+    const signal = this.#signal;
+    if (signal.aborted) return;
     const [own, others] = await Promise.all([
-      listing(listOwn(this.#crew).then((stored) => ({ stored }))),
-      listing(listOthers(this.#crew)),
+      listing(listOwn(this.#context.crew).then((stored) => ({ stored }))),
+      listing(listOthers(this.#context.crew)),
     ]);
     if (signal.aborted) return;
     this.own = own;
     this.others = others;
-    this.onChange();
+    this.#context.pages.redraw();
     void this.#examine(signal);
   }
 
   /** Makes the forecasts of other sessions' results. An apply or an undo drops them all. */
   async forecast({ missingOnly = false } = {}): Promise<void> {
     const worktrees = this.#otherWorktrees.map(({ stored }) => stored.worktree);
-    await this.#crew.forecastOthers(worktrees, { missingOnly, signal: this.#reading.signal });
-    this.onChange();
+    await this.#context.crew.forecastOthers(worktrees, { missingOnly, signal: this.#signal });
+    this.#context.pages.redraw();
   }
 
-  stop(): void {
-    this.#reading.abort();
+  get #signal(): AbortSignal {
+    return AbortSignal.any([this.#reading.signal, this.#context.pages.signal]);
   }
 
   get #otherWorktrees(): MeasuredItem[] {
@@ -75,7 +75,7 @@ export class Inventory {
       for (const item of items) {
         if (signal.aborted) return;
         Object.assign(item, await find(item.stored));
-        if (!signal.aborted) this.onChange();
+        if (!signal.aborted) this.#context.pages.redraw();
       }
     };
     const others = this.#otherWorktrees;

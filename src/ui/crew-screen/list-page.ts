@@ -56,6 +56,8 @@ export class ListPage implements Page {
   readonly #search: Input | undefined;
   /** The selected row. Its key finds it as other rows come and go, and its index serves once it has gone itself. */
   #cursor: { key?: string; index: number };
+  /** Until the first key the cursor stays on top, also when rows that need action arrive above it. */
+  #isTouched: boolean;
   #asking: string | undefined;
   #firstLine = 0;
   #height = 1;
@@ -68,6 +70,7 @@ export class ListPage implements Page {
     this.takesText = list.searchable;
     this.#search = list.searchable ? searchInput(pages.theme) : undefined;
     this.#cursor = { key: list.start && keyOf({}, { label: list.start }), index: 0 };
+    this.#isTouched = list.start !== undefined;
   }
 
   frame(width: number, height: number): Frame {
@@ -90,6 +93,7 @@ export class ListPage implements Page {
   }
 
   handleInput(data: string): void {
+    this.#isTouched = true;
     const { item } = this.#locate(this.#sections());
     const asking = item !== undefined && item.key === this.#asking;
     const step = listStep(data, this.#height);
@@ -111,6 +115,7 @@ export class ListPage implements Page {
   }
 
   scroll(rows: number): void {
+    this.#isTouched = true;
     this.#asking = undefined;
     this.#cursor = { index: Math.max(0, this.#locate(this.#sections()).index + rows) };
     this.#locate(this.#sections());
@@ -125,7 +130,7 @@ export class ListPage implements Page {
 
   #locate(sections: Section[]): { item: KeyedRow | undefined; index: number } {
     const items = sections.flatMap((section) => section.rows.map((row) => ({ ...row, key: keyOf(section, row) })));
-    const found = items.findIndex(({ key }) => key === this.#cursor.key);
+    const found = this.#isTouched ? items.findIndex(({ key }) => key === this.#cursor.key) : 0;
     const index = found >= 0 ? found : Math.max(0, Math.min(this.#cursor.index, items.length - 1));
     this.#cursor = { key: items[index]?.key, index };
     return { item: items[index], index };

@@ -40,6 +40,15 @@ test("a call shows the engine's progress while it waits", (t) => {
   t.deepEqual(drawResult("spawn_agent", waiting, { isPartial: true }), ["copying 31,000 of 78,000 files"]);
 });
 
+test("a spawn shows the names that its children were given", (t) => {
+  const { renderCall, renderResult } = toolRenderers.spawn_agent;
+  const context = { state: {} };
+  const call = renderCall({ tasks: ["One", "Two"].map((task) => ({ agent: "scout", task })) }, theme, context);
+  const details = { pending: [], started: ["scout", "scout-2"] };
+  renderResult({ content: [], details }, { isPartial: true }, theme, context);
+  t.deepEqual(plain(call.render(80)).slice(1), ["  scout    One", "  scout-2  Two"]);
+});
+
 test("a call is drawn whatever its arguments hold so far", (t) => {
   const odd = [undefined, {}, { tasks: "[", names: 3, name: null }, { tasks: [null, { agent: {} }], message: [] }];
   for (const [tool, { renderCall }] of Object.entries(toolRenderers)) {

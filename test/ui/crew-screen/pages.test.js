@@ -64,7 +64,10 @@ test("the cursor stops at the ends of a list", (t) => {
 test("the disk total waits for every size, and a worktree whose folder is gone has no row", (t) => {
   const item = (name, kind, bytes) => ({ stored: { name, kind }, bytes });
   const items = [item("api", "worktree", 2048), item("docs", "worktree"), item("gone", "refs")];
-  const context = { pages: aList([]).pages, crew: { children: () => [] } };
+  const context = {
+    pages: aList([]).pages,
+    crew: { children: () => [], repository: { spares: { count: 0, bytes: 0 } } },
+  };
   const disk = () => {
     const { title, rows } = cleanupSections(context, { own: { items }, others: { items: [] } }).at(-1);
     return plain([title, ...rows.map(({ label, value }) => `${label} ${value}`)]);

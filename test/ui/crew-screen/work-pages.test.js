@@ -165,7 +165,7 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   await tui.see(/Worktrees of other sessions\n.*applied.*\n.*applied/, without("To apply"));
   await choose(tui, "Remove other sessions' finished");
   await tui.press("enter");
-  await tui.see(/removed \S+\/left/, /kept \S+\/dirty/);
+  await tui.see(/removed \S+\/left/, /kept \S+\/dirty/, without(/left +applied/));
   t.is(worktreeOf(repo, "left"), undefined);
   await tui.press("left");
   await choose(tui, "dirty");
@@ -176,7 +176,12 @@ test("cleanup asks twice, a kept worktree shows why and can be salvaged, and the
   await tui.see("enter again");
   t.true(existsSync(dirty));
   await tui.press("enter");
-  await tui.see("refs/pi-crews-salvage/", /removed \S+\/dirty/, without("Worktrees of other sessions"));
+  await tui.see(
+    "refs/pi-crews-salvage/",
+    /removed \S+\/dirty/,
+    without("Worktrees of other sessions"),
+    "Salvaged work",
+  );
   const refs = repo.git("for-each-ref", "--format=%(refname)", "refs/pi-crews-salvage").trim().split("\n");
   t.true(refs.some((ref) => repo.git("ls-tree", "--name-only", ref).includes("notes.txt")));
 
