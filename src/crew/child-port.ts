@@ -31,6 +31,17 @@ export type ChildSpec = ChildProfile & {
   /** Appended to the system prompt. */
   instructions: string;
   conversation: Conversation;
+  /** Set while the worktree is still being made. The model may be asked meanwhile, but no tool may run. */
+  pending?: PendingWorktree;
+};
+
+export type PendingWorktree = {
+  /** Gives what has changed in the spec, or nothing if the worktree was not made. The run is then stopped already. */
+  ready: Promise<Pick<ChildSpec, "worktree" | "instructions"> | undefined>;
+  /** The worktree gets the checkout's files as they were at this time, in milliseconds since 1970. */
+  snapshotAt: number;
+  /** Whether it is sure to get this file, given from its top. */
+  hasFile(path: string): boolean;
 };
 
 /** A child's conversation, which outlives the sessions opened on it. */

@@ -25,6 +25,7 @@ import {
   artifactsOf,
   captureFailed,
   type PreparedEnvironment,
+  type PrepareOptions,
   type RunEnvironment,
   type Saved,
   type Shell,
@@ -44,6 +45,8 @@ export class OwnWorktree implements RunEnvironment {
   readonly #lease: LeasedWorktree;
   readonly #refresh: boolean;
   #base?: Base;
+  /** About when the base is taken, in milliseconds since 1970. */
+  readonly #snapshotAt = Date.now();
   #watch?: Watch;
   #sharedState?: SharedStateWatch;
   /** What a new worktree has or lacks apart from its base. Only its first result says so. */
@@ -74,16 +77,24 @@ export class OwnWorktree implements RunEnvironment {
     else if (this.#refresh) await refreshChild(this.#child, this.#lease, this.#roster, options);
   }
 
-  async prepare(options: OperationOptions): Promise<PreparedEnvironment> {
+  async prepare({ wasQueued, ...options }: PrepareOptions): Promise<PreparedEnvironment> {
     const { name, state, evidence } = this.#child;
-    this.#watch = this.#checkout.watch();
+    const base = this.#base;
+    const watch = this.#checkout.watch(wasQueued ? undefined : base);
+    this.#watch = watch;
     evidence.noteBegun(state.run, name);
-    let worktree = this.#base ? await this.#create(this.#base, options) : await this.#lease.open();
-    const { from } = this.#rules;
+    const { aroundCommand } = this.#watchSharedState();
+    const { setup, from } = this.#rules;
+    // `setup` needs the files, and another worker's result may bring other instructions than the checkout has.
+    const planned = base && !setup && !from && this.#lease.planned(base);
+    const ready = (base ? this.#create(base, options) : this.#lease.open()).finally(() => watch.started);
+    if (planned) {
+      const pending = { ready, snapshotAt: this.#snapshotAt, hasFile: planned.hasFile };
+      return { cwd: planned.cwd, worktree: planned, pending, notes: [], aroundCommand };
+    }
+    let worktree = await ready;
     if (from) worktree = await this.#lease.startFrom(this.#roster.get(from.name).worktree, from.run, options);
     const notes = await refreshNotes(this.#child, this.#lease, worktree.baseCommit);
-    // Its first reading is made while the child waits for its model, and so does not compete with the copying.
-    const { aroundCommand } = this.#watchSharedState();
     return { cwd: worktree.cwd, worktree, notes, aroundCommand };
   }
 
@@ -111,7 +122,6 @@ export class OwnWorktree implements RunEnvironment {
   }
 
   async beforeWork(shell: Shell): Promise<void> {
-    await this.#watch?.started;
     const { setup } = this.#rules;
     if (!setup || this.#child.state.setUp) return;
     const end = await shell.run("setup", setup);

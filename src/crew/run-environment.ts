@@ -7,22 +7,28 @@ import type {
   LeasedWorktree,
   OperationOptions,
   Paths,
+  PlannedWorktree,
   ReadyWorktree,
   Worktree,
 } from "../engine/index.ts";
 import { errorText, failureOf } from "../text/failures.ts";
 import { notSaved } from "../text/refusals.ts";
-import type { AroundCommand, CommandEnd } from "./child-port.ts";
+import type { AroundCommand, CommandEnd, PendingWorktree } from "./child-port.ts";
 import type { Ending } from "./records.ts";
 import type { Roster } from "./roster.ts";
 
 /** `notes` are told to the child before its task or message. */
 export type PreparedEnvironment = {
   cwd: string;
-  worktree?: ReadyWorktree;
+  worktree?: ReadyWorktree | PlannedWorktree;
+  /** Set if the worktree is still being made. No later step but `beforeWork` is called until `ready` has settled. */
+  pending?: Omit<PendingWorktree, "ready"> & { ready: Promise<ReadyWorktree> };
   notes: string[];
   aroundCommand?: AroundCommand;
 };
+
+/** `wasQueued` says that the run had to wait for its turn. */
+export type PrepareOptions = OperationOptions & { wasQueued: boolean };
 
 /** The open child's own shell, outside its conversation and its budget. */
 export type Shell = {
@@ -38,7 +44,7 @@ export type Saved = Pick<Result, "artifacts" | "reviewed" | "stash" | "shared" |
 export type RunEnvironment = {
   /** Gives the run the base that its call asked for, before it waits for its turn. */
   takeBase?(options: OperationOptions): Promise<void>;
-  prepare(options: OperationOptions): Promise<PreparedEnvironment>;
+  prepare(options: PrepareOptions): Promise<PreparedEnvironment>;
   beforeWork?(shell: Shell): Promise<void>;
   /** The child's model has read the notes of its `PreparedEnvironment`. */
   notesRead?(): void;

@@ -2,7 +2,7 @@ import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { NO_USAGE, type Usage } from "../contract/results.ts";
 import type { Activity, RunningTool } from "../contract/views.ts";
-import type { Clock, Progress, Repository } from "../engine/index.ts";
+import type { Clock, Progress, ReadyWorktree, Repository } from "../engine/index.ts";
 import { GO_ON, INTERRUPTED, mailText, wrapUpNotice } from "../text/child-notices.ts";
 import { childInstructions } from "../text/child-rules.ts";
 import { failureOf } from "../text/failures.ts";
@@ -10,7 +10,7 @@ import { noWholeReport, outOfTime } from "../text/refusals.ts";
 import { Budget, wrapUpMinutes } from "./budget.ts";
 import type { ChangeNotifier } from "./change-notifier.ts";
 import { type Child, type CurrentRun, mayWrite, type Outcome } from "./child.ts";
-import type { ChildEvent, ChildHooks, ChildHost, ChildSession } from "./child-port.ts";
+import type { ChildEvent, ChildHooks, ChildHost, ChildSession, ChildSpec } from "./child-port.ts";
 import { requireCount, requireText } from "./input.ts";
 import type { NewsQueue } from "./news-queue.ts";
 import { type RateLimits, RequestPacer } from "./rate-limits.ts";
@@ -38,7 +38,7 @@ type Limits = { turns: TurnKeeper; onCost(): void };
 
 /** Where a run stands. Whether it holds a turn is for the `TurnKeeper` to say. */
 type RunState =
-  | { kind: "unstarted" | "preparing"; progress?: Progress }
+  | { kind: "unstarted" | "preparing" }
   /** The `setup` command runs, outside the budget. */
   | { kind: "setting-up" }
   /** `question` was asked in the step in progress, and is put to the parent when that step ends. */
@@ -64,6 +64,10 @@ export class Run implements CurrentRun {
   /** Stops only the step in progress, for the wrap-up notice or a message that cannot wait. */
   #step = new AbortController();
   #state: RunState = { kind: "unstarted" };
+  /** Set until the workplace is ready, which may be after the conversation has begun. */
+  #preparation?: { progress?: Progress } = {};
+  /** Resolves when a worktree that is made beside the conversation is ready, or has been taken back. */
+  #worktreeMade?: Promise<unknown>;
   #budget?: Budget;
   #session?: ChildSession;
   /** What the crew itself has to tell the child with its next prompt. */
@@ -103,8 +107,7 @@ export class Run implements CurrentRun {
     if (state.kind === "asking") return { state: "asking", question: state.question };
     if (state.kind === "finishing" || state.kind === "stopping") return { state: "finishing" };
     if (!this.#hasTurn) return { state: "queued" };
-    if (state.kind === "unstarted" || state.kind === "preparing")
-      return { state: "preparing", progress: state.progress };
+    if (this.#preparation) return { state: "preparing", progress: this.#preparation.progress };
     return this.#pacer.activity ?? this.#sessionActivity.current;
   }
 
@@ -147,9 +150,9 @@ export class Run implements CurrentRun {
   /** Does the whole run, and gives what the session must record of its end. Never rejects. */
   async execute(): Promise<Ending> {
     try {
-      await this.#work();
+      await this.#work().finally(() => this.#worktreeMade);
     } catch (error) {
-      if (!this.#outcome) this.stop({ status: "failed", error: failureOf(error) });
+      this.#fail(error);
     }
     this.#limits.turns.record({ kind: "leave", child: this.#child.name });
     this.#services.news.dropQuestions(this.#child.name);
@@ -168,22 +171,31 @@ export class Run implements CurrentRun {
     return endingOf(this.#child, finished, saved);
   }
 
+  #fail(error: unknown): undefined {
+    if (!this.#outcome) this.stop({ status: "failed", error: failureOf(error) });
+  }
+
   async #work(): Promise<void> {
     this.#limits.turns.record({ kind: "join", child: this.#child.name, line: "unstarted" });
     const onProgress = (progress: Progress): void => {
-      const { kind } = this.#state;
-      if (kind === "unstarted" || kind === "preparing") this.#enter({ kind, progress });
+      this.#preparation &&= { progress };
+      this.#changed();
     };
     const options = { signal: this.#stop.signal, onProgress };
     this.based = this.#environment.takeBase?.(options);
     if (this.based) await this.based;
+    const wasQueued = !this.#hasTurn;
     await this.#awaitTurn();
     this.#startBudget();
+    this.#preparation = {};
     this.#enter({ kind: "preparing" });
-    const prepared = await this.#environment.prepare(options);
+    const prepared = await this.#environment.prepare({ ...options, wasQueued });
+    const spec = this.#specOf(prepared);
+    this.#worktreeMade = spec.pending?.ready;
+    if (!spec.pending) this.#preparation = undefined;
     this.#stop.signal.throwIfAborted();
     this.#enter({ kind: "working" });
-    const session = await this.#open(prepared);
+    const session = await this.#services.host.open(spec, this.#hooks(), this.#stop.signal);
     this.#session = session;
     this.#notes.unshift(...prepared.notes, ...(session.isBriefed() ? [] : [this.#child.definition.task]));
     this.#enter({ kind: "setting-up" });
@@ -206,30 +218,36 @@ export class Run implements CurrentRun {
     });
   }
 
-  #open({ cwd, worktree, aroundCommand }: PreparedEnvironment): Promise<ChildSession> {
+  #specOf({ cwd, worktree, pending, aroundCommand }: PreparedEnvironment): ChildSpec {
     const { name, definition, conversation, state } = this.#child;
-    const owner = definition.workplace.kind === "target" ? definition.workplace.owner : undefined;
-    const instructions = childInstructions({
+    const briefing = {
       name,
       role: definition.role,
       budgetMinutes: state.budgetMinutes,
-      worktree,
-      owner,
+      owner: definition.workplace.kind === "target" ? definition.workplace.owner : undefined,
       writes: mayWrite(definition),
       from: definition.workplace.kind === "own" ? definition.workplace.from?.name : undefined,
       siblings: this.#services.roster.unfinished.map((child) => child.name).filter((other) => other !== name),
+    };
+    const about = (worktree: PreparedEnvironment["worktree"]) => ({
+      worktree,
+      instructions: childInstructions({ ...briefing, worktree }),
     });
-    const spec = {
+    const onReady = (made: ReadyWorktree) => {
+      this.#preparation = undefined;
+      this.#changed();
+      return about(made);
+    };
+    return {
       ...definition.profile,
+      ...about(worktree),
       name,
       run: this.number,
       cwd,
-      worktree,
       aroundCommand,
-      instructions,
       conversation,
+      pending: pending && { ...pending, ready: pending.ready.then(onReady, (error) => this.#fail(error)) },
     };
-    return this.#services.host.open(spec, this.#hooks(), this.#stop.signal);
   }
 
   async #converse(session: ChildSession): Promise<void> {
@@ -348,7 +366,7 @@ export class Run implements CurrentRun {
 
   #changed(): void {
     const isHeldUp = !this.#hasTurn || this.#sessionActivity.awaitsApproval || this.#pacer.activity !== undefined;
-    this.#budget?.count(this.#state.kind === "working" && !isHeldUp);
+    this.#budget?.count(this.#state.kind === "working" && !this.#preparation && !isHeldUp);
     this.#services.changes.announce();
   }
 }

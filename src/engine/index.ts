@@ -16,6 +16,7 @@ export { ownIdentity } from "./system/process-identity.ts";
 export { listProcesses, procStat, type RunningProcess } from "./system/process-list.ts";
 export type { CheckoutChanges, Watch } from "./working-copy/watch.ts";
 export type { CreateOptions, ReadyWorktree } from "./worktree/creation/create.ts";
+export type { PlannedWorktree } from "./worktree/creation/planned.ts";
 export type { Base } from "./worktree/creation/reservation.ts";
 export type { GitSetting } from "./worktree/creation/secret-rules.ts";
 export type { PrepareOptions } from "./worktree/creation/spares.ts";

@@ -198,7 +198,7 @@ export class Repository {
 
   /** Loads libgit2 and scans the checkout ahead of a snapshot. It writes nothing, and the snapshot reports any failure. */
   async warmUp(): Promise<void> {
-    await this.checkout.watch().close();
+    await this.checkout.warmUp();
     preload([copyJob, cacheTreeJob, writeIndexJob, compareJob]);
     // What git says of a repository can be reused only from the second time that it is asked.
     await this.objectStore().catch(() => {});

@@ -9,13 +9,26 @@ const BRIEFING_MESSAGE = "crews-briefing";
 /** OpenAI refuses a longer `prompt_cache_key`, so Pi cuts a session's id to this length. */
 const CACHE_KEY_LENGTH = 64;
 
-/** A later run adds a briefing only if it differs from the last, and never changes an earlier one. */
+/** A later run or step adds a briefing only if it differs from the last, and never changes an earlier one. */
 export function sendBriefing(pi: ExtensionAPI, briefing: () => string, inWorktree: boolean): void {
+  const news = (ctx: ExtensionContext) => {
+    const content = briefing();
+    const isNew = content && recordedBriefings(ctx).at(-1)?.content !== content;
+    return isNew ? { customType: BRIEFING_MESSAGE, content, display: false } : undefined;
+  };
+  let isFirstStep = false;
   pi.on("before_agent_start", ({ systemPromptOptions }, ctx) => {
     if (inWorktree) systemPromptOptions.sections.cwd = FOLDER_IN_BRIEFING;
-    const content = briefing();
-    if (!content || recordedBriefings(ctx).at(-1)?.content === content) return undefined;
-    return { message: { customType: BRIEFING_MESSAGE, content, display: false } };
+    isFirstStep = true;
+    return { message: news(ctx) };
+  });
+
+  // What a new worktree lacks is known only once it is ready, which may be after the first request.
+  pi.on("turn_end", ({ entries, toolResults }, ctx) => {
+    if (!isFirstStep || toolResults.length === 0) return undefined;
+    isFirstStep = false;
+    const message = news(ctx);
+    return message && { entries: [...entries, { type: "custom_message", ...message }] };
   });
 
   // A compaction replaces old messages with a summary, which may leave out the worktree's path.

@@ -1,11 +1,12 @@
 // What a child's session is made of: settings, context files, skills, extensions and tools.
-import { existsSync, realpathSync } from "node:fs";
-import { basename, dirname, join, relative } from "node:path";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import {
   type AgentSession,
   CONFIG_DIR_NAME,
   DefaultPackageManager,
   DefaultResourceLoader,
+  type Extension,
   type ExtensionAPI,
   type ExtensionFactory,
   getAgentDir,
@@ -19,9 +20,13 @@ import { CrewError } from "../contract/errors.ts";
 import type { ChildSpec } from "../crew/child-port.ts";
 import { splitInstructions } from "../text/child-rules.ts";
 import { builtInExtensions, isMcpTool, loadAfresh } from "./internals.ts";
+import { isProbed } from "./tool-probe.ts";
 import { isInside } from "./write-guard.ts";
 
 const DELEGATING_TOOL = "spawn_agent";
+const PROMPT_FILES = ["SYSTEM.md", "APPEND_SYSTEM.md"];
+/** The events that come only after the model's first reply, or never in a child. */
+const LATE_EVENT = /^(tool_.*|turn_end|agent_(end|before_settle|settled)|session_shutdown|user_bash)$/;
 
 export type Parent = { pi: ExtensionAPI; cwd: string; projectTrusted: boolean };
 type Worktree = NonNullable<ChildSpec["worktree"]>;
@@ -77,7 +82,7 @@ export async function loadResources(
     builtinExtensions: builtIn.map(({ name }) => name),
   }).resolve();
   const own = ownExtension(parent.pi);
-  const appended = promptFileLeftBehind(parent, spec, "APPEND_SYSTEM.md");
+  const [systemPrompt = "", appended] = PROMPT_FILES.map((name) => promptFile(parent, spec, name));
 
   const resourceLoader = new DefaultResourceLoader({
     cwd: spec.cwd,
@@ -93,8 +98,10 @@ export async function loadResources(
     extensionFactories: [...builtIn, { name: "crew-child", factory: last }],
     extensionsOverride: withoutDelegation,
     appendSystemPromptOverride: (base) => [...base, splitInstructions(spec.instructions).shared],
-    systemPrompt: promptFileLeftBehind(parent, spec, "SYSTEM.md"),
-    appendSystemPrompt: appended ? [appended] : undefined,
+    // Left to itself, Pi would look for these in a worktree that is only half written.
+    systemPrompt,
+    appendSystemPrompt: appended ? [appended] : [],
+    noContextFiles: spec.pending !== undefined,
     agentsFilesOverride: ({ agentsFiles }) => {
       if (!spec.worktree) return { agentsFiles };
       const parents = loadProjectContextFiles({ cwd: parent.cwd, agentDir });
@@ -123,10 +130,33 @@ function enabledPaths(resources: ResolvedResource[]): string[] {
   return resources.filter(({ enabled }) => enabled).map(({ path }) => path);
 }
 
-/** The parent's `SYSTEM.md` or `APPEND_SYSTEM.md`, if the child's folder lacks it, as when git ignores it. */
-function promptFileLeftBehind(parent: Parent, { cwd }: ChildSpec, name: string): string | undefined {
-  const [parents, childs] = [parent.cwd, cwd].map((folder) => join(folder, CONFIG_DIR_NAME, name));
-  return parent.projectTrusted && existsSync(parents) && !existsSync(childs) ? parents : undefined;
+/** The child's `SYSTEM.md` or `APPEND_SYSTEM.md`. If its folder lacks one, as when git ignores it, the parent's. */
+function promptFile(parent: Parent, { cwd, pending }: ChildSpec, name: string): string | undefined {
+  const projects = parent.projectTrusted ? [...(pending ? [] : [cwd]), parent.cwd] : [];
+  const folders = [...projects.map((folder) => join(folder, CONFIG_DIR_NAME)), getAgentDir()];
+  return folders.map((folder) => join(folder, name)).find((file) => existsSync(file));
+}
+
+/** Whether the checkout's instruction files may differ from those that a pending worktree is getting. */
+export function instructionsChanged({ cwd }: Parent, { worktree, pending }: ChildSpec): boolean {
+  if (!worktree || !pending) return false;
+  const config = join(cwd, CONFIG_DIR_NAME);
+  const files = loadProjectContextFiles({ cwd, agentDir: getAgentDir() }).map(({ path }) => path);
+  const paths = [...files, config, ...PROMPT_FILES.map((name) => join(config, name))];
+  // A file that has been deleted shows only in its folder.
+  for (let folder = realpathSync(cwd); isInside(worktree.checkout, folder); folder = dirname(folder)) {
+    paths.push(folder);
+    if (folder === dirname(folder)) break;
+  }
+  return paths.some((path) => existsSync(path) && Math.floor(statSync(path).ctimeMs) > pending.snapshotAt);
+}
+
+/** Whether an MCP server or one of the user's extensions could use the child's folder before its first reply. */
+export function usesFolderEarly({ resourceLoader }: Resources, { tools }: ChildSpec): boolean {
+  const users = resourceLoader.getExtensions().extensions.filter(({ path }) => isAbsolute(path));
+  const isEarly = ({ handlers, tools }: Extension): boolean =>
+    tools.keys().some(isProbed) || handlers.keys().some((event) => !LATE_EVENT.test(event));
+  return tools.some(isMcpTool) || users.some(isEarly);
 }
 
 /**
@@ -145,13 +175,14 @@ function withWorktreeVersions(parents: ContextFile[], found: ContextFile[], work
 }
 
 /** The worktree's copies of the project's skills. A skill's scripts often work on the folder that they lie in. */
-export function skillCopies({ resourceLoader }: AgentSession, { worktree }: ChildSpec): string[] {
+export function skillCopies({ resourceLoader }: AgentSession, { worktree, pending }: ChildSpec): string[] {
   if (!worktree) return [];
   return resourceLoader
     .getSkills()
     .skills.filter((skill) => !skill.disableModelInvocation && isInside(worktree.checkout, skill.filePath))
-    .map(({ filePath }) => join(worktree.path, relative(worktree.checkout, filePath)))
-    .filter((copy) => existsSync(copy));
+    .map(({ filePath }) => relative(worktree.checkout, filePath))
+    .filter((path) => (pending ? pending.hasFile(path) : existsSync(join(worktree.path, path))))
+    .map((path) => join(worktree.path, path));
 }
 
 /** Drops pi-crews itself. It is known by its tool, since the settings may name another copy than the running one. */

@@ -28,7 +28,14 @@ import { childDialogs } from "./child-dialogs.ts";
 import { type Ports, reservePorts } from "./child-ports.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
-import { loadResources, type Parent, skillCopies, undeclareIndirectTools } from "./child-resources.ts";
+import {
+  instructionsChanged,
+  loadResources,
+  type Parent,
+  skillCopies,
+  undeclareIndirectTools,
+  usesFolderEarly,
+} from "./child-resources.ts";
 import { prepareCommands, runUnattended, surroundCommands } from "./child-shell.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import { inheritedCount, type PiConversation } from "./conversation.ts";
@@ -58,7 +65,10 @@ type Open = { session: AgentSession; link: ProviderLink };
 
 export class PiChildSession implements ChildSession {
   readonly #host: HostServices;
-  readonly #spec: ChildSpec;
+  /** It changes once, when a pending worktree is ready. */
+  #spec: ChildSpec;
+  /** Resolves to whether the worktree was made, or at once if none is pending. */
+  readonly #ready: Promise<boolean>;
   readonly #hooks: ChildHooks;
   readonly #conversation: PiConversation;
   readonly #descendants: Descendants;
@@ -68,6 +78,7 @@ export class PiChildSession implements ChildSession {
   #prompt: ChildPrompt | undefined;
   #endCommands: (() => Promise<void>) | undefined;
   #ports: Ports | undefined;
+  #reservingPorts: Promise<unknown> | undefined;
   #ranCommands = false;
   #stepSignal = this.#closing.signal;
   usage = (): Usage => NO_USAGE;
@@ -75,6 +86,10 @@ export class PiChildSession implements ChildSession {
   constructor(host: HostServices, spec: ChildSpec, hooks: ChildHooks) {
     this.#host = host;
     this.#spec = spec;
+    this.#ready = Promise.resolve(spec.pending?.ready ?? {}).then((made) => {
+      if (made) this.#spec = { ...spec, ...made, pending: undefined };
+      return made !== undefined;
+    });
     this.#hooks = hooks;
     this.#conversation = spec.conversation as PiConversation;
     this.#descendants = new Descendants({ record: processRecord(spec.conversation.folder) });
@@ -84,6 +99,9 @@ export class PiChildSession implements ChildSession {
   async start(model: Model<Api>, signal: AbortSignal): Promise<void> {
     const { parent, getContext, loadingQueue } = this.#host;
     const { cwd, tools, thinkingLevel, worktree } = this.#spec;
+    if (worktree && hasTool(tools, "bash"))
+      this.#reservingPorts = reservePorts(this.#conversation.folder).then((ports) => (this.#ports = ports));
+    if (instructionsChanged(parent, this.#spec)) await this.#untilReady(signal);
     const conversation = this.#conversation.load(cwd);
     const resourcesFor = (sessionManager: SessionManager) => {
       const isFork = inheritedCount(sessionManager) > 0;
@@ -98,6 +116,7 @@ export class PiChildSession implements ChildSession {
     await untilAborted(loading, signal);
     signal.throwIfAborted();
     const [resources, link, sessionManager] = await loading;
+    if (usesFolderEarly(resources, this.#spec)) await this.#untilReady(signal);
     const { session } = await createAgentSession({
       ...resources,
       cwd,
@@ -119,7 +138,12 @@ export class PiChildSession implements ChildSession {
     if (this.#spec.toolsRequired) await this.#requireTools(session, signal);
     if (!worktree) return;
     await this.#step(signal, (stop) => requireToolsInWorktree(session, { ...worktree, cwd }, stop));
-    if (hasTool(tools, "bash")) this.#ports = await reservePorts(this.#conversation.folder);
+    await this.#reservingPorts;
+    signal.throwIfAborted();
+  }
+
+  async #untilReady(signal: AbortSignal): Promise<void> {
+    await untilAborted(this.#ready, signal);
     signal.throwIfAborted();
   }
 
@@ -136,9 +160,19 @@ export class PiChildSession implements ChildSession {
       this.#ranCommands = true;
       return this.#descendants.marker;
     };
-    prepareCommands(pi, { ...this.#spec, marker, firstPort: () => this.#ports?.first });
+    prepareCommands(pi, {
+      ...this.#spec,
+      marker,
+      firstPort: () => this.#ports?.first,
+      gitSettings: () => this.#spec.worktree?.gitSettings ?? [],
+    });
     const around = this.#spec.aroundCommand;
     this.#endCommands = around && surroundCommands(pi, around);
+    // A reply ends only once the worktree is ready, which holds back its tool calls and all that extensions do after it.
+    pi.on("message_end", async ({ message }, ctx) => {
+      if (message.role !== "assistant" || !this.#spec.pending) return;
+      if (!(await untilAborted(this.#ready, this.#stepSignal))) ctx.abort();
+    });
     pi.on("turn_start", (_event, ctx) => {
       this.#open?.link.restore();
       // Pi loses a stop that comes just after a prompt, and an extension can start a run that nobody asked for.
@@ -250,6 +284,7 @@ export class PiChildSession implements ChildSession {
     if (this.#open) await this.#shutDown(this.#open);
     await this.endProcesses();
     this.#descendants.stopWatching();
+    await this.#reservingPorts;
     this.#ports?.release();
     // The notice is only a courtesy, so a worktree that has vanished must not make the close fail.
     await this.#reportOtherProcesses().catch(() => {});

@@ -5,7 +5,7 @@ import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works
 import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
 import type { AroundCommand, ChildSpec, CommandEnd, GitSetting } from "../crew/child-port.ts";
 import { shellWord } from "../text/lists.ts";
-import { type CheckoutPath, findCheckoutPaths, leaveTheCheckout } from "./child-variables.ts";
+import { findCheckoutPaths, leaveTheCheckout } from "./child-variables.ts";
 
 const UNATTENDED = ["export CI=1", "exec </dev/null"];
 const UNATTENDED_CALL = "crews-command-";
@@ -21,20 +21,23 @@ function addGitSetting({ key, value }: GitSetting): string {
 }
 
 /** `marker` gives the variable by which the child's processes are found. */
-type Shell = Pick<ChildSpec, "name" | "worktree"> & { marker(): string; firstPort(): number | undefined };
+type Shell = Pick<ChildSpec, "name" | "worktree"> & {
+  marker(): string;
+  firstPort(): number | undefined;
+  gitSettings(): GitSetting[];
+};
 
 /** Puts the prelude before each `bash` command. Our handler runs last, so policies judge the command as it was written. */
-export function prepareCommands(pi: ExtensionAPI, { name, worktree, marker, firstPort }: Shell): void {
-  let checkoutPaths: Promise<CheckoutPath[]> | undefined;
+export function prepareCommands(pi: ExtensionAPI, { name, worktree, marker, firstPort, gitSettings }: Shell): void {
+  const checkoutPaths = worktree ? findCheckoutPaths(worktree) : [];
   const inWorktree = async (): Promise<string[]> => {
     if (!worktree) return [];
-    checkoutPaths ??= findCheckoutPaths(worktree);
     const port = firstPort();
     return [
       ...leaveTheCheckout(worktree, await checkoutPaths),
       `export PI_CREWS_NAME=${shellWord(name)}`,
       port ? `export PI_CREWS_PORT=${port}` : "unset PI_CREWS_PORT",
-      ...(worktree.gitSettings ?? []).map(addGitSetting),
+      ...gitSettings().map(addGitSetting),
     ];
   };
   pi.on("tool_call", async (event) => {

@@ -24,11 +24,14 @@ const FILE_INPUTS = {
 const COMMAND_SECONDS = 60;
 const ANSWER_BYTES = 300;
 
+export const isProbed = (tool: string): tool is "bash" | "write" | "edit" =>
+  tool === "bash" || Object.hasOwn(FILE_INPUTS, tool);
+
 /** Throws unless each of the three tools is Pi's own, or is shown to work in the worktree. */
 export async function requireToolsInWorktree(session: AgentSession, place: Place, signal: AbortSignal): Promise<void> {
   const findings: (Finding & { tool: string; extension: string })[] = [];
   for (const { name: tool, sourceInfo } of session.getAllTools()) {
-    if (sourceInfo.source === "builtin" || (tool !== "bash" && tool !== "write" && tool !== "edit")) continue;
+    if (sourceInfo.source === "builtin" || !isProbed(tool)) continue;
     const call = (input: object) => callDirectly(session, tool, input, signal);
     const finding =
       tool === "bash" ? await probeShell(call, place) : judgeFileTool(await call(FILE_INPUTS[tool]), place);

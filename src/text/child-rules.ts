@@ -5,7 +5,7 @@ import { listLine } from "./lists.ts";
 type Worktree = {
   path: string;
   checkout: string;
-  missingDependencies: string[];
+  missingDependencies?: string[];
   notCopied?: string[];
   leftOut?: string[];
 };
@@ -94,7 +94,8 @@ export function briefingText(own: string, { folder, skillCopies, firstPort }: Su
 
 const LATEST_RESULT =
   "Your task names its latest result: git diff from that base to that commit shows the whole change, new files included.";
-const WHAT_STAYS = "so you need not commit; delete your scratch files. Ignored files and changes inside submodules are not part of the patch.";
+const WHAT_STAYS =
+  "so you need not commit; delete your scratch files. Ignored files and changes inside submodules are not part of the patch.";
 const WORKTREE_USES = {
   own: `Your worktree began as a copy of the user's checkout, uncommitted changes included. What you leave in it becomes your patch, ${WHAT_STAYS}`,
   reviewing: `Your worktree is another child's. It holds that child's changes, and others may be reading it too. ${LATEST_RESULT}`,
@@ -114,7 +115,7 @@ function worktreeRules(checkout: string, use: keyof typeof WORKTREE_USES): strin
 }
 
 function aboutWorktree(worktree: Worktree, owner: string | undefined): string[] {
-  const { path, missingDependencies, notCopied = [], leftOut = [] } = worktree;
+  const { path, missingDependencies = [], notCopied = [], leftOut = [] } = worktree;
   const place = `You work in ${owner ? `the git worktree of ${owner}` : "a git worktree of your own"}, at ${path}.`;
   const missing = `The checkout has these dependency folders and the worktree lacks them: ${missingDependencies.join(", ")}. If you need one, install it here; do not link to the checkout's.`;
   const lacking = "The worktree lacks these paths of the checkout, so say in your report if the task needs one";

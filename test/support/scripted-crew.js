@@ -144,7 +144,11 @@ export function scriptedCrew(agentDir, { checkout = agentDir, sessionId = "sessi
   const records = [];
   const host = {
     conversation: (folder) => ({ folder }),
-    open: async (spec, hooks) => sessions[sessions.push(new ScriptedSession(spec, hooks)) - 1],
+    async open(spec, hooks, signal) {
+      const made = spec.pending && (await spec.pending.ready);
+      if (spec.pending) signal.throwIfAborted();
+      return sessions[sessions.push(new ScriptedSession({ ...spec, ...made }, hooks)) - 1];
+    },
   };
   const crew = new Crew({
     repository: new Repository(checkout, { agentDir, sessionId }),

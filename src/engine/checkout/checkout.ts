@@ -10,6 +10,7 @@ import {
   type Landing,
   listPaths,
   type Removal,
+  SHARED_KINDS,
   type Undone,
   type WorkState,
 } from "../outcomes.ts";
@@ -62,6 +63,8 @@ export class Checkout {
   readonly #sharedState = new SharedStateReader();
   /** The `performance.now()` at which this process last wrote to the checkout. No forecast may use an earlier scan. */
   #writtenAt = 0;
+  /** When each base was asked for, as a `performance.now()`. An apply or an undo empties it. */
+  #reservedAt = new WeakMap<Base, number>();
   #latestRound: object | undefined;
 
   constructor(files: WorkingCopy, scratches: ScratchWorktrees, onChange: () => void) {
@@ -82,15 +85,29 @@ export class Checkout {
   }
 
   /** Takes one snapshot as the base of all these new worktrees, or of none. `LeasedWorktree.create` then makes each. */
-  reserve(worktrees: LeasedWorktree[], options?: OperationOptions): Promise<Base> {
-    return reserveWorktrees(
+  async reserve(worktrees: LeasedWorktree[], options?: OperationOptions): Promise<Base> {
+    const [reservedAt, now] = [this.#reservedAt, performance.now()];
+    const base = await reserveWorktrees(
       worktrees.map(({ worktree }) => worktree[CONTEXT]),
       options,
     );
+    reservedAt.set(base, now);
+    return base;
   }
 
-  watch(): Watch {
-    return new Watch(this.#files);
+  /** A watch that begins right after a reservation can be given its `base`, and then needs no scan to start from. */
+  watch(base?: Base): Watch {
+    return new Watch(this.#files, base && this.#reservedAt.get(base));
+  }
+
+  /** Reads what the watches of a run start from, so that they find it cached. Never rejects. */
+  async warmUp(): Promise<void> {
+    const readSharedState = (repo: Repo) => allOrThrow(SHARED_KINDS.map((kind) => this.#sharedState.read(repo, kind)));
+    await this.watch().close();
+    await this.#files
+      .open()
+      .then(readSharedState)
+      .catch(() => {});
   }
 
   /** Watches what all worktrees share for one run of `child`, which works in the worktree of `owner` or else here. */
@@ -200,7 +217,11 @@ export class Checkout {
 
   #write<T>(repo: Repo, worktrees: Worktree[], signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
     const reload = () => Promise.allSettled(worktrees.map((worktree) => worktree.reload()));
-    return this.#files.withLock(repo, signal, () => work().finally(reload));
+    return this.#files.withLock(repo, signal, () => {
+      // A watch can tell these writes from the user's only if it has begun before them.
+      this.#reservedAt = new WeakMap();
+      return work().finally(reload);
+    });
   }
 
   #noteWrite(applied: Worktree[]): void {

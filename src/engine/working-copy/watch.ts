@@ -90,16 +90,17 @@ export class Watch {
   readonly #start: Promise<Observation>;
   #ownWrites?: OwnWrites;
 
-  constructor(checkout: WorkingCopy) {
+  /** With `since`, a `performance.now()`, it starts from the latest scan if that began then or later. */
+  constructor(checkout: WorkingCopy, since?: number) {
     this.#checkout = checkout;
-    this.#start = this.#observe();
+    this.#start = this.#observe({ since });
     this.started = Promise.allSettled([this.#start]);
   }
 
   async finish(): Promise<CheckoutChanges> {
     try {
       const before = await this.#start;
-      const after = await this.#observe(before.ignored);
+      const after = await this.#observe({ ignoredAtStart: before.ignored });
       const same = after.trustsCtime ? sameStat : sameApartFromCtime;
       const changes = (await statChanges(before.statTables, after.statTables, same)).filter(
         (change) => nameOf(change.path) !== DRAFT_NAME && !this.#ownWrites?.explain(change.path, change, same),
@@ -120,8 +121,8 @@ export class Watch {
     this.#ownWrites?.close();
   }
 
-  async #observe(ignoredAtStart?: PathList): Promise<Observation> {
-    const since = performance.now();
+  async #observe(options: { since?: number; ignoredAtStart?: PathList }): Promise<Observation> {
+    const { since = performance.now(), ignoredAtStart } = options;
     const repo = await this.#checkout.open();
     this.#ownWrites ??= new OwnWrites(repo.top);
     const [scanned, [stash]] = await allOrThrow([

@@ -26,6 +26,7 @@ import {
   type ReadyWorktree,
   recordSetup,
 } from "./creation/create.ts";
+import { type PlannedWorktree, plannedWorktree } from "./creation/planned.ts";
 import { prepareSubmodules } from "./creation/refresh-submodules.ts";
 import { type Base, releaseReservation } from "./creation/reservation.ts";
 import type { WithSpares } from "./creation/spares.ts";
@@ -227,6 +228,11 @@ export class LeasedWorktree {
   async startFrom(source: Worktree, run?: number, options: OperationOptions = {}): Promise<ReadyWorktree> {
     await this.#change(() => startFrom(this.#child, source[CONTEXT], run, options));
     return this.open();
+  }
+
+  /** Where `create` will make the worktree. */
+  planned(base: Base): PlannedWorktree {
+    return plannedWorktree(this.#child, base);
   }
 
   /** Gives up a reservation for which no worktree will be made. */

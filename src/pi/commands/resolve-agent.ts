@@ -23,7 +23,9 @@ export function resolveAgent(pi: ExtensionAPI, ctx: ExtensionContext, catalog: C
   );
   const tools = agent.tools ?? inheritedTools(pi);
   const worktree =
-    (agent.isolation || task.from) && task.target === undefined ? { includes: includesOf(agent), setup, check } : undefined;
+    (agent.isolation || task.from) && task.target === undefined
+      ? { includes: includesOf(agent), setup, check }
+      : undefined;
   if (worktree && (setup || check) && !hasTool(tools, "bash")) {
     throw new CrewError({
       code: "CONFIG_INVALID",

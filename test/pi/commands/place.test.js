@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
 import test from "ava";
-import { startPi } from "../../support/pi.js";
+import { bash, startPi } from "../../support/pi.js";
 import { aRepo, initRepo } from "../../support/repos.js";
 
 const SPAWN = { tasks: [{ agent: "worker", task: "Work." }] };
@@ -16,11 +16,11 @@ test("worktreeRoot is checked before a child starts, and child and parent hear o
   t.deepEqual([model.childRequests("Work."), repo.refs("refs/pi-crews-base")], [[], []]);
 
   home.write({ "crews.yml": "\ufeffWorktreeRoot: ~/my trees/\r\n" });
-  model.child("Work.", "Done.");
+  model.child("Work.", bash("true"), "Done.");
   const { text, details } = await pi.call("spawn_agent", SPAWN);
   t.is(details.results[0].artifacts.worktreePath, join(home.folder, "my trees/project-worker"));
   t.regex(text, /^Not in the worktree, since they are repositories of their own.*libs\/clone/m);
-  t.regex(JSON.stringify(model.childRequests("Work.")[0]), /The worktree lacks these paths.*libs\/clone/);
+  t.regex(model.childRequests("Work.")[1].briefing, /The worktree lacks these paths.*libs\/clone/);
 });
 
 test("in a folder of clones, the advice is to start in one of them", async (t) => {
