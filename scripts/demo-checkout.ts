@@ -1,12 +1,14 @@
 // The throwaway clone that the demo works in.
 import { execFileSync } from "node:child_process";
 import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { PiHome } from "./scripted/home.ts";
 
 export type Git = (...args: string[]) => string;
 
 export const INVENTORY = "crew-demo-inventory.txt";
+/** Stands for a tool that a package manager installed. */
+export const LINTER = "node_modules/crew-demo/lint.sh";
 const DRAFT = "crew-demo-draft.txt";
 const NOTES = "crew-demo-notes.txt";
 
@@ -48,8 +50,10 @@ export function makeDirty(checkout: string, git: Git): string {
   git("add", "--force", INVENTORY);
   put(DRAFT, "Not tracked yet.\n");
   put("crew-demo.secret", "Ignored, so no worker sees it.\n");
+  mkdirSync(dirname(join(checkout, LINTER)), { recursive: true });
+  put(LINTER, 'git diff --check && echo "No stray white space."\n');
   mkdirSync(join(checkout, ".git", "info"), { recursive: true });
-  appendFileSync(join(checkout, ".git", "info", "exclude"), "\n/crew-demo.secret\n");
+  appendFileSync(join(checkout, ".git", "info", "exclude"), "\n/crew-demo.secret\n/node_modules\n");
   return edited;
 }
 

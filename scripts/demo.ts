@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { styleText } from "node:util";
 import type { Applied, Report } from "../src/contract/results.ts";
 import { printable } from "../src/text/terminal.ts";
-import { cloneInto, type Git, gitIn, INVENTORY, makeDirty } from "./demo-checkout.ts";
+import { cloneInto, type Git, gitIn, INVENTORY, LINTER, makeDirty } from "./demo-checkout.ts";
 import { PiHome, ROOT } from "./scripted/home.ts";
 import { bash, held } from "./scripted/replies.ts";
 import type { RpcPi } from "./scripted/rpc.ts";
@@ -38,7 +38,9 @@ function expect(holds: boolean, what: string): void {
 }
 
 async function delegate({ home, pi, edited }: Stage): Promise<Report> {
-  heading("2. The main agent starts two workers. Each gets a worktree with those changes, but not the ignored file.");
+  heading(
+    "2. The main agent starts two workers. Each worktree has those changes and the dependencies, but no other ignored file.",
+  );
   const tasks = [
     { agent: "worker", name: "banner", task: `Put a banner at the top of ${edited}.` },
     { agent: "worker", name: "inventory", task: `List the files at the top of the repository in ${INVENTORY}.` },
@@ -60,14 +62,13 @@ async function delegate({ home, pi, edited }: Stage): Promise<Report> {
 }
 
 async function applyBoth({ home, pi, git, edited }: Stage): Promise<void> {
-  heading(`4. You edit ${edited} again meanwhile. Applying merges with that, and leaves HEAD and the index alone.`);
+  heading(`4. You edit ${edited} meanwhile. Both results are merged with that, checked together, and then applied.`);
   appendFileSync(join(home.cwd, edited), "Another edit, made while the workers ran.\n");
   const state = () => git("rev-parse", "HEAD") + readFileSync(join(home.cwd, ".git", "index"), "hex");
   const before = state();
-  for (const name of ["banner", "inventory"]) {
-    const applied = await showTool<Applied>(pi, "apply_agent", { name }, name);
-    expect(applied.state === "applied", `the work of ${name} to be applied`);
-  }
+  const group = { name: "banner", with: ["inventory"], verify: true };
+  const applied = await showTool<Applied>(pi, "apply_agent", group, "banner with inventory, verify");
+  expect(applied.state === "applied", "both results to be applied");
   expect(state() === before, "HEAD and the index to be unchanged");
   expect(
     !readFileSync(join(home.cwd, INVENTORY), "utf8").includes("crew-demo.secret"),
@@ -103,8 +104,10 @@ async function run(home: PiHome, source: string): Promise<void> {
   const worktree = results.find(({ name }) => name === "banner")?.artifacts?.worktreePath;
   if (!worktree) throw new Error("The demo expected a result from banner.");
 
-  heading("3. Each result is a patch, and a commit that ordinary git can show.");
-  showGit(git, "log", "--oneline", "--stat", "--source", "--no-walk", "--glob=refs/pi-crews");
+  heading("3. A result can become a branch, which holds none of your uncommitted work.");
+  await showCommand(stage.pi, "/crew branch banner crew-demo");
+  const branch = showGit(git, "show", "--format=%an: %s", "--unified=0", "crew-demo");
+  expect(!branch.includes("not committed"), "a branch without the uncommitted edit");
 
   await applyBoth(stage);
   await removeBoth(stage, worktree);
@@ -114,7 +117,7 @@ async function run(home: PiHome, source: string): Promise<void> {
   console.log(`\nTo use it with your own model: pi install ${ROOT}`);
 }
 
-const home = await PiHome.create();
+const home = await PiHome.create({ files: { "agents/worker.yml": `check: sh ${LINTER}\n` } });
 // Ctrl+C arrives twice, from the terminal and from npm, and the second must not cut the cleanup short.
 const interrupted = new Promise((_, reject) => process.on("SIGINT", () => reject(new Error("Interrupted."))));
 try {

@@ -18,6 +18,7 @@ type Reasons = {
   "old-git": { neededFor: "worktree" | "merge"; minor: number; found: string };
   "git-failed": { args: string[]; folder: string; exitCode: number | null; signal: string | null; stderr: string };
   /** `clones` are the repositories directly inside the folder. */
+  "native-windows": Record<never, never>;
   "no-repository": { folder: string; clones: string[] };
   "unreadable-location": { folder: string };
   "unknown-store": { value: string };

@@ -117,6 +117,8 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       const { args, folder, stderr, signal, exitCode } = problem;
       return `git ${args.find((arg) => !arg.startsWith("-"))} failed in ${folder}: ${stderr || `it ended with ${signal ?? exitCode}`}`;
     }
+    case "native-windows":
+      return `Worktrees do not work on native Windows. ${start} in WSL${reader === "shell" ? "" : ', or use an agent without "isolation: worktree"'}.`;
     case "no-repository":
       if (problem.clones.length > 0)
         return `A worktree needs a git repository, and ${problem.folder} is only a folder that holds some: ${quotedPaths(problem.clones)}. ${start} in one of them${reader === "shell" ? "" : ', or use an agent without "isolation: worktree"'}. (${errorText(cause)})`;

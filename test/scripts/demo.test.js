@@ -17,7 +17,7 @@ test("the demo delegates, applies, refuses one removal and makes the other, with
   const { stdout, stderr } = await demo("src", { INIT_CWD: repo.path });
   for (const line of [
     /Both are running at once/,
-    /refs\/pi-crews\/[\w-]+\/inventory\/1 inventory, run 1/,
+    /git show .* crew-demo\n.*Scripted: Put a banner/,
     /\+Kept in shape by a crew\.\n.*\+Another edit, made while the workers ran\./s,
     /kept banner: WORKSPACE_DIRTY.*stray-notes\.txt/s,
     /kept banner: WORKSPACE_DIRTY.*An idea that only the reflog remembers/s,

@@ -71,6 +71,8 @@ function numbered(path: string, fits: (path: string) => boolean): string {
 
 /** The real path of the folder for new worktrees. It makes nothing. A relative `configured` starts at the checkout. */
 export function chooseRoot(checkout: Repo, configured: string | undefined): string {
+  // A worker could run there, but its result could be neither applied nor removed.
+  if (process.platform === "win32") throw new EngineError({ reason: "native-windows" });
   const { top } = checkout;
   const root = preferredRoot(top, configured);
   const siblings = findSiblings(checkout);
