@@ -51,7 +51,8 @@ function errorLines({ code, message }: Failure): string[] {
 }
 
 export const DID_NOT_FIT = "Not copied into the worktree, since the disk has no room for them";
-export const NOT_COPIED = "Not in the worktree, since they are repositories of their own or lie outside the checkout";
+export const NOT_COPIED =
+  "Not in the worktree, since they are repositories of their own, lie outside the checkout or would build its code";
 
 function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
   const { changed, commits, sourceChanges, check, merge, mergeError, leftBase } = artifacts;

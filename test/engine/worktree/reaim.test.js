@@ -158,3 +158,50 @@ test("what setuptools keeps of an editable install outside the environment comes
   t.is(readlinkSync(worker.at("build/__editable__.app-1/app.py")), worker.at("src/app.py"));
   t.deepEqual((await worker.capture()).notInPatch, listed());
 });
+
+test("the version module and the compiled extensions of an editable install come along, and only with one", async (t) => {
+  const built = ["src/app/_version.py", "src/app/fast.cpython-313-x86_64-linux-gnu.so", "src/app/rust.abi3.so"];
+  const others = ["src/app/local_settings.py", "build/lib/app/_version.py", "libother.so"];
+  const repo = aRepo(t, { ".gitignore": ".venv\nbuild\n*.so\n_version.py\nlocal_*\n", "src/app/__init__.py": "" });
+  repo.write(Object.fromEntries([...built, ...others, ".venv/pyvenv.cfg"].map((path) => [path, ""])));
+  for (const editable of [false, true]) {
+    const origin = JSON.stringify({ dir_info: { editable }, url: `file://${repo.path}` });
+    repo.write({ [`${SITE}/app-1.dist-info/direct_url.json`]: origin });
+    const worker = await aWorker(t, repo);
+    t.deepEqual(
+      [...built, ...others].filter((path) => worker.has(path)),
+      editable ? built : [],
+    );
+    t.like(await worker.remove(), { outcome: "removed" });
+    t.false(existsSync(worker.leftovers.path));
+  }
+});
+
+test("an environment that direnv made is copied and aimed, without the rest of direnv's folder", async (t) => {
+  const repo = aRepo(t, { ".gitignore": ".direnv\n" });
+  const [environment, paths] = [".direnv/python-3.11", "lib/python3.11/site-packages/app.pth"];
+  repo.write({ [`${environment}/pyvenv.cfg`]: "", [`${environment}/${paths}`]: repo.at("src"), ".direnv/bin/a": "" });
+  const worker = await aWorker(t, repo);
+  t.deepEqual([worker.read(`${environment}/${paths}`), worker.has(".direnv/bin")], [worker.at("src"), false]);
+  t.like(await worker.remove(), { outcome: "removed" });
+  t.false(existsSync(worker.leftovers.path));
+});
+
+test("a listed build folder of CMake or Meson, which would build the checkout, is left out and named", async (t) => {
+  const list = ["build", "dist", "node_modules", "out"];
+  const repo = aRepo(t, { ".gitignore": list.join("\n"), ".worktreeinclude": list.join("\n") });
+  repo.write({
+    "build/CMakeCache.txt": `CMAKE_HOME_DIRECTORY:INTERNAL=${repo.path}\n`,
+    "out/debug/meson-private/coredata.dat": "",
+    "dist/app.js": "",
+    "node_modules/addon/CMakeCache.txt": "",
+  });
+  for (const includes of [undefined, list]) {
+    const worker = await aWorker(t, repo, { includes });
+    t.deepEqual(
+      list.filter((path) => worker.has(path)),
+      ["dist", "node_modules"],
+    );
+    t.deepEqual(worker.ready.notCopied, ["build", "out"]);
+  }
+});

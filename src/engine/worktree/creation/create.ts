@@ -38,7 +38,7 @@ export type ReadyWorktree = {
   secrets: string[];
   /** Untracked or ignored files that the worktree lacks, since they could not be read or kept changing. */
   leftOut: string[];
-  /** Untracked repositories inside the checkout, and the paths above it that it reaches by `../` and the worktree does not. */
+  /** Untracked repositories, listed build folders that only work in the checkout, and what only the checkout reaches by `../`. */
   notCopied: string[];
   /** For the child's shell, where they have git ignore the secrets and refuse to push uncommitted work. */
   gitSettings: GitSetting[];
@@ -82,7 +82,11 @@ export async function createWorktree(
     const record = await updateRecord(child, {
       ...notes,
       included,
-      notCopied: [...nestedRepositories(base), ...linkSiblings(checkout.top, dirname(path), base.blueprint.siblings())],
+      notCopied: [
+        ...notes.notCopied,
+        ...nestedRepositories(base),
+        ...linkSiblings(checkout.top, dirname(path), base.blueprint.siblings()),
+      ],
       state: "ready",
       filledAt: Date.now(),
     });

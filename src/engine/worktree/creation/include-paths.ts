@@ -1,4 +1,5 @@
 // Chooses the ignored paths that a new worktree gets.
+import { existsSync } from "node:fs";
 import { readFile, realpath } from "node:fs/promises";
 import { join, matchesGlob, relative, resolve } from "node:path";
 import { EngineError } from "../../errors.ts";
@@ -13,6 +14,7 @@ import {
   toGitPath,
   toText,
   upwardsFrom,
+  within,
 } from "../../git/git-path.ts";
 import type { Repo } from "../../git/repo.ts";
 import { runGit } from "../../git/run.ts";
@@ -20,29 +22,37 @@ import { exists, isFolder, isLink, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 import { walk } from "../../working-copy/copy/copier.ts";
 import { ENVIRONMENT_SETTINGS, isEnvironment } from "../work/installed.ts";
-import { type DependencyFolder, type IgnoredSource, liesInFolders } from "./dependency-folders.ts";
+import { type DependencyFolder, foldersIn, type IgnoredSource, liesInFolders } from "./dependency-folders.ts";
 
 export type IncludeChoice = {
   /** What was asked for by name, and git's hooks. */
   required: GitPath[];
   /** The defaults. Each group is of use only as a whole, and may be left out for lack of room. */
   optional: GitPath[][];
+  /** Asked for, but a copy would go on building and testing the checkout's code. */
+  boundToCheckout: GitPath[];
 };
 
 type Request = IgnoredSource & { checkout: Repo; patterns?: string[]; signal?: AbortSignal };
 
 const INCLUDE_FILE = ".worktreeinclude";
+/** CMake and Meson write the absolute path of the sources all over a build folder, and into its programs. */
+const CONFIGURED_BUILD = ["CMakeCache.txt", "meson-private"];
 const GLOB = /[*?[{]/;
 
 /** Without `patterns`, a worktree gets the dependency folders and what `.worktreeinclude` lists. */
 export async function chooseIncludes(request: Request, dependencies: DependencyFolder[]): Promise<IncludeChoice> {
   const { source, patterns } = request;
   const required = await ignoredHooks(request);
+  const asked = await (patterns ? matchPatterns(request, patterns) : listedInFile(request));
+  const { movable = [], boundToCheckout = [] } = Object.groupBy(asked, (path) =>
+    holdsConfiguredBuild(source, path) ? "boundToCheckout" : "movable",
+  );
   if (patterns) {
     // Through a link that leaves the checkout, the child would import and install in the user's own environment.
-    for (const path of await matchPatterns(request, patterns))
+    for (const path of movable)
       required.push(...(isEnvironment(source, path) ? await withDestination(request, path) : [path]));
-    return { required, optional: [] };
+    return { required, optional: [], boundToCheckout };
   }
 
   // The packages of a workspace link to each other's modules. CocoaPods' folder is only named as missing.
@@ -56,13 +66,21 @@ export async function chooseIncludes(request: Request, dependencies: DependencyF
     groups.push((await Promise.all(copies)).flat());
   }
   const taken = new Set(groups.flat());
-  const listed = (await listedInFile(request)).filter((path) => !isUnder(path, taken));
+  const listed = movable.filter((path) => !isUnder(path, taken));
   const plain = listed.filter((path) => !isEnvironment(source, path) || !isLink(statOf(onDisk(source, path)).mode));
   // Small files such as ".env" come first, so that a large folder does not take their room.
   const { files = [], folders = [] } = Object.groupBy(plain, (path) =>
     isFolder(statOf(onDisk(source, path)).mode) ? "folders" : "files",
   );
-  return { required, optional: [files, ...groups, ...folders.map((folder) => [folder])] };
+  return { required, optional: [files, ...groups, ...folders.map((folder) => [folder])], boundToCheckout };
+}
+
+/** Presets put one build folder for each configuration into a common one. */
+function holdsConfiguredBuild(source: string, path: GitPath): boolean {
+  if (nameOf(path) === "node_modules" || nameOf(path) === "vendor") return false;
+  const isBuild = (folder: GitPath): boolean =>
+    CONFIGURED_BUILD.some((name) => existsSync(onDisk(source, within(folder, name))));
+  return [path, ...foldersIn(source, path)].some(isBuild);
 }
 
 /** The path from the top of the checkout, or `undefined` for a place outside it. */

@@ -37,7 +37,7 @@ import { type Aimable, editableParts, reaim } from "./reaim.ts";
 export type DependencyCopies = Map<GitPath, Copies>;
 
 export type CopiedIncludes = Required<
-  Pick<WorktreeRecord, "included" | "missingDependencies" | "didNotFit" | "secrets" | "leftOut">
+  Pick<WorktreeRecord, "included" | "missingDependencies" | "didNotFit" | "secrets" | "leftOut" | "notCopied">
 > & { dependencies: DependencyCopies };
 
 type Options = OperationOptions & {
@@ -69,9 +69,9 @@ export async function copyIncludes(
   patterns: string[] | undefined,
   options: Options,
 ): Promise<CopiedIncludes> {
-  const { request, dependencies, required, optional } = await choose(snapshot, target, patterns, options.signal);
-  const choice = { required: [...required, ...snapshot.secrets], optional };
-  const { included, didNotFit, outcomes } = [choice.required, ...optional].some(({ length }) => length > 0)
+  const { request, dependencies, ...chosen } = await choose(snapshot, target, patterns, options.signal);
+  const choice = { ...chosen, required: [...chosen.required, ...snapshot.secrets] };
+  const { included, didNotFit, outcomes } = [choice.required, ...choice.optional].some(({ length }) => length > 0)
     ? await blueprint.includeCopies.add(() => copyChosen(request, choice, options))
     : { included: NOTHING_INCLUDED, didNotFit: [], outcomes: [] };
   const leftOut = outcomes.flatMap(({ leftOut }) => leftOut);
@@ -87,6 +87,7 @@ export async function copyIncludes(
     didNotFit: didNotFit.map(toText),
     secrets: snapshot.secrets.filter((path) => !leftOut.includes(path)).map(toText),
     leftOut: [...snapshot.leftOut, ...leftOut].map(toText),
+    notCopied: choice.boundToCheckout.map(toText),
   };
 }
 

@@ -26,6 +26,7 @@ import { forEachYielding } from "../../system/async.ts";
 import { type FileStat, isFile, statOf } from "../../system/file-stats.ts";
 import { entriesIn } from "../../system/folder-entries.ts";
 import { ENVIRONMENT_SETTINGS, isEnvironment } from "../work/installed.ts";
+import type { IgnoredSource } from "./dependency-folders.ts";
 import { type Move, movePaths, type Syntax } from "./path-spellings.ts";
 
 type Tops = { source: string; target: string };
@@ -141,8 +142,20 @@ function aimLink(tops: Tops, path: GitPath): void {
     replace(link, statOf(link), (file) => symlinkSync(bytesOf(aimed), file));
 }
 
-/** What setuptools keeps of an editable install outside the environment: the metadata, or a tree of links. */
-export function editableParts({ source, target }: Tops, files: GitPath[]): GitPath[] {
+/** What a build writes among a package's sources: the module with its version, and compiled extensions. */
+const BUILT_MODULE = /(^|\/)(_*version_*\.py|[^/]+\.(abi3|cpython-[^./]+|pypy[^./]+)\.so)$/;
+
+/** What editable installs keep outside their environment. `files` are the copied ones. */
+export function editableParts(request: IgnoredSource, files: GitPath[]): GitPath[] {
+  const marksEditable = (path: GitPath): boolean =>
+    path.endsWith(".egg-link") ||
+    (path.endsWith("/direct_url.json") && /"editable": *true/.test(readText(request.target, path)?.text ?? ""));
+  const modules = files.some(marksEditable) ? request.ignored.filter((path) => BUILT_MODULE.test(path)) : [];
+  return [...modules, ...setuptoolsParts(request, files)];
+}
+
+/** The metadata, or a tree of links. */
+function setuptoolsParts({ source, target }: Tops, files: GitPath[]): GitPath[] {
   const top = `${toGitPath(source)}/`;
   return files
     .filter((path) => /\/site-packages\/(__editable__[^/]+\.pth|[^/]+\.egg-link)$/.test(path))

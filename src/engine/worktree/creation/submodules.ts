@@ -63,6 +63,7 @@ export function joinNotes(all: Notes[], prefix = ""): Notes {
   return {
     secrets: of("secrets"),
     leftOut: of("leftOut"),
+    notCopied: of("notCopied"),
     didNotFit: of("didNotFit"),
     missingDependencies: of("missingDependencies"),
   };
