@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { type HomeOptions, PiHome } from "../scripts/scripted/home.ts";
 import { held } from "../scripts/scripted/replies.ts";
 import type { RpcPi } from "../scripts/scripted/rpc.ts";
-import { measureFrames } from "./frame.ts";
+import { measureDiffFrames, measureFrames } from "./frame.ts";
 import { median } from "./measure.ts";
 import { git } from "./shell.ts";
 
@@ -138,6 +138,7 @@ function reporting(): Promise<Figure[]> {
 
 async function frames(): Promise<Figure[]> {
   const { medianMs, p95Ms, worstMs, openingMs, resizeMs, idle } = await measureFrames();
+  const diff = await measureDiffFrames();
   const exact = (value: number): string => value.toFixed(1);
   return [
     [
@@ -145,6 +146,7 @@ async function frames(): Promise<Figure[]> {
       `${[medianMs, p95Ms, worstMs].map(exact).join(", ")} ms`,
     ],
     ["Its first frame, and the one after a resize", `${[openingMs, resizeMs].map(exact).join(", ")} ms`],
+    ["A frame of a 5,000-file diff: median, p95, worst", `${[diff.medianMs, diff.p95Ms, diff.worstMs].map(exact).join(", ")} ms`],
     ["Timers while the crew is idle", String(idle.pending.length)],
   ];
 }

@@ -22,6 +22,7 @@ import { ProjectTrust } from "./pi/trust.ts";
 import { failureOf } from "./text/failures.ts";
 import { registerNotices } from "./ui/chat/notices.ts";
 import { renderNews, toolRenderers } from "./ui/chat/renderers.ts";
+import type { StepList } from "./ui/crew-screen/steps-page.ts";
 
 let loading: Promise<unknown> = Promise.resolve();
 
@@ -100,7 +101,7 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
   }
 
   pi.registerCommand("crew", {
-    description: "Show the crew; message a child; cancel, diff, apply, undo or remove a child's work",
+    description: "Show the crew; message a child; cancel, diff, rewind, apply, undo or remove a child's work",
     async getArgumentCompletions(typed) {
       const runtime = parent && (await runtimeOf(parent.ctx));
       return runtime ? (await commands()).completeCrewCommand(runtime.crew, typed) : null;
@@ -109,6 +110,8 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
       const inTui = ctx.mode === "tui";
       const showDiff = async (diff: { title: string; text: string }) =>
         (await load(() => import("./ui/diff/diff-screen.ts"))).showDiff(ctx, diff);
+      const showSteps = async (list: StepList) =>
+        (await load(() => import("./ui/crew-screen/steps-page.ts"))).showSteps(ctx, list, notices);
       try {
         const runtime = await runtimeOf(ctx);
         if (inTui && !line.trim()) {
@@ -117,7 +120,10 @@ export default function piCrews(pi: ExtensionAPI, clock: Clock = systemClock): v
         }
         const { runCrewCommand } = await commands();
         const confirm = ctx.hasUI ? confirmIn(ctx) : undefined;
-        const answer = await runCrewCommand(runtime.crew, line, ctx, inTui ? showDiff : undefined, confirm);
+        const answer = await runCrewCommand(runtime.crew, line, ctx, {
+          confirm,
+          ...(inTui && { showDiff, showSteps }),
+        });
         if (answer) notices.answer(ctx, answer);
       } catch (error) {
         const { code, message } = failureOf(error, "EXECUTION_FAILED", "user");

@@ -1,4 +1,4 @@
-import type { Forecast, Progress, Unfinished } from "../engine/startup.ts";
+import type { ChangeTotals, Forecast, Progress, Rewound, StepState, Unfinished } from "../engine/startup.ts";
 import type { Pending, Result, Status } from "./results.ts";
 
 export type RunningTool = { name: string; summary: string; ms: number };
@@ -33,9 +33,20 @@ export type ChildView = {
   work?: "unapplied" | "applied" | "empty";
   /** The runs that left that work unfinished, if any did. */
   unfinished?: Unfinished[];
+  /** Set while it works in its worktree, from its first checkpoint on. */
+  changesSoFar?: ChangeTotals;
   forecast?: Forecast;
   latest?: Result;
 };
+
+/** One step of a worker. `summary` is raw text: its command, or the start of its answer. */
+export type StepView = { id: string; number: number; summary: string } & (
+  | StepState
+  | { state: "compacted"; changes?: ChangeTotals }
+);
+
+/** `number` is the step's, and `run` that of the result which holds the state after it. */
+export type Rewind = Rewound & { name: string; number: number; summary: string; run: number; leftPatch: string };
 
 /** The details of a tool call that is still waiting. `progress` is that of the snapshot taken at admission. */
 export type Waiting = { pending: Pending[]; progress?: Progress; started?: string[] };

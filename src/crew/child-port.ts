@@ -1,7 +1,7 @@
 import { matchesGlob } from "node:path";
 import type { Failure } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
-import type { GitSetting } from "../engine/index.ts";
+import type { Checkpoints, GitSetting } from "../engine/index.ts";
 
 export type { GitSetting };
 
@@ -21,6 +21,9 @@ export type ChildProfile = {
  */
 export type AroundCommand = () => Promise<() => Promise<void>>;
 
+/** `stepEnded` is called after each step, and `settle` is awaited before each call that may write. */
+export type StepCheckpoints = Pick<Checkpoints, "stepEnded" | "settle">;
+
 export type ChildSpec = ChildProfile & {
   name: string;
   run: number;
@@ -28,6 +31,7 @@ export type ChildSpec = ChildProfile & {
   /** Confines `write` and `edit`, and turns the shell's variables to the worktree. */
   worktree?: { path: string; checkout: string; gitSettings?: GitSetting[] };
   aroundCommand?: AroundCommand;
+  checkpoints?: StepCheckpoints;
   /** Appended to the system prompt. */
   instructions: string;
   conversation: Conversation;
@@ -45,7 +49,19 @@ export type PendingWorktree = {
 };
 
 /** A child's conversation, which outlives the sessions opened on it. */
-export type Conversation = { readonly folder: string };
+export type Conversation = {
+  readonly folder: string;
+  /** The child's own steps that its next request would follow on, over all runs. */
+  steps(): ConversationStep[];
+  /** Drops all that came after a step from later requests. Only while no session is open. */
+  rewindTo(step: string): void;
+};
+
+/** One reply of the model with its tool calls. A `compacted` one came before the latest compaction. */
+export type ConversationStep = { id: string; run: number; summary: string } & Record<
+  "mayWrite" | "isAnswer" | "compacted",
+  boolean
+>;
 
 export type ChildEvent =
   | { kind: "tool-started"; id: string; name: string; summary: string }

@@ -130,6 +130,7 @@ export class Child {
       worktreePath: this.worktree.state === "ready" ? this.worktree.path : undefined,
       work: status.work,
       unfinished: this.unfinished,
+      changesSoFar: this.run && this.worktree.changesSoFar,
       forecast: status.forecast,
       latest: this.#latest,
     };

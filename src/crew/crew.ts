@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import type { CrewSettings } from "../agents/crew-settings.ts";
 import { CrewError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
@@ -13,7 +12,7 @@ import {
   type Task,
   type Told,
 } from "../contract/results.ts";
-import type { ChildView } from "../contract/views.ts";
+import type { ChildView, Rewind, StepView } from "../contract/views.ts";
 import {
   type Clock,
   listPaths,
@@ -24,7 +23,7 @@ import {
 } from "../engine/index.ts";
 import { newsText } from "../text/report.ts";
 import { snapshotInUse } from "../text/shared-state.ts";
-import { userActionText, userTold } from "../text/user-actions.ts";
+import { userTold } from "../text/user-actions.ts";
 import { Admission, type ResolvedAgent } from "./admission.ts";
 import { ChangeNotifier } from "./change-notifier.ts";
 import { requireOwner } from "./child.ts";
@@ -35,6 +34,7 @@ import type { CrewRecord, History, Mail } from "./records.ts";
 import { refreshIdle } from "./refresh.ts";
 import { restore } from "./restore.ts";
 import { writeResult } from "./result.ts";
+import { listSteps, rewindChild } from "./rewind.ts";
 import { Roster } from "./roster.ts";
 import type { CrewServices } from "./run.ts";
 import { Runs } from "./runs.ts";
@@ -72,12 +72,10 @@ export class Crew {
   readonly #tracked = new Set<Promise<unknown>>();
   readonly #services: CrewServices;
   readonly #admission: Admission;
-  readonly #journal: CrewOptions["journal"];
 
   constructor({ repository, sessionId, host, clock, settings, journal }: CrewOptions) {
     this.repository = repository;
     this.sessionId = sessionId;
-    this.#journal = journal;
     this.#roster = new Roster(repository.checkout, journal);
     this.#changes = new ChangeNotifier(clock);
     this.#waits = new Waits(this.#roster, this.#news, this.#changes);
@@ -256,6 +254,16 @@ export class Crew {
     return Promise.all(this.#roster.unfinished.map(({ name }) => this.cancel(name, cancelledBy)));
   }
 
+  steps(name: string): Promise<StepView[]> {
+    return listSteps(this.#roster.get(name));
+  }
+
+  /** Stops a worker, and puts its worktree and its conversation back to just after the step with this number. */
+  async rewind(name: string, step: string): Promise<Rewind> {
+    const child = this.#roster.get(name);
+    return this.operate(child.worktree, () => rewindChild(child, step, this.#services));
+  }
+
   /** Runs an apply, undo or removal on a worktree of any session. A shutdown waits for it, and the forecasts follow it. */
   async operate<T>(worktree: Worktree, work: () => Promise<T>): Promise<T> {
     if (worktree.own) this.#runs.requireOwnSession();
@@ -273,7 +281,7 @@ export class Crew {
 
   /** Tells the parent what the user did to a child of any session. `deed` completes "The user ...". */
   userDid(name: string, deed: string): void {
-    this.#journal({ kind: "acted", name, id: randomUUID(), text: userActionText(deed) });
+    this.#roster.userDid(name, deed);
   }
 
   /** Records the result that the engine made of edits by hand in an idle worktree. It keeps the last run's status. */

@@ -20,6 +20,7 @@ import type { Child } from "./child.ts";
 import { keepOutput } from "./command-output.ts";
 import type { OwnWorktreeRules } from "./records.ts";
 import { markRefreshRead, refreshChild, refreshNotes } from "./refresh.ts";
+import { catchUpWithRewind } from "./rewind.ts";
 import type { Roster } from "./roster.ts";
 import {
   artifactsOf,
@@ -84,18 +85,20 @@ export class OwnWorktree implements RunEnvironment {
     this.#watch = watch;
     evidence.noteBegun(state.run, name);
     const { aroundCommand } = this.#watchSharedState();
+    const { checkpoints } = this.#lease;
     const { setup, from } = this.#rules;
     // `setup` needs the files, and another worker's result may bring other instructions than the checkout has.
     const planned = base && !setup && !from && this.#lease.planned(base);
     const ready = (base ? this.#create(base, options) : this.#lease.open()).finally(() => watch.started);
     if (planned) {
       const pending = { ready, snapshotAt: this.#snapshotAt, hasFile: planned.hasFile };
-      return { cwd: planned.cwd, worktree: planned, pending, notes: [], aroundCommand };
+      return { cwd: planned.cwd, worktree: planned, pending, notes: [], aroundCommand, checkpoints };
     }
     let worktree = await ready;
     if (from) worktree = await this.#lease.startFrom(this.#roster.get(from.name).worktree, from.run, options);
+    await catchUpWithRewind(this.#child, this.#lease);
     const notes = await refreshNotes(this.#child, this.#lease, worktree.baseCommit);
-    return { cwd: worktree.cwd, worktree, notes, aroundCommand };
+    return { cwd: worktree.cwd, worktree, notes, aroundCommand, checkpoints };
   }
 
   #watchSharedState(): SharedStateWatch {

@@ -1,9 +1,10 @@
-import { EngineError, failedFor, messageOf, type Worktree } from "../engine/index.ts";
+import { EngineError, failedFor, messageOf } from "../engine/index.ts";
 import { errorText } from "../text/failures.ts";
 import { openElsewhere } from "../text/refusals.ts";
 import { conversationFolder } from "./admission.ts";
 import { Child } from "./child.ts";
 import type { CrewRecord, History } from "./records.ts";
+import { concludeRewind } from "./rewind.ts";
 import type { CrewServices } from "./run.ts";
 import type { Runs } from "./runs.ts";
 
@@ -41,7 +42,7 @@ export async function restore(
     ...unclaimed,
     // Before any capture, since a command that is still writing would leave half a file in it.
     ...(await Promise.all(unfinished.map((child) => endLostProcesses(child, services)))),
-    ...(await Promise.all(workers.map(({ worktree }) => recover(worktree)))),
+    ...(await Promise.all(workers.map((child) => recover(child, services)))),
     ...(await Promise.all(workers.map(({ evidence }) => evidence.repair().then(() => undefined, messageOf)))),
   ];
   for (const message of undelivered.messages) news.postMessage(message, false);
@@ -77,9 +78,12 @@ function endLostProcesses({ name, conversation }: Child, { host }: CrewServices)
 }
 
 /** Finishes or undoes what a crash left of a worktree, unless another process is using it. Returns what went wrong. */
-async function recover(worktree: Worktree): Promise<string | undefined> {
+async function recover(child: Child, services: CrewServices): Promise<string | undefined> {
+  const { worktree } = child;
   try {
-    await worktree.withLease((lease) => lease.recover()).finally(() => worktree.state === "none" && worktree.reload());
+    await worktree
+      .withLease((lease) => lease.recover().then(() => concludeRewind(child, lease, services)))
+      .finally(() => worktree.state === "none" && worktree.reload());
     return undefined;
   } catch (error) {
     return failedFor(error, "leased")

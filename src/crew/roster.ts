@@ -1,9 +1,11 @@
+import { randomUUID } from "node:crypto";
 import { CrewError, type ErrorCode } from "../contract/errors.ts";
 import type { Pending, RosterEntry } from "../contract/results.ts";
 import type { ChildView } from "../contract/views.ts";
 import type { Checkout, Worktree } from "../engine/index.ts";
 import { firstLine } from "../text/cut.ts";
 import { noSuchChild } from "../text/refusals.ts";
+import { userActionText } from "../text/user-actions.ts";
 import { type Child, mayWrite } from "./child.ts";
 import type { ChildState, CrewRecord, Mail } from "./records.ts";
 
@@ -59,6 +61,11 @@ export class Roster {
     this.applyRecord(record);
     this.#journal(record);
     if (record.kind === "ended" || record.kind === "amended") this.#ownerOf(this.get(record.name))?.evidence.write();
+  }
+
+  /** Has the parent told what the user did to a child of any session. `deed` completes "The user ...". */
+  userDid(name: string, deed: string): void {
+    this.#journal({ kind: "acted", name, id: randomUUID(), text: userActionText(deed) });
   }
 
   /** Takes in a record, new or restored. A review is evidence on the work of the child that was reviewed. */

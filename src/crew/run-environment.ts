@@ -13,7 +13,7 @@ import type {
 } from "../engine/index.ts";
 import { errorText, failureOf } from "../text/failures.ts";
 import { notSaved } from "../text/refusals.ts";
-import type { AroundCommand, CommandEnd, PendingWorktree } from "./child-port.ts";
+import type { AroundCommand, CommandEnd, PendingWorktree, StepCheckpoints } from "./child-port.ts";
 import type { Ending } from "./records.ts";
 import type { Roster } from "./roster.ts";
 
@@ -25,6 +25,7 @@ export type PreparedEnvironment = {
   pending?: Omit<PendingWorktree, "ready"> & { ready: Promise<ReadyWorktree> };
   notes: string[];
   aroundCommand?: AroundCommand;
+  checkpoints?: StepCheckpoints;
 };
 
 /** `wasQueued` says that the run had to wait for its turn. */

@@ -218,7 +218,7 @@ export class Run implements CurrentRun {
     });
   }
 
-  #specOf({ cwd, worktree, pending, aroundCommand }: PreparedEnvironment): ChildSpec {
+  #specOf({ cwd, worktree, pending, aroundCommand, checkpoints }: PreparedEnvironment): ChildSpec {
     const { name, definition, conversation, state } = this.#child;
     const briefing = {
       name,
@@ -245,6 +245,7 @@ export class Run implements CurrentRun {
       run: this.number,
       cwd,
       aroundCommand,
+      checkpoints,
       conversation,
       pending: pending && { ...pending, ready: pending.ready.then(onReady, (error) => this.#fail(error)) },
     };

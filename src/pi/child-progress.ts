@@ -37,7 +37,7 @@ export function reportProgress(session: AgentSession, report: (event: ChildEvent
 }
 
 /** The argument that says most about a call: what it runs, looks for or works on, or else its first text. */
-function summaryOf(args: Record<string, unknown> | undefined): string {
+export function summaryOf(args: Record<string, unknown> | undefined): string {
   const { command, pattern, path, ...others } = args ?? {};
   const text = [command, pattern, path, ...Object.values(others)].find((value) => typeof value === "string") ?? "";
   return text.trim().slice(0, SUMMARY_LENGTH).toWellFormed();

@@ -37,6 +37,7 @@ import {
   usesFolderEarly,
 } from "./child-resources.ts";
 import { prepareCommands, runUnattended, surroundCommands } from "./child-shell.ts";
+import { saveSteps } from "./child-steps.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import { inheritedCount, type PiConversation } from "./conversation.ts";
 import { disposeQuietly, isMcpTool } from "./internals.ts";
@@ -173,6 +174,7 @@ export class PiChildSession implements ChildSession {
       if (message.role !== "assistant" || !this.#spec.pending) return;
       if (!(await untilAborted(this.#ready, this.#stepSignal))) ctx.abort();
     });
+    if (this.#spec.checkpoints) saveSteps(pi, this.#spec.checkpoints, () => this.#stepSignal);
     pi.on("turn_start", (_event, ctx) => {
       this.#open?.link.restore();
       // Pi loses a stop that comes just after a prompt, and an extension can start a run that nobody asked for.

@@ -8,6 +8,7 @@ import { contentText } from "@earendil-works/pi-ai";
 import {
   type AgentSession,
   type AgentSessionEvent,
+  type CustomEntry,
   type FileEntry,
   type MessageRenderer,
   type SessionEntry,
@@ -18,6 +19,7 @@ import { CrewError } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
 import type { Conversation } from "../crew/child-port.ts";
 import { makePrivateFolder, messageOf, writeWhole } from "../engine/startup.ts";
+import { type RecordedStep, stepsIn } from "./child-steps.ts";
 import { usageOf } from "./internals.ts";
 
 /** The type of a message from the parent that a child received between two steps. Its content is the text. */
@@ -28,6 +30,8 @@ const FORK_POINT = "crews-fork-point";
 const RUN_START = "crews-run-start";
 
 const fileIn = (folder: string): string => join(folder, "conversation.jsonl");
+/** The type of the entry that follows the step to which the conversation was rewound. */
+const REWOUND = "crews-rewound";
 
 type RunningTool = {
   startedAt: number;
@@ -183,6 +187,28 @@ export class PiConversation implements Conversation {
     return own.some((entry) => entry.type === "message" && entry.message.role === "user");
   }
 
+  steps(): RecordedStep[] {
+    const branch = this.sessionManager()?.getBranch() ?? [];
+    const own = branch.slice(branch.findLastIndex((entry) => isCustom(entry, FORK_POINT)) + 1);
+    return stepsIn(own, (entry) => (isCustom(entry, RUN_START) ? (entry.data as { run: number }).run : undefined));
+  }
+
+  /** The later entries stay in the file as a branch of Pi's session tree, with what they cost. */
+  rewindTo(step: string): void {
+    const { lastEntry } = this.steps().find(({ id }) => id === step) ?? {};
+    if (!lastEntry) {
+      const message = `The conversation in ${this.folder} no longer has the step that its worktree was rewound to. Spawn a new child to go on.`;
+      throw new CrewError({ code: "EXECUTION_FAILED", reason: "conversation-unreadable", message });
+    }
+    const manager = this.#read();
+    manager.branch(lastEntry);
+    // Pi goes on from a file's last entry.
+    manager.appendCustomEntry(REWOUND);
+    this.#cache.inMemory?.set(this.folder, fileEntries(manager));
+    this.#shown = undefined;
+    this.#changed();
+  }
+
   recordedRun(run: number): { text: string; usage: Usage } {
     const entries = this.#entriesOf(run);
     const texts = entries.map((entry) =>
@@ -250,6 +276,16 @@ export async function recordedTask(folder: string): Promise<string | undefined> 
   }
   return undefined;
 }
+
+/** These entries without those that a rewind has dropped. */
+export function withoutRewound(entries: SessionEntry[], manager: SessionManager): SessionEntry[] {
+  if (!entries.some((entry) => isCustom(entry, REWOUND))) return entries;
+  const branch = new Set(manager.getBranch().map(({ id }) => id));
+  return entries.filter(({ id }) => branch.has(id));
+}
+
+const isCustom = (entry: SessionEntry, type: string): entry is CustomEntry =>
+  entry.type === "custom" && entry.customType === type;
 
 function fileEntries(manager: SessionManager): FileEntry[] {
   const header = manager.getHeader();

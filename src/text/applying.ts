@@ -41,13 +41,14 @@ export function appliedText(outcome: ApplyOutcome, context: ApplyContext): strin
 /** `text` is raw: escape it for a terminal. */
 export function diffText(
   address: string,
-  { run, text, truncated, patchPath, unfinished, savedAs }: ResultDiff,
+  { run, text, truncated, patchPath, unfinished, savedAs, soFar }: ResultDiff,
   reader: Reader = "user",
 ): { title: string; text: string } {
   const body =
-    (text || "This result changes nothing.") + (truncated ? `\n[Cut here. The whole patch is ${patchPath}]` : "");
+    (text || (soFar ? "Nothing has changed so far." : "This result changes nothing.")) +
+    (truncated ? `\n[Cut here. The whole patch is ${patchPath}]` : "");
   return {
-    title: `${address}, result ${run}`,
+    title: soFar ? `${address}, so far` : `${address}, result ${run}`,
     text: [...savedFirstLines(address, savedAs, reader), ...unfinishedLines(unfinished), body].join("\n"),
   };
 }

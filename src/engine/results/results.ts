@@ -21,6 +21,10 @@ export class Results {
     return runFolder(this.#child, run);
   }
 
+  patchOf(run: number): string {
+    return patchPath(this.#child, run);
+  }
+
   /** The highest run that has left more than its evidence, or 0. Another process may add one at any time. */
   get lastRun(): number {
     const runs = dirname(this.folderOf(1));

@@ -1,6 +1,7 @@
 import { EngineError, failedFor } from "../errors.ts";
 import type {
   Captured,
+  ChangeTotals,
   Kept,
   Paths,
   Refreshed,
@@ -74,6 +75,8 @@ export class Worktree {
   #state: WorktreeState = "none";
   #path: string | undefined;
   #recordedWork: WorkState | undefined;
+  /** Those of its latest lease in this process. */
+  #checkpoints: Checkpoints | undefined;
   #saving: Promise<SavedAs> | undefined;
 
   constructor(child: WithSpares, session: Session, emit: (event: WorktreeEvent) => void) {
@@ -112,6 +115,11 @@ export class Worktree {
     }
   }
 
+  /** What a child that works in it, in this process, has changed as of its latest checkpoint. */
+  get changesSoFar(): ChangeTotals | undefined {
+    return this.#checkpoints?.totals;
+  }
+
   /** Reads the records again, which another process may have changed. */
   async reload(): Promise<void> {
     try {
@@ -130,7 +138,9 @@ export class Worktree {
 
   /** Takes the worktree for one user, in all processes, until `release()`. Throws at once if it is in use. */
   lease(options: LeaseOptions = {}): LeasedWorktree {
-    return new LeasedWorktree(this, takeLease(this[CONTEXT], options), this.#emit);
+    const leased = new LeasedWorktree(this, takeLease(this[CONTEXT], options), this.#emit);
+    this.#checkpoints = leased.checkpoints;
+    return leased;
   }
 
   async withLease<T>(work: (leased: LeasedWorktree) => Promise<T>, options?: LeaseOptions): Promise<T> {
@@ -162,12 +172,14 @@ export class Worktree {
   /** The patch of its latest work, after `saveChanges()`. While a child is at work, that is its latest checkpoint. */
   async diff(): Promise<ResultDiff> {
     const savedAs = await this.#saveOnce();
-    if (savedAs === "in-use") return (await diffSoFar(this[CONTEXT])) ?? this.results.diff();
-    return { ...(await this.results.diff()), savedAs };
+    if (savedAs !== "in-use") return { ...(await this.results.diff()), savedAs };
+    await this.#checkpoints?.settle();
+    return (await diffSoFar(this[CONTEXT])) ?? this.results.diff();
   }
 
   /** What is saved of a child's steps, given all their names in order. */
   async steps(names: string[]): Promise<StepState[]> {
+    await this.#checkpoints?.settle();
     return describeSteps(this[CONTEXT], await openReadyWorktree(this[CONTEXT]), names);
   }
 
@@ -200,7 +212,7 @@ export class LeasedWorktree {
     this.#child = worktree[CONTEXT];
     this.#lease = lease;
     this.#emit = emit;
-    this.checkpoints = new Checkpoints(this.#child);
+    this.checkpoints = new Checkpoints(this.#child, () => emit({ kind: "status", worktree }));
   }
 
   release(): void {

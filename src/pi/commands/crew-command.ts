@@ -2,10 +2,11 @@
 import { parseArgs } from "node:util";
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
-import type { ChildView, Confirm } from "../../contract/views.ts";
+import type { ChildView, Confirm, StepView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
 import { crewReport, sparesLines, toldText } from "../../text/crew-report.ts";
 import { quoted } from "../../text/cut.ts";
+import { rewoundText, stepsText } from "../../text/steps.ts";
 import { removeForUser } from "./remove.ts";
 import { applyForUser, branchForUser, readDiff, refreshForUser, undoForUser } from "./results.ts";
 import { objectStore, otherAddresses, otherSessionsReport } from "./stored.ts";
@@ -25,6 +26,8 @@ type Invocation = {
   text: string;
   /** Opens the diff screen, and gives the paths that the user chose to apply. Absent outside the TUI. */
   showDiff?: (diff: { title: string; text: string }) => Promise<string[] | undefined>;
+  /** Opens the list of a worker's steps. Absent outside the TUI. */
+  showSteps?: (list: { crew: Crew; name: string; steps: StepView[] }) => Promise<void>;
   /** Absent where nobody can be asked. */
   confirm?: Confirm;
 };
@@ -63,6 +66,14 @@ const diffCommand: Subcommand = async ({ crew, name = "", showDiff }) => {
   return paths && (await applyForUser(crew, name, { paths })).text;
 };
 
+const rewindCommand: Subcommand = async ({ crew, name = "", second, showSteps }) => {
+  if (second !== undefined) return rewoundText(await crew.rewind(name, second));
+  const steps = await crew.steps(name);
+  if (!showSteps || steps.length === 0) return stepsText(name, steps);
+  await showSteps({ crew, name, steps });
+  return undefined;
+};
+
 const SUBCOMMANDS: Record<string, SubcommandSpec> = {
   cancel: {
     run: cancelCommand,
@@ -78,11 +89,18 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
     flags: { "--now": "First stop the step that it is in" },
     takesText: true,
   },
+  rewind: {
+    run: rewindCommand,
+    does: "List a worker's steps, or go back to just after one",
+    name: "<name>",
+    second: "[step]",
+    offers: (child) => child.worktreePath,
+  },
   diff: {
     run: diffCommand,
-    does: "Show the changes of a child's latest result",
+    does: "Show the changes of a child's latest result, or its work so far",
     name: "<name>",
-    offers: (child) => child.work,
+    offers: (child) => child.work ?? child.worktreePath,
     takesOtherSessions: true,
   },
   apply: {
@@ -149,8 +167,7 @@ export async function runCrewCommand(
   crew: Crew,
   line: string,
   ctx: ExtensionCommandContext,
-  showDiff?: Invocation["showDiff"],
-  confirm?: Confirm,
+  screens: Pick<Invocation, "showDiff" | "showSteps" | "confirm"> = {},
 ): Promise<string | undefined> {
   const [word, ...words] = line.split(/\s+/).filter(Boolean);
   if (word === undefined) return report(crew);
@@ -169,7 +186,7 @@ export async function runCrewCommand(
   if (entry.takesText && !text) return usage(`/crew ${word} needs the text to send. `);
   const [name, second] = names;
   const flags = values as Invocation["flags"];
-  return entry.run({ crew, ctx, name, second, names, paths, flags, text, showDiff, confirm });
+  return entry.run({ crew, ctx, name, second, names, paths, flags, text, ...screens });
 }
 
 /** Parts a subcommand's names and flags from the text or the paths that follow them. */

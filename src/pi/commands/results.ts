@@ -31,7 +31,7 @@ export async function findWorktree(crew: Crew, address: string): Promise<Worktre
   });
 }
 
-/** Reads the patch of a child's latest result. `text` is raw: escape it for a terminal. */
+/** Reads the patch of a child's latest result, or of its work so far. `text` is raw: escape it for a terminal. */
 export async function readDiff(crew: Crew, address: string): Promise<{ title: string; text: string }> {
   const worktree = await findWorktree(crew, address);
   const diff = await worktree.diff();

@@ -4,7 +4,9 @@ import { matchesKey } from "@earendil-works/pi-tui";
 import type { ChildView } from "../../contract/views.ts";
 import type { ConversationWatch } from "../../pi/conversation.ts";
 import { displaySettings } from "../../pi/drawing.ts";
+import { errorText } from "../../text/failures.ts";
 import { printableLine } from "../../text/terminal.ts";
+import { DiffScreen } from "../diff/diff-screen.ts";
 import { drawFrame, titleLine } from "../shared/frame.ts";
 import { hint, pressed } from "../shared/keys.ts";
 import { spread, wrap } from "../shared/layout.ts";
@@ -25,6 +27,7 @@ type ConversationSources = PaneSources & {
   stop(name: string): void;
   /** Begins a message to the child in Pi's input. */
   tell(name: string): void;
+  readDiff(name: string): Promise<{ title: string; text: string }>;
   /** Each child's reading position. It outlives the screen. */
   viewports: Map<string, Viewport>;
   expanded: boolean;
@@ -33,6 +36,9 @@ type ConversationSources = PaneSources & {
 // No text holds these keys, so a sentence that is typed into the screen by mistake cannot stop or instruct a child.
 const STOP_KEY = "ctrl+x";
 const TELL_KEY = "ctrl+t";
+const DIFF_KEY = "ctrl+f";
+
+const hasDiff = ({ work, worktreePath }: ChildView): boolean => Boolean(work ?? worktreePath);
 
 export class ConversationScreen implements Screen {
   readonly #context: ScreenContext;
@@ -40,6 +46,8 @@ export class ConversationScreen implements Screen {
   #pane: ChildPane;
   #expanded: boolean;
   #askingToStop = false;
+  /** The diff that covers the conversation. While that is being read, or if it cannot be, a line that says so. */
+  #diff: DiffScreen | { notice: string } | undefined;
 
   constructor(context: ScreenContext, sources: ConversationSources) {
     this.#context = context;
@@ -49,6 +57,7 @@ export class ConversationScreen implements Screen {
   }
 
   render(width: number, height: number): string[] {
+    if (this.#diff instanceof DiffScreen) return this.#diff.render(width, height);
     const { theme } = this.#context;
     const { children, index, child } = this.#current();
     if (hasEnded(child)) this.#askingToStop = false;
@@ -56,16 +65,22 @@ export class ConversationScreen implements Screen {
     const agent = child.agent === child.name ? "" : theme.fg("muted", ` ${printableLine(child.agent)}`);
     const title = `${titleLine(theme, child.name)}${agent}  ${statusText(theme, child)}`;
     const question = `Stop ${printableLine(child.name)}? Its changes and records stay.`;
+    const notice = this.#askingToStop ? question : this.#diff?.notice;
     return drawFrame(theme, width, height, {
       header: [spread(title, theme.fg("muted", `${index + 1} of ${children.length}`), width - 2)],
       body: (room) => this.#pane.body(width, room),
-      notice: this.#askingToStop ? wrap(theme.fg("warning", question), width - 2) : [],
+      notice: notice ? wrap(theme.fg("warning", notice), width - 2) : [],
       hints: () => this.#hints(child, children.length),
       footer: this.#pane.footer(width),
     });
   }
 
   handleInput(data: string): void {
+    if (this.#diff instanceof DiffScreen) {
+      this.#diff.handleInput(data);
+      return;
+    }
+    this.#diff = undefined;
     const { child } = this.#current();
     if (this.#askingToStop) {
       this.#askingToStop = matchesKey(data, STOP_KEY);
@@ -74,6 +89,7 @@ export class ConversationScreen implements Screen {
     else if (matchesKey(data, "left")) this.#turn(-1);
     else if (matchesKey(data, "right")) this.#turn(1);
     else if (matchesKey(data, STOP_KEY)) this.#askingToStop = !hasEnded(child);
+    else if (matchesKey(data, DIFF_KEY) && hasDiff(child)) void this.#showDiff(child.name);
     else if (matchesKey(data, TELL_KEY)) {
       this.#context.close();
       this.#sources.tell(child.name);
@@ -89,7 +105,8 @@ export class ConversationScreen implements Screen {
   }
 
   scroll(lines: number): void {
-    this.#pane.viewport.scroll(this.#pane.transcript, lines);
+    if (this.#diff instanceof DiffScreen) this.#diff.scroll(lines);
+    else this.#pane.viewport.scroll(this.#pane.transcript, lines);
   }
 
   /** Makes the components again after a change of theme, since they keep the colours that they were made with. */
@@ -100,6 +117,22 @@ export class ConversationScreen implements Screen {
 
   dispose(): void {
     this.#pane.dispose();
+  }
+
+  async #showDiff(name: string): Promise<void> {
+    const { tui, theme } = this.#context;
+    const reading = { notice: "Reading the diff..." };
+    const back = () => {
+      this.#diff = undefined;
+    };
+    this.#diff = reading;
+    const diff = await this.#sources.readDiff(name).then(
+      (patch) => new DiffScreen(theme, patch, back),
+      (error) => ({ notice: printableLine(errorText(error, "user")) }),
+    );
+    // Any key meanwhile means that the user has moved on.
+    if (this.#diff === reading) this.#diff = diff;
+    tui.requestRender();
   }
 
   #current(): { children: ChildView[]; index: number; child: ChildView } {
@@ -136,6 +169,7 @@ export class ConversationScreen implements Screen {
       ...(viewport.hasNewOutput && viewport.position ? [theme.fg("warning", "New output below.")] : []),
       ...keys.slice(0, 1),
       ...(childCount > 1 ? [rawKeyHint("←→", "child")] : []),
+      ...(hasDiff(child) ? [rawKeyHint(DIFF_KEY, "diff")] : []),
       rawKeyHint(TELL_KEY, "tell"),
       ...(hasEnded(child) ? [] : [rawKeyHint(STOP_KEY, "stop")]),
       hint("expand", this.#expanded ? "collapse" : "expand"),

@@ -6,6 +6,7 @@ import {
   type CustomEntry,
   sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
+import { withoutRewound } from "../../pi/conversation.ts";
 import { withoutPromptMarks } from "../../pi/drawing.ts";
 import { sanitized } from "../shared/sanitize.ts";
 import type { Blocks } from "../shared/viewport.ts";
@@ -101,7 +102,7 @@ export class Transcript implements Blocks {
     if (!sessionManager || sessionManager.getEntryCount() <= read) return;
     const entries = sessionManager.getEntries();
     this.#entriesRead = entries.length;
-    for (const entry of entries.slice(read)) {
+    for (const entry of withoutRewound(entries.slice(read), sessionManager)) {
       if (entry.type === "custom" && extensions()?.getEntryRenderer(entry.customType)) this.#blocks.push({ entry });
       for (const message of sessionEntryToContextMessages(entry)) this.#add(message, entry);
     }

@@ -12,6 +12,7 @@ import { statusText } from "../shared/states.ts";
 import { groupRows } from "./group-page.ts";
 import { ListPage, type Row } from "./list-page.ts";
 import type { Page, PageContext } from "./pages.ts";
+import { rewindRow } from "./steps-page.ts";
 import { decisionPage } from "./text-pages.ts";
 
 /** How a worker stands now. `status` is already escaped and coloured. */
@@ -78,7 +79,7 @@ export function workerPage(context: PageContext, name: string, current = () => o
         {
           rows: [
             ...(work ? [diff, apply, ...groupRows(context, name), undo, branch] : []),
-            ...(worktreePath ? [...(name === ownName ? [refresh] : []), remove] : []),
+            ...(worktreePath ? [...(name === ownName ? [refresh, rewindRow(pages, crew, name)] : []), remove] : []),
           ],
         },
       ];

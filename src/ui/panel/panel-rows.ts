@@ -6,9 +6,9 @@ import { formatCost, formatDuration } from "../../text/amounts.ts";
 import { isUnapplied, wasInterrupted } from "../../text/crew-report.ts";
 import { printableLine } from "../../text/terminal.ts";
 import { column, flow, spread, widest } from "../shared/layout.ts";
-import { dotted, hasEnded, statusText, styleOf, workText } from "../shared/states.ts";
+import { dotted, hasEnded, statusText, styleOf, totalsLabel, workText } from "../shared/states.ts";
 
-/** A row drops its budget, then its cost, to leave this many columns for the child's status. */
+/** A row drops its changes, then its budget, then its cost, to leave this many columns for the child's status. */
 const STATUS_COLUMNS = 18;
 const BUDGET_WARNING = 0.8;
 
@@ -53,7 +53,9 @@ function outcomeCounts(theme: Theme, children: ChildView[]): (string | false)[] 
 
 export function childRows(theme: Theme, children: ChildView[], selected: string | undefined, width: number): string[] {
   const nameWidth = Math.min(widest(children.map(({ name }) => printableLine(name))), Math.floor(width / 4));
+  const changes = children.map(({ changesSoFar }) => (changesSoFar?.files ? totalsLabel(theme, changesSoFar) : ""));
   const figures = [
+    ...(changes.some(Boolean) ? [changes] : []),
     children.map((child) => budgetText(theme, child)),
     children.map(({ cost, run }) => theme.fg("muted", `${run > 1 ? "all runs " : ""}${formatCost(cost)}`)),
   ];

@@ -3,6 +3,7 @@ import type { ExtensionAPI, ExtensionContext, Theme } from "@earendil-works/pi-c
 import { type Component, isKeyRelease, parseKey, type TUI } from "@earendil-works/pi-tui";
 import type { Activity, ChildView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
+import { readDiff } from "../../pi/commands/results.ts";
 import { watchConversation } from "../../pi/conversation.ts";
 import { editorHasFocus } from "../../pi/drawing.ts";
 import { formatCost } from "../../text/amounts.ts";
@@ -20,7 +21,7 @@ import { childRows, summaryLine } from "./panel-rows.ts";
 
 type PanelSources = {
   pi: Pick<ExtensionAPI, "exec" | "getSettings">;
-  crew: Pick<Crew, "children" | "subscribe" | "totalCost" | "cancel" | "conversationOf" | "refreshForecasts">;
+  crew: Crew;
 };
 
 const WIDGET = "crews";
@@ -209,6 +210,7 @@ class Panel implements Component {
             this.#leave(false);
             ui.setEditorText(`/crew tell ${name} `);
           },
+          readDiff: (name) => readDiff(crew, name),
           viewports: this.#viewports,
           expanded: ui.getToolsExpanded(),
         },

@@ -2,8 +2,9 @@
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import type { Check, Status } from "../../contract/results.ts";
 import type { Activity, ChildView, RunningTool } from "../../contract/views.ts";
-import type { Barrier, FileChange, Forecast, Progress } from "../../engine/startup.ts";
+import type { Barrier, ChangeTotals, FileChange, Forecast, Progress } from "../../engine/startup.ts";
 import { formatDuration } from "../../text/amounts.ts";
+import { plural } from "../../text/lists.ts";
 import { rateLimitText } from "../../text/refusals.ts";
 import { printableLine, printablePath } from "../../text/terminal.ts";
 import { column, widest } from "./layout.ts";
@@ -44,13 +45,18 @@ export function progressText({ step, done, total }: Progress): string {
   return `${step} ${done.toLocaleString("en-US")} of ${total.toLocaleString("en-US")} files`;
 }
 
+const lineCounts = (theme: Theme, added: number, removed: number): string =>
+  `${theme.fg("toolDiffAdded", `+${added}`)} ${theme.fg("toolDiffRemoved", `-${removed}`)}`;
+
+/** Such as "3 files +40 -2". */
+export const totalsLabel = (theme: Theme, { files, added, removed }: ChangeTotals): string =>
+  `${theme.fg("muted", plural(files, "file"))} ${lineCounts(theme, added, removed)}`;
+
 /** One row for each file, at most `width` wide: its path, then its line counts in a column. */
 export function fileRows(theme: Theme, files: FileChange[], width: number): string[] {
   const paths = files.map(({ path }) => printablePath(path));
   const counts = files.map(({ added, removed }) =>
-    added === null
-      ? theme.fg("muted", "binary")
-      : `${theme.fg("toolDiffAdded", `+${added}`)} ${theme.fg("toolDiffRemoved", `-${removed}`)}`,
+    added === null ? theme.fg("muted", "binary") : lineCounts(theme, added, removed ?? 0),
   );
   const pathWidth = Math.min(width - widest(counts) - 2, widest(paths));
   return paths.map((path, row) => `${column(path, pathWidth)}  ${counts[row]}`);

@@ -184,9 +184,9 @@ test("while a child works, its diff is its latest checkpoint, and the capture se
   const worker = await aWorker(t, aRepo(t, { a: "1\n" }));
   await worker.worktree.withLease(async (leased) => {
     const { checkpoints } = leased;
-    const counted = new Promise((resolve) => {
-      checkpoints.onChanges = resolve;
-    });
+    const counted = new Promise((resolve) =>
+      worker.repository.subscribe(() => worker.worktree.changesSoFar && resolve(worker.worktree.changesSoFar)),
+    );
     worker.write({ a: "2\n3\n" });
     checkpoints.stepEnded("1");
     t.deepEqual(await counted, { files: 1, added: 2, removed: 1 });

@@ -24,8 +24,8 @@ const DELAY_MS = 100;
 
 /** The checkpoints of one lease. One that fails leaves a gap, and fails nothing else. */
 export class Checkpoints {
-  /** Hears what the child has changed in all, after each checkpoint that changed more. */
-  onChanges: ((totals: ChangeTotals) => void) | undefined;
+  #totals: ChangeTotals | undefined;
+  readonly #onCounted: () => void;
   readonly #child: WorktreeContext;
   /** The steps whose state is still the worktree's, and has not been read yet. */
   #due: { steps: string[]; timer: NodeJS.Timeout } | undefined;
@@ -35,8 +35,14 @@ export class Checkpoints {
   #counting: Promise<unknown> = Promise.resolve();
   #toCount: TreeId | undefined;
 
-  constructor(child: WorktreeContext) {
+  constructor(child: WorktreeContext, onCounted: () => void) {
     this.#child = child;
+    this.#onCounted = onCounted;
+  }
+
+  /** What the child had changed in all at the latest checkpoint that has been counted. */
+  get totals(): ChangeTotals | undefined {
+    return this.#totals;
   }
 
   /** Notes that a step has ended, under a name of the caller's choice. One that cannot have written costs no scan. */
@@ -80,7 +86,7 @@ export class Checkpoints {
   /** Gives up the steps that are due. */
   stop(): void {
     this.#takeDue();
-    this.onChanges = undefined;
+    this.#totals = this.#toCount = undefined;
   }
 
   #takeDue(): string[] | undefined {
@@ -101,10 +107,12 @@ export class Checkpoints {
     if (tree === this.#toCount) return;
     this.#toCount = tree;
     const count = async (): Promise<void> => {
-      if (tree !== this.#toCount || !this.onChanges) return;
+      if (tree !== this.#toCount) return;
       const [from] = await store.treesOf([record.base]);
       const [totals] = await countBetween(worktree, [{ from: from as TreeId, to: tree }]);
-      this.onChanges?.(totals);
+      if (!this.#toCount) return;
+      this.#totals = totals;
+      this.#onCounted();
     };
     this.#counting = this.#counting.then(count).catch(() => {});
   }

@@ -1,0 +1,107 @@
+import { readFileSync } from "node:fs";
+import test from "ava";
+import fc from "fast-check";
+import { seeded } from "../../support/edits.js";
+import { bash, call, held, startPi, tokens, write } from "../../support/pi.js";
+import { aRepo, WorkTree } from "../../support/repos.js";
+import { stateOf } from "../../support/steps.js";
+import { onStep, runAgain, runWorkers } from "../../support/workers.js";
+
+const textOf = (request) => JSON.stringify(request.body.messages);
+const spawn = (pi, task, options) =>
+  pi.call("spawn_agent", { tasks: [{ agent: "worker", name: "fix", task }], ...options });
+
+test("after random runs and rewinds, the files are the step's, and the next request holds nothing later", async (t) => {
+  const { pi, model } = await startPi(t, { cwd: aRepo(t).path });
+  const edit = (word) => `echo ${word} >> log && git add log && echo ${word} > ${word}`;
+  const { fix } = await runWorkers(pi, { fix: edit("word0") });
+  // Each run is two steps, a command and an answer, and both end in the same state.
+  let steps = Array(2).fill({ words: ["word0"], state: stateOf(fix.tree) });
+
+  for (const [n, pick] of fc.sample(fc.nat(), seeded(6)).entries()) {
+    if (n % 3 > 0) {
+      const number = 1 + (pick % steps.length);
+      t.regex(await pi.command(`/crew rewind fix ${number}`), new RegExp(`^Rewound fix to just after step ${number} `));
+      steps = steps.slice(0, number);
+      t.deepEqual(stateOf(fix.tree), steps.at(-1).state);
+    }
+    const words = [...steps.at(-1).words, `word${n + 1}`];
+    await runAgain(pi, fix, edit(words.at(-1)));
+    t.deepEqual([...new Set(textOf(model.childRequests(fix.task).at(-1)).match(/word\d+/g))], words);
+    steps.push(...Array(2).fill({ words, state: stateOf(fix.tree) }));
+  }
+});
+
+test("a running worker shows its diff so far and its steps, and a rewind stops it and tells the parent", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const { pi, model } = await startPi(t, { cwd: repo.path });
+  const thinking = held("Done.");
+  const steps = [call("read", { path: "a" }), write("a", "good\nlines\n"), bash("echo bad > b"), thinking];
+  model.child("Fix it", ...steps);
+  await spawn(pi, "Fix it", { background: true });
+  await thinking.reached;
+
+  t.regex(await pi.command("/crew diff fix"), /^fix, so far\n[\s\S]*^\+good$[\s\S]*^\+bad$/m);
+  t.deepEqual((await pi.command("/crew rewind fix")).split("\n"), [
+    "Steps of fix:",
+    "1  read a",
+    "2  write a  [1 file +2 -1]",
+    "3  bash echo bad > b  [1 file +1 -0]",
+    "To go back to just after one, run /crew rewind fix <step>",
+  ]);
+  for (const step of ["0", "4", "two", "1.5"]) {
+    const refusal = `INVALID_INPUT: fix has no step "${step}". Nothing was changed. The steps to choose from are 1-3,`;
+    t.true((await pi.command(`/crew rewind fix ${step}`)).startsWith(refusal));
+  }
+
+  const answer = await pi.command("/crew rewind fix 2");
+  await thinking.dropped;
+  t.regex(answer, /That is its result 2\.\nWhere it had got to is kept as result 1: /);
+  t.regex(readFileSync(/result 1: (.*)/.exec(answer)[1], "utf8"), /^\+bad$/m);
+  const diff = await pi.command("/crew diff fix");
+  t.deepEqual([/^fix, result 2\n.*unfinished/is.test(diff), diff.includes("bad")], [true, false]);
+  await pi.prompt("What now?", "Nothing.");
+  t.regex(
+    textOf(model.parentRequests.at(-1)),
+    /The user rewound fix to just after its step 2 .*That state is result 2/,
+  );
+
+  model.child("Fix it", "Finished.");
+  await pi.command("/crew tell fix Try again");
+  const request = await model.requested(
+    (each) => each.from === "child" && textOf(each).includes("Try again"),
+  );
+  t.deepEqual([/good/.test(textOf(request)), /bad/.test(textOf(request))], [true, false]);
+});
+
+test("a step before a compaction is refused with those after it, and a child with no worktree has none", async (t) => {
+  const settings = { compaction: { keepRecentTokens: 1 } };
+  const { pi, model } = await startPi(t, { cwd: aRepo(t).path, settings });
+  model.summary("Fix it: a summary.", "Fix it: its start.");
+  model.child("Fix it", write("a", "1\n"), [write("b", "1\n"), tokens({ input: 199_000 })], write("c", "1\n"), "Done.");
+  await spawn(pi, "Fix it");
+  t.regex(await pi.command("/crew rewind fix 1"), /step 1 \(before a compaction\).*choose from are 3-4,/);
+  t.regex(await pi.command("/crew rewind fix 3"), /^Rewound/);
+
+  await pi.call("spawn_agent", { tasks: [{ agent: "reviewer", name: "look", task: "Look", target: "fix" }] });
+  t.regex(await pi.command("/crew rewind look"), /look has no worktree of its own\. Name fix/);
+});
+
+test("when Pi is killed during a rewind, the reopened session finishes it, conversation and all", async (t) => {
+  const files = onStep(
+    "rewind:indexed",
+    'if (!fs.existsSync(".git/killed")) { fs.writeFileSync(".git/killed", ""); process.kill(process.pid, "SIGKILL"); }',
+  );
+  const { pi, model, home } = await startPi(t, { cwd: aRepo(t).path, files });
+  model.child("Fix it", write("a", "good\n"), write("a", "bad\n"), "Done.");
+  const [{ artifacts }] = (await spawn(pi, "Fix it")).details.results;
+  const { sessionFile } = await pi.state();
+  await t.throwsAsync(pi.command("/crew rewind fix 1"));
+
+  const reopened = home.rpc({ args: ["--session", sessionFile] });
+  t.like(await runAgain(reopened, { name: "fix", task: "Fix it" }, "true"), { run: 3, status: "completed" });
+  t.is(new WorkTree(artifacts.worktreePath).read("a"), "good\n");
+  t.notRegex(textOf(model.childRequests("Fix it").at(-1)), /bad/);
+  t.regex(textOf(model.parentRequests.at(-1)), /The user rewound fix to just after its step 1/);
+  t.regex(readFileSync(artifacts.patchPath, "utf8"), /^\+bad$/m);
+});
