@@ -23,7 +23,7 @@ const ENGINE = [
   "(storage|errors|outcomes)",
 ];
 // The folders of ui/, from the top down. Each may import only those in later rows.
-const UI = [["panel", "crew-screen"], ["chat", "diff", "conversation"], ["shared"]];
+const UI = [["panel", "crew-screen"], ["chat", "conversation"], ["diff"], ["shared"]];
 const KNOWS_PI = "^src/(index\\.ts|ui/|pi/)";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });

@@ -146,7 +146,10 @@ async function frames(): Promise<Figure[]> {
       `${[medianMs, p95Ms, worstMs].map(exact).join(", ")} ms`,
     ],
     ["Its first frame, and the one after a resize", `${[openingMs, resizeMs].map(exact).join(", ")} ms`],
-    ["A frame of a 5,000-file diff: median, p95, worst", `${[diff.medianMs, diff.p95Ms, diff.worstMs].map(exact).join(", ")} ms`],
+    [
+      "A frame of a 5,000-file diff: median, p95, worst",
+      `${[diff.medianMs, diff.p95Ms, diff.worstMs].map(exact).join(", ")} ms`,
+    ],
     ["Timers while the crew is idle", String(idle.pending.length)],
   ];
 }

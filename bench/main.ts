@@ -10,12 +10,13 @@ import type { Row } from "./measure.ts";
 import { chart, type Section, sectionTable, table, titleOf } from "./report.ts";
 import { prepare, SHAPES } from "./shapes.ts";
 import { git } from "./shell.ts";
+import { measureSteps } from "./steps.ts";
 import { measureWatch } from "./watch.ts";
 
 const USAGE = `npm run bench -- [<repository or shape>...] [options]
 
   shapes     ${Object.keys(SHAPES).join(", ")} (default: 200 10k 100k)
-  --parts    any of worktree,cycle,includes,dependencies,commands,monitor,apply,memory,floors,extension,watch (default: all). Snapshots and scans always run
+  --parts    any of worktree,cycle,steps,includes,dependencies,commands,monitor,apply,memory,floors,extension,watch (default: all). Snapshots and scans run too, unless it is just steps
   --stores   libgit2, git, or both with a comma (default: libgit2)
   --workers  how many at once, such as 1,4 (default: 1)
   --rounds   for the slow operations (default: 3)
@@ -28,7 +29,7 @@ const { values, positionals } = parseArgs({
   options: {
     parts: {
       type: "string",
-      default: "worktree,cycle,includes,dependencies,commands,monitor,apply,memory,floors,extension,watch",
+      default: "worktree,cycle,steps,includes,dependencies,commands,monitor,apply,memory,floors,extension,watch",
     },
     stores: { type: "string", default: "libgit2" },
     workers: { type: "string", default: "1" },
@@ -67,7 +68,13 @@ console.log(`${machine}\nTimes are medians, with the range in brackets. A ratio 
 const sections: Section[] = [];
 const needsTrees = parts.some((part) => part !== "extension" && part !== "watch");
 const trees = positionals.length > 0 ? positionals : needsTrees ? ["200", "10k", "100k"] : [];
+const steps: [string, string][] = [];
 for (const tree of trees) {
+  if (parts.includes("steps")) {
+    const checkout = await prepare(tree in SHAPES ? tree : typed(tree), work);
+    steps.push(...(await measureSteps(checkout, basename(typed(tree)), Number(values.rounds))));
+    if (parts.length === 1) continue;
+  }
   for (const store of values.stores.split(",")) {
     for (const workers of values.workers.split(",").map(Number)) {
       const checkout = await prepare(tree in SHAPES ? tree : typed(tree), work);
@@ -83,6 +90,7 @@ for (const tree of trees) {
 const extension = parts.includes("extension")
   ? [...(await (await import("./extension.ts")).measureExtension()), ...(await measureCommand())]
   : [];
+extension.push(...steps);
 if (parts.includes("watch")) extension.push(...(await measureWatch()));
 if (extension.length > 0) console.log(`\n${table([["The extension and the command", "Figure"], ...extension])}`);
 

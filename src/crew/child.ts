@@ -49,6 +49,8 @@ export class Child {
 
   /** The run that has not ended yet. */
   run?: CurrentRun;
+  /** Set while a rewind stops its run. That result must not wake a parent that has yet to hear of the rewind. */
+  stopsForRewind = false;
 
   constructor(worktree: Worktree, definition: ChildDefinition, conversation: Conversation, budgetMinutes: number) {
     this.worktree = worktree;

@@ -30,11 +30,13 @@ export async function rewindChild(child: Child, wanted: string, services: CrewSe
   const steps = await listSteps(child);
   const step = /^\d+$/.test(wanted) ? steps[Number(wanted) - 1] : undefined;
   if (step?.state !== "saved") throw invalid("no-step", noSuchStep(child.name, wanted, step, steps));
+  child.stopsForRewind = true;
   // A message that arrives while a run stops starts the next.
   for (let { run } = child; run; { run } = child) {
     run.stop({ status: "cancelled", cancelledBy: "user" });
     await services.changes.until(() => child.run !== run);
   }
+  child.stopsForRewind = false;
   return child.worktree.withLease(async (lease) => {
     await lease.rewind(step.id);
     return (await concludeRewind(child, lease, services)) as Rewind;

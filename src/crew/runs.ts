@@ -131,7 +131,7 @@ export class Runs {
     // The question of a lost run stays open, for the parent to answer once the session is reopened.
     if (child.state.question !== null && !wasLost) roster.change(child, { question: null });
     roster.record({ kind: "ended", name: child.name, ...ending });
-    news.postResult(ending.result, cancelledBy !== "parent" && !wasLost);
+    news.postResult(ending.result, cancelledBy !== "parent" && !wasLost && !child.stopsForRewind);
     changes.announce();
   }
 

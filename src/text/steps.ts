@@ -5,7 +5,7 @@ import { quoted, shortened } from "./cut.ts";
 import { joinSome, plural } from "./lists.ts";
 import { printableLine } from "./terminal.ts";
 
-const SUMMARY_BYTES = 70;
+const SUMMARY_BYTES = 60;
 
 export const totalsText = ({ files, added, removed }: ChangeTotals): string =>
   `${plural(files, "file")} +${added} -${removed}`;
@@ -62,7 +62,7 @@ export function noSuchStep(name: string, wanted: string, step: StepView | undefi
 export const rewoundResultText = (number: number): string =>
   `The user rewound this child to just after step ${number}, and that state was saved as this result.`;
 
-const stepText = ({ number, summary }: Rewind): string => `step ${number} (${quoted(summary)})`;
+const stepText = ({ number, summary }: Rewind): string => `step ${number} (${quoted(summary, SUMMARY_BYTES)})`;
 
 export function rewoundText(rewind: Rewind): string {
   const { name, run, leftRun, leftPatch, otherPatches, detachedFrom } = rewind;

@@ -89,13 +89,6 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
     flags: { "--now": "First stop the step that it is in" },
     takesText: true,
   },
-  rewind: {
-    run: rewindCommand,
-    does: "List a worker's steps, or go back to just after one",
-    name: "<name>",
-    second: "[step]",
-    offers: (child) => child.worktreePath,
-  },
   diff: {
     run: diffCommand,
     does: "Show the changes of a child's latest result, or its work so far",
@@ -136,6 +129,13 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
     does: "Move a worker onto the checkout, if nothing conflicts",
     name: "<name>",
     offers: (child) => child.work && child.worktreePath && child.activity.state === "ended",
+  },
+  rewind: {
+    run: rewindCommand,
+    does: "List a worker's steps, or go back to just after one",
+    name: "<name>",
+    second: "[step]",
+    offers: (child) => child.worktreePath,
   },
   remove: {
     run: ({ crew, name, flags, confirm }) => removeForUser(crew, name, flags, confirm),

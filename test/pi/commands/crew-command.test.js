@@ -97,7 +97,7 @@ test("Tab completes subcommands, the children that each applies to, and flags", 
   await spawn("api", "app", "api-2");
   await session("app").finish();
   const values = async (typed) => (await completeCrewCommand(crew, typed)).map(({ value }) => value);
-  t.deepEqual(await values(""), ["cancel", "tell", "diff", "apply", "branch", "undo", "refresh", "remove"]);
+  t.deepEqual(await values(""), ["cancel", "tell", "diff", "apply", "branch", "undo", "refresh", "rewind", "remove"]);
   t.deepEqual(await values("rem"), ["remove"]);
   t.deepEqual(await values("cancel "), ["cancel api", "cancel api-2"]);
   t.deepEqual(await values("cancel api-"), ["cancel api-2"]);

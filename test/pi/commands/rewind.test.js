@@ -61,6 +61,7 @@ test("a running worker shows its diff so far and its steps, and a rewind stops i
   const diff = await pi.command("/crew diff fix");
   t.deepEqual([/^fix, result 2\n.*unfinished/is.test(diff), diff.includes("bad")], [true, false]);
   await pi.prompt("What now?", "Nothing.");
+  t.is(model.parentRequests.length, 3, "the rewind started no turn");
   t.regex(
     textOf(model.parentRequests.at(-1)),
     /The user rewound fix to just after its step 2 .*That state is result 2/,
@@ -68,9 +69,7 @@ test("a running worker shows its diff so far and its steps, and a rewind stops i
 
   model.child("Fix it", "Finished.");
   await pi.command("/crew tell fix Try again");
-  const request = await model.requested(
-    (each) => each.from === "child" && textOf(each).includes("Try again"),
-  );
+  const request = await model.requested((each) => each.from === "child" && textOf(each).includes("Try again"));
   t.deepEqual([/good/.test(textOf(request)), /bad/.test(textOf(request))], [true, false]);
 });
 

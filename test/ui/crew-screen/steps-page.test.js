@@ -11,7 +11,13 @@ test("a running worker shows its changes and its diff, and is rewound from the l
   const repo = aRepo(t);
   const { tui, model } = await startTui(t, { cwd: repo.path });
   const thinking = held("Done.");
-  model.child("Task of api", write("a.txt", "one\ntwo\n"), write("b.txt", "kept\n"), bash("echo wrong > c.txt"), thinking);
+  model.child(
+    "Task of api",
+    write("a.txt", "one\ntwo\n"),
+    write("b.txt", "kept\n"),
+    bash("echo wrong > c.txt"),
+    thinking,
+  );
   await spawnInBackground({ tui, model }, { name: "api", agent: "worker" });
   await tui.see(/api +Working +3 files \+4 -0/);
   const has = (file) => existsSync(join(repo.worktrees()[0], file));
@@ -19,7 +25,7 @@ test("a running worker shows its changes and its diff, and is rewound from the l
   await tui.press("down", "enter");
   await tui.see("ctrl+f diff");
   await tui.press(...SENTENCE, "enter", "ctrl+f");
-  await tui.see("api, so far", "+wrong");
+  await tui.see("api, so far", "1 of 3", "+kept");
   await tui.press(...SENTENCE, "enter", "enter", "escape");
   await tui.see("ctrl+f diff", "Working");
   await tui.press("escape");
