@@ -32,11 +32,11 @@ export async function findWorktree(crew: Crew, address: string): Promise<Worktre
 }
 
 /** Reads the patch of a child's latest result, or of its work so far. `text` is raw: escape it for a terminal. */
-export async function readDiff(crew: Crew, address: string): Promise<{ title: string; text: string }> {
+export async function readDiff(crew: Crew, address: string): Promise<{ title: string; text: string; soFar?: true }> {
   const worktree = await findWorktree(crew, address);
   const diff = await worktree.diff();
   if (diff.savedAs) void crew.refreshForecasts();
-  return diffText(worktree.address, diff);
+  return { ...diffText(worktree.address, diff), soFar: diff.soFar };
 }
 
 export type ApplyRequest = ApplyOptions & { verify?: boolean };

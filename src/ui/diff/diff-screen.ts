@@ -12,8 +12,8 @@ import { fileRows } from "../shared/states.ts";
 import { type Blocks, Viewport } from "../shared/viewport.ts";
 import { type PatchFile, parsePatch, patchBlocks } from "./patch.ts";
 
-/** `text` is a raw patch, which notes may precede. */
-type TitledPatch = { title: string; text: string };
+/** `text` is a raw patch, which notes may precede. One that is `soFar` is no result yet, so none of it can be applied. */
+type TitledPatch = { title: string; text: string; soFar?: true };
 
 /** Gives the paths that the user chose to apply, if they did. */
 export async function showDiff(ctx: ExtensionContext, diff: TitledPatch): Promise<string[] | undefined> {
@@ -31,8 +31,11 @@ export async function showDiff(ctx: ExtensionContext, diff: TitledPatch): Promis
 /** No run of typed or pasted text holds this key. */
 const APPLY_KEY = "ctrl+s";
 
-const applyHints = ({ size }: Set<PatchFile>): string[] =>
-  size > 0 ? [rawKeyHint(APPLY_KEY, `apply ${plural(size, "file")}`)] : [];
+/** The files to apply. It is unset where none may be chosen. */
+type Chosen = Set<PatchFile> | undefined;
+
+const applyHints = (chosen: Chosen): string[] =>
+  chosen?.size ? [rawKeyHint(APPLY_KEY, `apply ${plural(chosen.size, "file")}`)] : [];
 
 const ordinal = (index: number, count: number): string =>
   `${(index + 1).toLocaleString("en-US")} of ${count.toLocaleString("en-US")}`;
@@ -43,21 +46,22 @@ export class DiffScreen implements Screen {
   readonly #theme: Theme;
   readonly #title: string;
   readonly #back: () => void;
-  readonly #apply: (paths: string[]) => void;
+  readonly #apply: ((paths: string[]) => void) | undefined;
   readonly #files: PatchFile[];
-  readonly #chosen = new Set<PatchFile>();
+  readonly #chosen: Chosen;
   readonly #blocks: Blocks;
   readonly #viewport = new Viewport("top");
   /** The file that was jumped to, until the next scroll. The last files of a patch cannot reach the top line. */
   #jumpedTo: number | undefined;
   #list: FileList | undefined;
 
-  constructor(theme: Theme, { title, text }: TitledPatch, back: () => void, apply: (paths: string[]) => void) {
+  constructor(theme: Theme, { title, text, soFar }: TitledPatch, back: () => void, apply?: (paths: string[]) => void) {
     const patch = parsePatch(text);
     this.#theme = theme;
     this.#title = title;
     this.#back = back;
     this.#apply = apply;
+    this.#chosen = apply && !soFar ? new Set() : undefined;
     this.#files = patch.files;
     this.#blocks = patchBlocks(theme, patch);
   }
@@ -112,7 +116,7 @@ export class DiffScreen implements Screen {
   }
 
   #applyChosen(): void {
-    if (this.#chosen.size > 0) this.#apply([...this.#chosen].map(({ path }) => path));
+    if (this.#chosen?.size) this.#apply?.([...this.#chosen].map(({ path }) => path));
   }
 
   #currentFile(): number {
@@ -142,7 +146,7 @@ export class DiffScreen implements Screen {
 class FileList {
   readonly #theme: Theme;
   readonly #files: PatchFile[];
-  readonly #chosen: Set<PatchFile>;
+  readonly #chosen: Chosen;
   readonly #close: (shown?: PatchFile) => void;
   readonly #search;
   #matches: PatchFile[];
@@ -150,13 +154,7 @@ class FileList {
   #firstRow = 0;
   #height = 1;
 
-  constructor(
-    theme: Theme,
-    files: PatchFile[],
-    chosen: Set<PatchFile>,
-    cursor: number,
-    close: (shown?: PatchFile) => void,
-  ) {
+  constructor(theme: Theme, files: PatchFile[], chosen: Chosen, cursor: number, close: (shown?: PatchFile) => void) {
     this.#theme = theme;
     this.#files = files;
     this.#chosen = chosen;
@@ -178,14 +176,14 @@ class FileList {
         this.#firstRow = windowStart(this.#firstRow, this.#cursor, height, count);
         const shown = this.#matches.slice(this.#firstRow, this.#firstRow + height);
         return fileRows(theme, shown, width - 8).map((text, at) => {
-          const row = `${this.#chosen.has(shown[at]) ? "[x]" : "[ ]"} ${text}`;
+          const row = this.#chosen ? `${this.#chosen.has(shown[at]) ? "[x]" : "[ ]"} ${text}` : text;
           return this.#firstRow + at === this.#cursor ? theme.fg("accent", ` → ${row}`) : `   ${row}`;
         });
       },
       hints: () => [
         ...applyHints(this.#chosen),
         hint("confirm", "show"),
-        rawKeyHint("space", "choose to apply"),
+        ...(this.#chosen ? [rawKeyHint("space", "choose to apply")] : []),
         arrowsHint("move"),
         hint("cancel", "back"),
       ],
@@ -209,7 +207,7 @@ class FileList {
   }
 
   #toggle(file: PatchFile | undefined): void {
-    if (file && !this.#chosen.delete(file)) this.#chosen.add(file);
+    if (file && !this.#chosen?.delete(file)) this.#chosen?.add(file);
   }
 
   move(rows: number): void {

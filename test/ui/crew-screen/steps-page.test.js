@@ -26,7 +26,11 @@ test("a running worker shows its changes and its diff, and is rewound from the l
   await tui.see("ctrl+f diff");
   await tui.press(...SENTENCE, "enter", "ctrl+f");
   await tui.see("api, so far", "1 of 3", "+kept");
-  await tui.press(...SENTENCE, "enter", "enter", "escape");
+  await tui.press(...SENTENCE, "enter", "enter", "tab");
+  await tui.see("enter show", without("choose to apply"));
+  await tui.press("escape");
+  await tui.see("tab files");
+  await tui.press("escape");
   await tui.see("ctrl+f diff", "Working");
   await tui.press("escape");
   await tui.see("enter open");
