@@ -25,7 +25,7 @@ import { allOrThrow, type OperationOptions } from "../system/async.ts";
 import { crashPoint } from "../system/crash-points.ts";
 import { exists } from "../system/file-stats.ts";
 import { makePrivateFolder, unlessGone } from "../system/files.ts";
-import { checkOutRounds, type Part } from "../working-copy/update/check-out.ts";
+import type { Part } from "../working-copy/update/check-out.ts";
 import { copiesAfter, copiesBefore, isUnfinished } from "../working-copy/update/journal.ts";
 import { copiesAreWhole } from "../working-copy/update/take-back.ts";
 import { describeConflicts } from "./conflicts.ts";
@@ -114,9 +114,9 @@ async function write(
       if (added.length > 0) yield added;
     }
   }
-  const stopped = await checkOutRounds(repo, rounds()).finally(() =>
-    Promise.all(parts.map(({ child, journal }) => isUnfinished(journal) || clearApplyMarker(child))),
-  );
+  const stopped = await plans[0].pending.child.checkout
+    .checkOutRounds(repo, rounds())
+    .finally(() => Promise.all(parts.map(({ child, journal }) => isUnfinished(journal) || clearApplyMarker(child))));
   if (stopped?.error === lateConflict && !stopped.unfinished) return false;
   if (!stopped) return true;
   const open = parts.filter(({ journal }) => isUnfinished(journal)).map(({ child }) => child.address);

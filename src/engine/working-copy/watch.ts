@@ -79,7 +79,7 @@ async function collectChanged(
 
 /**
  * Tells which files of the checkout changed during a run, by stat data alone. That covers what was ignored at the start,
- * but nothing inside an ignored folder. This process's own applies and undos are left out. Neither step rejects.
+ * but nothing inside an ignored folder. The engine's own applies and undos are left out. Neither step rejects.
  */
 export class Watch {
   /** Resolves once the checkout has been read, so that any later change shows. */
@@ -88,11 +88,12 @@ export class Watch {
   replaced: GitPath[] = [];
   readonly #checkout: WorkingCopy;
   readonly #start: Promise<Observation>;
-  #ownWrites?: OwnWrites;
+  readonly #ownWrites = new OwnWrites();
 
   /** With `since`, a `performance.now()`, it starts from the latest scan if that began then or later. */
   constructor(checkout: WorkingCopy, since?: number) {
     this.#checkout = checkout;
+    checkout.ownWrites.add(this.#ownWrites);
     this.#start = this.#observe({ since });
     this.started = Promise.allSettled([this.#start]);
   }
@@ -103,7 +104,7 @@ export class Watch {
       const after = await this.#observe({ ignoredAtStart: before.ignored });
       const same = after.trustsCtime ? sameStat : sameApartFromCtime;
       const changes = (await statChanges(before.statTables, after.statTables, same)).filter(
-        (change) => nameOf(change.path) !== DRAFT_NAME && !this.#ownWrites?.explain(change.path, change, same),
+        (change) => nameOf(change.path) !== DRAFT_NAME && !this.#ownWrites.explain(change.path, change, same),
       );
       this.replaced = changes.filter((change) => change.before.mode !== 0).map(({ path }) => path);
       const sourceChanges = listGitPaths(changes.map(({ path }) => path));
@@ -118,13 +119,12 @@ export class Watch {
   /** Ends a watch whose answer is not needed. */
   async close(): Promise<void> {
     await this.started;
-    this.#ownWrites?.close();
+    this.#checkout.ownWrites.delete(this.#ownWrites);
   }
 
   async #observe(options: { since?: number; ignoredAtStart?: PathList }): Promise<Observation> {
     const { since = performance.now(), ignoredAtStart } = options;
     const repo = await this.#checkout.open();
-    this.#ownWrites ??= new OwnWrites(repo.top);
     const [scanned, [stash]] = await allOrThrow([
       this.#checkout.scan.read({ repo, reference: repo.head }, { since }),
       listStash(repo),

@@ -6,9 +6,10 @@ import { crashPoint } from "../system/crash-points.ts";
 import { withQueuedLock } from "../system/lock.ts";
 import { Scan } from "./scan/scan.ts";
 import { type Snapshot, type SnapshotOptions, type StoredTree, storeTree, takeSnapshot } from "./snapshot.ts";
-import { type CheckOutOptions, checkOutRounds, type Stopped } from "./update/check-out.ts";
+import { type CheckOutOptions, checkOutRounds, type Part, type Stopped } from "./update/check-out.ts";
 import type { DiskCheck } from "./update/disk-check.ts";
 import { deleteJournal, isUnfinished, openJournal, type UndoLog } from "./update/journal.ts";
+import type { OwnWrites } from "./update/own-writes.ts";
 import { type TakeBackPlan, takeBack } from "./update/take-back.ts";
 
 /** A worktree recovers by itself. The checkout waits for the user's undo, whose `confirm` may still refuse. */
@@ -23,6 +24,8 @@ export class WorkingCopy {
   /** The folder of the locks that processes share. */
   readonly locks: string;
   readonly scan = new Scan();
+  /** One list for each open watch. */
+  readonly ownWrites = new Set<OwnWrites>();
   readonly #locate: () => string;
   #opener: RepoOpener | undefined;
   readonly #turns = new PQueue({ concurrency: 1 });
@@ -59,7 +62,12 @@ export class WorkingCopy {
    * after any crash, and its copies stay afterwards. Throws if it fails before that write, and else says what it left.
    */
   checkOut(repo: Repo, diskCheck: DiskCheck, options: CheckOutOptions): Promise<Stopped | undefined> {
-    return checkOutRounds(repo, [[{ ...options, diskCheck }]]);
+    return this.checkOutRounds(repo, [[{ ...options, diskCheck }]]);
+  }
+
+  /** Like `checkOut`, for several sets of changes that each get a journal of their own. */
+  checkOutRounds(repo: Repo, rounds: Iterable<Part[]> | AsyncIterable<Part[]>): Promise<Stopped | undefined> {
+    return checkOutRounds(repo, { top: repo.top, ownWrites: this.ownWrites }, rounds);
   }
 
   /**
@@ -67,7 +75,7 @@ export class WorkingCopy {
    * written. The journal is open meanwhile, so after a crash the same call finishes the job.
    */
   async recover(repo: Repo, journal: string, log: UndoLog, policy: RecoveryPolicy): ReturnType<typeof takeBack> {
-    const outcome = await takeBack(repo.top, log, journal, async (plan) => {
+    const outcome = await takeBack({ top: repo.top, ownWrites: this.ownWrites }, log, journal, async (plan) => {
       if (policy.confirm && !(await policy.confirm(plan))) return false;
       if (!isUnfinished(journal)) await openJournal(journal, log);
       return true;

@@ -17,6 +17,7 @@ import {
   type UndoLog,
 } from "./journal.ts";
 import { materialize } from "./materialize.ts";
+import type { Destination } from "./own-writes.ts";
 import { takeBack } from "./take-back.ts";
 import { writeUpdate } from "./write.ts";
 
@@ -50,6 +51,7 @@ type Begun = Part & { log: UndoLog; changed: Set<GitPath> };
  */
 export async function checkOutRounds(
   repo: Repo,
+  destination: Destination,
   rounds: Iterable<Part[]> | AsyncIterable<Part[]>,
 ): Promise<Stopped | undefined> {
   const begun: Begun[] = [];
@@ -67,11 +69,11 @@ export async function checkOutRounds(
         oldFolders: prepared.flatMap(({ update }) => update.oldFolders),
         newFolders: prepared.flatMap(({ update }) => update.newFolders),
       };
-      await writeUpdate(repo.top, update, changed);
+      await writeUpdate(destination, update, changed);
     }
   } catch (error) {
     if (begun.length === 0) throw error;
-    return { error, written: (await takeAllBack(repo, begun)) ? "none" : "some", unfinished: unfinished() };
+    return { error, written: (await takeAllBack(destination, begun)) ? "none" : "some", unfinished: unfinished() };
   }
   try {
     crashPoint("update:written");
@@ -102,11 +104,11 @@ async function giveUp({ rollBack, journal }: Part): Promise<void> {
 }
 
 /** Says whether every file is as it was. */
-async function takeAllBack(repo: Repo, begun: Begun[]): Promise<boolean> {
+async function takeAllBack(destination: Destination, begun: Begun[]): Promise<boolean> {
   for (const part of begun.toReversed()) {
     // Only our own writes go back: the failure may be that someone else has changed one of the other files.
     const ours = { ...part.log, files: part.log.files.filter(({ path }) => part.changed.has(path)) };
-    const back = await takeBack(repo.top, ours, part.journal).catch(() => undefined);
+    const back = await takeBack(destination, ours, part.journal).catch(() => undefined);
     if (!back?.done) return false;
     await giveUp(part).catch(() => {});
   }

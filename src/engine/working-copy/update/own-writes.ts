@@ -1,35 +1,24 @@
-// Lets a watch on the checkout tell this process's own applies and undos from everyone else's writes.
+// Lets a watch on the checkout tell the engine's own applies and undos from everyone else's writes.
 import type { GitPath } from "../../git/git-path.ts";
 import type { FileStat } from "../../system/file-stats.ts";
-import { processWide } from "../../system/process-wide.ts";
+
+/** The top of a working tree, and the lists in which its open watches want each write noted. */
+export type Destination = { top: string; ownWrites: ReadonlySet<OwnWrites> };
 
 type Write = { before: FileStat; after: FileStat };
 
-/** The files that the engine has written in one working tree since this was made, and until `close()`. */
+/** The files that the engine has written in one working tree while a watch was open. */
 export class OwnWrites {
-  static readonly #open = processWide("own-writes", () => new Set<OwnWrites>());
-  readonly top: string;
-  readonly byPath = new Map<GitPath, Write[]>();
+  readonly #byPath = new Map<GitPath, Write[]>();
 
-  /** `look` is called only if someone is listening. */
-  static note(top: string, path: GitPath, before: FileStat, look: () => FileStat): void {
-    for (const { byPath } of OwnWrites.#open.values().filter((open) => open.top === top))
-      byPath.set(path, [...(byPath.get(path) ?? []), { before, after: look() }]);
-  }
-
-  constructor(top: string) {
-    this.top = top;
-    OwnWrites.#open.add(this);
-  }
-
-  close(): void {
-    OwnWrites.#open.delete(this);
+  note(path: GitPath, write: Write): void {
+    this.#byPath.set(path, [...(this.#byPath.get(path) ?? []), write]);
   }
 
   /** Whether these writes alone lead from one state of a file to the other. */
   explain(path: GitPath, { before, after }: Write, same: (a: FileStat, b: FileStat) => boolean): boolean {
     let reached = before;
-    for (const write of this.byPath.get(path) ?? []) {
+    for (const write of this.#byPath.get(path) ?? []) {
       if (same(write.before, reached)) reached = write.after;
       if (same(reached, after)) return true;
     }

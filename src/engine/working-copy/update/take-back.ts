@@ -11,6 +11,7 @@ import { withScratch } from "../../system/files.ts";
 import { findCollisions } from "./disk-check.ts";
 import { isFileOrLink, sameContent, type Version } from "./file-io.ts";
 import { copiesAfter, copiesBefore, type UndoLog } from "./journal.ts";
+import type { Destination } from "./own-writes.ts";
 import { clearDrafts, type Edit, lookAtAll, permissionsOf, writeUpdate } from "./write.ts";
 
 type Versions = { path: GitPath; seen: FileStat; now: Version; before: Version; after: Version };
@@ -77,11 +78,12 @@ export type TakeBackPlan = { conflicts: GitPath[]; missing: GitPath[]; restored:
 
 /** Takes the update back, unless there are conflicts or `confirm` refuses. `done` says whether it did. */
 export function takeBack(
-  top: string,
+  destination: Destination,
   undoLog: UndoLog,
   copies: string,
   confirm: (planned: TakeBackPlan) => Promise<boolean> = async () => true,
 ): Promise<TakeBackPlan & { done: boolean }> {
+  const { top } = destination;
   return withScratch(async (scratch) => {
     await clearDrafts(
       top,
@@ -111,7 +113,7 @@ export function takeBack(
     const planned = { conflicts, missing, restored: edits.map(({ path }) => path), keptEdits };
     if (conflicts.length > 0 || !(await confirm(planned))) return { ...planned, done: false };
 
-    await writeUpdate(top, {
+    await writeUpdate(destination, {
       edits,
       oldFolders: [...undoLog.newFolders, ...collisions.displaced],
       newFolders: undoLog.oldFolders,

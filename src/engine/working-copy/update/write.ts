@@ -9,7 +9,7 @@ import { crashPoint } from "../../system/crash-points.ts";
 import { ABSENT, type FileStat, isFolder, sameStat, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 import { copyItem } from "./file-io.ts";
-import { OwnWrites } from "./own-writes.ts";
+import type { Destination } from "./own-writes.ts";
 
 /** The stat data of some paths, as they were when the engine looked. */
 export type Seen = Map<GitPath, FileStat>;
@@ -83,7 +83,11 @@ const changedMeanwhile = (folder: string, path: GitPath): EngineError =>
   new EngineError({ reason: "changed-meanwhile", folder, path: toText(path) });
 
 /** Makes an update. `done` gains each path as it is changed, so that a caller knows how far a failed one came. */
-export async function writeUpdate(top: string, plan: Update, done = new Set<GitPath>()): Promise<void> {
+export async function writeUpdate(
+  { top, ownWrites }: Destination,
+  plan: Update,
+  done = new Set<GitPath>(),
+): Promise<void> {
   const unlinked = new Set<number>();
   // This is synchronous, so that as little time as possible lies between the look and the write.
   const change = ({ path, seen }: Edit, step: (target: PathLike) => void): void => {
@@ -93,7 +97,7 @@ export async function writeUpdate(top: string, plan: Update, done = new Set<GitP
     const ctimeMs = unlinked.has(now.ino) ? expected.ctimeMs : now.ctimeMs;
     if (!sameStat({ ...now, ctimeMs }, expected)) throw changedMeanwhile(top, path);
     step(onDisk(top, path));
-    OwnWrites.note(top, path, now, () => lookAt(top, path));
+    for (const list of ownWrites) list.note(path, { before: now, after: lookAt(top, path) });
     unlinked.add(now.ino);
     done.add(path);
     crashPoint("update:changed");
