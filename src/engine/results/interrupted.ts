@@ -1,6 +1,5 @@
 // While an apply or an undo writes, a marker in the project's records names the child and the process, so that an open
-// journal is found without a search. Every start of the agent reads the markers, so
-// this module loads no more than it needs for that.
+// journal is found without a search. Every start of the agent reads the markers, so this module imports little.
 import { readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { WorktreeId } from "../outcomes.ts";
