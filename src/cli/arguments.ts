@@ -48,7 +48,9 @@ export type Call = {
 
 /** What the arguments ask for. */
 export type Request =
-  { kind: "call"; call: Call } | { kind: "help"; usage: string } | { kind: "wrong"; problem: string; usage: string };
+  | { kind: "call"; call: Call }
+  | { kind: "help"; usage: string }
+  | { kind: "wrong"; problem: string; usage: string; json: boolean };
 
 const isCommand = (word: string | undefined): word is CommandName => Object.hasOwn(COMMANDS, word ?? "");
 const takesSeveral = (command: CommandName): boolean => COMMANDS[command].takesName === "several";
@@ -91,12 +93,13 @@ export function parseRequest(args: string[]): Request {
     strict: false,
     tokens: true,
   });
-  const [word, ...names] = positionals;
+  const asksForHelp = positionals[0] === "help";
+  const [word, ...names] = positionals.slice(Number(asksForHelp));
   const command = isCommand(word) ? word : undefined;
   const usage = usageOf(command);
-  const wrong = (problem: string): Request => ({ kind: "wrong", problem, usage });
+  const wrong = (problem: string): Request => ({ kind: "wrong", problem, usage, json: values.json === true });
   if (word !== undefined && !command) return wrong(`There is no command ${quoted(word)}.`);
-  if (values.help) return { kind: "help", usage };
+  if (values.help || asksForHelp) return { kind: "help", usage };
   if (!command) return wrong("Give a command.");
 
   for (const token of tokens.filter((each) => each.kind === "option")) {

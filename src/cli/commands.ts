@@ -1,4 +1,5 @@
 // What each subcommand does with the engine.
+import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { CrewError } from "../contract/errors.ts";
 import {
@@ -17,7 +18,7 @@ import { failureOf } from "../text/failures.ts";
 import { groupText } from "../text/group.ts";
 import { type InventoryRow, inventoryText } from "../text/inventory.ts";
 import { countOf, listLine } from "../text/lists.ts";
-import { discardedText, removalText } from "../text/removal.ts";
+import { discardedText, removalText, wayBackText } from "../text/removal.ts";
 import { DID_NOT_FIT, NOT_COPIED } from "../text/result.ts";
 import type { Call, CommandName } from "./arguments.ts";
 
@@ -90,13 +91,15 @@ async function rowOf(entry: InventoryEntry, signal: AbortSignal | undefined): Pr
   const [folder, refs, leftovers] = ["worktree", "refs", "leftovers"].map((kind) =>
     items.find((item) => item.kind === kind),
   );
+  // A worktree from 0.1.1 lies among its records, and is measured with them.
+  const apart = folder?.path.startsWith(`${worktree.folder}/`) ? undefined : folder?.path;
   return {
     address: worktree.address,
     name: worktree.name,
     state: folder ? "ready" : refs ? "missing" : "removed",
     worktreePath: folder?.path ?? null,
     work: worktree.recordedWork ?? null,
-    bytes: await diskUse(worktree.folder, signal),
+    bytes: (await diskUse(worktree.folder, signal)) + (apart ? await diskUse(apart, signal) : 0),
     patchPath,
     leftoversPath: leftovers?.path ?? null,
     salvageRefs,
@@ -186,18 +189,19 @@ function onWorktree(command: (context: WorktreeContext) => Promise<Answer>): (co
       repository.inventory(),
       ...names.map((name) => repository.find(name)),
     ]);
-    for (const worktree of worktrees) {
-      const { checkout, error } = entries.find((entry) => entry.worktree === worktree) ?? {};
-      // Leftovers can be deleted whatever the records say.
-      if (error && !context.flags.leftovers) throw error;
-      options.signal?.throwIfAborted();
-      // Inside the worktree itself, the checkout is the one that it was made from.
-      if (checkout && (await isSameFolder(repository.folder, worktree.path))) {
-        process.chdir(checkout);
-        const origin = await Repository.open(checkout);
-        const addresses = worktrees.map(({ address }) => address);
-        return run({ ...context, repository: origin, names: addresses }).finally(() => origin.close());
-      }
+    const chosen = entries.filter((entry) => worktrees.includes(entry.worktree));
+    // Leftovers can be deleted whatever the records say.
+    for (const { error } of chosen) if (error && !context.flags.leftovers) throw error;
+    options.signal?.throwIfAborted();
+    // A worktree serves as the checkout only of those that were made from it.
+    const madeHere = chosen.length > 0 && chosen.every(({ checkout }) => checkout === repository.folder);
+    const checkout = madeHere ? undefined : await checkoutOf(repository.folder, entries);
+    if (checkout) {
+      process.chdir(checkout);
+      const origin = await Repository.open(checkout);
+      const addresses = worktrees.map(({ address }) => address);
+      const answer = await run({ ...context, repository: origin, names: addresses }).finally(() => origin.close());
+      return existsSync(repository.folder) ? answer : { ...answer, text: `${answer.text}\n${wayBackText(checkout)}` };
     }
     const named = worktrees.map((worktree) => {
       const isShared = entries.some((entry) => entry.worktree !== worktree && entry.worktree.name === worktree.name);
@@ -210,9 +214,14 @@ function onWorktree(command: (context: WorktreeContext) => Promise<Answer>): (co
   return run;
 }
 
-/** `top` is a real path, as git gives it. */
-const isSameFolder = async (top: string, path: string): Promise<boolean> =>
-  top === (await realpath(path).catch(() => path));
+/** If `top` is one of these worktrees, the checkout that it was made from. `top` is a real path, as git gives it. */
+async function checkoutOf(top: string, entries: InventoryEntry[]): Promise<string | undefined> {
+  for (const { items, checkout } of entries) {
+    const path = items.find(({ kind }) => kind === "worktree")?.path;
+    if (path && top === (await realpath(path).catch(() => path))) return checkout;
+  }
+  return undefined;
+}
 
 export const COMMANDS: Record<CommandName, (context: Context) => Promise<Answer>> = {
   new: create,

@@ -1,6 +1,6 @@
 // The `pi-crews` command. Importing this module runs it.
 import { parseRequest } from "./arguments.ts";
-import { complain, EXIT, print } from "./output.ts";
+import { complain, EXIT, print, printJson } from "./output.ts";
 
 // A reader such as `head` may leave early, and the work must still be finished.
 for (const stream of [process.stdout, process.stderr]) {
@@ -12,6 +12,7 @@ for (const stream of [process.stdout, process.stderr]) {
 const request = parseRequest(process.argv.slice(2));
 if (request.kind === "help") print(request.usage);
 else if (request.kind === "wrong") {
+  if (request.json) printJson({ error: { code: "INVALID_INPUT", message: request.problem } });
   complain(request.problem, request.usage);
   process.exitCode = EXIT.wrongCall;
 } else {

@@ -31,13 +31,21 @@ async function answer({ command, ...call }: Call, options: OperationOptions): Pr
   // The YAML parser is loaded only by the command that needs a setting.
   const settings = command === "new" ? await import("../agents/crew-settings.ts") : undefined;
   const { worktreeRoot } = settings?.loadCrewSettings(defaultAgentDir()) ?? {};
-  const here = new Repository(process.cwd(), { worktreeRoot });
+  const here = new Repository(currentFolder(), { worktreeRoot });
   // At the top, the records are those of a Pi that runs there, and no apply can delete the folder that git runs in.
   // A list is the same from any folder, and is spared the git processes that open the repository.
   const top = command === "list" ? here.folder : await here.top();
   const repository = top === here.folder ? here : new Repository(top, { worktreeRoot });
   const subfolder = relative(top, here.folder);
   return COMMANDS[command]({ ...call, repository, subfolder, options }).finally(() => repository.close());
+}
+
+function currentFolder(): string {
+  try {
+    return process.cwd();
+  } catch {
+    throw new Error("The current folder no longer exists. Change to the checkout, then try again.");
+  }
 }
 
 function leftHalfWritten(error: unknown): boolean {

@@ -46,6 +46,7 @@ type Reasons = {
   "changed-meanwhile": { folder: string; path?: string };
 
   "bad-name": { name: string };
+  "bad-session": { sessionId: string };
   "bad-address": { address: string };
   "not-found": { address: string };
   ambiguous: { address: string; matches: string[] };
@@ -92,6 +93,7 @@ const REASONS_OF_CODES = {
   INVALID_INPUT: [
     "unsafe-path",
     "bad-name",
+    "bad-session",
     "bad-address",
     "ambiguous",
     "bad-branch",

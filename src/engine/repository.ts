@@ -15,6 +15,7 @@ import {
   projectFolder,
   projectName,
   projectOf,
+  SESSION_PATTERN,
   sessionFolderOf,
   sparesFolder,
 } from "./storage.ts";
@@ -143,6 +144,7 @@ export class Repository {
 
   /** Makes a worktree from the checkout as it is on disk. */
   async createWorktree(id: WorktreeId, options?: CreateOptions): Promise<Worktree> {
+    if (!SESSION_PATTERN.test(id.sessionId)) throw new EngineError({ reason: "bad-session", sessionId: id.sessionId });
     const worktree = this.worktree(id);
     await worktree.withLease(async (leased) => leased.create(await this.checkout.reserve([leased], options), options));
     return worktree;
@@ -172,7 +174,7 @@ export class Repository {
     }));
   }
 
-  /** The one worktree that `<name>` or `<session id>/<name>` stands for. The beginning of the id is enough. */
+  /** The one worktree of another session that `<name>` or `<session id>/<name>` stands for. The beginning of the id is enough. */
   async find(address: string): Promise<Worktree> {
     const [name, prefix = "", ...more] = address.split("/").reverse();
     if (!NAME_PATTERN.test(name) || more.length > 0 || address.startsWith("/"))

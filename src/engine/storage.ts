@@ -6,6 +6,9 @@ import type { WorktreeId } from "./outcomes.ts";
 /** Agents and children share one rule, so that a name is always safe as a folder and in a ref. */
 export const NAME_PATTERN = /^[a-z0-9][a-z0-9_-]{0,63}$/;
 
+/** A session id that is safe in the same two places. */
+export const SESSION_PATTERN = /^(?!.*\.lock$)[\w-]+(\.[\w-]+)*$/;
+
 /** A child, and the folder of its records: `<records>/<project>/<session id>/<name>`. */
 export type ChildFolder = WorktreeId & { folder: string };
 

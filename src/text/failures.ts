@@ -68,7 +68,7 @@ export function sessionOpenText(holder: Holder): string {
     if (holder.state === "damaged") return `its owner file is damaged or from another version. ${wayOut}`;
     if (holder.state === "unreachable")
       return `process ${holder.pid} on ${holder.host} opened it, and cannot be checked from here. ${wayOut}`;
-    return `it belongs to Pi process ${holder.pid} (owner file ${holder.file}). Remove the worktree there, or quit that Pi`;
+    return `it belongs to Pi process ${holder.pid} (owner file ${holder.file}). Use /crew there, or quit that Pi`;
   };
   return `Its session counts as open: ${why()}`;
 }
@@ -186,10 +186,13 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       return `Nothing was written: the files in ${problem.folder} keep changing. Try again when they are at rest.`;
     case "bad-name":
       return `${quoted(problem.name)} cannot be a name. Use up to 64 lower-case letters, digits, - and _, starting with a letter or digit.`;
+    case "bad-session":
+      return `${quoted(problem.sessionId)} cannot be a session id. Use letters, digits, - and _.`;
     case "bad-address":
-      return `${quoted(problem.address)} is neither a child's name nor <session id>/<name>. ${list} lists both.`;
+      return `${quoted(problem.address)} is neither a ${reader === "shell" ? "worktree" : "child"}'s name nor <session id>/<name>. ${list} lists both.`;
     case "not-found":
-      return `No ${reader === "shell" ? "" : "other "}session of this project matches ${quoted(problem.address)}. ${list} lists their worktrees.`;
+      if (reader === "shell") return `This repository has no worktree ${quoted(problem.address)}. ${list} lists them.`;
+      return `No other session of this project matches ${quoted(problem.address)}. ${list} lists their worktrees.`;
     case "ambiguous":
       return `${problem.matches.length} sessions match ${problem.address}, such as ${problem.matches.slice(0, 5).join(", ")}. Give more of the id.`;
     case "folder-in-use":

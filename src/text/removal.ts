@@ -102,6 +102,10 @@ function removedText(address: string, { salvaged, leftovers, unapplied }: Remove
   return lines.join("\n");
 }
 
+/** For a shell whose current folder lay in the removed worktree. */
+export const wayBackText = (checkout: string): string =>
+  `  Your current folder went with it. Go back first: cd ${shellWord(checkout)}`;
+
 /** `bytes` is the space that deleting the leftovers freed, if there were any. */
 export function discardedText(address: string, bytes: number | undefined): string {
   if (bytes === undefined) return `${address} has no leftovers`;

@@ -1,6 +1,7 @@
 import { globSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
+import { Repository } from "../../src/engine/index.ts";
 import { tempFolder } from "../support/repos.js";
 import { aShell, Shell } from "./command.js";
 
@@ -23,12 +24,26 @@ test("a wrong call prints its cause and the usage, and exits with 2", async (t) 
     t.deepEqual({ status, stdout }, { status: 2, stdout: "" }, call);
     t.true(stderr.includes(`${cause}\n\nUsage: pi-crews `), stderr);
   }
+  const { status, stdout } = await shell.run("new", "--json");
+  t.deepEqual([status, JSON.parse(stdout)], [2, { error: { code: "INVALID_INPUT", message: "new takes one name." } }]);
+  t.deepEqual(readdirSync(shell.agentDir), []);
+});
+
+test("the library refuses a session id that cannot be part of a ref, and stores nothing", async (t) => {
+  const { repo, shell } = aShell(t);
+  const repository = await Repository.open(repo.path, { agentDir: shell.agentDir });
+  t.teardown(() => repository.close());
+  for (const sessionId of ["my script", "2030-01-01T00:00:00Z", "a..b", "a.lock"]) {
+    const { code, problem } = await t.throwsAsync(repository.createWorktree({ sessionId, name: "try" }));
+    t.deepEqual([code, problem], ["INVALID_INPUT", { reason: "bad-session", sessionId }]);
+  }
   t.deepEqual(readdirSync(shell.agentDir), []);
 });
 
 test("outside a repository there is help, and one line for everything else", async (t) => {
   const shell = new Shell(tempFolder(t), tempFolder(t));
   t.regex(await shell.ok("--help"), /^Usage: pi-crews <command>.*\n {2}remove <name> /s);
+  t.regex(await shell.ok("help", "undo"), /^Usage: pi-crews undo <name>/);
   t.regex(await shell.ok("remove", "-h"), /^Usage: pi-crews remove <name>.*--salvage/s);
   for (const call of [["list"], ["new", "try"], ["apply", "try"]]) {
     const { status, stdout, stderr } = await shell.run(...call);

@@ -1,11 +1,12 @@
+import { randomBytes } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import test from "ava";
-import { initRepo } from "../support/repos.js";
-import { advised, aShell } from "./command.js";
+import { initRepo, tempFolder } from "../support/repos.js";
+import { advised, aShell, COMMAND } from "./command.js";
 
 test("a worktree is made from the checkout as it is, shown, applied, undone and removed", async (t) => {
-  const { repo, shell } = aShell(t);
+  const { repo, shell } = aShell(t, { "a.txt": "a\n", "large.txt": randomBytes(2 ** 18).toString("hex") });
   repo.write({ "draft.txt": "uncommitted\n" });
   const before = repo.state();
   const tree = await shell.worktree("try");
@@ -13,7 +14,7 @@ test("a worktree is made from the checkout as it is, shown, applied, undone and 
   const [row] = await shell.json("list");
   t.like(row, { name: "try", state: "ready", worktreePath: tree.path, work: null });
   t.regex(row.address, /^cli-\w+\/try$/);
-  t.true(row.bytes > 0);
+  t.true(row.bytes > 2 ** 18);
 
   tree.write({ "a.txt": "\tb\x1b[2J\x9b\n" });
   t.regex(
@@ -59,8 +60,32 @@ test("a name belongs to one live worktree, and is free again after its removal",
   const tree = (await shell.worktree("try")).write({ "a.txt": "second\n" });
   await shell.in(tree.path).ok("apply", "try");
   t.is(repo.read("a.txt"), "second\n");
-  t.regex(await shell.in(tree.path).ok("remove", "try"), /^removed cli-\w+\/try$/);
+  t.regex(await shell.in(tree.path).ok("remove", "try"), /^removed cli-\w+\/try\n/);
   t.deepEqual(repo.worktrees(), []);
+});
+
+test("inside a worktree, an apply goes where its work came from, and a removal shows the way back", async (t) => {
+  const { repo, shell } = aShell(t);
+  const here = await shell.worktree("here");
+  const inside = shell.in(here.path);
+  (await shell.worktree("other")).write({ "other.txt": "other\n" });
+  (await inside.worktree("inner")).write({ "inner.txt": "inner\n" });
+  await inside.ok("apply", "other");
+  await inside.ok("apply", "inner");
+  t.deepEqual([repo.status(), here.status()], [["?? other.txt"], ["?? inner.txt"]]);
+
+  const script =
+    '"$0" "$1" remove here >"$2"; "$0" "$1" list; eval "$(sed -n "s/.*first: //p" "$2")"; "$0" "$1" apply here';
+  const { status, stderr } = await inside.exec("sh", [
+    "-c",
+    script,
+    process.execPath,
+    COMMAND,
+    `${tempFolder(t)}/said`,
+  ]);
+  t.regex(stderr, /^pi-crews: WORKSPACE_UNAVAILABLE: The current folder no longer exists\. .*\n$/);
+  t.is(status, 0);
+  t.is(repo.read("inner.txt"), "inner\n");
 });
 
 test("the advice after a conflict or on another branch leads to an apply", async (t) => {
