@@ -30,21 +30,23 @@ type Shell = Pick<ChildSpec, "name" | "worktree"> & {
 /** Puts the prelude before each `bash` command. Our handler runs last, so policies judge the command as it was written. */
 export function prepareCommands(pi: ExtensionAPI, { name, worktree, marker, firstPort, gitSettings }: Shell): void {
   const checkoutPaths = worktree ? findCheckoutPaths(worktree) : [];
-  const inWorktree = async (): Promise<string[]> => {
+  const inWorktree = async (command: string): Promise<string[]> => {
     if (!worktree) return [];
     const port = firstPort();
     return [
       ...leaveTheCheckout(worktree, await checkoutPaths),
       `export PI_CREWS_NAME=${shellWord(name)}`,
       port ? `export PI_CREWS_PORT=${port}` : "unset PI_CREWS_PORT",
-      ...gitSettings().map(addGitSetting),
+      ...gitSettings()
+        .filter(({ onlyFor }) => onlyFor?.test(command) ?? true)
+        .map(addGitSetting),
     ];
   };
   pi.on("tool_call", async (event) => {
     if (!isToolCallEventType("bash", event)) return;
     const prelude = [
       `export ${marker()}`,
-      ...(await inWorktree()),
+      ...(await inWorktree(event.input.command)),
       ...(event.toolCallId.startsWith(UNATTENDED_CALL) ? UNATTENDED : []),
     ];
     // The prelude has its own line, since the shell prints the whole line on which it finds a syntax error.

@@ -26,6 +26,7 @@ test("a push of uncommitted work is refused however it is spelt, and nothing els
   const pushes = [
     ...["origin", remote, `file://${remote}`, "both", "short:"].map((to) => `git push ${to} HEAD:refs/heads/new`),
     "git push --mirror origin",
+    `git worktree add -q --detach ${tempFolder(t)}/own && git -C "$_" push origin HEAD:refs/heads/new`,
     "git push --no-verify --force --no-follow-tags origin HEAD:refs/heads/new",
     "mkdir deep && (cd deep && git -c push.followTags=false push origin HEAD:refs/heads/new)",
   ];
@@ -56,4 +57,18 @@ test("a worker may push while its base is the user's commit, whatever it was bef
   repo.git("commit", "--quiet", "--all", "--message", "Two");
   await runAgain(pi, fix, push("committed"), { refresh: true });
   t.deepEqual(published().match(/clean|dirty|committed/g), ["clean", "committed"]);
+});
+
+test("from a clean base, a push of all refs is refused, and so is one from a submodule with uncommitted work", async (t) => {
+  const { repo, remote, pi, published, output } = await withRemote(t);
+  for (const name of ["clean", "dirty"])
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", remote, name);
+  repo.git("commit", "--quiet", "--message", "Submodules");
+  repo.write({ "dirty/private-notes.txt": "mine\n" });
+  const { fix } = await runWorkers(pi, { fix: "git push --mirror origin; git push origin 'refs/*:refs/*'" });
+  t.is(output(fix).match(/Push refused: pushing all refs/g).length, 2);
+  const push = (folder, branch) => `git -C ${folder} push -q origin HEAD:refs/heads/${branch}`;
+  await runAgain(pi, fix, [push("dirty", "dirty"), push("clean", "clean"), push(".", "top")].join("; "));
+  t.regex(output(fix), /Push refused: this submodule/);
+  t.deepEqual(published().match(/clean|dirty|top|pi-crews/g), ["clean", "top"]);
 });

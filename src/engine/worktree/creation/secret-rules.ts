@@ -6,12 +6,13 @@ import { userRuleFiles } from "../../git/config.ts";
 import { bytesOf, type GitPath } from "../../git/git-path.ts";
 import type { Repo } from "../../git/repo.ts";
 
-export type GitSetting = { key: string; value: string };
+/** One with `onlyFor` applies only to the commands that match it. */
+export type GitSetting = { key: string; value: string; onlyFor?: RegExp };
 
 const configFile = ({ gitDir }: Repo): string => join(gitDir, "secrets.config");
 
 /** A line break cannot be spelt in a pattern, so a wildcard stands for it. */
-const asPattern = (path: string): string => path.replace(/[\\*?[ ]/g, "\\$&").replace(/[\r\n]/g, "?");
+export const asPattern = (path: string): string => path.replace(/[\\*?[ ]/g, "\\$&").replace(/[\r\n]/g, "?");
 
 /** The lines to add to an ignore file, of one character for each byte. */
 export const ignoreRulesFor = (secrets: GitPath[]): string =>
@@ -25,9 +26,10 @@ export async function writeSecretRules(worktree: Repo, secrets: GitPath[]): Prom
   await writeFile(configFile(worktree), `[core]\n\texcludesFile = "${rules.replace(/["\\]/g, "\\$&")}"\n`);
 }
 
-/** The setting that has git read one more config file, in this worktree and in no other repository. */
-export function includeIn(worktree: Repo, file: string): GitSetting {
-  return { key: `includeIf.gitdir:${asPattern(worktree.gitDir)}.path`, value: file };
+/** The setting that has git read one more config file, only in the git directories that match a pattern. */
+export function includeIn(gitDirs: string, file: string): GitSetting {
+  return { key: `includeIf.gitdir:${gitDirs}.path`, value: file };
 }
 
-export const secretRulesSetting = (worktree: Repo): GitSetting => includeIn(worktree, configFile(worktree));
+export const secretRulesSetting = (worktree: Repo): GitSetting =>
+  includeIn(asPattern(worktree.gitDir), configFile(worktree));
