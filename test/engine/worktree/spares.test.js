@@ -218,6 +218,27 @@ test.serial(
   },
 );
 
+test.serial("a spare that is changed between its preparation and the call is repaired", async (t) => {
+  const repo = aLargeProject(t);
+  const afterHarm = async (sessionId, harm) => {
+    const place = aPlace(t, repo.path, { spares: 1, sessionId });
+    await place.repository.prepareSpare();
+    harm(
+      new WorkTree(
+        join(
+          sparesOf(repo).find((spare) => fs.existsSync(join(spare, "files"))),
+          "files",
+        ),
+      ),
+    );
+    return (await startWorker(place)).git("status", "--porcelain");
+  };
+  t.is(await afterHarm("few-files", (spare) => fs.appendFileSync(spare.at("src/a"), "more\n")), "");
+  repo.git("add", "--force", "node_modules");
+  repo.git("commit", "--quiet", "--message", "Many files");
+  t.is(await afterHarm("many-files", (spare) => spare.write({ "src/deep/a": null, "src/deep/stray": "" })), "");
+});
+
 test("a small repository gets no spare", async (t) => {
   const repo = aRepo(t);
   const worker = await aWorker(t, repo, { spares: 1 });

@@ -6,18 +6,19 @@ import { basename, join } from "node:path";
 import { type EntryTable, sameRows } from "../../git/entry-table.ts";
 import { type GitPath, onDisk, parentOf, TOP } from "../../git/git-path.ts";
 import { indexPath } from "../../git/index-file.ts";
-import { PathReader } from "../../git/path-list.ts";
+import { PathReader, packPaths } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
 import type { OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { spaceFor } from "../../system/disk-use.ts";
 import { exists, isFolder, modeAt, sizeAt, statOf } from "../../system/file-stats.ts";
 import { isFolderInUse } from "../../system/folder-users.ts";
-import { prune } from "../../working-copy/copy/copier.ts";
+import { prune, walk } from "../../working-copy/copy/copier.ts";
 import type { Copies } from "../../working-copy/copy/copy-jobs.ts";
 import type { NewFolder } from "../../working-copy/copy/prune-jobs.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
 import type { StatTable } from "../../working-copy/scan/stat-diff.ts";
+import { compareStats, statAll } from "../../working-copy/scan/stats.ts";
 import { SpareFolder } from "../place/spare-folder.ts";
 import type { Source } from "./blueprint.ts";
 import { liesInFolders } from "./dependency-folders.ts";
@@ -27,8 +28,10 @@ import { copyDependencies, type DependencyCopies } from "./includes.ts";
 /** What was copied into a worktree and can serve the next one. */
 export type Contents = { files: Copies; dependencies: DependencyCopies };
 
-/** For how long after a preparation the folder is not looked at again, if the checkout has stayed the same. */
+/** For how long after a preparation only its folders are looked at again, if the checkout has stayed the same. */
 const PREPARED_FOR_MS = 60_000;
+/** So few files are always looked at again, which takes about as long as git needs to register the worktree. */
+const FEW_FILES = 5000;
 
 const wantedOf = ({ list, sources }: Copies): StatTable => ({ list, stats: sources });
 const isFolderIn = (top: string, path: GitPath): boolean =>
@@ -37,6 +40,14 @@ const isFolderIn = (top: string, path: GitPath): boolean =>
 function moveFolder(path: GitPath, from: string, to: string): void {
   mkdirSync(onDisk(to, parentOf(path)), { recursive: true });
   renameSync(onDisk(from, path), onDisk(to, path));
+}
+
+/** A folder's stat data changes when a file in it is added, deleted or replaced. */
+async function foldersIn(top: string, signal: AbortSignal): Promise<StatTable> {
+  let folders = [TOP];
+  for await (const level of walk(top, [TOP], { signal })) folders = folders.concat(level.folders);
+  const list = packPaths(folders);
+  return { list, stats: await statAll(top, list, signal) };
 }
 
 /** The different batches of copies that these contents consist of. */
@@ -55,7 +66,7 @@ export class Spare {
   readonly #index: string;
   readonly #newFolder: NewFolder;
   #contents: Partial<Contents> & Pick<Contents, "dependencies"> = { dependencies: new Map() };
-  #prepared?: CopiedFiles & { table: EntryTable; at: number };
+  #prepared?: CopiedFiles & { table: EntryTable; folders: StatTable; at: number };
 
   /** `records` is the folder in which a later process finds the spares of one that has died. */
   constructor(records: string, root: string) {
@@ -95,11 +106,12 @@ export class Spare {
   /** Does ahead of the call what `update` would do in it, and copies the dependency folders that the spare lacks. */
   async prepare(source: Source, includes: string[] | undefined, signal: AbortSignal): Promise<void> {
     const copied = await this.#update(source, { signal });
+    const folders = await foldersIn(this.#files, signal);
     const { dependencies } = this.#contents;
     const where = { files: this.#files, target: this.#dependencies, present: new Set(dependencies.keys()) };
     for (const [path, copies] of await copyDependencies(source, where, includes, signal))
       dependencies.set(path, copies);
-    this.#prepared = { ...copied, table: source.blueprint.table, at: performance.now() };
+    this.#prepared = { ...copied, table: source.blueprint.table, folders, at: performance.now() };
     crashPoint("spare:prepared");
   }
 
@@ -108,10 +120,11 @@ export class Spare {
     const prepared = this.#prepared;
     const isCurrent =
       prepared &&
+      prepared.table.count >= FEW_FILES &&
       performance.now() - prepared.at < PREPARED_FOR_MS &&
       sameRows(prepared.table, source.blueprint.table) &&
-      isFolder(statOf(this.#files).mode) &&
-      exists(this.#index);
+      exists(this.#index) &&
+      (await compareStats(this.#files, prepared.folders, effort)).changedRows.length === 0;
     return isCurrent ? prepared : this.#update(source, effort);
   }
 
