@@ -127,6 +127,7 @@ const shared = v.object({
         after: v.optional(objectId),
         holdsUncommitted: v.boolean(),
         checkedOut: v.boolean(),
+        renamedFrom: v.optional(text),
       }),
       v.object({ ...anyChange, kind: v.literal("stash"), name: objectId, message: text }),
       v.object({
@@ -135,6 +136,7 @@ const shared = v.object({
         before: v.array(v.union([text, v.object({ file: text })])),
       }),
       v.object({ ...anyChange, kind: v.literal("hook"), copy: v.optional(text) }),
+      v.object({ ...anyChange, kind: v.literal("shallow") }),
     ]),
   ),
   more: v.optional(v.object({ count, file: text })),

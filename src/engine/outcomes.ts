@@ -301,7 +301,7 @@ export type Review = { name: string; firstLines: string[]; wrappedUp?: boolean }
 export type Evidence = { unfinished: Unfinished[]; reviews: Review[]; checkPassed: boolean | null };
 
 /** What all worktrees of a repository share. */
-export const SHARED_KINDS = ["branch", "tag", "stash", "setting", "hook"] as const;
+export const SHARED_KINDS = ["branch", "tag", "stash", "setting", "hook", "shallow"] as const;
 export type SharedKind = (typeof SHARED_KINDS)[number];
 
 /** One change to that. `name` is a full ref name, a stash entry's commit, a setting's key or a hook's path. */
@@ -313,11 +313,20 @@ export type SharedChange = {
   /** `lost`: what was there before no longer exists. Only a change that `stands` can be taken back. */
   state: "stands" | "put-back" | "changed-again" | "lost";
 } /** `holdsUncommitted`: its history has the user's uncommitted work. `checkedOut`: the child's worktree is on it. */ & (
-  | { kind: "branch" | "tag"; before?: string; after?: string; holdsUncommitted: boolean; checkedOut: boolean }
+  | {
+      kind: "branch" | "tag";
+      before?: string;
+      after?: string;
+      holdsUncommitted: boolean;
+      checkedOut: boolean;
+      renamedFrom?: string;
+    }
   | { kind: "stash"; message: string }
   /** A value that may be secret is saved in a file. */
   | { kind: "setting"; before: (string | { file: string })[] }
   | { kind: "hook"; copy?: string }
+  /** The repository had its whole history, and a fetch has cut that off. */
+  | { kind: "shallow" }
 );
 
 /** What changed in shared state during a run, and what could not be watched. */

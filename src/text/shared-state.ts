@@ -8,6 +8,7 @@ import { printableLine, printablePath } from "./terminal.ts";
 type Places = Pick<SharedReport, "gitDir" | "worktreePath">;
 
 const short = (commit: string): string => commit.slice(0, 12);
+const shortRef = (ref: string): string => ref.replace(/^refs\/(heads|tags)\//, "");
 const oneLine = (text: string): string => shortened(printableLine(text), 1024);
 
 /** A shell word that is also safe to print. `printf` spells what a terminal would act on. */
@@ -24,7 +25,8 @@ export function takeBackCommand(change: SharedChange, { gitDir, worktreePath }: 
   switch (change.kind) {
     case "branch":
     case "tag": {
-      const { before, after, checkedOut } = change;
+      const { before, after, checkedOut, renamedFrom } = change;
+      if (renamedFrom) return `${git} branch -m -- ${word(shortRef(change.name))} ${word(shortRef(renamedFrom))}`;
       const leave = checkedOut && worktreePath ? `git -C ${word(worktreePath)} checkout -q --detach; ` : "";
       return `${leave}${git} update-ref ${before ? `${name} ${before} ${word(after ?? "")}` : `-d ${name} ${after}`}`;
     }
@@ -39,6 +41,8 @@ export function takeBackCommand(change: SharedChange, { gitDir, worktreePath }: 
       const edits = values.map((value, n) => `${config} ${n === 0 ? "--replace-all" : "--add"} ${name} ${value}`);
       return edits.join(" && ") || `${config} --unset-all ${name}`;
     }
+    case "shallow":
+      return `${git} fetch --unshallow`;
     case "hook":
       if (!change.copy) return `rm ${name}`;
       return `mkdir -p ${word(change.name.replace(/\/[^/]*$/, ""))} && rm -f ${name} && cp -pP ${word(change.copy)} ${name}`;
@@ -48,9 +52,12 @@ export function takeBackCommand(change: SharedChange, { gitDir, worktreePath }: 
 /** Such as "branch "topic" deleted". */
 function changeText(change: SharedChange): string {
   const { kind, name, how } = change;
+  if (kind === "shallow") return "history cut off by a shallow fetch";
   if (kind === "stash")
     return `stash entry ${short(name)} ${quoted(change.message)} ${how === "deleted" ? "dropped" : how}`;
-  const shown = kind === "hook" ? name.replace(/.*\//s, "") : name.replace(/^refs\/(heads|tags)\//, "");
+  const shown = kind === "hook" ? name.replace(/.*\//s, "") : shortRef(name);
+  if (kind === "branch" && change.renamedFrom)
+    return `branch ${quoted(shortRef(change.renamedFrom), 200)} renamed to ${quoted(shown, 200)}`;
   return `${kind} ${quoted(shown, 200)} ${how === "changed" && (kind === "branch" || kind === "tag") ? "moved" : how}`;
 }
 
@@ -81,6 +88,7 @@ const SUBJECTS = {
   stash: "The stash",
   setting: "The repository's settings",
   hook: "Hooks",
+  shallow: "The depth of the history",
 };
 
 export function sharedStateLines(shared: NonNullable<Result["shared"]>): string[] {

@@ -93,7 +93,11 @@ async function runsRandomly(t, seed, init) {
   const story = `${history.join("\n")}\n${text}`;
   t.deepEqual(problems, [], story);
   t.deepEqual(sharedStateOf(repo), state, `Nothing is put back unasked.\n${story}`);
-  t.deepEqual(changes.map(({ name }) => name).sort(), differing(withoutChild, state).sort(), story);
+  t.deepEqual(
+    changes.flatMap(({ name, renamedFrom }) => [name, renamedFrom ?? []].flat()).sort(),
+    differing(withoutChild, state).sort(),
+    story,
+  );
   t.true(
     changes.every(({ name }) => touchedByChild.has(name)),
     story,

@@ -56,6 +56,33 @@ test("what the user does between commands, and by commit, rebase, rename or swit
   t.is(await run.finish(), undefined);
 });
 
+/** Makes `origin` a repository that is one commit ahead, and the upstream of `main`. */
+const withOrigin = (
+  folder,
+) => `git commit -q --allow-empty -m two; git clone -q --bare . ${folder}; git remote add origin file://${folder}
+  git push -qu origin main; git -C ${folder} branch ahead $(git -C ${folder} -c user.name=A -c user.email=a@example.invalid commit-tree -p main -m three main^{tree})`;
+
+test("the user's fetch before a pull, and their rename of a branch with an upstream, are left out", async (t) => {
+  const origin = tempFolder(t);
+  const { repo, worker, run } = await aRun(t, withOrigin(origin));
+  await run.command(() => {
+    sh(repo.path, `git -C ${origin} tag v1 ahead; git fetch; git pull; git branch -m trunk`);
+    worker.git("tag", "childs");
+  });
+  t.deepEqual(summaryOf(await run.finish()), ["tag childs added"]);
+});
+
+test("a child's rename of the user's branch and its shallow fetch are named, and can be taken back", async (t) => {
+  const { repo, run, child, start } = await aRun(t, withOrigin(tempFolder(t)));
+  await child("git branch -m main trunk; git fetch --depth 1 origin main");
+  const { text, changes } = await run.finish();
+  t.regex(text, /branch "main" renamed to "trunk"\. .*\n- history cut off by a shallow fetch\./);
+  t.is(changes.length, 2);
+  takeBackAll(repo, text);
+  t.deepEqual(sharedStateOf(repo), start);
+  t.deepEqual([repo.git("branch", "--show-current"), repo.git("rev-list", "--count", "HEAD")], ["main", "2"]);
+});
+
 test("a branch that is made from another child's result during a command is left out", async (t) => {
   const { repo, worker, run } = await aRun(t);
   const other = await aWorker(t, repo, { beside: worker, name: "other" });

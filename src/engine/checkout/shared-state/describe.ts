@@ -28,12 +28,13 @@ const savedPath = (folder: string, name: string, value: string): string =>
 
 export async function describe(
   { folder, holdSnapshots, checkedOut }: Surroundings,
-  { kind, name, before, after, byChild = false }: Difference,
+  { kind, name, before, after, renamedFrom, byChild = false }: Difference,
   state: SharedChange["state"],
 ): Promise<SharedChange> {
   const how = before === undefined ? "added" : after === undefined ? "deleted" : "changed";
   const common = { name, how, byChild, state } as const;
   if (kind === "stash") return { ...common, kind, message: before ?? after ?? "" };
+  if (kind === "shallow") return { ...common, kind };
   if (kind === "setting") {
     const save = async (value: string) => {
       if (!SECRET_KEY.test(name) && PLAIN_VALUE.test(value)) return value;
@@ -49,7 +50,15 @@ export async function describe(
     return (await writeHook(copy, hookOf(before))) ? { ...common, kind, copy } : { ...common, kind, state: "lost" };
   }
   const holdsUncommitted = state === "stands" && holdSnapshots.has(name);
-  return { ...common, kind, before, after, holdsUncommitted, checkedOut: name === checkedOut };
+  return {
+    ...common,
+    kind,
+    before,
+    after,
+    holdsUncommitted,
+    checkedOut: name === checkedOut,
+    ...(renamedFrom && { renamedFrom }),
+  };
 }
 
 /** Up to this many refs are named on git's command line. Of more, it looks at all branches and tags. */

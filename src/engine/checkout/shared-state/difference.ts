@@ -10,6 +10,8 @@ export const differenceSchema = v.object({
   /** The values are those of `Items`. One is unset where the item does not exist. */
   before: v.optional(v.string()),
   after: v.optional(v.string()),
+  /** The earlier name of a branch that is new under this one. */
+  renamedFrom: v.optional(v.string()),
   /** Whether it is known to come from the child's worktree. */
   byChild: v.optional(v.boolean()),
   /** Whether it would break the user's own git, at the latest once the worktree is gone. */
@@ -47,5 +49,29 @@ export function joined(steps: Difference[]): Difference[] {
       if (whole.before !== whole.after) kept.push(whole);
     }
     return kept;
+  });
+}
+
+/** The branch that a setting such as `branch.main.remote` belongs to. */
+export function branchOfSetting({ kind, name }: Difference): string | undefined {
+  const branch = kind === "setting" ? /^branch\.(.+)\.[^.]+$/s.exec(name)?.[1] : undefined;
+  return branch && `refs/heads/${branch}`;
+}
+
+/**
+ * Leaves a renamed branch as one change, without its old name's deletion and the settings that moved with it. Only a
+ * rename back also brings along the `HEAD` that is on it. `stands` says whether a change is still as it was made.
+ */
+export function withRenamesWhole(changes: Difference[], stands: (change: Difference) => boolean): Difference[] {
+  const deleted = new Map(
+    changes.filter((each) => !each.after && stands(each)).map((each) => [each.name, each.before]),
+  );
+  const renames = new Set(
+    changes.filter((each) => each.renamedFrom && deleted.get(each.renamedFrom) === each.after && stands(each)),
+  );
+  const names = new Set([...renames].flatMap(({ name, renamedFrom }) => [name, renamedFrom]));
+  return changes.flatMap((change) => {
+    if (renames.has(change)) return change;
+    return names.has(branchOfSetting(change) ?? change.name) ? [] : { ...change, renamedFrom: undefined };
   });
 }

@@ -15,7 +15,7 @@ export const valuesOf = (setting: string | undefined): string[] => JSON.parse(se
 export const hookOf = (hook: string): HookFile => JSON.parse(hook);
 
 function textOf({ kind, name }: Difference, value: string | undefined): string {
-  if (value === undefined) return "";
+  if (value === undefined || kind === "shallow") return "";
   if (kind === "setting") return [name, ...valuesOf(value)].join("\n");
   const hook = hookOf(value);
   return "link" in hook ? resolve(dirname(name), hook.link) : "bytes" in hook ? toText(hook.bytes) : "";

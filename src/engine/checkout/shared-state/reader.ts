@@ -1,4 +1,5 @@
-// Reads what all worktrees of a repository share: branches, tags, the stash, the settings and the hooks.
+// Reads what all worktrees of a repository share: branches, tags, the stash, the settings, the hooks and the depth of
+// the history.
 import { readdir, readFile, readlink } from "node:fs/promises";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
@@ -9,7 +10,7 @@ import { type GitLocation, gitLines } from "../../git/run.ts";
 import { listStash } from "../../git/stash.ts";
 import type { SharedKind } from "../../outcomes.ts";
 import { forEachYielding } from "../../system/async.ts";
-import { isFile, isLink, stampOf, statOf } from "../../system/file-stats.ts";
+import { exists, isFile, isLink, stampOf, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 
 /**
@@ -68,7 +69,15 @@ const READERS: Record<SharedKind, (repo: Repo, dependsOn: DependsOn) => Promise<
   stash: readStash,
   setting: readSettings,
   hook: readHooks,
+  shallow: readShallow,
 };
+
+/** Has one item if the repository is shallow. */
+async function readShallow({ commonDir }: Repo, dependsOn: DependsOn): Promise<Items> {
+  const file = join(commonDir, "shallow");
+  dependsOn(file);
+  return new Map(exists(file) ? [[file, ""]] : []);
+}
 
 async function readRefs({ commonDir }: Repo, prefix: string, dependsOn: DependsOn): Promise<Items> {
   dependsOn(join(commonDir, "packed-refs"), join(commonDir, "reftable/tables.list"));

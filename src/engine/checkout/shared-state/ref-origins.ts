@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { FROM_RESULT_ENTRY } from "../../git/branches.ts";
 import { type HeadMove, readHeadMoves, readRefMoves } from "../../git/reflog.ts";
 import type { Repo } from "../../git/repo.ts";
-import { gitLines } from "../../git/run.ts";
+import { asLines, gitLines } from "../../git/run.ts";
 import { statOf } from "../../system/file-stats.ts";
 import { readTextIfPresent, unlessGone } from "../../system/files.ts";
 import type { Difference } from "./difference.ts";
@@ -14,6 +14,7 @@ import { inGitDir } from "./reader.ts";
 /** A reflog has whole seconds, and one command writes its entries a moment apart. */
 const SLACK_MS = 2000;
 const DETACHED = "(no branch)";
+const RENAME = /^Branch: renamed (\S+) to /;
 
 const shortName = (ref: string): string => ref.replace(/^refs\/(heads|tags)\//, "");
 const branchLeftBy = ({ action }: HeadMove): string | undefined => /^checkout: moving from (\S+) to /.exec(action)?.[1];
@@ -39,15 +40,34 @@ class Traces {
   moves(): Promise<(HeadMove & { from?: string })[]> {
     const read = async () => (this.#wrote("logs/HEAD", "reftable/tables.list") ? readHeadMoves(this) : []);
     this.#moves ??= read().then((all) =>
-      all.map((move, n) => ({ ...move, from: all[n - 1]?.commit })).filter(({ atMs }) => atMs >= this.#sinceMs),
+      this.#withoutOthersRenames(
+        all.map((move, n) => ({ ...move, from: all[n - 1]?.commit })).filter(({ atMs }) => atMs >= this.#sinceMs),
+      ),
     );
     return this.#moves;
   }
 
+  /**
+   * The rename of a branch is logged for the `HEAD` that is on it, wherever it was made. Only one that was made here also
+   * logs a move to no commit, which `git log` hides. Reftable logs both alike.
+   */
+  async #withoutOthersRenames<Move extends HeadMove>(moves: Move[]): Promise<Move[]> {
+    if (!moves.some(({ action }) => RENAME.test(action))) return moves;
+    const log = (await readTextIfPresent(join(this.gitDir, "logs/HEAD"))) ?? "";
+    const own = new Set(
+      log.matchAll(/^\w+ 0+ .* (\d+) \S+\t(.*)$/gm).map(([, seconds, action]) => `${seconds} ${action}`),
+    );
+    const isOwn = ({ atMs, action }: Move) => [0, 1].some((late) => own.has(`${atMs / 1000 - late} ${action}`));
+    return moves.filter((move) => !RENAME.test(move.action) || isOwn(move));
+  }
+
+  get hasFetched(): boolean {
+    return this.#wrote("FETCH_HEAD");
+  }
+
   /** Whether its latest fetch brought this object: as this tag, or as any branch. */
   async fetched(id: string | undefined, tag = ""): Promise<boolean> {
-    const read = async () =>
-      (this.#wrote("FETCH_HEAD") && (await readTextIfPresent(join(this.gitDir, "FETCH_HEAD")))) || "";
+    const read = async () => (this.hasFetched && (await readTextIfPresent(join(this.gitDir, "FETCH_HEAD")))) || "";
     this.#fetched ??= read().then(
       (text) => new Set(text.matchAll(/^(\w+)\t.*\t(?:tag '(\S+)' of )?/gm).map(([, id, tag = ""]) => `${id} ${tag}`)),
     );
@@ -113,7 +133,25 @@ export async function attributeRefs(
     else if (change.after) kept.push(...(await ofBranch(worktrees, change, reflogs.get(change.name) ?? [])));
     else kept.push(...(await ofDeletedBranch(worktrees, change)));
   }
-  return kept;
+  return withoutTagsOfEarlierFetch(worktrees, kept);
+}
+
+/**
+ * Each fetch overwrites `FETCH_HEAD`, so after `git fetch; git pull` the new tags are no longer in it. They are known by
+ * their commits, which a remote has. A child would tag its own `HEAD`.
+ */
+async function withoutTagsOfEarlierFetch({ own, others }: Worktrees, changes: Difference[]): Promise<Difference[]> {
+  const added = changes.filter(({ kind, before }) => kind === "tag" && before === undefined);
+  if (added.length === 0 || !others.some(({ hasFetched }) => hasFetched)) return changes;
+  const lines = (args: string[], input?: Buffer | string) => gitLines(inGitDir(own.gitDir), args, { input });
+  try {
+    const atHead = new Set(await lines(["for-each-ref", "--points-at=HEAD", "--format=%(refname)", "refs/tags"]));
+    const tags = new Set(added.map(({ name }) => name).filter((name) => !atHead.has(name)));
+    const unpublished = await lines(["rev-list", "--max-count=1", "--stdin", "--not", "--remotes"], asLines([...tags]));
+    return unpublished.length > 0 ? changes : changes.filter(({ name }) => !tags.has(name));
+  } catch {
+    return changes;
+  }
 }
 
 async function ofBranch({ own, others }: Worktrees, change: Difference, reflog: HeadMove[]): Promise<Difference[]> {
@@ -129,7 +167,9 @@ async function ofBranch({ own, others }: Worktrees, change: Difference, reflog: 
     const made = (traces: Traces) => traces.made(name, step);
     const [byChild, byOther] = [await made(own), await some(others, made)];
     const before = n > 0 ? steps[n - 1].commit : change.before;
-    if (byChild || !byOther) kept.push({ ...change, before, after: step.commit, byChild: byChild && !byOther });
+    const renamedFrom = before ? undefined : RENAME.exec(step.action)?.[1];
+    if (byChild || !byOther)
+      kept.push({ ...change, renamedFrom, before, after: step.commit, byChild: byChild && !byOther });
   }
   return kept;
 }

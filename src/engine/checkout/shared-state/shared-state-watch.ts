@@ -16,7 +16,14 @@ import { writeWhole } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
 import { worktreePath } from "../../worktree/place/locate.ts";
 import { describe, refsContaining } from "./describe.ts";
-import { type Difference, differenceSchema, differences, joined } from "./difference.ts";
+import {
+  branchOfSetting,
+  type Difference,
+  differenceSchema,
+  differences,
+  joined,
+  withRenamesWhole,
+} from "./difference.ts";
 import { attributeSettingsAndHooks, pointsIntoWorktree, putBack } from "./harmful.ts";
 import { type Items, inGitDir, type SharedStateReader } from "./reader.ts";
 import { attributeRefs } from "./ref-origins.ts";
@@ -27,7 +34,7 @@ export type WatchedRun = { child: WorktreeContext; run: number; owner?: Worktree
 const VERSION = 2;
 const schema = v.object({ changes: v.array(differenceSchema) });
 
-const isRef = ({ kind }: Difference): boolean => kind !== "setting" && kind !== "hook";
+const isRef = ({ kind }: Difference): boolean => kind === "branch" || kind === "tag" || kind === "stash";
 
 const gitDirOf = (repo: Repo, registration: string | undefined): string =>
   registration ? join(repo.commonDir, "worktrees", registration) : repo.gitDir;
@@ -37,11 +44,18 @@ async function branchOf(repo: Repo, registration: string | undefined): Promise<s
   return (await gitLines(location, ["symbolic-ref", "--quiet", "HEAD"], { expectedExits: [0, 1, 128] }))[0];
 }
 
-/** `git push -u`, `git switch` and editors add settings to a branch. Only those of a branch in `ownRefs` count. */
-function isUpstreamOfOther({ kind, name, before }: Difference, ownRefs: Set<string>): boolean {
-  const branch = kind === "setting" && before === undefined && /^branch\.(.+)\.[^.]+$/s.exec(name)?.[1];
-  return Boolean(branch) && !ownRefs.has(`refs/heads/${branch}`);
+/**
+ * `git push -u`, `git switch` and editors add settings to a branch, and they go when its name does. Only those of a
+ * branch in `ownRefs` count.
+ */
+function isUpstreamOfOther(change: Difference, ownRefs: Set<string>, found: Difference[]): boolean {
+  const branch = branchOfSetting(change);
+  if (!branch || ownRefs.has(branch)) return false;
+  return change.before === undefined || found.some(({ name, after }) => name === branch && after === undefined);
 }
+
+/** More history harms nobody. */
+const isUnshallowing = ({ kind, after }: Difference): boolean => kind === "shallow" && after === undefined;
 
 async function existing<Id extends string>(repo: Repo, ids: Id[]): Promise<Id[]> {
   const missing = new Set(await plumbingStore({ ...repo, ...inGitDir(repo.commonDir) }).missing(ids));
@@ -169,7 +183,9 @@ export class SharedStateWatch {
     const gitDir = gitDirOf(repo, registration);
     const refs = await attributeRefs(repo, gitDir, sinceMs, found.filter(isRef));
     const ownRefs = new Set([...this.#changes, ...refs].map(({ name }) => name));
-    const others = found.filter((change) => !isRef(change) && !isUpstreamOfOther(change, ownRefs));
+    const others = found.filter(
+      (change) => !isRef(change) && !isUpstreamOfOther(change, ownRefs, found) && !isUnshallowing(change),
+    );
     const counted = [
       // In the checkout, the child leaves the same traces as the user.
       ...refs.map((change) => (registration ? change : { ...change, byChild: false })),
@@ -195,7 +211,8 @@ export class SharedStateWatch {
     await this.#keep(repo, standing);
     // A new branch goes before a deleted one comes back, since "a/b" stands in the way of "a".
     const isNew = ({ before }: Difference): number => Number(before === undefined);
-    const all = [...this.#putBack, ...standing.toSorted((a, b) => isNew(b) - isNew(a))];
+    const stands = (change: Difference): boolean => this.#valueOf(change) === change.after;
+    const all = [...this.#putBack, ...withRenamesWhole(standing, stands).sort((a, b) => isNew(b) - isNew(a))];
     const isLiveRef = ({ kind, after }: Difference) => (kind === "branch" || kind === "tag") && after !== undefined;
     const liveRefs = standing.filter(isLiveRef).map(({ name }) => name);
     const record = owner && liveRefs.length > 0 ? await readRecord(owner) : undefined;
@@ -211,7 +228,7 @@ export class SharedStateWatch {
     const stateOf = (change: Difference): SharedChange["state"] => {
       if (wasPutBack.has(change)) return "put-back";
       if (!objectOf(change).every((id) => present.has(id))) return "lost";
-      return this.#valueOf(change) === change.after ? "stands" : "changed-again";
+      return stands(change) ? "stands" : "changed-again";
     };
     const changes: SharedChange[] = [];
     for (const change of all) changes.push(await describe(surroundings, change, stateOf(change)));
