@@ -29,7 +29,7 @@ function outcomeLines(outcome: BranchOutcome, context: Context): string[] {
     `Made branch ${branch} from ${result}, with ${plural(commits.length, "commit")} on HEAD: ${boundedList(subjects, SHORT_LIST_BYTES, ", ")}`,
     ...(folded > 0 ? [`${folded} of the child's commits could not stand alone on HEAD, and joined the next one.`] : []),
     ...details,
-    `It holds none of ${whose(context)} uncommitted work. Files, index and HEAD are untouched. To go there: git switch ${branch}`,
+    `It holds none of ${whose(context)} uncommitted work. Files, index and HEAD are untouched.`,
   ];
 }
 

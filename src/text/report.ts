@@ -97,6 +97,8 @@ export function cancelledText({ name, run, status, checkStopped, removal }: Canc
     status === "stopping"
       ? `${name} was told to stop, and has not ended yet. Its result follows when it has.`
       : `Run ${run} of ${name} ${status === "cancelled" ? "is cancelled" : ended}.`;
+  // Clearing a finished worker away is no failure to cancel it.
+  if (removal && status === "completed" && !checkStopped) return removal;
   if (removal) return `${state}\n${removal}`;
   return status === "stopping" ? state : `${state} Its changes and its conversation are kept.`;
 }

@@ -12,8 +12,7 @@ import { sharedStateLines, snapshotLines, sourceChangeLines } from "./shared-sta
 import { printableLine, printablePath } from "./terminal.ts";
 
 const ONLY_BYTES = "Changed: only bytes that git does not store, so the patch is empty.";
-const NO_BRANCH =
-  "Never branch from that commit: it holds the user's uncommitted work. apply_agent with branch does not.";
+const NO_BRANCH = "Never branch from that commit: it holds the user's uncommitted work. Use apply_agent with branch.";
 const LINE_BYTES = 1024;
 
 const line = (text: string): string => shortened(printableLine(text), LINE_BYTES);
@@ -103,7 +102,7 @@ function patchLines(run: number, artifacts: Artifacts): string[] {
 function buildsOnLines({ buildsOn = [] }: Artifacts): string[] {
   const below = buildsOn.map(({ name, run }) => `result ${run} of ${name}`);
   return below.length > 0
-    ? [`That includes ${boundedList(below, SHORT_LIST_BYTES, " and ")}, so applying this one is enough.`]
+    ? [`Its changes include ${boundedList(below, SHORT_LIST_BYTES, " and ")}, so applying this one is enough.`]
     : [];
 }
 

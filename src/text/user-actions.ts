@@ -18,7 +18,7 @@ export function userBranched(address: string, run: number, branch: string): stri
 }
 
 export function userRefreshed(name: string, run: number | undefined): string {
-  return `refreshed ${name} onto the checkout as it is now, with no conflict.${run ? ` Its work is saved as result ${run}, which no check has run on.` : ""}`;
+  return `refreshed ${name} onto the checkout as it is now, with no conflict.${run ? ` Its work is saved as result ${run}.` : ""}`;
 }
 
 export function userUndid(address: string, run: number, restored: Paths): string {

@@ -168,6 +168,11 @@ test("a worker's result names everything that the parent must act on", (t) => {
   }
 });
 
+test("a check that ran out of time is called that", (t) => {
+  const check = { command: "make test", exitCode: null, commit: "c".repeat(40), tail: "", timedOut: true };
+  t.regex(resultText(aResult("Done.", { artifacts: artifactsWith(list("a.txt"), { check }) })), /: TIMED OUT/);
+});
+
 test("costs and times are short, and a small cost is not shown as zero", (t) => {
   t.deepEqual([0, 0.002, 1.5].map(formatCost), ["$0.00", "$0.0020", "$1.50"]);
   t.deepEqual([999, 59_999, 185_000, 7_800_000].map(formatDuration), ["0s", "59s", "3m 05s", "2h 10m"]);

@@ -25,6 +25,13 @@ test("an agent's line shows its worktree, model and thinking level, and its desc
   ]);
 });
 
+test("a target child that writes is told that it is alone, and that what it leaves enters the patch", (t) => {
+  const worktree = { path: "/w", checkout: "/c", missingDependencies: [] };
+  const told = (writes) => childInstructions({ name: "a", role: "", budgetMinutes: 30, worktree, owner: "b", writes });
+  t.regex(told(true), /You are alone in it\. What you leave in it enters that child's patch/);
+  t.regex(told(false), /others may be reading it too/);
+});
+
 test("each rule is stated by one owner", (t) => {
   const worktree = { path: "/w", checkout: "/c", missingDependencies: [] };
   const texts = {

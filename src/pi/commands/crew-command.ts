@@ -111,7 +111,7 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
   },
   branch: {
     run: async ({ crew, name = "", second }) => (await branchForUser(crew, name, second)).text,
-    does: "Commit it on HEAD as a new branch",
+    does: "Commit a result on HEAD as a new branch",
     name: "<name>",
     second: "[branch]",
     offers: (child) => child.work && child.work !== "empty",
@@ -119,7 +119,7 @@ const SUBCOMMANDS: Record<string, SubcommandSpec> = {
   },
   undo: {
     run: async ({ crew, name = "" }) => (await undoForUser(crew, name)).text,
-    does: "Take it back out",
+    does: "Take a child's last apply back out",
     name: "<name>",
     offers: (child) => child.work === "applied",
     takesOtherSessions: true,

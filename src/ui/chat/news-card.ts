@@ -82,7 +82,7 @@ function addArtifacts(card: Card, name: string, artifacts: Artifacts): void {
 
   const isEmpty = changed.paths.length === 0 && !keptBytes && !merge?.barrier;
   const forecast = isEmpty ? theme.fg("muted", "no changes") : merge && forecastText(theme, merge);
-  card.note(dotted(theme, [forecast, check && checkText(theme, verdictOf(check))]));
+  card.note(dotted(theme, [forecast, check && checkText(theme, verdictOf(check), check.timedOut)]));
   if (merge?.barrier) card.prose(barrierText(merge.barrier, { address: name, reader: "user", canRefresh: true }), 0);
   if (takesBack) card.paths("Takes back your uncommitted work in", takesBack, "warning");
   if (merge) card.paths("Conflicts", merge.conflicts, "warning");

@@ -105,8 +105,8 @@ export function workText(theme: Theme, { work, forecast, latest }: ChildView): s
 /** Whether a check passed. Null if it has no exit code, because it was blocked or stopped. */
 export const verdictOf = ({ exitCode }: Check): boolean | null => (exitCode === null ? null : exitCode === 0);
 
-export function checkText(theme: Theme, passed: boolean | null): string {
-  if (passed === null) return theme.fg("warning", "check did not finish");
+export function checkText(theme: Theme, passed: boolean | null, timedOut = false): string {
+  if (passed === null) return theme.fg("warning", timedOut ? "check timed out" : "check did not finish");
   return passed ? theme.fg("success", "check passed") : theme.fg("error", "check failed");
 }
 
@@ -133,7 +133,13 @@ export function statusText(theme: Theme, child: ChildView): string {
       const check = latest?.artifacts?.check;
       const cause = activity.status === "failed" && aside(latest?.error?.message);
       const caveat = activity.status === "completed" && child.unfinished && theme.fg("warning", "may be unfinished");
-      return dotted(theme, [title, caveat, workText(theme, child), check && checkText(theme, verdictOf(check)), cause]);
+      return dotted(theme, [
+        title,
+        caveat,
+        workText(theme, child),
+        check && checkText(theme, verdictOf(check), check.timedOut),
+        cause,
+      ]);
     }
     default:
       return title;
