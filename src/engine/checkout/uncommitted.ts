@@ -1,6 +1,6 @@
 // Finds the user's uncommitted work in a tree that is meant for a branch. A merge leaves that work out where it lay, but
 // not where a child copied or moved it to.
-import { diffTree, diffTrees, type Treeish } from "../git/diff.ts";
+import { diffTree, diffTrees, parseRawDiff, type Treeish } from "../git/diff.ts";
 import { bytesOf, type GitPath } from "../git/git-path.ts";
 import type { Change } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
@@ -22,10 +22,13 @@ function* linesOf(output: Buffer): Generator<string> {
 /** Lines are trimmed, and those without a letter or a digit are left out, since they are nobody's work. */
 async function additions(repo: Repo, from: Treeish, to: Treeish): Promise<Addition[]> {
   if (from === to) return [];
-  const [changes, { stdout }] = await allOrThrow([diffTrees(repo, from, to), diffTree(repo, from, to, ["-U0"])]);
+  const { stdout } = await diffTree(repo, from, to, ["--raw", "-z", "--patch", "-U0"]);
+  // An empty field parts the list of files from their patches.
+  const listEnd = stdout.indexOf("\0\0") + 1;
+  const changes = parseRawDiff(stdout.subarray(0, listEnd));
   const files = changes.map((change): Addition => ({ ...change, lines: [], isBinary: false }));
   let [header, index, inHunks] = ["", -1, false];
-  await forEachYielding(linesOf(stdout), (line) => {
+  await forEachYielding(linesOf(stdout.subarray(listEnd + 1)), (line) => {
     if (line.startsWith("diff --git ")) {
       // A file that becomes a link has two patches with one header.
       if (line !== header) index++;
