@@ -149,6 +149,19 @@ test("by default, dependency folders at any depth are copied, and no other ignor
   t.deepEqual(Object.keys(worker.leftovers.files()), ["vendor/autoload.php"]);
 });
 
+test("ignored lock files come along by default, and an unchanged one is no leftover", async (t) => {
+  const locks = { "Cargo.lock": "version = 4\n", "web/package-lock.json": "{}\n" };
+  const repo = aRepo(t, { ".gitignore": "*.lock\npackage-lock.json\n", "web/package.json": "{}" });
+  const worker = await aWorker(t, repo.write({ ...locks, "server.lock": "123\n" }));
+  t.deepEqual(
+    [...Object.keys(locks).map((path) => worker.read(path)), worker.has("server.lock")],
+    [...Object.values(locks), false],
+  );
+  t.like(await worker.remove(), { outcome: "removed" });
+  t.false(existsSync(worker.leftovers.path));
+  t.false((await aWorker(t, repo, { includes: [] })).has("Cargo.lock"));
+});
+
 test("a dependency folder that is a link comes with its destination, unless that lies outside the checkout", async (t) => {
   const outside = new WorkTree(tempFolder(t)).write({ "pyvenv.cfg": "" });
   const repo = aRepo(t, { ".gitignore": "tools/\n*venv\nnode_modules\n" });

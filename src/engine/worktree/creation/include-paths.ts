@@ -38,9 +38,12 @@ type Request = IgnoredSource & { checkout: Repo; patterns?: string[]; signal?: A
 const INCLUDE_FILE = ".worktreeinclude";
 /** CMake and Meson write the absolute path of the sources all over a build folder, and into its programs. */
 const CONFIGURED_BUILD = ["CMakeCache.txt", "meson-private"];
+/** Many libraries ignore theirs. Without it, a build would choose other versions than the checkout has, over the network. */
+const LOCK_FILE =
+  /(^|\/)((Cargo|Gemfile|bun|composer|pdm|poetry|pubspec|uv|yarn)\.lock|package-lock\.json|pnpm-lock\.yaml)$/;
 const GLOB = /[*?[{]/;
 
-/** Without `patterns`, a worktree gets the dependency folders and what `.worktreeinclude` lists. */
+/** Without `patterns`, a worktree gets the dependency folders, their lock files and what `.worktreeinclude` lists. */
 export async function chooseIncludes(request: Request, dependencies: DependencyFolder[]): Promise<IncludeChoice> {
   const { source, patterns } = request;
   const required = await ignoredHooks(request);
@@ -66,7 +69,8 @@ export async function chooseIncludes(request: Request, dependencies: DependencyF
     groups.push((await Promise.all(copies)).flat());
   }
   const taken = new Set(groups.flat());
-  const listed = movable.filter((path) => !isUnder(path, taken));
+  const lockFiles = request.ignored.filter((path) => LOCK_FILE.test(path));
+  const listed = [...movable, ...lockFiles].filter((path) => !isUnder(path, taken));
   const plain = listed.filter((path) => !isEnvironment(source, path) || !isLink(statOf(onDisk(source, path)).mode));
   // Small files such as ".env" come first, so that a large folder does not take their room.
   const { files = [], folders = [] } = Object.groupBy(plain, (path) =>
