@@ -148,5 +148,6 @@ export type ChildHost = {
 
 /** Whether a list of tool names, in which `*` stands for any text, covers this tool. */
 export function hasTool(tools: string[], name: string): boolean {
-  return tools.some((pattern) => pattern === name || matchesGlob(name, pattern));
+  // Node loads its glob library at the first match, and compiles the pattern for each.
+  return tools.some((pattern) => pattern === name || (/[^\w-]/.test(pattern) && matchesGlob(name, pattern)));
 }
