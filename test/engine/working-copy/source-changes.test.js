@@ -1,7 +1,7 @@
 import { chmodSync, statSync, utimesSync } from "node:fs";
 import test from "ava";
 import { errorText } from "../../../src/text/failures.ts";
-import { aPlace, aWorker, listed, startWorker } from "../../support/engine.js";
+import { aPlace, aWorker, listed, reserve, startWorker } from "../../support/engine.js";
 import { aRepo, initRepo, link, tempFolder, WorkTree } from "../../support/repos.js";
 
 const PROJECT = { ".gitignore": "*.log\n", "a.txt": "aaaa\n", "src/b.txt": "b\n", "src/c.txt": "c\n", to: link("src") };
@@ -112,4 +112,19 @@ test("our own applies and undos are left out, but not what someone else did to t
   t.deepEqual((await applying.finish()).sourceChanges, listed("after.txt", "before.txt"));
   t.like(await checkout.undo(worker.worktree), { state: "undone" });
   t.deepEqual((await both.finish()).sourceChanges, listed("after.txt", "before.txt"));
+});
+
+test("a watch starts from the scan of a base, unless a result has been applied since", async (t) => {
+  const repo = aRepo(t, PROJECT);
+  const worker = await aWorker(t, repo);
+  await worker.write({ "src/b.txt": "child\n" }).capture();
+  const { checkout } = worker.repository;
+  const changesAfter = async (name, act) => {
+    const base = await reserve([worker.place.sibling(name)]);
+    await act();
+    return (await checkout.watch(base).finish()).sourceChanges;
+  };
+  t.deepEqual(await changesAfter("second", () => repo.write({ "a.txt": "user\n" })), listed("a.txt"));
+  t.deepEqual(await changesAfter("third", () => checkout.apply(worker.worktree)), listed());
+  t.is(repo.read("src/b.txt"), "child\n");
 });
