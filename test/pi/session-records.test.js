@@ -141,7 +141,7 @@ test("a second Pi on the same session leaves the first one's runs alone", async 
   const repo = aRepo(t);
   const { model, home, pi: first } = await startPi(t, { cwd: repo.path });
   const working = held(write("a.txt", "a\n"));
-  model.child("Task of busy", call("read", { path: "README.md" }), working);
+  model.child("Task of busy", working);
   await first.call("spawn_agent", { tasks: [task("worker", "done")] });
   await first.call("spawn_agent", { tasks: [task("worker", "busy")], background: true });
   await working.reached;
