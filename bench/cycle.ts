@@ -29,13 +29,14 @@ export class BenchPi {
   readonly #pi: RpcPi;
   readonly #checkout: Checkout;
   readonly #workers: number;
+  readonly #root: string;
   #idleMb = 0;
 
   static async run<T>(checkout: Checkout, workers: number, work: (pi: BenchPi) => Promise<T>): Promise<T> {
     const home = await PiHome.create({ cwd: checkout.path, files: { "agents/plain.md": PLAIN_AGENT } });
     try {
       const bench = new BenchPi(home, checkout, workers);
-      await spreadSubfolders(join(home.folder, "worktrees"));
+      await spreadSubfolders(bench.#root);
       bench.keepSpares(workers);
       await bench.#pi.state();
       bench.#idleMb = peakMbOf(bench.#pi.process.pid);
@@ -52,11 +53,11 @@ export class BenchPi {
     this.#pi = home.rpc();
     this.#checkout = checkout;
     this.#workers = workers;
+    this.#root = join(home.folder, "worktrees");
   }
 
   keepSpares(count: number): void {
-    const root = JSON.stringify(join(this.#home.folder, "worktrees"));
-    this.#home.write({ "crews.yml": `worktreeRoot: ${root}\nspares: ${count}\n` });
+    this.#home.write({ "crews.yml": `worktreeRoot: ${JSON.stringify(this.#root)}\nspares: ${count}\n` });
   }
 
   async #measure<T>(step: () => Promise<T>): Promise<[Sample, T]> {
@@ -82,6 +83,7 @@ export class BenchPi {
     const before = await this.#whenIdle();
     const delegation = await this.delegate(plan);
     await beforeRemoval?.();
+    await warm([this.#root]);
     const [remove, answer] = await this.command("/crew remove");
     assert.equal(answer.match(/^removed /gm)?.length, this.#workers, answer);
     return { ...delegation, remove, cpuMs: (await this.#whenIdle()) - before };
@@ -97,7 +99,7 @@ export class BenchPi {
       return { first, second, last };
     });
     const reached = (answer: keyof (typeof scripts)[0]) => Promise.all(scripts.map((each) => each[answer].reached));
-    if (writes) await warm([checkout.path]).then(() => touchMemory(checkout.bytes * this.#workers));
+    if (writes) await warm([checkout.path, this.#root]).then(() => touchMemory(checkout.bytes * this.#workers));
     const writing = held("");
     const turn = pi.prompt("Split the work.", [call("spawn_agent", { tasks }), writing], "Done.");
     const ended = turn.then(({ results }) => assert.fail(`The call ended early: ${results[0]?.text}`));
