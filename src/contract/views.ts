@@ -46,7 +46,15 @@ export type StepView = { id: string; number: number; summary: string } & (
 );
 
 /** `number` is the step's, and `run` that of the result which holds the state after it. */
-export type Rewind = Rewound & { name: string; number: number; summary: string; run: number; leftPatch: string };
+export type Rewind = Rewound & {
+  name: string;
+  number: number;
+  summary: string;
+  run: number;
+  leftPatch: string;
+  /** How many messages were still waiting for the child. They were written for a later state. */
+  droppedMessages: number;
+};
 
 /** The details of a tool call that is still waiting. `progress` is that of the snapshot taken at admission. */
 export type Waiting = { pending: Pending[]; progress?: Progress; started?: string[] };

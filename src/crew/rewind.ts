@@ -31,15 +31,17 @@ export async function rewindChild(child: Child, wanted: string, services: CrewSe
   const step = /^\d+$/.test(wanted) ? steps[Number(wanted) - 1] : undefined;
   if (step?.state !== "saved") throw invalid("no-step", noSuchStep(child.name, wanted, step, steps));
   child.stopsForRewind = true;
+  let dropped = 0;
   // A message that arrives while a run stops starts the next.
   for (let { run } = child; run; { run } = child) {
+    dropped += child.mailbox.length;
     run.stop({ status: "cancelled", cancelledBy: "user" });
     await services.changes.until(() => child.run !== run);
   }
   child.stopsForRewind = false;
   return child.worktree.withLease(async (lease) => {
     await lease.rewind(step.id);
-    return (await concludeRewind(child, lease, services)) as Rewind;
+    return (await concludeRewind(child, lease, services, dropped)) as Rewind;
   });
 }
 
@@ -48,6 +50,7 @@ export async function concludeRewind(
   child: Child,
   lease: LeasedWorktree,
   { roster, changes }: CrewServices,
+  droppedByStop = 0,
 ): Promise<Rewind | undefined> {
   const rewound = await lease.lastRewind();
   if (!rewound) return undefined;
@@ -60,9 +63,11 @@ export async function concludeRewind(
   const artifacts = { ...captured, sourceChanges: listPaths([]) };
   const result = writeResult(child, run, rewoundResultText(steps.length), { ...outcome, usage: NO_USAGE, artifacts });
   const leftPatch = child.worktree.results.patchOf(rewound.leftRun);
-  const rewind = { ...rewound, name, number: steps.length, summary: step.summary, run, leftPatch };
+  const droppedMessages = droppedByStop + roster.takeMail(child).length;
+  const rewind = { ...rewound, name, number: steps.length, summary: step.summary, run, leftPatch, droppedMessages };
+  const ending = outcome.status === "completed" ? runEnding(name, outcome) : { by: name, how: "rewound" as const };
   roster.change(child, { question: null });
-  roster.record({ kind: "amended", name, result, ending: runEnding(name, outcome) });
+  roster.record({ kind: "amended", name, result, ending });
   roster.userDid(name, userRewound(rewind));
   await lease.forgetRewind();
   changes.announce();

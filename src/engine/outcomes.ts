@@ -272,6 +272,8 @@ export type Rewound = {
   leftRun: number;
   /** Patches on that result, of files which it lacks and the rewind replaced. */
   otherPatches: string[];
+  /** What one of the two checkpoints leaves out, and so is not as it was at the step for certain. */
+  leftAlone: Paths;
   /** The branch that `HEAD` was on. It has moved since, or is checked out elsewhere, so it was left alone. */
   detachedFrom?: string;
 };
@@ -288,7 +290,7 @@ export type ResultDiff = {
   soFar?: true;
 };
 
-export const ENDINGS = ["completed", "wrapped_up", "failed", "cancelled", "timed_out", "unknown"] as const;
+export const ENDINGS = ["completed", "wrapped_up", "failed", "cancelled", "timed_out", "rewound", "unknown"] as const;
 
 /** How a run that wrote to a worktree ended. `by` is its child: the worktree's owner, or a `target` child. */
 export type RunEnding = { by: string; how: (typeof ENDINGS)[number] };

@@ -45,6 +45,7 @@ const HOW: Record<Unfinished["how"], string> = {
   cancelled: "was cancelled",
   timed_out: "ran out of time",
   wrapped_up: "ran short of time and was told to wrap up",
+  rewound: "was rewound to one of its steps",
   unknown: "has no end on record, as after a crash",
 };
 

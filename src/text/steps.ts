@@ -2,7 +2,7 @@
 import type { Rewind, StepView } from "../contract/views.ts";
 import type { ChangeTotals } from "../engine/startup.ts";
 import { quoted, shortened } from "./cut.ts";
-import { joinSome, plural } from "./lists.ts";
+import { joinSome, listLine, plural } from "./lists.ts";
 import { printableLine } from "./terminal.ts";
 
 const SUMMARY_BYTES = 60;
@@ -64,6 +64,14 @@ export const rewoundResultText = (number: number): string =>
 
 const stepText = ({ number, summary }: Rewind): string => `step ${number} (${quoted(summary, SUMMARY_BYTES)})`;
 
+/** Where the child is not simply as it was at the step. */
+function exceptions({ leftAlone, droppedMessages }: Rewind): string[] {
+  return [
+    ...listLine("Not rewound, since checkpoints leave out large new files, secrets and nested repositories", leftAlone),
+    ...(droppedMessages > 0 ? [`Dropped ${plural(droppedMessages, "message")} that it had not read yet.`] : []),
+  ];
+}
+
 export function rewoundText(rewind: Rewind): string {
   const { name, run, leftRun, leftPatch, otherPatches, detachedFrom } = rewind;
   return [
@@ -71,14 +79,15 @@ export function rewoundText(rewind: Rewind): string {
     `Where it had got to is kept as result ${leftRun}: ${leftPatch}`,
     ...otherPatches.map((patch) => `Files which that result lacks are in ${patch}`),
     ...(detachedFrom ? [`HEAD is detached there, since the branch ${detachedFrom} has moved or is in use.`] : []),
+    ...exceptions(rewind),
     `Ignored files were left as they are. To go on from here, run /crew tell ${name} <text>`,
   ].join("\n");
 }
 
 export function userRewound(rewind: Rewind): string {
   const { name, run, leftRun } = rewind;
-  return (
-    `rewound ${name} to just after its ${stepText(rewind)}. Its files and its conversation hold nothing later, so ` +
-    `its reports up to result ${leftRun} may no longer be true. That state is result ${run}, and the next message to ${name} continues from it.`
-  );
+  const deed =
+    `rewound ${name} to just after its ${stepText(rewind)}. Its later steps are gone from its files and its conversation, so ` +
+    `its reports up to result ${leftRun} may no longer be true. That state is result ${run}, and the next message to ${name} continues from it.`;
+  return [deed, ...exceptions(rewind)].join("\n");
 }

@@ -85,7 +85,7 @@ test("a rewind out of a rebase ends it, and saves what it leaves as a result wit
   await worker.write({ notes: "half done\n" }).step("rebasing");
   t.like(await worker.worktree.steps(["committed", "rebasing"]), [{ state: "saved" }, { halfway: "rebase" }]);
 
-  t.deepEqual(await rewind(worker, "committed"), { step: "committed", leftRun: 1, otherPatches: [] });
+  t.deepEqual(await rewind(worker, "committed"), { step: "committed", leftRun: 1, otherPatches: [], leftAlone: listed() });
   t.regex(fs.readFileSync(patchPath(worker.place, 1), "utf8"), /^\+half done$/m);
   t.deepEqual(stateOf(worker), before);
   t.like(await worker.capture(2), { changed: listed("b"), unsettled: undefined });
@@ -118,10 +118,20 @@ test("ignored files and large untracked ones are left alone, and one that only a
   t.is(repo.git("ls-tree", "--name-only", stepsRef(worker.place)), ".gitignore");
 
   worker.write({ ".gitignore": "*.log\nnotes\n", notes: "by hand\n", "run.log": "2\n", shrinks: "small\n", large });
-  const { otherPatches } = await rewind(worker, "first");
+  const { otherPatches, leftAlone } = await rewind(worker, "first");
+  t.deepEqual(leftAlone.paths, ["large", "shrinks"]);
   t.deepEqual(Object.keys(worker.files()).sort(), [".gitignore", "large", "run.log", "shrinks"]);
   t.deepEqual([worker.read("run.log"), worker.read("shrinks")], ["2\n", "small\n"]);
   t.regex(fs.readFileSync(otherPatches[0], "latin1"), /^\+by hand$/m);
+});
+
+test("a file that has grown too large for a checkpoint goes back, and only the result keeps what it had become", async (t) => {
+  const worker = await aWorker(t, aRepo(t));
+  await worker.write({ grows: "small\n" }).step("first");
+  worker.write({ grows: Buffer.alloc(10 * 2 ** 20 + 1) });
+  const { otherPatches, leftAlone, leftRun } = await rewind(worker, "first");
+  t.deepEqual([worker.read("grows"), otherPatches, leftAlone.paths], ["small\n", [], []]);
+  t.regex(fs.readFileSync(patchPath(worker.place, leftRun), "latin1"), /^literal 10485761$/m);
 });
 
 test("no checkpoint holds a secret, or a copy of one, even when the child stages it", async (t) => {

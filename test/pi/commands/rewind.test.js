@@ -54,12 +54,14 @@ test("a running worker shows its diff so far and its steps, and a rewind stops i
     t.true((await pi.command(`/crew rewind fix ${step}`)).startsWith(refusal));
   }
 
+  await pi.command("/crew tell fix That was bad");
   const answer = await pi.command("/crew rewind fix 2");
+  t.regex(answer, /^Dropped 1 message that it had not read yet\.$/m);
   await thinking.dropped;
   t.regex(answer, /That is its result 2\.\nWhere it had got to is kept as result 1: /);
   t.regex(readFileSync(/result 1: (.*)/.exec(answer)[1], "utf8"), /^\+bad$/m);
   const diff = await pi.command("/crew diff fix");
-  t.deepEqual([/^fix, result 2\n.*unfinished/is.test(diff), diff.includes("bad")], [true, false]);
+  t.deepEqual([/^fix, result 2\n.*unfinished.*was rewound/is.test(diff), diff.includes("bad")], [true, false]);
   await pi.prompt("What now?", "Nothing.");
   t.is(model.parentRequests.length, 3, "the rewind started no turn");
   t.regex(
@@ -71,6 +73,21 @@ test("a running worker shows its diff so far and its steps, and a rewind stops i
   await pi.command("/crew tell fix Try again");
   const request = await model.requested((each) => each.from === "child" && textOf(each).includes("Try again"));
   t.deepEqual([/good/.test(textOf(request)), /bad/.test(textOf(request))], [true, false]);
+});
+
+test("a rewind drops the messages that an interrupted worker had not read", async (t) => {
+  const { pi, model, home } = await startPi(t, { cwd: aRepo(t).path });
+  const thinking = held("Done.");
+  model.child("Fix it", write("a", "1\n"), write("b", "1\n"), thinking);
+  await spawn(pi, "Fix it", { background: true });
+  await thinking.reached;
+  await pi.call("send_agent", { name: "fix", message: "Build on b" });
+
+  const reopened = await home.reopen(pi);
+  t.regex(await reopened.command("/crew rewind fix 1"), /^Dropped 1 message/m);
+  await runAgain(reopened, { name: "fix", task: "Fix it" }, "true");
+  t.notRegex(textOf(model.childRequests("Fix it").at(-1)), /Build on b/);
+  t.regex(textOf(model.parentRequests.at(-1)), /Dropped 1 message/);
 });
 
 test("a step before a compaction is refused with those after it, and a child with no worktree has none", async (t) => {

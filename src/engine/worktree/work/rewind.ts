@@ -5,13 +5,13 @@ import { join } from "node:path";
 import * as v from "valibot";
 import { EngineError, explained } from "../../errors.ts";
 import { diffTrees } from "../../git/diff.ts";
-import { isUnder, nulTerminated, onDisk } from "../../git/git-path.ts";
-import type { Change } from "../../git/objects.ts";
+import { isUnder, nulTerminated, onDisk, toText } from "../../git/git-path.ts";
+import type { Change, TreeId } from "../../git/objects.ts";
 import { runGit } from "../../git/run.ts";
 import { count } from "../../git/schemas.ts";
-import type { Rewound } from "../../outcomes.ts";
+import { listPaths, type Rewound } from "../../outcomes.ts";
 import { type Checkpoint, checkpointSchema, findCheckpoints, stateOf } from "../../results/checkpoint-log.ts";
-import type { WorktreeContext } from "../../results/context.ts";
+import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { savePatch } from "../../results/result-files.ts";
 import { requireRecord } from "../../results/worktree-record.ts";
 import { rewindFolder, runFolder, undonePatchPath } from "../../storage.ts";
@@ -35,7 +35,7 @@ const schema = v.object({
   /** The result that holds the state which was left. */
   leftRun: count,
   /** Set once the worktree is at the step. */
-  done: v.optional(v.object({ detachedFrom: v.optional(v.string()) })),
+  done: v.optional(v.object({ detachedFrom: v.optional(v.string()), leftAlone: v.array(v.string()) })),
 });
 
 type Rewind = v.InferOutput<typeof schema>;
@@ -82,7 +82,8 @@ export async function lastRewind(child: WorktreeContext): Promise<Rewound | unde
   const { step, leftRun, done } = rewind;
   const folder = runFolder(child, leftRun);
   const patches = exists(folder) ? readdirSync(folder).filter((name) => /^undone-\w+\.patch$/.test(name)) : [];
-  return { step, leftRun, ...done, otherPatches: patches.map((name) => join(folder, name)) };
+  const otherPatches = patches.map((name) => join(folder, name));
+  return { step, leftRun, ...done, leftAlone: listPaths(done.leftAlone), otherPatches };
 }
 
 export function forgetRewind(child: WorktreeContext): Promise<void> {
@@ -93,6 +94,7 @@ async function finishOrTakeBack(child: WorktreeContext, rewind: Rewind): Promise
   const { worktree } = await openReadyWorktree(child);
   const { target, left } = rewind;
   try {
+    const leftAlone = await pathsLeftAlone(worktree, rewind);
     // The index goes back first, because it says which of the files that a rule ignores are tracked.
     await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", target.index]);
     crashPoint("rewind:indexed");
@@ -111,7 +113,7 @@ async function finishOrTakeBack(child: WorktreeContext, rewind: Rewind): Promise
     const position = { head: target.head, branch: target.branch, operations: [] };
     const isOnBranch = await moveHead(worktree, position, rewindEntry(target.departure));
     crashPoint("rewind:moved");
-    await writeRewind(child, { ...rewind, done: { detachedFrom: isOnBranch ? undefined : target.branch } });
+    await writeRewind(child, { ...rewind, done: { detachedFrom: isOnBranch ? undefined : target.branch, leftAlone } });
   } catch (error) {
     // Whether or not this works, the result and the checkpoint hold all that was there.
     await copyIndex(rewindFolder(child), worktree.gitDir)
@@ -121,6 +123,13 @@ async function finishOrTakeBack(child: WorktreeContext, rewind: Rewind): Promise
     throw error;
   }
   crashPoint("rewind:recorded");
+}
+
+/** A file that has grown too large since the step is not among them, since the step's checkpoint has it. */
+async function pathsLeftAlone(worktree: OpenWorktree["worktree"], { target, left }: Rewind): Promise<string[]> {
+  const changes = left.leftAlone.length > 0 ? await diffTrees(worktree, left.files, target.files) : [];
+  const restored = new Set<string>(changes.flatMap(({ path, after }) => (after ? path : [])));
+  return [...target.leftAlone, ...left.leftAlone.filter((path) => !restored.has(path))].map(toText);
 }
 
 function restoreFiles(
@@ -136,11 +145,15 @@ function restoreFiles(
 /** Saves a patch if a move replaces content that was in no result: it was ignored until now, or written after a crash. */
 async function saveUnsaved(child: WorktreeContext, rewind: Rewind, { found, diskCheck }: Move): Promise<void> {
   const { repo } = found.scanned;
-  const differing = async ({ files }: Checkpoint) =>
-    new Set((await diffTrees(repo, files, found.tree)).map(({ path }) => path));
+  const differing = async (tree: TreeId) => new Set((await diffTrees(repo, tree, found.tree)).map(({ path }) => path));
   const replaced = diskCheck.changes.flatMap(({ path, before }) => (before ? path : []));
-  const unlikeLeft = (await differing(rewind.left)).intersection(new Set(replaced));
-  if (unlikeLeft.size === 0 || unlikeLeft.isDisjointFrom(await differing(rewind.target))) return;
+  let unsaved = new Set(replaced);
+  // The result holds large files that the checkpoints leave out.
+  const result = (await requireRecord(child)).results.find(({ run }) => run === rewind.leftRun);
+  for (const tree of [rewind.left.files, rewind.target.files, ...(result ? [result.tree] : [])]) {
+    unsaved = unsaved.intersection(await differing(tree));
+    if (unsaved.size === 0) return;
+  }
   const file = undonePatchPath(child, rewind.leftRun, found.tree);
   await savePatch(repo, file, rewind.left.files, found.tree);
 }
