@@ -28,7 +28,7 @@ test("leaving asks first while children work, a new session names their work, an
   const screen = await tui.see("Unapplied work of other sessions: api. See /crew.", without("Crew: "));
   t.is(screen.match(/Unapplied/g).length, 1);
   await tui.submit("/crew");
-  await tui.see(/To apply, from other sessions\n → api +applies cleanly · .* KiB · Task of api/);
+  await tui.see(/To apply, from other sessions\n → api +may be unfinished · applies cleanly · .* KiB · Task of api/);
   await tui.press("escape");
   await tui.see("/200k");
 

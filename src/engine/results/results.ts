@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { ResultDiff } from "../outcomes.ts";
+import type { ResultDiff, Unfinished } from "../outcomes.ts";
 import { patchPath, runFolder } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
 import type { WorktreeContext } from "./context.ts";
@@ -45,6 +45,11 @@ export class Results {
   async diff(): Promise<ResultDiff> {
     const diff = await resultDiff(this.#child);
     return { ...diff, unfinished: unfinishedIn(await this.readEvidence(), this.#child.name, diff.run) };
+  }
+
+  /** The runs that left the latest result unfinished. Throws if there is none. */
+  async unfinished(): Promise<Unfinished[]> {
+    return unfinishedIn(await this.readEvidence(), this.#child.name, (await this.latest()).run);
   }
 
   readEvidence(): Promise<EvidenceByRun> {

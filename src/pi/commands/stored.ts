@@ -46,6 +46,10 @@ export const workOf = ({ repository }: Crew, worktree: Worktree): WorkState | un
 
 export const taskOf = ({ worktree }: Stored): Promise<string | undefined> => recordedTask(conversationFolder(worktree));
 
+export async function mayBeUnfinished({ worktree }: Stored): Promise<boolean> {
+  return (await worktree.results.unfinished().catch(() => [])).length > 0;
+}
+
 async function inClosedSessions(crew: Crew): Promise<Worktree[]> {
   const { stored } = await listOthers(crew);
   return stored

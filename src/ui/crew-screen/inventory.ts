@@ -1,7 +1,16 @@
 // What the worktrees take on disk, and what other sessions have left. Filled in while the screen is open.
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import type { Kept } from "../../engine/startup.ts";
-import { isWorktree, listOthers, listOwn, measure, type Stored, taskOf, whyKept } from "../../pi/commands/stored.ts";
+import {
+  isWorktree,
+  listOthers,
+  listOwn,
+  mayBeUnfinished,
+  measure,
+  type Stored,
+  taskOf,
+  whyKept,
+} from "../../pi/commands/stored.ts";
 import { errorText } from "../../text/failures.ts";
 import type { Salvage } from "../../text/other-sessions.ts";
 import type { Refused } from "../../text/removal.ts";
@@ -15,6 +24,7 @@ export type MeasuredItem = {
   inUse: boolean;
   changedAt?: number;
   task?: string;
+  unfinished?: boolean;
   bytes?: number | null;
   kept?: Kept | Refused;
 };
@@ -80,7 +90,7 @@ export class Inventory {
     };
     const others = this.#otherWorktrees;
     const all = [...this.own.items, ...this.others.items];
-    await fill(others, async (stored) => ({ task: await taskOf(stored) }));
+    await fill(others, async (stored) => ({ task: await taskOf(stored), unfinished: await mayBeUnfinished(stored) }));
     await this.forecast();
     await fill(all, async (stored) => ({ bytes: await measure(stored, signal).catch(() => null) }));
     await fill(

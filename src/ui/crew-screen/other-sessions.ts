@@ -17,9 +17,12 @@ export function isLeftToApply({ crew }: PageContext, { stored, inUse }: Measured
   return isWorktree(stored) && !inUse && workOf(crew, stored.worktree) === "unapplied";
 }
 
-function standingText({ crew, pages: { theme } }: PageContext, { stored, inUse }: MeasuredItem): string {
+function standingText({ crew, pages: { theme } }: PageContext, item: MeasuredItem): string {
+  const { stored, inUse, unfinished } = item;
   const { work, forecast } = crew.repository.checkout.statusOf(stored.worktree);
   return dotted(theme, [
+    // The warning comes first, so that a narrow terminal never shows "applies cleanly" without it.
+    work === "unapplied" && unfinished && !inUse && theme.fg("warning", "may be unfinished"),
     work === "unapplied" && forecast
       ? forecastText(theme, forecast)
       : theme.fg("muted", workWords(work, stored.unrecorded)),

@@ -85,7 +85,12 @@ test("a rewind out of a rebase ends it, and saves what it leaves as a result wit
   await worker.write({ notes: "half done\n" }).step("rebasing");
   t.like(await worker.worktree.steps(["committed", "rebasing"]), [{ state: "saved" }, { halfway: "rebase" }]);
 
-  t.deepEqual(await rewind(worker, "committed"), { step: "committed", leftRun: 1, otherPatches: [], leftAlone: listed() });
+  t.deepEqual(await rewind(worker, "committed"), {
+    step: "committed",
+    leftRun: 1,
+    otherPatches: [],
+    leftAlone: listed(),
+  });
   t.regex(fs.readFileSync(patchPath(worker.place, 1), "utf8"), /^\+half done$/m);
   t.deepEqual(stateOf(worker), before);
   t.like(await worker.capture(2), { changed: listed("b"), unsettled: undefined });
