@@ -5,7 +5,7 @@ import { contentText, fauxAssistantMessage, fauxToolCall } from "@earendil-works
 import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
 import type { AroundCommand, ChildSpec, CommandEnd, GitSetting } from "../crew/child-port.ts";
 import { shellWord } from "../text/lists.ts";
-import { type CheckoutPath, findCheckoutPaths, leaveTheCheckout } from "./child-variables.ts";
+import { type CheckoutPaths, findCheckoutPaths, leaveTheCheckout } from "./child-variables.ts";
 
 const UNATTENDED = ["export CI=1", "exec </dev/null"];
 const UNATTENDED_CALL = "crews-command-";
@@ -29,15 +29,16 @@ type Shell = Pick<ChildSpec, "name" | "worktree"> & {
 
 /** Puts the prelude before each `bash` command. Our handler runs last, so policies judge the command as it was written. */
 export function prepareCommands(pi: ExtensionAPI, { name, worktree, marker, firstPort, gitSettings }: Shell): void {
-  let found: Promise<CheckoutPath[]> | undefined;
+  let found: Promise<CheckoutPaths> | undefined;
   const checkoutPaths = () => (found ??= worktree && findCheckoutPaths(worktree));
   // They are looked up while the model writes its reply.
   pi.on("after_provider_response", () => void checkoutPaths());
   const inWorktree = async (command: string): Promise<string[]> => {
-    if (!worktree) return [];
+    const paths = await checkoutPaths();
+    if (!worktree || !paths) return [];
     const port = firstPort();
     return [
-      ...leaveTheCheckout(worktree, (await checkoutPaths()) ?? []),
+      ...leaveTheCheckout(worktree, paths),
       `export PI_CREWS_NAME=${shellWord(name)}`,
       port ? `export PI_CREWS_PORT=${port}` : "unset PI_CREWS_PORT",
       ...gitSettings()

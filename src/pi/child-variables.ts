@@ -4,12 +4,16 @@ import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { shellWord } from "../text/lists.ts";
+import { findUsersPythons, sharePythons, type UsersPython } from "./child-python.ts";
 import { isInside } from "./write-guard.ts";
 
 type Worktree = { path: string; checkout: string };
 
 /** A variable's value, or an entry of its list, that names a path in the checkout, and that path in the worktree. */
-export type CheckoutPath = { variable: string; entry: string; copy: string };
+type CheckoutPath = { variable: string; entry: string; copy: string };
+
+/** What would lead a child's commands to the checkout. */
+export type CheckoutPaths = { variables: CheckoutPath[]; pythons: UsersPython[] };
 
 /** The variables that would point git at a repository or an index other than the one in its working folder. */
 const REPOSITORY_VARIABLES = [
@@ -43,7 +47,7 @@ const REPLACE_ENTRY = [
   "}",
 ];
 
-export async function findCheckoutPaths(worktree: Worktree): Promise<CheckoutPath[]> {
+export async function findCheckoutPaths(worktree: Worktree): Promise<CheckoutPaths> {
   const entries = Object.entries(process.env)
     .filter(([variable]) => SHELL_NAME.test(variable) && !USERS_OWN.test(variable))
     // The whole value counts too, as the checkout's path may hold the delimiter.
@@ -56,7 +60,7 @@ export async function findCheckoutPaths(worktree: Worktree): Promise<CheckoutPat
     const copy = await copyOf(resolve(entry));
     return copy ? { variable, entry, copy: entry.endsWith(sep) ? copy + sep : copy } : [];
   });
-  return (await Promise.all(found)).flat();
+  return { pythons: await findUsersPythons(copyOf), variables: (await Promise.all(found)).flat() };
 }
 
 /** Links are followed only until a path has reached the checkout, since one inside it has a copy of its own. */
@@ -77,14 +81,15 @@ function copyFinder({ path: worktree, checkout }: Worktree) {
 }
 
 /** The lines for one command. Which copies exist is looked up each time, since `setup` or the child may make one. */
-export function leaveTheCheckout({ path }: Worktree, found: CheckoutPath[]): string[] {
+export function leaveTheCheckout(worktree: Worktree, { variables, pythons }: CheckoutPaths): string[] {
   const unlessInWorktree = (variable: string, lines: string): string =>
-    `case \${${variable}-}/ in / | ${shellWord(path)}/*) ;; *) ${lines};; esac`;
+    `case \${${variable}-}/ in / | ${shellWord(worktree.path)}/*) ;; *) ${lines};; esac`;
   return [
     ...REPLACE_ENTRY,
-    ...found
+    ...variables
       .filter(({ copy }) => existsSync(copy))
       .map(({ variable, entry, copy }) => `crews_replace ${variable} ${shellWord(entry)} ${shellWord(copy)}`),
+    ...sharePythons(worktree, pythons),
     // Python and Cargo would run or overwrite the checkout's build, wherever that is kept.
     unlessInWorktree("VIRTUAL_ENV", `crews_replace PATH "$VIRTUAL_ENV/bin"; unset VIRTUAL_ENV`),
     unlessInWorktree("CARGO_TARGET_DIR", "unset CARGO_TARGET_DIR"),

@@ -109,6 +109,7 @@ function worktreeRules(checkout: string, use: keyof typeof WORKTREE_USES): strin
     "HEAD is detached and may hold the user's uncommitted work. If it does, git push is refused. Do not push or make a branch unless the task says so: the main agent can make a branch of your changes alone.",
     "Never use git stash: every worktree shares one stash with the user. To see an earlier version, use git diff or git show.",
     "Branches, tags, remotes, git's config and its hooks are shared with the user's checkout too. Leave them as they are unless the task says otherwise, and install no hooks.",
+    "Install packages only inside your worktree: a Python environment outside it is the user's.",
     "Ports, containers and databases are the whole machine's. Start servers on your own ports, of which $PI_CREWS_PORT is the first, and put $PI_CREWS_NAME in the name of a container or database that you make. A server on another port does not run your code.",
   ];
   return rules.map((rule) => `- ${rule}`).join("\n");
