@@ -87,7 +87,7 @@ export type Applied = Evidence & {
   with?: string[];
   /** The files that `paths` left unapplied. */
   left?: Paths;
-  /** The result that conflicts, or the first with which `verify` fails. */
+  /** The result that conflicts, or the first with which `verify` fails. Unset if the checkout fails by itself. */
   failedWith?: string;
   /** The results of the same call that it conflicts with. */
   conflictsWith?: string[];

@@ -20,6 +20,16 @@ const NO_HOOKS: ChildHooks = {
 };
 
 type Checker = { child: Child; setup?: string; check: string; includes?: string[] };
+type Step = { kind: VerifyRun["kind"]; command: string; child: Child };
+
+/** Every setup and then every check, each command once. */
+function stepsOf(checkers: Checker[]): Step[] {
+  return (["setup", "check"] as const).flatMap((kind) =>
+    checkers.flatMap(({ child, [kind]: command }, n) =>
+      command && checkers.findIndex((other) => other[kind] === command) === n ? [{ kind, command, child }] : [],
+    ),
+  );
+}
 
 /** One `verify` of an apply. The commands go through a session of each child, so that the user's policies judge them. */
 export class Verification implements Verify {
@@ -28,7 +38,9 @@ export class Verification implements Verify {
   runs: VerifyRun[] = [];
   readonly signal: AbortSignal;
   readonly #host: CrewServices["host"];
-  #checkers: Checker[];
+  readonly #checkers: Checker[];
+  /** Once a command has failed, the question is with which result it begins to, so only it is run again. */
+  #retried?: Step[];
 
   /** Throws unless one of the worktrees belongs to a child of this session whose agent has a `check`. */
   constructor({ roster, host }: CrewServices, worktrees: Worktree[], signal: AbortSignal) {
@@ -55,17 +67,15 @@ export class Verification implements Verify {
   }
 
   async check(scratch: ReadyWorktree, merged: Worktree[]): Promise<Verdict> {
-    const due = this.#checkers.filter(({ child }) => merged.includes(child.worktree));
-    const steps = (["setup", "check"] as const).flatMap((kind) =>
-      due.flatMap(({ child, [kind]: command }, n) =>
-        command && due.findIndex((other) => other[kind] === command) === n ? [{ kind, command, child }] : [],
-      ),
-    );
+    const steps = this.#retried ?? stepsOf(this.#checkers);
     const passed: VerifyRun[] = [];
-    for (const { kind, command, child } of steps) {
+    for (const [n, { kind, command, child }] of steps.entries()) {
       const end = await this.#run(child, command, scratch);
       const { exitCode, blocked } = end;
       this.signal.throwIfAborted();
+      const verdict = blocked || exitCode === null ? "unfinished" : "failed";
+      // The output to show is that of the results, not that of the checkout alone.
+      if (exitCode !== 0 && merged.length === 0) return verdict;
       const run = {
         kind,
         command,
@@ -75,9 +85,9 @@ export class Verification implements Verify {
       };
       if (exitCode !== 0) {
         this.runs = [run];
-        // From here on the question is with which result this command begins to fail.
-        if (kind === "check") this.#checkers = this.#checkers.filter(({ check }) => check === command);
-        return blocked || exitCode === null ? "unfinished" : "failed";
+        this.#retried =
+          kind === "check" ? stepsOf(this.#checkers.filter(({ check }) => check === command)) : steps.slice(0, n + 1);
+        return verdict;
       }
       if (kind === "check") passed.push(run);
     }

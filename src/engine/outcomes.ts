@@ -123,8 +123,8 @@ export type Removed = {
   leftovers?: { folder: string; paths: Paths; bytes: number };
   /** The refs that hold what the proof found. */
   salvaged: string[];
-  /** Where the latest result is stored, if it is not applied. */
-  unapplied?: { patchPath: string; keptFolder?: string };
+  /** Where the latest result is stored, if it is not applied. `partly` is set if an apply brought some of that work. */
+  unapplied?: { patchPath: string; keptFolder?: string; partly?: true };
 };
 
 export type Removal = Removed | Kept;
@@ -219,7 +219,7 @@ export type GroupOutcome = {
   results: (ApplyOutcome & { address: string })[];
   /** Whether `verify` passed on the very files that the apply leaves. */
   verified: boolean;
-  /** The first result with which `verify` does not pass. */
+  /** The first result with which `verify` does not pass. Unset if the checkout fails without any of them. */
   failedWith?: string;
 };
 

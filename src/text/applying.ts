@@ -123,13 +123,15 @@ export function evidenceText(landing: ApplyOutcome): string {
   return `${verdict}${combined}`;
 }
 
-/** `others` were to be applied with it. */
-export function conflictText(landing: ApplyOutcome, context: ApplyContext, others: string[] = []): string {
+/** `group` are all that were to be applied, in order. Only those before this one are known to merge. */
+export function conflictText(landing: ApplyOutcome, context: ApplyContext, group: string[] = []): string {
+  const others = group.filter((name) => name !== context.address);
+  const before = group.slice(0, group.indexOf(context.address));
   const sides = landing.rivals.map(({ address, paths }) => `${address} in ${joinPaths(paths)}`);
   const against = boundedList(sides, NOTES_BYTES, ", and with ") || `the checkout in ${joinPaths(landing.conflicts)}`;
   const lines = [`Nothing written: result ${landing.run} of ${context.address} conflicts with ${against}.`];
   if (others.length > 0 && sides.length === 0) lines.push(`So ${others.join(", ")} did not land either.`);
-  const first = sides.length > 0 ? `apply ${others.join(", ")} without it, then ` : "";
+  const first = sides.length > 0 ? `apply ${before.join(", ")} without it, then ` : "";
   for (const { kind, paths } of landing.obstacles) lines.push(OBSTACLE_TEXTS[kind](joinPaths(paths)));
   if (landing.hunks.length + landing.notes.length > 0)
     lines.push(`Next: ${first}${wayOutOfConflict(landing, context)}`);
@@ -211,7 +213,7 @@ export function undoneText(address: string, undone: Undone, ownSessionId?: strin
 
 export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): string {
   const lines = [
-    "Your worktree now starts from the checkout as it is today (HEAD), with your changes merged in and uncommitted. Read files again before you edit them.",
+    "Your worktree now starts from the checkout as it is today, which is your HEAD, with your changes merged in and uncommitted. Read files again before you edit them.",
   ];
   if (countOf(conflicts) > 0) {
     lines.push(

@@ -83,9 +83,10 @@ export function splitInstructions(instructions: string): { shared: string; own: 
 
 /** The message that follows a child's task. */
 export function briefingText(own: string, { folder, skillCopies, firstPort }: Surroundings): string {
+  const place = own.includes(`, at ${folder}.\n`) ? "the top of that worktree" : folder;
   const lines = [
     own,
-    folder && `Your working folder is ${folder}.`,
+    folder && `Your working folder is ${place}.`,
     firstPort && `Your ports are ${firstPort} to ${firstPort + PORTS_PER_CHILD - 1}.`,
     skillCopies.length > 0 && `Use your own copy of these skills, not the checkout's: ${skillCopies.join(", ")}.`,
   ].filter(Boolean);

@@ -82,6 +82,8 @@ function leasedText({ address, users, elsewhere }: Problem<"leased">): string {
     return `${subject} is held by a process that cannot be checked from here${processText(elsewhere)}. If it has ended, delete ${elsewhere.file}`;
   if (users.length === 0)
     return `${subject} is being applied or removed${processText(elsewhere)}. Try again when that is done.`;
+  if (!elsewhere && users.length === 1 && users[0] === address)
+    return `${address} has not finished its run. Wait for it to end, or cancel it.`;
   return `${subject} is in use by ${users.join(", ")}${processText(elsewhere)}. Wait for the run to end, or cancel it.`;
 }
 
@@ -218,7 +220,7 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
     case "base-gone":
       return `No branch was made: git no longer has the base of ${problem.address}. Apply the result and commit it, or use git apply on ${problem.file}`;
     case "bad-branch":
-      return `${quoted(problem.branch)} cannot be a branch's name. Use one such as fix/login, without spaces, "..", or any of ~^:?*[\\.`;
+      return `${quoted(problem.branch)} cannot be a branch's name. Use one such as fix/login: not HEAD, with no "-" or "refs/" in front, and without spaces, "..", ".lock" or any of ~^:?*[\\.`;
     case "branch-taken":
       return `A branch ${quoted(problem.taken)} exists already${problem.taken === problem.branch ? "" : `, and git cannot have ${quoted(problem.branch)} beside it`}. Choose another name.`;
     case "no-identity":

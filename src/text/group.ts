@@ -28,13 +28,12 @@ export function groupText(group: GroupOutcome, { reader, children, checks }: Gro
   if (children.length === 1 && (!checks || state === "conflict")) return appliedText(results[0], contexts[0]);
   const names = children.map(({ address }) => address);
   const saved = results.flatMap(({ savedAs }, n) => savedFirstLines(names[n], savedAs, reader));
-  if (state === "check_failed") return [...saved, ...failedLines(group, names, checks ?? [], reader)].join("\n");
+  if (state === "check_failed") return [...saved, ...failedLines(group, contexts, checks ?? [])].join("\n");
   if (state === "conflict") {
     const last = results.length - 1;
-    const rest = names.filter((_, n) => n !== last);
     const nameOf = (address: string) => names[results.findIndex((result) => result.address === address)];
     const rivals = results[last].rivals.map((rival) => ({ ...rival, address: nameOf(rival.address) }));
-    const text = conflictText({ ...results[last], rivals }, contexts[last], rest);
+    const text = conflictText({ ...results[last], rivals }, contexts[last], names);
     return [...saved, text, ...unfinishedLines(results[last].evidence.unfinished)].join("\n");
   }
 
@@ -49,7 +48,7 @@ export function groupText(group: GroupOutcome, { reader, children, checks }: Gro
     const lines = [
       ...changesOf(result),
       ...lackingLines(result, contexts[n]),
-      ...(nothing ? [] : [evidenceText({ ...result, merged: false })]),
+      ...(nothing || (group.verified && countOf(result.left) > 0) ? [] : [evidenceText({ ...result, merged: false })]),
       ...evidenceLines(result.evidence),
     ];
     return [`Result ${result.run} of ${names[n]}${nothing ? " brings nothing new." : ":"}`, ...lines].join("\n  ");
@@ -66,9 +65,7 @@ function verifiedLines({ verified, results }: GroupOutcome, checks: VerifyRun[] 
   return [`${commands} passed, but the checkout changed meanwhile, so the combination is unchecked: test it.`];
 }
 
-function failedLines({ results, failedWith }: GroupOutcome, names: string[], [run]: VerifyRun[], reader: Reader) {
-  const at = results.findIndex(({ address }) => address === failedWith);
-  const [culprit, before] = [names[at], names.slice(0, at)];
+function failedLines({ results, failedWith }: GroupOutcome, children: ApplyContext[], [run]: VerifyRun[]) {
   const command = `the ${run.kind} command ${quoted(run.command)}`;
   const whole = run.outputPath ? [`Its whole output: ${printablePath(run.outputPath)}`] : [];
   const output = run.tail.trim() ? [fenced(printable(run.tail.trimEnd())), ...whole] : [];
@@ -79,14 +76,28 @@ function failedLines({ results, failedWith }: GroupOutcome, names: string[], [ru
       `Nothing written: ${command} ${run.timedOut ? "timed out" : "did not finish"} on the merged files, so nothing is verified.`,
       ...output,
     ];
-  const after = before.length > 0 ? ` after ${before.join(", ")}` : "";
-  const fix =
-    reader === "model"
-      ? `call send_agent for ${culprit} with refresh: true and this output`
-      : `ask the main agent to refresh ${culprit} and have it fix this`;
+  const failed = `Nothing written: ${command} FAILED with exit code ${run.exitCode}.`;
+  const at = results.findIndex(({ address }) => address === failedWith);
+  if (at < 0)
+    return [
+      `${failed} The checkout's files fail without this work too, so it may not be the cause.`,
+      "Next: have what this output shows fixed and verify again, or apply without verify if that failure is expected.",
+      ...output,
+    ];
+  const before = children
+    .slice(0, at)
+    .map(({ address }) => address)
+    .join(", ");
   return [
-    `Nothing written: ${command} FAILED with exit code ${run.exitCode}. It first fails when ${culprit} is merged into the checkout's files${after}.`,
-    `Next: ${before.length > 0 ? `apply ${before.join(", ")}, then ` : ""}${fix}.`,
+    `${failed} It first fails when ${children[at].address} is merged into the checkout's files${before && ` after ${before}`}.`,
+    `Next: ${before && `apply ${before}, then `}${wayToFix(children[at])}.`,
     ...output,
   ];
+}
+
+function wayToFix({ address, reader, canRefresh }: ApplyContext): string {
+  if (!canRefresh) return `leave ${address} out, or apply it without verify and fix this in the checkout`;
+  return reader === "model"
+    ? `call send_agent for ${address} with refresh: true and this output`
+    : `ask the main agent to refresh ${address} and have it fix this`;
 }

@@ -81,15 +81,7 @@ export function removalText(address: string, removal: Removal | Refused, reader:
 }
 
 function removedText(address: string, { salvaged, leftovers, unapplied }: Removed, reader: Reader): string {
-  const lines = [`removed ${address}`];
-  if (unapplied) {
-    const { patchPath, keptFolder } = unapplied;
-    lines.push(`  Its work is not applied. Apply it: ${commandText(reader, `apply ${address}`)}`);
-    // The patch alone would lack the kept bytes.
-    if (keptFolder) lines.push(`  It is stored in ${patchPath} and ${keptFolder}`);
-    else
-      lines.push(`  Or at the top of the repository: git apply --binary --whitespace=nowarn ${shellWord(patchPath)}`);
-  }
+  const lines = [`removed ${address}`, ...(unapplied ? unappliedLines(address, unapplied, reader) : [])];
   if (salvaged.length > 0) lines.push("  Saved as:", ...salvaged.map((ref) => `    ${ref}`));
   if (leftovers) {
     // A removal that had finished before no longer knows the paths.
@@ -100,6 +92,19 @@ function removedText(address: string, { salvaged, leftovers, unapplied }: Remove
     );
   }
   return lines.join("\n");
+}
+
+function unappliedLines(address: string, unapplied: NonNullable<Removed["unapplied"]>, reader: Reader): string[] {
+  const { patchPath, keptFolder, partly } = unapplied;
+  const state = partly ? "Not all of its work is applied" : "Its work is not applied";
+  // A model that clears rivals away must not take this for an instruction.
+  if (reader === "model") return [`  ${state}. It is kept, and apply_agent can still bring it.`];
+  // The patch alone would lack the kept bytes, or repeat what has landed.
+  const patch =
+    keptFolder || partly
+      ? `It is stored in ${patchPath}${keptFolder ? ` and ${keptFolder}` : ""}`
+      : `Or at the top of the repository: git apply --binary --whitespace=nowarn ${shellWord(patchPath)}`;
+  return [`  ${state}. Apply it: ${commandText(reader, `apply ${address}`)}`, `  ${patch}`];
 }
 
 /** For a shell whose current folder lay in the removed worktree. */

@@ -102,7 +102,7 @@ function patchLines(run: number, artifacts: Artifacts): string[] {
 function buildsOnLines({ buildsOn = [] }: Artifacts): string[] {
   const below = buildsOn.map(({ name, run }) => `result ${run} of ${name}`);
   return below.length > 0
-    ? [`Its changes include ${boundedList(below, SHORT_LIST_BYTES, " and ")}, so applying this one is enough.`]
+    ? [`Its changes include ${boundedList(below, SHORT_LIST_BYTES, " and ")}, so applying this one brings that too.`]
     : [];
 }
 

@@ -19,6 +19,7 @@ test("a forked worker is told its new root, and its writes to the checkout are r
   t.true(JSON.stringify(first.body.messages).includes(repo.at("notes.txt")));
   t.true(first.briefing.includes(`worktree of your own, at ${artifacts.worktreePath}.`));
   t.true(first.system.includes(`Do not change the user's checkout, ${repo.path},`));
+  t.regex(first.briefing, /Your working folder is the top of that worktree/);
   t.regex(second.briefing, /the worktree lacks them: Pods\./);
   t.regex(first.briefing, /This run has 30 minutes/);
   t.true(second.latest[0].endsWith(`your copy is ${artifacts.worktreePath}/notes.txt.`));

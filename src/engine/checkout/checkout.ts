@@ -16,6 +16,7 @@ import {
 } from "../outcomes.ts";
 import { evidenceOn } from "../results/evidence.ts";
 import { openCheckoutOf } from "../results/pending.ts";
+import { hasLandedWork } from "../results/work-state.ts";
 import { keptFolder, patchPath } from "../storage.ts";
 import { allOrThrow, type OperationOptions } from "../system/async.ts";
 import { exists } from "../system/file-stats.ts";
@@ -144,7 +145,7 @@ export class Checkout {
       return { state: "already_applied", changed: listPaths([]), results: [], verified: false };
     const [repo] = await allOrThrow(worktrees.map((worktree) => openCheckoutOf(worktree[CONTEXT])));
     const savedAs = await allOrThrow(worktrees.map((worktree) => worktree.saveChanges()));
-    const { plans, landings, ...verdict } = await withLeases(worktrees, () =>
+    const { plans, landings, failed, ...verdict } = await withLeases(worktrees, () =>
       this.#verifyAndLand(repo, worktrees, options),
     );
 
@@ -156,7 +157,7 @@ export class Checkout {
       return { ...landing, address, evidence, savedAs: savedAs[n], patchPath: patchPath(worktrees[n], landing.run) };
     };
     const found = STATES.find((state) => landings.some((landing) => landing.state === state)) ?? "already_applied";
-    const state = verdict.failedWith ? "check_failed" : found;
+    const state = failed ? "check_failed" : found;
     const changes = state === "applied" || state === "would_apply" ? plans.flatMap((plan) => plan.changes) : [];
     const changed = listGitPaths(changes.map(({ path }) => path));
     return { ...verdict, state, changed, results: await Promise.all(landings.map(withEvidence)) };
@@ -167,13 +168,13 @@ export class Checkout {
     repo: Repo,
     worktrees: Worktree[],
     { verify, ...options }: GroupOptions,
-  ): Promise<Landed & Pick<GroupOutcome, "verified" | "failedWith">> {
+  ): Promise<Landed & Pick<GroupOutcome, "verified" | "failedWith"> & { failed?: boolean }> {
     const first = await this.#land(repo, worktrees, { ...options, dryRun: options.dryRun || verify !== undefined });
     if (!verify || first.landings.at(-1)?.state === "conflict") return { ...first, verified: false };
     const trees = await allOrThrow(first.plans.map((plan) => treeAfter(repo, plan)));
     const stages = worktrees.map((worktree, n) => ({ worktree, tree: trees[n] }));
     const failing = await firstFailing(stages, verify, this.#scratches, options);
-    if (failing || options.dryRun) return { ...first, verified: !failing, failedWith: failing?.address };
+    if (failing || options.dryRun) return { ...first, ...failing, failed: Boolean(failing), verified: !failing };
     const landed = await this.#land(repo, worktrees, options);
     const last = landed.plans[landed.plans.length - 1];
     return { ...landed, verified: last.conflicts.length === 0 && (await treeAfter(repo, last)) === trees.at(-1) };
@@ -242,7 +243,9 @@ export class Checkout {
     if (work !== "unapplied") return removal;
     const { run, patchPath } = await worktree.results.latest();
     const folder = keptFolder(worktree[CONTEXT], run);
-    return { ...removal, unapplied: { patchPath, keptFolder: exists(folder) ? folder : undefined } };
+    const partly = await hasLandedWork(worktree[CONTEXT]);
+    const unapplied = { patchPath, keptFolder: exists(folder) ? folder : undefined, ...(partly && { partly }) };
+    return { ...removal, unapplied };
   }
 
   /** Whether a worktree's latest result would merge into the checkout now, and which of `others` it conflicts with. */

@@ -13,7 +13,7 @@ export type Verdict = "passed" | "failed" | "unfinished";
 export type Verify = {
   /** Patterns for the ignored paths to copy into the scratch worktree. */
   includes?: string[];
-  /** Judges `scratch`, which has the checkout's files with the results of `merged`. What it leaves there is deleted. */
+  /** Judges `scratch`, which has the checkout's files with the results of `merged`, if any. What it leaves there is deleted. */
   check(scratch: ReadyWorktree, merged: Worktree[]): Promise<Verdict>;
 };
 
@@ -23,13 +23,16 @@ export type ScratchWorktrees = (n: number) => Worktree;
 /** The checkout's tree after a worktree's result, and those before it. */
 export type Stage = { worktree: Worktree; tree: TreeId };
 
-/** Checks the last stage. If that does not pass, gives the worktree of the first stage that does not. */
+/**
+ * Checks the last stage, and gives nothing if it passes. Otherwise `failedWith` is the first stage that does not, unless
+ * the checkout fails without any of them.
+ */
 export async function firstFailing(
   stages: Stage[],
   verify: Verify,
   scratches: ScratchWorktrees,
   { signal, onProgress }: OperationOptions,
-): Promise<Worktree | undefined> {
+): Promise<{ failedWith?: string } | undefined> {
   const judge = async (count: number): Promise<Verdict> => {
     const merged = stages.slice(0, count).map(({ worktree }) => worktree);
     const leased = leaseFree(scratches);
@@ -38,8 +41,10 @@ export async function firstFailing(
       await discard(leased);
       const base = await reserveWorktrees([child], { signal, onProgress });
       const scratch = await leased.create(base, { includes: verify.includes, signal, onProgress });
-      const files = { tree: stages[count - 1].tree, parents: [base.commit], message: "Results to verify\n" };
-      await leased.restore(await base.snapshot.store.writeCommit(files));
+      if (count > 0) {
+        const files = { tree: stages[count - 1].tree, parents: [base.commit], message: "Results to verify\n" };
+        await leased.restore(await base.snapshot.store.writeCommit(files));
+      }
       await markDisposable(leased);
       return await verify.check(scratch, merged);
     } finally {
@@ -51,9 +56,10 @@ export async function firstFailing(
   };
   const verdict = await judge(stages.length);
   if (verdict === "passed") return undefined;
+  if (verdict === "failed" && (await judge(0)) === "failed") return {};
   for (let count = 1; verdict === "failed" && count < stages.length; count++)
-    if ((await judge(count)) !== "passed") return stages[count - 1].worktree;
-  return stages[stages.length - 1].worktree;
+    if ((await judge(count)) !== "passed") return { failedWith: stages[count - 1].worktree.address };
+  return { failedWith: stages[stages.length - 1].worktree.address };
 }
 
 function leaseFree(scratches: ScratchWorktrees): LeasedWorktree {

@@ -107,7 +107,7 @@ async function removeCancelled(crew: Crew, { name, status }: Cancelled, signal?:
 async function removeForModel(crew: Crew, worktrees: Worktree[], signal?: AbortSignal): Promise<string> {
   const outcomes = await removeEach(crew, worktrees, "model", { signal });
   return shortened(
-    outcomes.map((outcome, n) => removalText(worktrees[n].address, outcome)).join("\n"),
+    outcomes.map((outcome, n) => removalText(worktrees[n].address, outcome, "model")).join("\n"),
     LIMITS.resultBytes,
   );
 }

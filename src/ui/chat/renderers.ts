@@ -133,7 +133,8 @@ function addApplied(card: Card, applied: Applied): void {
   }
   if (state === "check_failed") {
     for (const { command, blocked, exitCode } of verify?.runs ?? []) {
-      const how = blocked ? "was blocked" : exitCode === null ? "did not finish" : `fails with ${failedWith}`;
+      const fails = failedWith ? `fails with ${failedWith}` : "fails, and so do your files alone";
+      const how = blocked ? "was blocked" : exitCode === null ? "did not finish" : fails;
       card.prose(`${command} ${how}`, 2, "warning");
     }
     return;

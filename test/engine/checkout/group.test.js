@@ -109,7 +109,7 @@ test("verify sees the merged files in a worktree that then goes, and names the f
   });
   const failed = await applyAll(workers, { verify: verify((scratch) => !scratch.has("b")) });
   t.like(failed, { state: "check_failed", failedWith: "b", changed: listed(), verified: false });
-  t.deepEqual(seen, ["abc2\nx", "a2\nx", "ab2\nx"]);
+  t.deepEqual(seen, ["abc2\nx", "2\nx", "a2\nx", "ab2\nx"]);
   t.deepEqual([exactState(repo), repo.worktrees()], [before, worktrees]);
   t.is((await workers[0].repository.list()).length, 3);
 

@@ -124,7 +124,7 @@ test("work that a filter strips is named, outlives the removal, and is applied",
   t.regex(kept, /^kept ran.*bytes that git does not store and no result has kept: b\.nb\n/s);
   const removed = await pi.command(kept.match(/\/crew remove .*/)[0]);
   t.regex(readFileSync(join(removed.match(/Set aside in (\S+)/)[1], "b.nb"), "utf8"), /output by hand/);
-  t.regex(await pi.command(removed.match(/not applied\. Apply it: (.*)/)[1]), /^Applied result 3/);
+  t.regex(await pi.command(removed.match(/Not all.* applied\. Apply it: (.*)/)[1]), /^Applied result 3/);
   t.is(repo.read("a.nb"), written);
 
   const { late } = await runWorkers(pi, { late: "echo output 5 >> b.nb" });

@@ -17,7 +17,7 @@ test("verify keeps out results that pass alone and fail together, under the user
   const repo = aRepo(t, { old: "1\n" });
   const { pi } = await startPi(t, { cwd: repo.path, files });
   await runWorkers(pi, { uses: "touch uses", drops: "rm old", docs: "touch docs" }, "builder");
-  await runWorkers(pi, { plain: "touch plain" });
+  await runWorkers(pi, { plain: "touch plain", breaks: "touch uses; rm old" });
   const before = repo.state();
   const failed = await pi.call("apply_agent", { name: "uses", with: ["drops", "docs"], verify: true, remove: true });
   t.like(failed.details, { state: "check_failed", failedWith: "drops", checkPassed: false }, failed.text);
@@ -29,7 +29,15 @@ test("verify keeps out results that pass alone and fail together, under the user
   t.regex((await pi.call("apply_agent", { name: "plain", verify: true })).text, /^INVALID_INPUT: .* none for plain/);
   t.regex((await pi.call("apply_agent", { name: "uses", with: ["nobody"] })).text, /^CHILD_NOT_FOUND/);
 
-  repo.write({ "no-shell": "" });
+  const first = await pi.call("apply_agent", { name: "breaks", with: ["docs"], verify: true });
+  t.is(first.details.failedWith, "breaks", "its own agent has no check");
+  await pi.call("cancel_agent", { name: "breaks", remove: true });
+  repo.write({ uses: "", old: null });
+  const already = await pi.call("apply_agent", { name: "docs", verify: true });
+  t.like(already.details, { state: "check_failed", failedWith: undefined, checkPassed: false });
+  t.regex(already.text, /fail without this work too.*old is missing/s);
+
+  repo.write({ uses: null, old: "1\n", "no-shell": "" });
   const blocked = await pi.call("apply_agent", { name: "uses", with: ["docs"], verify: true });
   t.like(blocked.details, { state: "check_failed", checkPassed: null });
   t.regex(blocked.text, /was blocked.*No shell here/s);
@@ -55,6 +63,7 @@ test("/crew apply takes paths, and its advice brings a file back that was taken 
   t.regex(await pi.command("/crew apply w -- c"), /^INVALID_INPUT: .*does not touch "c"/);
 
   t.regex(await pi.command(`/crew apply w -- "it's new" @b`), /^Applied the chosen part .*still unapplied: a$/ms);
+  t.regex(await pi.command("/crew remove w"), /Not all of its work is applied.*\n {2}It is stored in/);
   repo.write({ "it's new": null });
   const [advice] = (await pi.command("/crew apply w")).match(/\/crew apply w -- .*/);
   t.false(repo.has("it's new"));
@@ -73,4 +82,9 @@ test("each of three rivals in one answer names the other two, and the file", asy
     t.deepEqual(results[name].artifacts.merge.rivals, rivals);
   }
   t.regex(pi.model.requests.at(-1).latest[0], /unapplied work of y \(in a\), z \(in a\)/);
+
+  t.regex((await pi.call("apply_agent", { name: "x", with: ["y", "z"] })).text, /^Next: apply x without it/m);
+  const { text } = await pi.call("cancel_agent", { name: "z", remove: true });
+  t.is(text, "removed z\n  Its work is not applied. It is kept, and apply_agent can still bring it.");
+  t.like((await pi.call("apply_agent", { name: "z" })).details, { state: "applied" });
 });

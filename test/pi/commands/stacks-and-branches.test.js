@@ -22,7 +22,7 @@ test("a task with from builds on a result, and the stack is branched and applied
 
   model.child("Build on it.", bash("sed -i.bak 's/api/api and cli/' a.txt && mv a.txt.bak was.txt"), "Done.");
   const { text } = await spawn({ name: "cli", from: "api" });
-  t.regex(text, /Its changes include result 1 of api, so applying this one is enough/);
+  t.regex(text, /Its changes include result 1 of api, so applying this one brings that too/);
   t.regex(text, /Never branch from that commit/);
   t.notRegex(text, /conflicts/);
   t.regex(JSON.stringify(model.childRequests("Build on it.")[0]), /It began on the result of api/);

@@ -50,6 +50,6 @@ test("cancel_agent with remove stops a worker, keeps its patch, and keeps a work
   t.is(repo.worktrees().length, 1);
 
   t.false(existsSync(`${repo.path}/new.txt`));
-  await pi.command(/Apply it: (.*)/.exec(text)[1]);
+  await pi.call("apply_agent", { name: "rival" });
   t.is(readFileSync(`${repo.path}/new.txt`, "utf8"), "new\n");
 });
