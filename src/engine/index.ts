@@ -22,6 +22,7 @@ export type { GitSetting } from "./worktree/creation/secret-rules.ts";
 export type { PrepareOptions } from "./worktree/creation/spares.ts";
 export type { InventoryEntry } from "./worktree/inventory.ts";
 export type { LeaseOptions } from "./worktree/lease.ts";
+export { pointerIn } from "./worktree/place/locate.ts";
 export type { DiskItem } from "./worktree/removal/disk-items.ts";
 export type { RemoveOptions } from "./worktree/removal/removal.ts";
 export type { Session } from "./worktree/session.ts";

@@ -36,7 +36,7 @@ import {
   undeclareIndirectTools,
   usesFolderEarly,
 } from "./child-resources.ts";
-import { prepareCommands, runUnattended, surroundCommands } from "./child-shell.ts";
+import { prepareCommands, runUnattended, surroundCommands, unlockAfterKill } from "./child-shell.ts";
 import { saveSteps } from "./child-steps.ts";
 import { CHILD_TOOLS, registerChildTools } from "./child-tools.ts";
 import { inheritedCount, type PiConversation } from "./conversation.ts";
@@ -167,6 +167,7 @@ export class PiChildSession implements ChildSession {
       firstPort: () => this.#ports?.first,
       gitSettings: () => this.#spec.worktree?.gitSettings ?? [],
     });
+    if (this.#spec.worktree) unlockAfterKill(pi, this.#spec.worktree.path, () => this.#stepSignal);
     const around = this.#spec.aroundCommand;
     this.#endCommands = around && surroundCommands(pi, around);
     // A reply ends only once the worktree is ready, which holds back its tool calls and all that extensions do after it.

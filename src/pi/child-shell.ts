@@ -6,6 +6,7 @@ import { type AgentSession, type ExtensionAPI, isToolCallEventType } from "@eare
 import type { AroundCommand, ChildSpec, CommandEnd, GitSetting } from "../crew/child-port.ts";
 import { shellWord } from "../text/lists.ts";
 import { type CheckoutPaths, findCheckoutPaths, leaveTheCheckout } from "./child-variables.ts";
+import { clearStaleLock } from "./stale-lock.ts";
 
 const UNATTENDED = ["export CI=1", "exec </dev/null"];
 const UNATTENDED_CALL = "crews-command-";
@@ -55,6 +56,14 @@ export function prepareCommands(pi: ExtensionAPI, { name, worktree, marker, firs
     ];
     // The prelude has its own line, since the shell prints the whole line on which it finds a syntax error.
     event.input.command = `${prelude.join("; ")}\n${event.input.command}`;
+  });
+}
+
+/** Keeps a command that was stopped or timed out from leaving the worktree locked. */
+export function unlockAfterKill(pi: ExtensionAPI, worktree: string, signal: () => AbortSignal): void {
+  pi.on("tool_result", async ({ toolName, isError, content }) => {
+    if (toolName !== "bash" || !isError) return;
+    if (signal().aborted || TIMED_OUT.test(contentText(content))) await clearStaleLock(worktree);
   });
 }
 

@@ -81,7 +81,7 @@ function leasedText({ address, users, elsewhere }: Problem<"leased">): string {
   if (elsewhere && elsewhere.state !== "running")
     return `${subject} is held by a process that cannot be checked from here${processText(elsewhere)}. If it has ended, delete ${elsewhere.file}`;
   if (users.length === 0)
-    return `${subject} is being applied or removed${processText(elsewhere)}. Try again when that is done.`;
+    return `${subject} is being applied, rewound or removed${processText(elsewhere)}. Try again when that is done.`;
   if (!elsewhere && users.length === 1 && users[0] === address)
     return `${address} has not finished its run. Wait for it to end, or cancel it.`;
   return `${subject} is in use by ${users.join(", ")}${processText(elsewhere)}. Wait for the run to end, or cancel it.`;

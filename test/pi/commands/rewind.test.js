@@ -1,4 +1,6 @@
-import { readFileSync } from "node:fs";
+import { spawn as spawnProcess } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import test from "ava";
 import fc from "fast-check";
 import { seeded } from "../../support/edits.js";
@@ -88,6 +90,42 @@ test("a rewind drops the messages that an interrupted worker had not read", asyn
   await runAgain(reopened, { name: "fix", task: "Fix it" }, "true");
   t.notRegex(textOf(model.childRequests("Fix it").at(-1)), /Build on b/);
   t.regex(textOf(model.parentRequests.at(-1)), /Dropped 1 message/);
+});
+
+test("a git that is killed by a time-out, a tell or a rewind leaves no lock, and a running one keeps its own", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const { pi, model } = await startPi(t, { cwd: repo.path });
+  const { fix } = await runWorkers(pi, { fix: "echo 2 > a" });
+  const lock = fix.tree.gitPath("index.lock");
+  // A commit holds the lock while its editor is open.
+  const commit = "GIT_EDITOR='echo editing; sleep 300 #' git commit -a";
+  const timesOut = (command) => call("bash", { command, timeout: 0.5 });
+  const locked = async () => {
+    while (!existsSync(lock)) await setTimeout(20);
+  };
+
+  const [afterTimeOut, afterTell] = [held(bash(commit)), held(bash(commit))];
+  model.child(fix.task, timesOut(commit), afterTimeOut, afterTell);
+  await pi.command("/crew tell fix Commit");
+  await afterTimeOut.reached;
+  t.false(existsSync(lock));
+  afterTimeOut.release();
+  await locked();
+  await pi.command("/crew tell fix --now Again");
+  await afterTell.reached;
+  t.false(existsSync(lock));
+  afterTell.release();
+  await locked();
+  t.regex(await pi.command("/crew rewind fix 1"), /^Rewound/);
+
+  const users = spawnProcess("git", ["update-index", "--stdin"], { cwd: fix.tree.path });
+  t.teardown(() => users.kill());
+  await locked();
+  const afterOther = held("Done.");
+  model.child(fix.task, timesOut("sleep 300"), afterOther);
+  await pi.command("/crew tell fix Wait");
+  await afterOther.reached;
+  t.true(existsSync(lock));
 });
 
 test("a step before a compaction is refused with those after it, and a child with no worktree has none", async (t) => {
