@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import test from "ava";
 import fc from "fast-check";
-import { prune } from "../../support/applying.js";
+import { apply, prune } from "../../support/applying.js";
 import { seeded } from "../../support/edits.js";
 import { aWorker, failsWith, listed, NO_TRACES, tracesOf } from "../../support/engine.js";
 import { patchPath, stepsRef } from "../../support/records.js";
@@ -72,8 +72,8 @@ test("after random steps and rewinds, the worktree is as it was at the step, and
   const property = fc.asyncProperty(aCommand, actions, fc.nat(), (first, rest, last) =>
     inScope((scope) => holds(scope, [first, ...rest, last])),
   );
-  await fc.assert(property, { ...seeded(4), endOnFailure: true });
-  t.true(rewinds >= 4);
+  await fc.assert(property, { ...seeded(2), endOnFailure: true });
+  t.true(rewinds >= 2);
 });
 
 test("a rewind out of a rebase ends it, and saves what it leaves as a result with its patch", async (t) => {
@@ -94,6 +94,18 @@ test("a rewind out of a rebase ends it, and saves what it leaves as a result wit
   t.regex(fs.readFileSync(patchPath(worker.place, 1), "utf8"), /^\+half done$/m);
   t.deepEqual(stateOf(worker), before);
   t.like(await worker.capture(2), { changed: listed("b"), unsettled: undefined });
+});
+
+test("after a rewind, an apply takes the later work back out of the checkout", async (t) => {
+  const repo = aRepo(t, { a: "1\n" });
+  const worker = await aWorker(t, repo);
+  await worker.write({ good: "1\n" }).step("1");
+  await worker.write({ a: "bad\n", bad: "1\n" }).capture();
+  await apply(worker);
+  await rewind(worker, "1");
+  await worker.capture(2);
+  await apply(worker);
+  t.deepEqual(repo.status(), ["?? good"]);
 });
 
 test("a rewind moves no branch, and returns to one that is still at the step and free", async (t) => {

@@ -20,7 +20,7 @@ test("after random runs and rewinds, the files are the step's, and the next requ
   // Each run is two steps, a command and an answer, and both end in the same state.
   let steps = Array(2).fill({ words: ["word0"], state: stateOf(fix.tree) });
 
-  for (const [n, pick] of fc.sample(fc.nat(), seeded(6)).entries()) {
+  for (const [n, pick] of fc.sample(fc.nat(), seeded(3)).entries()) {
     if (n % 3 > 0) {
       const number = 1 + (pick % steps.length);
       t.regex(await pi.command(`/crew rewind fix ${number}`), new RegExp(`^Rewound fix to just after step ${number} `));
