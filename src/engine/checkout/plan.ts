@@ -76,10 +76,12 @@ export async function planApplies(
   const { planned, seen } = await lookAround(repo, expected, async () => {
     const snapshot = await scan();
     const planned: TreePlan[] = [];
+    const ours = changesOfCheckout(repo, snapshot.tree, planned);
     for (const pending of pendings) {
       const last = planned.at(-1);
       if (last?.merge?.conflicted.length) break;
-      planned.push(await planTree(repo, pending, last ? { ...snapshot, tree: await treeAfter(repo, last) } : snapshot));
+      const tree = last ? await treeAfter(repo, last) : snapshot.tree;
+      planned.push(await planTree(repo, pending, { ...snapshot, tree }, ours));
     }
     return { planned, changes: planned.flatMap(({ changes }) => changes) };
   });
@@ -101,7 +103,24 @@ export async function treeAfter(repo: Repo, { snapshot, merge, trees, theirs }: 
   return merge?.tree ?? (snapshot.tree === trees.from ? trees.to : editTree(repo, snapshot.tree, theirs.files));
 }
 
-async function planTree(repo: Repo, whole: PendingResult, snapshot: StoredTree): Promise<TreePlan> {
+/** Gives at least all that differs between `from` and `onto`, which is the checkout's tree after the plans so far. */
+type Ours = (from: TreeId, onto: TreeId) => Promise<Difference>;
+
+/** Git is asked once for each base, as long as the plans only put files side by side. */
+function changesOfCheckout(repo: Repo, checkout: TreeId, planned: TreePlan[]): Ours {
+  const sinceBase = new Map<TreeId, Difference>();
+  return async (from, onto) => {
+    // Deletions can together empty a folder that none of them names.
+    if (planned.some(({ merge, theirs }) => merge || theirs.files.some(({ after }) => !after)))
+      return differenceOf(repo, from, onto);
+    const users = sinceBase.get(from) ?? (await differenceOf(repo, from, checkout));
+    sinceBase.set(from, users);
+    const all = from === onto ? [] : [users, ...planned.map(({ theirs }) => theirs)];
+    return { files: all.flatMap(({ files }) => files), folders: all.flatMap(({ folders }) => folders) };
+  };
+}
+
+async function planTree(repo: Repo, whole: PendingResult, snapshot: StoredTree, ours: Ours): Promise<TreePlan> {
   const pending = await narrowed(repo, whole, snapshot.tree);
   const { trees: fresh, misfits } = pending.trees
     ? { trees: pending.trees, misfits: [] }
@@ -111,8 +130,7 @@ async function planTree(repo: Repo, whole: PendingResult, snapshot: StoredTree):
   const trees = { from, to: fresh.to };
   const known = pending.difference;
   const theirs = known && from === fresh.from ? known : await differenceOf(repo, from, trees.to);
-  const needsMerge =
-    onto !== snapshot.tree || (theirs.files.length > 0 && overlap(await differenceOf(repo, from, onto), theirs));
+  const needsMerge = onto !== snapshot.tree || (theirs.files.length > 0 && overlap(await ours(from, onto), theirs));
   const merge = needsMerge ? await mergeTrees(repo, { base: from, ours: onto, theirs: trees.to }) : undefined;
   const merged = merge ? await diffTrees(repo, snapshot.tree, merge.tree) : theirs.files;
   const changes = withUnchanged(merged, pending.bytes.paths, snapshot);

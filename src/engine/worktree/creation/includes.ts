@@ -109,7 +109,7 @@ export async function copyDependencies(
     .filter((path) => chosen.has(path) && isFolder(statOf(onDisk(source, path)).mode));
   const listing = await listAll(source, outermost(folders), present, { signal });
   const { neededBytes, freeBytes } = await roomFor(listing, target, {});
-  if (2 * neededBytes > freeBytes) return new Map();
+  if (listing.paths.length === 0 || 2 * neededBytes > freeBytes) return new Map();
   const { copies } = await copyListed({ source, target }, listing, Date.now() - TICK_MS - 1, { signal });
   return new Map(listing.paths.map((path) => [path, copies]));
 }
