@@ -62,8 +62,9 @@ async function agreesWithGit(t, kind, repo) {
   commitAsChild(worker.write({ "src/stray.txt": "unsaved\n" }));
   const onlyHere = [worker.git("rev-parse", "HEAD"), treeOnDisk(worker)];
   t.like(await worker.remove(), { reasons: [{ kind: "changed-files" }, { kind: "unsaved-commits" }] });
-  const { salvaged, ...removal } = await worker.remove({ salvage: true });
+  const { salvaged, leftovers, ...removal } = await worker.remove({ salvage: true });
   t.deepEqual(removal, { outcome: "removed" });
+  t.deepEqual(leftovers?.paths.paths, kind.setAside, "the files whose bytes git would not give back");
   t.deepEqual([repo.git("rev-parse", salvaged.at(-1)), treeOf(repo, salvaged[0])], onlyHere, "the salvage");
 
   t.is(repo.damage(), "");

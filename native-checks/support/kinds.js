@@ -95,6 +95,7 @@ const lineEndings = (autocrlf, more = {}) => ({
       "stored-as-lf.txt": `${CRLF}child\r\n`,
       "new-crlf.txt": CRLF,
     }),
+  setAside: autocrlf === "true" ? ["src/stray.txt"] : undefined,
 });
 
 const ODD_NAMES = [
@@ -324,8 +325,10 @@ export const KINDS = [
     name: "empty files and folders, and narrow permissions",
     make: after((repo) => {
       mkdirSync(repo.at("hollow/inside"), { recursive: true });
-      repo.write({ empty: "", "private.txt": "private\n" });
+      repo.write({ empty: "", "private.txt": "private\n", "read-only.txt": "read-only\n" });
+      repo.git("add", "private.txt");
       chmodSync(repo.at("private.txt"), 0o400);
+      chmodSync(repo.at("read-only.txt"), 0o444);
       chmodSync(repo.at("README.md"), 0o654);
     }),
     edit: (worker) => mkdirSync(worker.at("also/hollow"), { recursive: true }),

@@ -134,11 +134,12 @@ test.serial("a command outside the conversation needs the same approval, and a s
   const refused = session.runCommand("echo ran", 60, NEVER);
   t.like(await nth(0), { title: "[api] Run it?", detail: "echo ran" });
   (await nth(0)).answer(false);
-  t.deepEqual(await refused, { exitCode: null, output: "Refused", blocked: true });
+  const noExit = { exitCode: null, timedOut: false, wholeOutputPath: undefined };
+  t.deepEqual(await refused, { ...noExit, output: "Refused", blocked: true });
 
   const stop = new AbortController();
   const stopped = session.runCommand("echo ran", 60, stop.signal);
   await nth(1);
   stop.abort();
-  t.deepEqual(await stopped, { exitCode: null, output: "Operation aborted", blocked: false });
+  t.deepEqual(await stopped, { ...noExit, output: "Operation aborted", blocked: false });
 });

@@ -281,7 +281,10 @@ test("in the terminal, Enter steers a wait, Tab completes a child, and a wake-up
   await answer.reached;
   await tui.submit("Change of plan.");
   await tui.see("Steered.");
-  t.regex(model.parentRequests[1].latest.join(), /^The user interrupted the wait.*Change of plan\.$/s);
+  t.regex(
+    model.parentRequests[1].latest.join(),
+    /^Started alpha, beta\. The user interrupted the wait.*Change of plan\.$/s,
+  );
 
   await tui.type("/crew cancel b");
   await tui.see(/beta +scout\s*$/m);

@@ -24,7 +24,7 @@ test("other sessions' children are found by their folders and by their refs", as
     repo.git("update-ref", `refs/${ref}`, "HEAD");
   }
   const found = (await repository.list()).map(({ worktree, items }) => [worktree.address, items.length > 0]);
-  const others = [["deleted/fix", true], ...old.map((address) => [address, address === "old-10/fix"])];
+  const others = [["a/b", false], ["deleted/fix", true], ...old.map((address) => [address, address === "old-10/fix"])];
   t.deepEqual(found, [...others, ["mine", false]]);
 });
 

@@ -139,7 +139,7 @@ test("keys follow Pi's key settings, and the letter keys and the wheel work besi
   const keybindings = {
     "tui.select.down": "ctrl+n",
     "tui.select.confirm": "ctrl+y",
-    "tui.altScreen.top": "ctrl+t",
+    "tui.altScreen.top": "ctrl+a",
     "app.tools.expand": "ctrl+e",
   };
   const { tui, model } = await startTui(t, { files: { "keybindings.json": JSON.stringify(keybindings) } });
@@ -148,7 +148,7 @@ test("keys follow Pi's key settings, and the letter keys and the wheel work besi
   await tui.see("Crew: 1 finished  ctrl+n look back");
   await tui.press("ctrl+n", "ctrl+y");
   await tui.see("1 of 1", "line 100.", "ctrl+e expand");
-  await tui.press("ctrl+t");
+  await tui.press("ctrl+a");
   await tui.see(startsAt(1));
   await tui.type(WHEEL_DOWN.repeat(12));
   await tui.see(/^ \d+% /m);
