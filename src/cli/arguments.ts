@@ -9,9 +9,10 @@ const FLAGS = {
   leftovers: "Delete the ignored files that an earlier removal set aside",
   json: "Answer in JSON",
   help: "Show this help",
+  version: "Show the version",
 };
 
-export type Flag = keyof typeof FLAGS;
+type Flag = keyof typeof FLAGS;
 /** `second` names an optional word after the name. */
 type Grammar = { does: string; takesName: boolean | "several"; second?: string; flags: Flag[] };
 
@@ -50,6 +51,7 @@ export type Call = {
 export type Request =
   | { kind: "call"; call: Call }
   | { kind: "help"; usage: string }
+  | { kind: "version"; json: boolean }
   | { kind: "wrong"; problem: string; usage: string; json: boolean };
 
 const isCommand = (word: string | undefined): word is CommandName => Object.hasOwn(COMMANDS, word ?? "");
@@ -58,7 +60,8 @@ function synopsis(command: CommandName): string {
   const { takesName, second }: Grammar = COMMANDS[command];
   return command + (takesName ? " <name>" : "") + (takesSeveral(command) ? "..." : "") + (second ? ` [${second}]` : "");
 }
-const flagsOf = (command?: CommandName): Flag[] => [...(command ? COMMANDS[command].flags : []), "json", "help"];
+const flagsOf = (command?: CommandName): Flag[] => 
+  command ? [...COMMANDS[command].flags, "json", "help"] : ["json", "help", "version"];
 const row = (term: string, meaning: string): string => `  ${term.padEnd(24)}${meaning}`;
 
 export function usageOf(command?: CommandName): string {
@@ -97,10 +100,11 @@ export function parseRequest(args: string[]): Request {
   const [word, ...names] = positionals.slice(Number(asksForHelp));
   const command = isCommand(word) ? word : undefined;
   const usage = usageOf(command);
-  const wrong = (problem: string): Request => ({ kind: "wrong", problem, usage, json: values.json === true });
+  const json = values.json === true;
+  const wrong = (problem: string): Request => ({ kind: "wrong", problem, usage, json });
   if (word !== undefined && !command) return wrong(`There is no command ${quoted(word)}.`);
   if (values.help || asksForHelp) return { kind: "help", usage };
-  if (!command) return wrong("Give a command.");
+  if (!command) return values.version === true ? { kind: "version", json } : wrong("Give a command.");
 
   for (const token of tokens.filter((each) => each.kind === "option")) {
     if (!flagsOf(command).includes(token.name as Flag))

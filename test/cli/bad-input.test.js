@@ -1,6 +1,7 @@
 import { globSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "ava";
+import manifest from "../../package.json" with { type: "json" };
 import { Repository } from "../../src/engine/index.ts";
 import { tempFolder } from "../support/repos.js";
 import { aShell, Shell } from "./command.js";
@@ -40,9 +41,11 @@ test("the library refuses a session id that cannot be part of a ref, and stores 
   t.deepEqual(readdirSync(shell.agentDir), []);
 });
 
-test("outside a repository there is help, and one line for everything else", async (t) => {
+test("outside a repository there are help and the version, and one line for everything else", async (t) => {
   const shell = new Shell(tempFolder(t), tempFolder(t));
   t.regex(await shell.ok("--help"), /^Usage: pi-crews <command>.*\n {2}remove <name> /s);
+  t.is(await shell.ok("--version"), manifest.version);
+  t.deepEqual(await shell.json("--version"), { version: manifest.version });
   t.regex(await shell.ok("help", "undo"), /^Usage: pi-crews undo <name>/);
   t.regex(await shell.ok("remove", "-h"), /^Usage: pi-crews remove <name>.*--salvage/s);
   for (const call of [["list"], ["new", "try"], ["apply", "try"]]) {
