@@ -128,21 +128,25 @@ async function diff({ worktree, address }: WorktreeContext): Promise<Answer> {
   return { text: `${title}\n${text.replace(/\n$/, "")}`, json: found, ok: true };
 }
 
+const refreshable = ({ worktree, address }: Named) => ({
+  address,
+  canRefresh: worktree.state === "ready" && !worktree.session.holder,
+});
+
+/** The engine offers a refresh only to a worktree's own session, and this command can refresh any closed one's. */
+function withOwnAdvice(error: unknown, named: Named[]): unknown {
+  if (!(error instanceof EngineError && error.problem.reason === "barred")) return error;
+  const { problem } = error;
+  const barred = named.find(({ worktree }) => worktree.address === problem.address);
+  return barred ? new EngineError({ ...problem, ...refreshable(barred) }) : error;
+}
+
 async function apply({ repository, named, flags, paths, subfolder, options }: WorktreeContext): Promise<Answer> {
-  const worktrees = named.map(({ worktree }) => worktree);
-  const children = named.map(({ worktree, address }) => ({
-    address,
-    canRefresh: worktree.state === "ready" && !worktree.session.holder,
-  }));
-  const childAt = (address: string) => children[worktrees.findIndex((each) => each.address === address)];
-  const group = await repository.checkout
-    .applyAll(worktrees, { ...options, dryRun: flags["dry-run"], here: flags.here, paths, subfolder })
-    .catch((error) => {
-      // The engine offers a refresh only to a worktree's own session, and this command can refresh any closed one's.
-      const problem = error instanceof EngineError ? error.problem : undefined;
-      throw problem?.reason === "barred" ? new EngineError({ ...problem, ...childAt(problem.address) }) : error;
-    });
-  const text = groupText(group, { reader: "shell", children });
+  const group = await repository.checkout.applyAll(
+    named.map(({ worktree }) => worktree),
+    { ...options, dryRun: flags["dry-run"], here: flags.here, paths, subfolder },
+  );
+  const text = groupText(group, { reader: "shell", children: named.map(refreshable) });
   return { text, json: named.length > 1 ? group : group.results[0], ok: group.state !== "conflict" };
 }
 
@@ -208,7 +212,9 @@ function onWorktree(command: (context: WorktreeContext) => Promise<Answer>): (co
       return { worktree, address: isShared ? worktree.address : worktree.name };
     });
     const [{ worktree }] = named;
-    const answer = await command({ ...context, ...named[0], named });
+    const answer = await command({ ...context, ...named[0], named }).catch((error) => {
+      throw withOwnAdvice(error, named);
+    });
     return { ...answer, json: { address: worktree.address, name: worktree.name, ...(answer.json as object) } };
   };
   return run;

@@ -155,6 +155,13 @@ test("a worktree becomes a branch, which is named after it unless a name is give
   t.like(await shell.run("branch", "try"), { status: 1 });
 });
 
+test("a branch that is refused for unfinished git work points to the worktree", async (t) => {
+  const { shell } = aShell(t);
+  const worktree = await shell.worktree("try");
+  worktree.write({ "a.txt": "changed\n" }).git("bisect", "start");
+  t.regex((await shell.run("branch", "try")).stderr, /try stopped .* In its worktree, run git bisect reset/);
+});
+
 test("apply takes several names, and paths count from the current folder first", async (t) => {
   const { repo, shell } = aShell(t, { "a.txt": "a\n", "sub/a.txt": "a\n" });
   (await shell.worktree("one")).write({ "a.txt": "1\n", "sub/a.txt": "1\n" });
