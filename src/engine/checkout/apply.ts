@@ -23,13 +23,13 @@ import { summarize } from "../results/summary.ts";
 import { appliedFolder } from "../storage.ts";
 import { allOrThrow, type OperationOptions } from "../system/async.ts";
 import { crashPoint } from "../system/crash-points.ts";
-import { exists } from "../system/file-stats.ts";
 import { makePrivateFolder, unlessGone } from "../system/files.ts";
 import type { Part } from "../working-copy/update/check-out.ts";
 import { copiesAfter, copiesBefore, isUnfinished } from "../working-copy/update/journal.ts";
 import { copiesAreWhole } from "../working-copy/update/take-back.ts";
+import { barred, findBarrier } from "./barriers.ts";
 import { describeConflicts } from "./conflicts.ts";
-import { type ApplyPlan, droppedByDrivers, findBarrier, planApplies } from "./plan.ts";
+import { type ApplyPlan, droppedByDrivers, planApplies } from "./plan.ts";
 
 export type ApplyOptions = OperationOptions & {
   dryRun?: boolean;
@@ -87,8 +87,8 @@ async function applyLocked(repo: Repo, children: WorktreeContext[], options: App
 }
 
 /**
- * Writes the results that share no file at once. From one that waits for an earlier one's files, `landed` is planned anew.
- * Gives false if that shows a conflict, for which all is taken back.
+ * Writes the results in rounds. A result that depends on an earlier one's files begins a new round, and it and those
+ * after it are planned again, in place. If that shows a conflict, all is taken back and the answer is false.
  */
 async function write(
   repo: Repo,
@@ -143,12 +143,8 @@ async function readApplicable(repo: Repo, child: WorktreeContext): Promise<Pendi
 }
 
 async function refuseBarred(repo: Repo, plan: ApplyPlan, options: ApplyOptions): Promise<void> {
-  const { child } = plan.pending;
-  const barrier = await findBarrier(repo, plan.pending, plan, options);
-  if (barrier) {
-    const canRefresh = child.own && exists(child.files.folder);
-    throw new EngineError({ reason: "barred", address: child.address, barrier, canRefresh });
-  }
+  const barrier = await findBarrier(repo, plan, options);
+  if (barrier) throw barred(plan.pending.child, barrier);
   const { links } = plan.diskCheck.collisions;
   if (links.length > 0) throw new EngineError({ reason: "through-link", paths: links.map(toText) });
 }

@@ -12,7 +12,7 @@ import {
 import { type Commit, readCommits } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
 import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
-import { conflictedPaths, findMarkers, mergeTrees } from "../git/merge.ts";
+import { conflictedPaths, mergeTrees } from "../git/merge.ts";
 import { AUTHOR, type CommitId, EMPTY_TREE, type TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
@@ -22,8 +22,8 @@ import { type PendingResult, readPendingResult } from "../results/pending.ts";
 import { summarize } from "../results/summary.ts";
 import { patchPath } from "../storage.ts";
 import { allOrThrow, type OperationOptions } from "../system/async.ts";
-import { exists } from "../system/file-stats.ts";
 import { taskOf } from "../worktree/work/capture.ts";
+import { barred, markersLeft } from "./barriers.ts";
 import { UncommittedWork } from "./uncommitted.ts";
 
 export type BranchOptions = OperationOptions & { dryRun?: boolean };
@@ -61,11 +61,8 @@ async function makeBranch(
   if (!trees) throw new EngineError({ reason: "base-gone", address: child.address, file: patchPath(child, run) });
   // What was applied earlier is the child's work too, even where a refresh has since made it part of the base.
   const start = (applied[0] ?? trees).from;
-  const markers = await findMarkers(repo, start, trees.to, record.markerLabels);
-  const barrier =
-    result.unsettled ?? (markers.length > 0 && { kind: "markers-left" as const, paths: listGitPaths(markers) });
-  const canRefresh = child.own && exists(child.files.folder);
-  if (barrier) throw new EngineError({ reason: "barred", address: child.address, barrier, canRefresh });
+  const barrier = result.unsettled ?? (await markersLeft(repo, { from: start, to: trees.to }, record));
+  if (barrier) throw barred(child, barrier);
 
   const store = await openStore(repo);
   const empty = EMPTY_TREE[repo.format];
@@ -182,9 +179,9 @@ async function stepsOf(
 /** The start of a result's task. The rest of it instructs a child, and does not describe a change. */
 function messageFor(resultMessage: string, name: string): string {
   const [sentence] = (taskOf(resultMessage) || `Add the changes of ${name}`).split(/\n|(?<=\S{4})\.(?:\s|$)/);
-  const words = [...sentence.trim()];
-  const cut = words.slice(0, SUBJECT_LENGTH).join("");
-  return `${words.length > SUBJECT_LENGTH ? `${cut.replace(/\s+\S*$|.$/u, "")}…` : cut}\n`;
+  const characters = [...sentence.trim()];
+  const cut = characters.slice(0, SUBJECT_LENGTH).join("");
+  return `${characters.length > SUBJECT_LENGTH ? `${cut.replace(/\s+\S*$|.$/u, "")}…` : cut}\n`;
 }
 
 async function writeCommits(repo: Repo, planned: UsersCommit[], signal?: AbortSignal): Promise<CommitSummary[]> {

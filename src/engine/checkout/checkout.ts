@@ -66,6 +66,7 @@ export class Checkout {
   #writtenAt = 0;
   /** When each base was asked for, as a `performance.now()`. An apply or an undo empties it. */
   #reservedAt = new WeakMap<Base, number>();
+  /** Stands for the latest call of `refreshStatus`. */
   #latestRound: object | undefined;
 
   constructor(files: WorkingCopy, scratches: ScratchWorktrees, onChange: () => void) {
@@ -274,7 +275,7 @@ export class Checkout {
 
   /**
    * Brings `statusOf` up to date for these worktrees, from one scan. With `missingOnly`, a forecast that exists stays.
-   * It never rejects, and it ends early when a later call takes over or the signal aborts.
+   * Such a call ends early once a later one begins, and any call does when the signal aborts. It never rejects.
    */
   async refreshStatus(
     worktrees: Worktree[],

@@ -1,6 +1,6 @@
 // Which results conflict with each other, and what a reader needs to see of a merge that conflicts.
 import { type GitPath, listGitPaths, toText } from "../git/git-path.ts";
-import { conflictedPaths, MARKER_NAMES, type Merge, mergeTrees, overlap } from "../git/merge.ts";
+import { conflictedPaths, MARKER_NAMES, type Merge, mergeTrees, overlap, withMarkerNames } from "../git/merge.ts";
 import type { Change } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
@@ -38,7 +38,7 @@ export async function describeConflicts(
   const found = { conflicts: listGitPaths(plan.conflicts), obstacles: obstaclesOf(plan) };
   if (!merge?.conflicted.length) return found;
   if (earlier.length === 0)
-    return { ...found, ...(await describeMerge(repo, merge, changes, Object.values(MARKER_NAMES))) };
+    return { ...found, ...(await describeMerge(repo, merge, changes, MARKER_NAMES)) };
   const alone = await planApply(repo, pending, async () => earlier[0].snapshot);
   if (alone.merge?.conflicted.length) return describeConflicts(repo, alone, []);
 
@@ -53,14 +53,13 @@ export async function describeConflicts(
   }
   // Several can be in the way together, although none is alone.
   if (rivals.length === 0) rivals.push(...earlier.map((other) => rivalry(other, conflictedPaths(merge))));
-  const names = [rivals.map(({ address }) => address).join(", "), pending.child.address];
+  const names = { ours: rivals.map(({ address }) => address).join(", "), theirs: pending.child.address };
   return { ...found, rivals, ...(await describeMerge(repo, merge, changes, names)) };
 }
 
 /** `changes` lead to the merged tree, and `names` are those of its two sides. */
-async function describeMerge(repo: Repo, merge: Merge, changes: Change[], names: string[]) {
-  const { ours, theirs } = merge.labels;
-  const named = (text: string): string => text.replaceAll(ours, () => names[0]).replaceAll(theirs, () => names[1]);
+async function describeMerge(repo: Repo, merge: Merge, changes: Change[], names: Record<"ours" | "theirs", string>) {
+  const named = (text: string): string => withMarkerNames(text, merge.labels, names);
   const marked = new Set(merge.marked.slice(0, LISTED_PATHS));
   const hunks: Hunks[] = [];
   for (const { path, after } of changes) {

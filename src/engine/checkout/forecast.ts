@@ -10,8 +10,9 @@ import { applyRecordPath, worktreeRecordPath } from "../storage.ts";
 import { stampOf } from "../system/file-stats.ts";
 import type { StoredTree } from "../working-copy/snapshot.ts";
 import { CONTEXT, type Worktree } from "../worktree/worktree.ts";
+import { findBarrier } from "./barriers.ts";
 import { clashes } from "./conflicts.ts";
-import { type ApplyPlan, findBarrier, obstaclesOf, planApply } from "./plan.ts";
+import { type ApplyPlan, obstaclesOf, planApply } from "./plan.ts";
 
 const NOTHING_TO_APPLY: Forecast = { state: "empty", conflicts: listPaths([]), conflictsWith: [] };
 
@@ -38,6 +39,7 @@ export class Forecasts {
   drop(worktree: Worktree): void {
     this.#latest.delete(worktree);
     this.#pending.delete(worktree);
+    for (const pair of this.#pairs.keys()) if (pair.split("\0").includes(worktree.folder)) this.#pairs.delete(pair);
     this.#noteConflicts(worktree, []);
   }
 
@@ -61,7 +63,7 @@ export class Forecasts {
 
   async #compute(repo: Repo, worktree: Worktree, others: Worktree[], since: number): Promise<Forecast> {
     // A forecast writes no file, so unlike an apply it need not look at the files before the scan.
-    const pending = await this.#incomingOf(repo, worktree);
+    const pending = await this.#pendingOf(repo, worktree);
     const { applied, difference, bytes, result } = pending;
     if (applied.length + bytes.paths.length === 0 && difference?.files.length === 0 && !result.unsettled)
       return NOTHING_TO_APPLY;
@@ -69,7 +71,7 @@ export class Forecasts {
     const rivals = new Map<Worktree, PendingResult>();
     // A result that cannot be read cannot be applied either.
     for (const other of others)
-      await this.#incomingOf(repo, other).then(
+      await this.#pendingOf(repo, other).then(
         (theirs) => rivals.set(other, theirs),
         () => {},
       );
@@ -83,7 +85,7 @@ export class Forecasts {
     others: Map<Worktree, PendingResult>,
   ): Promise<Forecast> {
     const plan = await planApply(repo, pending, async () => snapshot);
-    const barrier = await findBarrier(repo, pending, plan);
+    const barrier = await findBarrier(repo, plan);
     const conflicts = [...plan.conflicts.map(toText), ...(barrier && "paths" in barrier ? barrier.paths.paths : [])];
     if (!barrier && conflicts.length + plan.changes.length === 0) return NOTHING_TO_APPLY;
 
@@ -114,7 +116,7 @@ export class Forecasts {
     return paths;
   }
 
-  async #incomingOf(repo: Repo, worktree: Worktree): Promise<PendingResult> {
+  async #pendingOf(repo: Repo, worktree: Worktree): Promise<PendingResult> {
     const child = worktree[CONTEXT];
     const stamp = [worktreeRecordPath(child), ...[child, ...(await stackedWith(child))].map(applyRecordPath)]
       .map(stampOf)

@@ -1,6 +1,5 @@
 // Works out what applying a result would do to the checkout as it is now. Writes objects, and no file.
 
-import { isAncestor } from "../git/commits.ts";
 import { diffTrees } from "../git/diff.ts";
 import { type GitPath, isUnder, listGitPaths, nameOf, nulFields, nulTerminated, upwardsFrom } from "../git/git-path.ts";
 import {
@@ -8,24 +7,21 @@ import {
   type Difference,
   differenceOf,
   editTree,
-  findMarkers,
   hasMergeDrivers,
   type Merge,
   mergeTrees,
   overlap,
 } from "../git/merge.ts";
 import type { Change, TreeId } from "../git/objects.ts";
-import { positionOf } from "../git/position.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
-import type { Barrier, Landing } from "../outcomes.ts";
+import type { Landing } from "../outcomes.ts";
 import { applyWithoutBase, type PendingResult } from "../results/pending.ts";
 import { landBytes } from "../results/pending-bytes.ts";
 import { presenceOf, type Trees } from "../results/presence.ts";
 import { narrowed } from "../results/selection.ts";
 import { type Standing, standingOf } from "../results/standing.ts";
 import { allOrThrow } from "../system/async.ts";
-import { unmergedPaths } from "../working-copy/scan/indexed.ts";
 import { isRuleFile } from "../working-copy/scan/list-jobs.ts";
 import type { StoredTree } from "../working-copy/snapshot.ts";
 import { checkDisk, type DiskCheck, lookAround } from "../working-copy/update/disk-check.ts";
@@ -183,28 +179,4 @@ export async function droppedByDrivers(repo: Repo, { merge, trees }: ApplyPlan):
     (await runGit(repo, ["check-attr", "--stdin", "-z", "merge"], { input, index: NO_INDEX })).stdout,
   );
   return paths.filter((_, n) => fields[n * 3 + 2] !== "union");
-}
-
-/** Why this plan must not be carried out, whether or not it merges. With `here`, the user accepts where they stand. */
-export async function findBarrier(
-  repo: Repo,
-  { result, record }: PendingResult,
-  { snapshot, trees, changes, conflicts }: ApplyPlan,
-  { here = false } = {},
-): Promise<Barrier | undefined> {
-  if (result.unsettled) return result.unsettled;
-  if (changes.length + conflicts.length === 0) return undefined;
-  const unmerged = unmergedPaths(snapshot.scanned.cache);
-  if (unmerged.length > 0) return { kind: "unmerged-paths", paths: listGitPaths(unmerged) };
-  const markers = await findMarkers(repo, trees.from, trees.to, record.markerLabels);
-  if (markers.length > 0) return { kind: "markers-left", paths: listGitPaths(markers) };
-  if (here) return undefined;
-
-  const [then, now] = [result.position, await positionOf(repo)];
-  const children = { began: { branch: then?.branch, head: then?.head }, now: { branch: now.branch, head: now.head } };
-  const started = now.operations.find(({ startedAt }) => !then?.operations.some((old) => old.startedAt === startedAt));
-  if (started) return { kind: "checkout-operation", operation: started.operation, ...children };
-  const sameBranch = now.branch !== undefined && now.branch === then?.branch;
-  if (!then?.head || sameBranch || (await isAncestor(repo, then.head, now.head))) return undefined;
-  return { kind: "other-branch", ...children };
 }

@@ -6,7 +6,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import { forEachYielding } from "../system/async.ts";
 import { exists, isGone } from "../system/file-stats.ts";
 import { readTextIfPresent, unlessGone, writeWhole } from "../system/files.ts";
-import { isOn } from "./config.ts";
+import { isOn, writeSetting } from "./config.ts";
 import { bytesOf, type GitPath, onDisk } from "./git-path.ts";
 import type { CommitId, ObjectId } from "./objects.ts";
 import { positionOf } from "./position.ts";
@@ -17,13 +17,9 @@ const COPIED_REFS = ["refs/heads", "refs/tags", "refs/remotes", "refs/notes", "r
 
 type Place = { top: string; gitDir: string };
 
-/** Changes one file of settings. Git exits with 5 if there is nothing to unset. */
-const configure = (file: string, ...args: string[]): Promise<unknown> =>
-  runGit({ top: "/" }, ["config", "--file", file, ...args], { expectedExits: [0, 5] });
-
 /** Has a working tree and its git directory name each other, by relative paths as `git submodule` does. */
 export async function connect({ top, gitDir }: Place): Promise<void> {
-  await configure(join(gitDir, "config"), "--replace-all", "core.worktree", relative(gitDir, top));
+  await writeSetting(join(gitDir, "config"), "core.worktree", [relative(gitDir, top)]);
   await writeFile(join(top, ".git"), `gitdir: ${relative(top, gitDir)}\n`);
 }
 
@@ -37,11 +33,11 @@ export async function initLike(source: Repo, { gitDir }: Place): Promise<void> {
   for (const [folder, name] of files.filter((parts) => exists(join(...parts))))
     await unlessGone(cp(join(folder, name), join(gitDir, name), { recursive: true, dereference: true }));
   const [config, own] = [join(gitDir, "config"), join(gitDir, "config.worktree")];
-  if (exists(own)) await configure(own, "--unset-all", "core.worktree");
-  if (source.config.has("extensions.refstorage")) await configure(config, "--unset-all", "extensions.refStorage");
+  if (exists(own)) await writeSetting(own, "core.worktree", []);
+  if (source.config.has("extensions.refstorage")) await writeSetting(config, "extensions.refStorage", []);
   // Only the reflog names a commit that was reset away.
   if (!isOn(source.config, "core.logallrefupdates", true))
-    await configure(config, "--replace-all", "core.logAllRefUpdates", "true");
+    await writeSetting(config, "core.logAllRefUpdates", ["true"]);
 }
 
 /** Gives `gitDir` the objects and refs of `source`, and gives what those refs name. A loose ref of its own prevails. */

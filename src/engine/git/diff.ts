@@ -3,7 +3,7 @@ import type { ChangeTotals, FileChange } from "../outcomes.ts";
 import { type GitPath, nulFields, toText } from "./git-path.ts";
 import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
 import type { Repo } from "./repo.ts";
-import { asLines, type GitOptions, type GitOutput, NO_INDEX, runGit } from "./run.ts";
+import { asLines, type GitOptions, type GitOutput, inGitDir, NO_INDEX, runGit } from "./run.ts";
 
 export type Treeish = CommitId | TreeId;
 
@@ -29,7 +29,7 @@ export function parseRawDiff(output: Buffer): Change[] {
 export async function diffIndex(repo: Repo, tree: Treeish, signal?: AbortSignal): Promise<Change[]> {
   const args = ["diff-index", "--cached", "--raw", "-z", "--ita-visible-in-index", ...EVERY_PATH, tree, "--"];
   // The index alone is read, so this works when the working tree is gone.
-  return parseRawDiff((await runGit({ top: repo.gitDir, gitDir: repo.gitDir }, args, { signal })).stdout);
+  return parseRawDiff((await runGit(inGitDir(repo.gitDir), args, { signal })).stdout);
 }
 
 /**
@@ -57,7 +57,7 @@ function runDiffTree(repo: Repo, rest: string[], options: Pick<GitOptions, "inpu
     "--indent-heuristic",
     ...EVERY_PATH,
   ];
-  return runGit({ top: repo.commonDir, gitDir: repo.commonDir, scratch: repo.scratch }, [...args, ...rest], {
+  return runGit(inGitDir(repo.commonDir, repo.scratch), [...args, ...rest], {
     ...options,
     index: NO_INDEX,
     env: { GIT_ATTR_NOSYSTEM: "1" },

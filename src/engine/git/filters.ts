@@ -18,7 +18,7 @@ const CONVERTING = new Set(["text", "eol", "crlf", "ident", "filter", "working-t
 
 const filterLocation = (repo: Repo): GitLocation => ({ top: repo.top, gitDir: repo.filterDir });
 
-/** Each attribute that is given for a path, by name: "set", "unset" or its value. */
+/** The attributes that can make git convert each path, by name: "set", "unset" or its value. */
 export async function readAttributes(
   repo: Repo,
   paths: GitPath[],

@@ -4,7 +4,7 @@ import { bytesOf, type GitPath, nulFields, toText } from "./git-path.ts";
 import type { Change, CommitId, Entry, TreeId } from "./objects.ts";
 import { openStore } from "./open-store.ts";
 import { type Repo, requireGit } from "./repo.ts";
-import { gitLines, NO_INDEX, runGit } from "./run.ts";
+import { gitLines, inGitDir, NO_INDEX, runGit } from "./run.ts";
 
 export type Sides = { base: TreeId; ours: TreeId; theirs: TreeId };
 
@@ -39,7 +39,7 @@ export async function mergeTrees(repo: Repo, sides: Sides, { drivers = true } = 
     ),
   );
   // Drivers are chosen by attributes files, and the git directory has none.
-  const location = drivers ? repo : { top: repo.commonDir, gitDir: repo.commonDir, scratch: repo.scratch };
+  const location = drivers ? repo : inGitDir(repo.commonDir, repo.scratch);
   const { stdout, exitCode } = await runGit(
     location,
     ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs],
@@ -142,9 +142,14 @@ export function overlap(one: Difference, other: Difference): boolean {
 /** What conflict markers call their sides. The checkout's comes first, in every file and in every answer. */
 export const MARKER_NAMES = { ours: "checkout", theirs: "result" } as const;
 
-/** Puts the names of the sides in place of git's labels. The checkout must be `ours`. */
-export const withMarkerNames = (text: string, { ours, theirs }: Merge["labels"]): string =>
-  text.replaceAll(ours, MARKER_NAMES.ours).replaceAll(theirs, MARKER_NAMES.theirs);
+/** Puts the names of the sides in place of git's labels. For the default names, the checkout must be `ours`. */
+export function withMarkerNames(
+  text: string,
+  { ours, theirs }: Merge["labels"],
+  names: Record<"ours" | "theirs", string> = MARKER_NAMES,
+): string {
+  return text.replaceAll(ours, () => names.ours).replaceAll(theirs, () => names.theirs);
+}
 
 /**
  * The tree of a merge whose `ours` is a child's work, with named markers and the checkout's side first. The child's

@@ -4,6 +4,7 @@ import type { Operation } from "../outcomes.ts";
 import { exists, statOf } from "../system/file-stats.ts";
 import { resolveNames } from "./refs.ts";
 import type { Repo } from "./repo.ts";
+import { inGitDir } from "./run.ts";
 
 /** Refs beside `HEAD` that name a commit. With reftable most are not files, so git is asked for them. */
 const SPECIAL_HEADS: Record<string, Operation | undefined> = {
@@ -32,7 +33,7 @@ export async function readSpecialHeads(
   among = Object.keys(SPECIAL_HEADS),
 ): Promise<Map<string, string>> {
   const names = among.filter((name) => exists(join(gitDir, name)) || exists(join(gitDir, "reftable")));
-  const ids = await resolveNames({ top: gitDir, gitDir }, names);
+  const ids = await resolveNames(inGitDir(gitDir), names);
   return new Map(ids.flatMap((id, n) => (id ? [[names[n], id]] : [])));
 }
 

@@ -4,7 +4,7 @@ import type { ObjectStore, TreeStart } from "./object-store.ts";
 import { AUTHOR, type Change, type CommitId, isSubmodule, type ObjectId, type TreeId } from "./objects.ts";
 import { resolveNames } from "./refs.ts";
 import type { Repo } from "./repo.ts";
-import { asLines, gitLines, NO_INDEX, runGit } from "./run.ts";
+import { asLines, gitLines, inGitDir, NO_INDEX, runGit } from "./run.ts";
 
 /** Quotes a path in C style, for the commands that read one path a line. */
 const quoted = (path: GitPath): string =>
@@ -42,7 +42,7 @@ async function editTree(repo: Repo, start: TreeStart, changes: Change[]): Promis
 /** Resolves trees in the git directory, since a worktree's folder may be gone. */
 function treesOf({ commonDir, scratch }: Repo, ids: ObjectId[]): Promise<(TreeId | undefined)[]> {
   const names = ids.map((id) => `${id}^{tree}`);
-  return resolveNames({ top: commonDir, gitDir: commonDir, scratch }, names) as Promise<(TreeId | undefined)[]>;
+  return resolveNames(inGitDir(commonDir, scratch), names) as Promise<(TreeId | undefined)[]>;
 }
 
 async function missing(repo: Repo, ids: ObjectId[]): Promise<ObjectId[]> {

@@ -4,7 +4,7 @@ import { exists } from "../system/file-stats.ts";
 import { readTextIfPresent, withScratch } from "../system/files.ts";
 import { type CommitId, isNullId } from "./objects.ts";
 import type { Repo } from "./repo.ts";
-import { asLines, gitLines, runGit } from "./run.ts";
+import { asLines, gitLines, inGitDir, runGit } from "./run.ts";
 
 /** The commits in a reflog. `unreadable` says why there may have been more. */
 export type Reflog = { commits: CommitId[]; unreadable?: string };
@@ -43,7 +43,7 @@ function readFromReftable({ gitDir, commonDir, format }: Repo): Promise<Reflog> 
       mkdir(join(scratch, "refs")),
       symlink(join(gitDir, "reftable"), join(scratch, "reftable")),
     ]);
-    const location = { top: scratch, gitDir: scratch };
+    const location = inGitDir(scratch);
     const env = { GIT_OBJECT_DIRECTORY: join(commonDir, "objects") };
     const { exitCode } = await runGit(location, ["reflog", "exists", "HEAD"], { env, expectedExits: [0, 1] });
     if (exitCode !== 0) return MISSING;
@@ -54,20 +54,20 @@ function readFromReftable({ gitDir, commonDir, format }: Repo): Promise<Reflog> 
 }
 
 /** One reflog entry. `action` is git's message, such as "checkout: moving from a to b", which is never translated. */
-export type HeadMove = { commit: CommitId; atMs: number; action: string };
+export type ReflogEntry = { commit: CommitId; atMs: number; action: string };
 
 /** How `HEAD` came to be where it is, oldest first. */
-export async function readHeadMoves({ gitDir }: Pick<Repo, "gitDir">): Promise<HeadMove[]> {
+export async function readHeadMoves({ gitDir }: Pick<Repo, "gitDir">): Promise<ReflogEntry[]> {
   return (await readRefMoves(gitDir, ["HEAD"])).get("HEAD") ?? [];
 }
 
 /** The same for each of these refs that has a reflog. */
-export async function readRefMoves(gitDir: string, refs: string[]): Promise<Map<string, HeadMove[]>> {
-  const moves = new Map(refs.map((ref): [string, HeadMove[]] => [ref, []]));
+export async function readRefMoves(gitDir: string, refs: string[]): Promise<Map<string, ReflogEntry[]>> {
+  const moves = new Map(refs.map((ref): [string, ReflogEntry[]] => [ref, []]));
   if (refs.length === 0) return moves;
   const format = ["--no-show-signature", "--date=unix", "--format=%H %gD %gs"];
   const args = ["log", "--walk-reflogs", ...format, "--ignore-missing", "--stdin", "--"];
-  for (const line of (await gitLines({ top: gitDir, gitDir }, args, { input: asLines(refs) })).reverse()) {
+  for (const line of (await gitLines(inGitDir(gitDir), args, { input: asLines(refs) })).reverse()) {
     const [, commit, ref, seconds, action] = /^(\w+) (\S*)@\{(\d+)\} ?(.*)$/s.exec(line) ?? [];
     moves.get(ref)?.push({ commit: commit as CommitId, atMs: Number(seconds) * 1000, action });
   }

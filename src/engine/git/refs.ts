@@ -45,3 +45,14 @@ export async function keepObjects(location: GitLocation, prefix: string, ids: Ob
   ];
   await runGit(location, ["update-ref", "--no-deref", "--stdin"], { input: asLines(commands) });
 }
+
+/** Up to this many refs are named on git's command line. Of more, it looks at all branches and tags. */
+const NAMED_REFS = 100;
+
+/** Those of `refs`, and perhaps others, that have any of these commits in their history. */
+export async function refsContaining(location: GitLocation, refs: string[], commits: CommitId[]): Promise<Set<string>> {
+  if (commits.length === 0) return new Set();
+  const args = ["for-each-ref", "--format=%(refname)", ...commits.map((commit) => `--contains=${commit}`)];
+  const patterns = refs.length > NAMED_REFS ? ["refs/heads", "refs/tags"] : refs;
+  return new Set(await gitLines(location, [...args, ...patterns]));
+}

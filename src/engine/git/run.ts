@@ -13,6 +13,9 @@ export type ScratchObjects = { folder: string; beside: string };
 /** Without `gitDir`, git looks for a repository from `top` upwards. */
 export type GitLocation = { top: string; gitDir?: string; scratch?: ScratchObjects };
 
+/** Runs git in a git directory, where it works although the working tree is gone or `core.bare` hides it. */
+export const inGitDir = (gitDir: string, scratch?: ScratchObjects): GitLocation => ({ top: gitDir, gitDir, scratch });
+
 export type GitOptions = {
   input?: Buffer | string;
   /** Settings that override the user's. */

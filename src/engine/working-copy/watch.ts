@@ -1,21 +1,18 @@
 import { isOn } from "../git/config.ts";
 import { type GitPath, listGitPaths, nameOf } from "../git/git-path.ts";
-import { type PathList, PathReader, packPaths } from "../git/path-list.ts";
+import { type PathList, packPaths } from "../git/path-list.ts";
 import { listStash } from "../git/stash.ts";
 import type { Paths } from "../outcomes.ts";
-import { allOrThrow, forEachYielding } from "../system/async.ts";
-import {
-  ABSENT,
-  type FileStat,
-  FOLDER,
+import { allOrThrow } from "../system/async.ts";
+import { FOLDER,
   isFolder,
   modeAt,
   putStat,
   sameApartFromCtime,
   sameStat,
 } from "../system/file-stats.ts";
-import type { ScanResult } from "./scan/scan.ts";
-import { asSeen, type StatDiff, seenAt, seenMode } from "./scan/stat-diff.ts";
+import { statChanges, statTablesOf } from "./scan/stat-changes.ts";
+import { asSeen, type StatDiff } from "./scan/stat-diff.ts";
 import { statAll } from "./scan/stats.ts";
 import { OwnWrites } from "./update/own-writes.ts";
 import { DRAFT_NAME } from "./update/write.ts";
@@ -27,55 +24,7 @@ export type CheckoutChanges = {
   stash?: string;
 };
 
-/** The stat data of a scan's tracked files and of its untracked files, each sorted by path. */
-export function statTablesOf({ tracked, layout, untrackedStats }: ScanResult): StatDiff[] {
-  return [tracked, asSeen({ list: layout.untracked, stats: untrackedStats })];
-}
-
-/**
- * The paths whose stat data differs between two scans. A path may move from one table to another, as `git add` moves
- * it.
- */
-export async function changedBetween(before: StatDiff[], after: StatDiff[]): Promise<GitPath[]> {
-  return (await statChanges(before, after, sameStat)).map(({ path }) => path);
-}
-
-type StatChange = { path: GitPath; before: FileStat; after: FileStat };
-
-async function statChanges(before: StatDiff[], after: StatDiff[], same: typeof sameStat): Promise<StatChange[]> {
-  const [was, is] = [new Map<GitPath, FileStat>(), new Map<GitPath, FileStat>()];
-  for (const [n, old] of before.entries()) await collectChanged(old, after[n], was, is);
-  return [...new Set([...was.keys(), ...is.keys()])]
-    .map((path) => ({ path, before: was.get(path) ?? ABSENT, after: is.get(path) ?? ABSENT }))
-    .filter((change) => !same(change.before, change.after));
-}
-
-async function collectChanged(
-  old: StatDiff,
-  now: StatDiff,
-  was: Map<GitPath, FileStat>,
-  is: Map<GitPath, FileStat>,
-): Promise<void> {
-  const [oldPaths, newPaths] = [new PathReader(old.list), new PathReader(now.list)];
-  const note = (stats: Map<GitPath, FileStat>, seen: StatDiff, paths: PathReader, row: number): void => {
-    if (seenMode(seen, row) !== 0) stats.set(paths.at(row), seenAt(seen, row));
-  };
-  const compare = (oldRow: number, newRow: number): void => {
-    if (sameStat(seenAt(old, oldRow), seenAt(now, newRow))) return;
-    note(was, old, oldPaths, oldRow);
-    note(is, now, newPaths, newRow);
-  };
-  if (old.stats === now.stats)
-    return forEachYielding([...old.changedRows, ...now.changedRows], (row) => compare(row, row));
-  let newRow = 0;
-  await forEachYielding(Array(oldPaths.count).keys(), (oldRow) => {
-    const path = oldPaths.at(oldRow);
-    while (newRow < newPaths.count && newPaths.at(newRow) < path) note(is, now, newPaths, newRow++);
-    if (newRow < newPaths.count && newPaths.at(newRow) === path) compare(oldRow, newRow++);
-    else note(was, old, oldPaths, oldRow);
-  });
-  while (newRow < newPaths.count) note(is, now, newPaths, newRow++);
-}
+type Observation = { statTables: StatDiff[]; ignored: PathList; stash: string; trustsCtime: boolean };
 
 /**
  * Tells which files of the checkout changed during a run, by stat data alone. That covers what was ignored at the start,
@@ -143,5 +92,3 @@ export class Watch {
     return { statTables, ignored, stash: stash?.id ?? "", trustsCtime: isOn(repo.config, "core.trustctime", true) };
   }
 }
-
-type Observation = { statTables: StatDiff[]; ignored: PathList; stash: string; trustsCtime: boolean };

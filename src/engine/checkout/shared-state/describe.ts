@@ -1,14 +1,10 @@
 // Turns the differences of a run into what its result says, and saves the old bytes that taking them back needs.
 import { hash } from "node:crypto";
 import { basename, join } from "node:path";
-import type { CommitId } from "../../git/objects.ts";
-import type { Repo } from "../../git/repo.ts";
-import { gitLines } from "../../git/run.ts";
 import type { SharedChange } from "../../outcomes.ts";
 import { makePrivateFolder, writeWhole } from "../../system/files.ts";
 import type { Difference } from "./difference.ts";
 import { hookOf, valuesOf, writeHook } from "./harmful.ts";
-import { inGitDir } from "./reader.ts";
 
 type Surroundings = {
   /** Takes the saved bytes. */
@@ -59,15 +55,4 @@ export async function describe(
     checkedOut: name === checkedOut,
     ...(renamedFrom && { renamedFrom }),
   };
-}
-
-/** Up to this many refs are named on git's command line. Of more, it looks at all branches and tags. */
-const NAMED_REFS = 100;
-
-/** Those of `refs`, and perhaps others, that have any of these commits in their history. */
-export async function refsContaining(repo: Repo, refs: string[], commits: CommitId[]): Promise<Set<string>> {
-  if (commits.length === 0) return new Set();
-  const args = ["for-each-ref", "--format=%(refname)", ...commits.map((commit) => `--contains=${commit}`)];
-  const patterns = refs.length > NAMED_REFS ? ["refs/heads", "refs/tags"] : refs;
-  return new Set(await gitLines(inGitDir(repo.commonDir), [...args, ...patterns]));
 }

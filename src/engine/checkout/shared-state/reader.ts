@@ -6,7 +6,7 @@ import { isAbsolute, join } from "node:path";
 import PQueue from "p-queue";
 import { readConfigFile } from "../../git/config.ts";
 import type { Repo } from "../../git/repo.ts";
-import { type GitLocation, gitLines } from "../../git/run.ts";
+import { gitLines, inGitDir } from "../../git/run.ts";
 import { listStash } from "../../git/stash.ts";
 import type { SharedKind } from "../../outcomes.ts";
 import { forEachYielding } from "../../system/async.ts";
@@ -23,9 +23,6 @@ export type Items = ReadonlyMap<string, string>;
 export type HookFile = { link: string } | { mode: number; bytes: string } | { size: number; mtimeMs: number };
 
 const LARGEST_HOOK_BYTES = 2 ** 20;
-
-/** Git runs in the git directory, since a setting such as `core.bare` keeps it from finding the working tree. */
-export const inGitDir = (gitDir: string): GitLocation => ({ top: gitDir, gitDir });
 
 /** Names a file or a folder that a reading depends on. Call it before reading that. */
 type DependsOn = (...paths: string[]) => void;

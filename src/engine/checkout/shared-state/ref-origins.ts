@@ -3,13 +3,12 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { FROM_RESULT_ENTRY } from "../../git/branches.ts";
-import { type HeadMove, readHeadMoves, readRefMoves } from "../../git/reflog.ts";
+import { type ReflogEntry, readHeadMoves, readRefMoves } from "../../git/reflog.ts";
 import type { Repo } from "../../git/repo.ts";
-import { asLines, gitLines } from "../../git/run.ts";
+import { asLines, gitLines, inGitDir } from "../../git/run.ts";
 import { statOf } from "../../system/file-stats.ts";
 import { readTextIfPresent, unlessGone } from "../../system/files.ts";
 import type { Difference } from "./difference.ts";
-import { inGitDir } from "./reader.ts";
 
 /** A reflog has whole seconds, and one command writes its entries a moment apart. */
 const SLACK_MS = 2000;
@@ -17,13 +16,13 @@ const DETACHED = "(no branch)";
 const RENAME = /^Branch: renamed (\S+) to /;
 
 const shortName = (ref: string): string => ref.replace(/^refs\/(heads|tags)\//, "");
-const branchLeftBy = ({ action }: HeadMove): string | undefined => /^checkout: moving from (\S+) to /.exec(action)?.[1];
+const branchLeftBy = ({ action }: ReflogEntry): string | undefined => /^checkout: moving from (\S+) to /.exec(action)?.[1];
 
 /** What one worktree's own files say of the time since `sinceMs`. Each is read at most once, and only if needed. */
 class Traces {
   readonly gitDir: string;
   readonly #sinceMs: number;
-  #moves?: Promise<(HeadMove & { from?: string })[]>;
+  #moves?: Promise<(ReflogEntry & { from?: string })[]>;
   #fetched?: Promise<Set<string>>;
   #head?: Promise<string[]>;
 
@@ -37,7 +36,7 @@ class Traces {
   }
 
   /** The moves of its `HEAD`, oldest first, each with the commit that it left. */
-  moves(): Promise<(HeadMove & { from?: string })[]> {
+  moves(): Promise<(ReflogEntry & { from?: string })[]> {
     const read = async () => (this.#wrote("logs/HEAD", "reftable/tables.list") ? readHeadMoves(this) : []);
     this.#moves ??= read().then((all) =>
       this.#withoutOthersRenames(
@@ -51,7 +50,7 @@ class Traces {
    * The rename of a branch is logged for the `HEAD` that is on it, wherever it was made. Only one that was made here also
    * logs a move to no commit, which `git log` hides. Reftable logs both alike.
    */
-  async #withoutOthersRenames<Move extends HeadMove>(moves: Move[]): Promise<Move[]> {
+  async #withoutOthersRenames<Move extends ReflogEntry>(moves: Move[]): Promise<Move[]> {
     if (!moves.some(({ action }) => RENAME.test(action))) return moves;
     const log = (await readTextIfPresent(join(this.gitDir, "logs/HEAD"))) ?? "";
     const own = new Set(
@@ -75,9 +74,9 @@ class Traces {
   }
 
   /** Whether this entry of a branch's reflog was written by a command in this worktree. */
-  async made(ref: string, { commit, atMs, action }: HeadMove): Promise<boolean> {
+  async made(ref: string, { commit, atMs, action }: ReflogEntry): Promise<boolean> {
     if (/^(fetch|pull)\b/.test(action) && (await this.fetched(commit))) return true;
-    const isTwin = (move: HeadMove): boolean =>
+    const isTwin = (move: ReflogEntry): boolean =>
       move.action === action ||
       (action.startsWith("branch: Created from") && move.action.endsWith(` to ${shortName(ref)}`)) ||
       (action.includes("(finish): ") && move.action.endsWith(`(finish): returning to ${ref}`));
@@ -154,7 +153,7 @@ async function withoutTagsOfEarlierFetch({ own, others }: Worktrees, changes: Di
   }
 }
 
-async function ofBranch({ own, others }: Worktrees, change: Difference, reflog: HeadMove[]): Promise<Difference[]> {
+async function ofBranch({ own, others }: Worktrees, change: Difference, reflog: ReflogEntry[]): Promise<Difference[]> {
   const { name, after } = change;
   const upToNow = reflog.slice(0, reflog.findLastIndex(({ commit }) => commit === after) + 1);
   // A renamed branch brings the reflog of its old name along.

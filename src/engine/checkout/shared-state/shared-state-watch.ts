@@ -5,9 +5,9 @@ import PQueue from "p-queue";
 import * as v from "valibot";
 import { messageOf } from "../../errors.ts";
 import { plumbingStore } from "../../git/plumbing-store.ts";
-import { keepObjects } from "../../git/refs.ts";
+import { keepObjects, refsContaining } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
-import { gitLines } from "../../git/run.ts";
+import { gitLines, inGitDir } from "../../git/run.ts";
 import { SHARED_KINDS, type SharedChange, type SharedKind, type SharedReport } from "../../outcomes.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { readRecord } from "../../results/worktree-record.ts";
@@ -15,7 +15,7 @@ import { replacedFolder, replacedRefs, sharedChangesPath } from "../../storage.t
 import { writeWhole } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
 import { worktreePath } from "../../worktree/place/locate.ts";
-import { describe, refsContaining } from "./describe.ts";
+import { describe } from "./describe.ts";
 import {
   branchOfSetting,
   type Difference,
@@ -25,11 +25,11 @@ import {
   withRenamesWhole,
 } from "./difference.ts";
 import { attributeSettingsAndHooks, pointsIntoWorktree, putBack } from "./harmful.ts";
-import { type Items, inGitDir, type SharedStateReader } from "./reader.ts";
+import type { Items, SharedStateReader } from "./reader.ts";
 import { attributeRefs } from "./ref-origins.ts";
 
 /** `owner` has the worktree that the child works in. Without one, it works in the checkout. */
-export type WatchedRun = { child: WorktreeContext; run: number; owner?: WorktreeContext };
+type WatchedRun = { child: WorktreeContext; run: number; owner?: WorktreeContext };
 
 const VERSION = 2;
 const schema = v.object({ changes: v.array(differenceSchema) });
@@ -220,7 +220,7 @@ export class SharedStateWatch {
     const snapshots = bases.filter(({ base, position }) => position && base !== position.head).map(({ base }) => base);
     const surroundings = {
       folder: replacedFolder(child, run),
-      holdSnapshots: await refsContaining(repo, liveRefs, await existing(repo, [...new Set(snapshots)])),
+      holdSnapshots: await refsContaining(inGitDir(repo.commonDir), liveRefs, await existing(repo, [...new Set(snapshots)])),
       checkedOut: record && (await branchOf(repo, record.registration)),
     };
     const wasPutBack = new Set(this.#putBack);

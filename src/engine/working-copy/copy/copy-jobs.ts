@@ -207,14 +207,14 @@ export function emptyFolders(input: { root: string; list: PathList }, from: numb
   return folders;
 }
 
-export const emptyJob = { module: import.meta.url, run: emptyFolders };
+export const emptyFoldersJob = { module: import.meta.url, run: emptyFolders };
 
 export function removeFolders({ root, list }: { root: string; list: PathList }, from: number, to: number): void {
   const paths = new PathReader(list);
   for (let row = from; row < to; row++) ifPresent(() => rmdirSync(onDisk(root, paths.at(row))));
 }
 
-export const deleteJob = { module: import.meta.url, run: removeFolders };
+export const removeFoldersJob = { module: import.meta.url, run: removeFolders };
 
 function ifPresent(work: () => void): void {
   try {

@@ -4,7 +4,7 @@ import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
 import { runOnThreads } from "../../system/threads.ts";
 import { statAll } from "../scan/stats.ts";
-import { deleteJob, emptyJob } from "./copy-jobs.ts";
+import { removeFoldersJob, emptyFoldersJob } from "./copy-jobs.ts";
 
 /**
  * How long a delete waits to start. A small folder is deleted on the main thread, which would hold up the removal's
@@ -28,10 +28,10 @@ export async function deleteFolders(root: string, folders: GitPath[], { backgrou
       microseconds: (row: number) => Math.max(2000, sizeAt(stats, row) / 3),
       background,
     };
-    list = packPaths((await runOnThreads(emptyJob, { root, list }, plan)).flat());
+    list = packPaths((await runOnThreads(emptyFoldersJob, { root, list }, plan)).flat());
   }
   for (const list of levels)
-    await runOnThreads(deleteJob, { root, list }, { count: list.count, microseconds: 500, background });
+    await runOnThreads(removeFoldersJob, { root, list }, { count: list.count, microseconds: 500, background });
 }
 
 /** Deletes folders in the background. A failure leaves the folder for the next start, which tries again. */

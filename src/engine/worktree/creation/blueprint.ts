@@ -18,7 +18,7 @@ import { runOnOneThread } from "../../system/threads.ts";
 import type { ScanResult } from "../../working-copy/scan/scan.ts";
 import { seenMode, seenSize } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
-import { statTablesOf } from "../../working-copy/watch.ts";
+import { statTablesOf } from "../../working-copy/scan/stat-changes.ts";
 import { findSiblings, type Siblings } from "../place/siblings.ts";
 
 export type Blueprint = {

@@ -11,7 +11,7 @@ import { allOrThrow, type OperationOptions } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
 import { rescanAt, type ScanResult } from "../../working-copy/scan/scan.ts";
-import { changedBetween, statTablesOf } from "../../working-copy/watch.ts";
+import { changedBetween, statTablesOf } from "../../working-copy/scan/stat-changes.ts";
 import type { WithSpares } from "../creation/spares.ts";
 import { placeOf, worktreePath } from "../place/locate.ts";
 import { ignoredWork } from "../work/ignored.ts";
