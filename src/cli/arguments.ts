@@ -60,7 +60,7 @@ function synopsis(command: CommandName): string {
   const { takesName, second }: Grammar = COMMANDS[command];
   return command + (takesName ? " <name>" : "") + (takesSeveral(command) ? "..." : "") + (second ? ` [${second}]` : "");
 }
-const flagsOf = (command?: CommandName): Flag[] => 
+const flagsOf = (command?: CommandName): Flag[] =>
   command ? [...COMMANDS[command].flags, "json", "help"] : ["json", "help", "version"];
 const row = (term: string, meaning: string): string => `  ${term.padEnd(24)}${meaning}`;
 

@@ -18,6 +18,7 @@ import { clearApplyMarker, markApplyInProgress } from "../results/interrupted.ts
 import { afterLanding, type PendingResult, readPendingResult } from "../results/pending.ts";
 import { bytesLeft } from "../results/pending-bytes.ts";
 import { select } from "../results/selection.ts";
+import { stackedWith } from "../results/stack.ts";
 import { snapshotFor } from "../results/standing.ts";
 import { summarize } from "../results/summary.ts";
 import { appliedFolder } from "../storage.ts";
@@ -109,7 +110,12 @@ async function write(
       const waiting = plans.findIndex(({ waits }, n) => waits && n > first);
       const round = plans.slice(first, waiting < 0 ? undefined : waiting);
       first += round.length;
-      const added = await partsFor(repo, round.filter(bringsSomething), options);
+      const recorded = await allOrThrow(round.map(needsRecord));
+      const added = await partsFor(
+        repo,
+        round.filter((_, n) => recorded[n]),
+        options,
+      );
       parts.push(...added);
       if (added.length > 0) yield added;
     }
@@ -129,9 +135,10 @@ async function write(
 const endsInConflict = ({ landings }: Landed): boolean => landings.at(-1)?.state === "conflict";
 
 /** A new result is recorded even if the checkout has all of it, so that the next one brings only what is new. */
-function bringsSomething({ changes, pending: { bytes, trees, stack, reached } }: ApplyPlan): boolean {
-  // A result that takes back all of the one below it changes nothing, and still counts for both.
-  return changes.length + bytes.unapplied.size > 0 || trees?.from !== trees?.to || (stack.length > 1 && !reached);
+async function needsRecord({ changes, pending: { child, bytes, trees, reached } }: ApplyPlan): Promise<boolean> {
+  if (changes.length + bytes.unapplied.size > 0 || trees?.from !== trees?.to) return true;
+  // In a stack, a result that takes all earlier work back changes nothing, and must still keep the others from bringing it.
+  return !reached && (await stackedWith(child)).length > 0;
 }
 
 async function readApplicable(repo: Repo, child: WorktreeContext): Promise<PendingResult> {

@@ -5,7 +5,7 @@ import type { Change } from "../git/objects.ts";
 import type { Repo } from "../git/repo.ts";
 import { NO_INDEX, runGit } from "../git/run.ts";
 import { type Hunks, type Landing, LISTED_PATHS, type Rival } from "../outcomes.ts";
-import type { PendingResult } from "../results/pending.ts";
+import { afterLanding, type PendingResult } from "../results/pending.ts";
 import { commonLayer } from "../results/stack.ts";
 import { type ApplyPlan, obstaclesOf, planApply } from "./plan.ts";
 
@@ -20,7 +20,8 @@ export async function clashes(repo: Repo, plan: ApplyPlan, other: PendingResult)
   // Results of one stack can only conflict in what each adds to the work that they have in common.
   if (common?.base === result.base && common.base === plan.pending.result.base)
     return conflictedPaths(await mergeTrees(repo, { base: common.tree, ours: trees.to, theirs: plan.trees.to }));
-  const own = { base: plan.trees.from, theirs: plan.trees.to };
+  const { trees: rest = plan.trees } = common ? await afterLanding(repo, plan.pending, { stack: other.stack }) : {};
+  const own = { base: rest.from, theirs: plan.trees.to };
   if (trees.from === own.base) return conflictedPaths(await mergeTrees(repo, { ...own, ours: trees.to }));
   // What lies between two different bases is neither child's work. So the other result lands first, and then this one.
   const landed = await mergeTrees(repo, { base: trees.from, ours: plan.snapshot.tree, theirs: trees.to });
@@ -37,8 +38,7 @@ export async function describeConflicts(
   const { merge, pending, changes } = plan;
   const found = { conflicts: listGitPaths(plan.conflicts), obstacles: obstaclesOf(plan) };
   if (!merge?.conflicted.length) return found;
-  if (earlier.length === 0)
-    return { ...found, ...(await describeMerge(repo, merge, changes, MARKER_NAMES)) };
+  if (earlier.length === 0) return { ...found, ...(await describeMerge(repo, merge, changes, MARKER_NAMES)) };
   const alone = await planApply(repo, pending, async () => earlier[0].snapshot);
   if (alone.merge?.conflicted.length) return describeConflicts(repo, alone, []);
 

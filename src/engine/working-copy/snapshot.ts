@@ -34,6 +34,10 @@ export type SnapshotOptions = OperationOptions &
     alsoStore?: ReadonlySet<GitPath>;
   };
 
+export async function takeSnapshot(scan: Scan, repo: Repo, options?: SnapshotOptions): Promise<Snapshot> {
+  return commitOnHead(repo, await storeTree(scan, repo, options));
+}
+
 /** Stores a working tree's files as a tree. Refuses with "untracked-too-large". It takes no lock. */
 export async function storeTree(scan: Scan, repo: Repo, options: SnapshotOptions = {}): Promise<StoredTree> {
   const readAdmitted = async (since?: number): Promise<ScanResult> => {
@@ -52,7 +56,6 @@ export async function storeTree(scan: Scan, repo: Repo, options: SnapshotOptions
   return { ...saved, store };
 }
 
-/** Where the tree is that of `HEAD`, no commit is written. */
 export async function commitOnHead(repo: Repo, stored: StoredTree): Promise<Snapshot> {
   const { tree, changes, store } = stored;
   const parents = repo.head ? [repo.head] : [];

@@ -4,13 +4,7 @@ import { type PathList, packPaths } from "../git/path-list.ts";
 import { listStash } from "../git/stash.ts";
 import type { Paths } from "../outcomes.ts";
 import { allOrThrow } from "../system/async.ts";
-import { FOLDER,
-  isFolder,
-  modeAt,
-  putStat,
-  sameApartFromCtime,
-  sameStat,
-} from "../system/file-stats.ts";
+import { FOLDER, isFolder, modeAt, putStat, sameApartFromCtime, sameStat } from "../system/file-stats.ts";
 import { statChanges, statTablesOf } from "./scan/stat-changes.ts";
 import { asSeen, type StatDiff } from "./scan/stat-diff.ts";
 import { statAll } from "./scan/stats.ts";

@@ -5,7 +5,7 @@ import { type Repo, RepoOpener } from "../git/repo.ts";
 import { crashPoint } from "../system/crash-points.ts";
 import { withQueuedLock } from "../system/lock.ts";
 import { Scan } from "./scan/scan.ts";
-import { type Snapshot, type SnapshotOptions, type StoredTree, storeTree, commitOnHead } from "./snapshot.ts";
+import { type Snapshot, type SnapshotOptions, type StoredTree, storeTree, takeSnapshot } from "./snapshot.ts";
 import { type CheckOutOptions, checkOutRounds, type Part, type Stopped } from "./update/check-out.ts";
 import type { DiskCheck } from "./update/disk-check.ts";
 import { deleteJournal, isUnfinished, openJournal, type UndoLog } from "./update/journal.ts";
@@ -48,8 +48,8 @@ export class WorkingCopy {
   }
 
   /** Stores the files as a commit on `HEAD`. A caller that must not see half an apply holds the lock. */
-  async snapshot(repo: Repo, options?: SnapshotOptions): Promise<Snapshot> {
-    return commitOnHead(repo, await this.storeTree(repo, options));
+  snapshot(repo: Repo, options?: SnapshotOptions): Promise<Snapshot> {
+    return takeSnapshot(this.scan, repo, options);
   }
 
   /** Like `snapshot`, without the commit. */

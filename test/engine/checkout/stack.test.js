@@ -88,6 +88,23 @@ test("later work of the lower worker, and of a sibling, lands beside the upper o
   t.false(repo.has("draft.txt"));
 });
 
+test("work that the lower worker took back stays out, also if its empty result is applied first", async (t) => {
+  const lower = await aResult(t, aRepo(t), { "draft.txt": "draft\n" }, { name: "lower" });
+  const upper = await aWorkerOn(t, lower, "upper");
+  await upper.write({ "upper.txt": "upper\n" }).capture();
+  await lower.write({ "draft.txt": null }).capture(2);
+  t.like(await apply(lower), { state: "already_applied" });
+  t.like(await apply(upper), { changed: listed("upper.txt"), rejected: listed() });
+});
+
+test("a refreshed lower worker is no rival of the upper one", async (t) => {
+  const { lower, upper } = await aStack(t);
+  await lower.refresh();
+  await lower.capture(2);
+  t.like(await forecast(upper, [lower]), { state: "clean", conflictsWith: [] });
+  t.like(await applyAll([lower, upper]), { state: "applied" });
+});
+
 test("a stacked worker is refreshed, removed, and applied from its patch alone", async (t) => {
   const { repo, lower, upper } = await aStack(t);
   const top = await aWorkerOn(t, upper, "top");

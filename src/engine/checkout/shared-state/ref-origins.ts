@@ -16,7 +16,8 @@ const DETACHED = "(no branch)";
 const RENAME = /^Branch: renamed (\S+) to /;
 
 const shortName = (ref: string): string => ref.replace(/^refs\/(heads|tags)\//, "");
-const branchLeftBy = ({ action }: ReflogEntry): string | undefined => /^checkout: moving from (\S+) to /.exec(action)?.[1];
+const branchLeftBy = ({ action }: ReflogEntry): string | undefined =>
+  /^checkout: moving from (\S+) to /.exec(action)?.[1];
 
 /** What one worktree's own files say of the time since `sinceMs`. Each is read at most once, and only if needed. */
 class Traces {

@@ -220,7 +220,11 @@ export class SharedStateWatch {
     const snapshots = bases.filter(({ base, position }) => position && base !== position.head).map(({ base }) => base);
     const surroundings = {
       folder: replacedFolder(child, run),
-      holdSnapshots: await refsContaining(inGitDir(repo.commonDir), liveRefs, await existing(repo, [...new Set(snapshots)])),
+      holdSnapshots: await refsContaining(
+        inGitDir(repo.commonDir),
+        liveRefs,
+        await existing(repo, [...new Set(snapshots)]),
+      ),
       checkedOut: record && (await branchOf(repo, record.registration)),
     };
     const wasPutBack = new Set(this.#putBack);

@@ -4,7 +4,7 @@ import { type PathList, packPaths } from "../../git/path-list.ts";
 import { isFolder, sizeAt, statOf } from "../../system/file-stats.ts";
 import { runOnThreads } from "../../system/threads.ts";
 import { statAll } from "../scan/stats.ts";
-import { removeFoldersJob, emptyFoldersJob } from "./copy-jobs.ts";
+import { emptyFoldersJob, removeFoldersJob } from "./copy-jobs.ts";
 
 /**
  * How long a delete waits to start. A small folder is deleted on the main thread, which would hold up the removal's

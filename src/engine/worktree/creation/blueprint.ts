@@ -16,9 +16,9 @@ import { spaceFor } from "../../system/disk-use.ts";
 import { ABSENT, FOLDER, modeAt, putStat } from "../../system/file-stats.ts";
 import { runOnOneThread } from "../../system/threads.ts";
 import type { ScanResult } from "../../working-copy/scan/scan.ts";
+import { statTablesOf } from "../../working-copy/scan/stat-changes.ts";
 import { seenMode, seenSize } from "../../working-copy/scan/stat-diff.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
-import { statTablesOf } from "../../working-copy/scan/stat-changes.ts";
 import { findSiblings, type Siblings } from "../place/siblings.ts";
 
 export type Blueprint = {
