@@ -38,11 +38,13 @@ export const TO_TEST = [
   { name: "git-lfs", present: () => succeeds("git-lfs", "version") },
   { name: "git-crypt", present: () => succeeds("git-crypt", "version") },
   {
-    // Only root can mount it, and anyone else skips those tests.
-    name: "exFAT",
-    names: { "apt-get": "exfat-fuse exfatprogs" },
+    // Only root can mount them, and anyone else skips those tests.
+    name: "exFAT, btrfs and XFS",
+    names: { "apt-get": "exfat-fuse exfatprogs btrfs-progs xfsprogs" },
     present: () =>
-      process.getuid?.() !== 0 || !succeeds("apt-get", "--version") || succeeds("sh", "-c", "command -v mkfs.exfat"),
+      process.getuid?.() !== 0 ||
+      !succeeds("apt-get", "--version") ||
+      ["exfat", "btrfs", "xfs"].every((type) => succeeds("sh", "-c", `command -v mkfs.${type}`)),
   },
   {
     name: "Python's venv",

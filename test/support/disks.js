@@ -6,10 +6,10 @@ import { tempFolder } from "./repos.js";
 
 const succeeds = (command, ...args) => spawnSync(command, args).status === 0;
 
-function anImage(t, mkfs) {
+function anImage(t, mkfs, megabytes = 16) {
   const image = join(tempFolder(t), "image");
   writeFileSync(image, "");
-  truncateSync(image, 16 * 2 ** 20);
+  truncateSync(image, megabytes * 2 ** 20);
   return succeeds(mkfs, image) ? image : undefined;
 }
 
@@ -22,6 +22,9 @@ function mounted(t, image, type, options = "loop") {
 
 /** exFAT keeps a name's letter case and ignores it, as macOS does. It has no hard links. Debian's `exfat-fuse` mounts it. */
 export const aDiskThatIgnoresCase = (t) => mounted(t, anImage(t, "mkfs.exfat"), "exfat-fuse");
+
+/** On `btrfs` and `xfs`, two files can share blocks until one of them is written. */
+export const aDiskThatClones = (t, type) => mounted(t, anImage(t, `mkfs.${type}`, 320), type);
 
 /** `afterPowerCut` mounts a copy of what has reached the device, which lacks all that is only in the kernel's cache. */
 export function aDiskThatLosesPower(t) {
