@@ -105,7 +105,8 @@ async function run(home: PiHome, source: string): Promise<void> {
   if (!worktree) throw new Error("The demo expected a result from banner.");
 
   heading("3. A result can become a branch, which holds none of your uncommitted work.");
-  await showCommand(stage.pi, "/crew branch banner crew-demo");
+  const made = await showCommand(stage.pi, "/crew branch banner crew-demo");
+  expect(made.startsWith("Made branch"), "a branch");
   const branch = showGit(git, "show", "--format=%an: %s", "--unified=0", "crew-demo");
   expect(!branch.includes("not committed"), "a branch without the uncommitted edit");
 

@@ -109,10 +109,7 @@ function problemText({ problem, cause, aftermath }: EngineError, reader: Reader)
       if (!problem.folder) return "A worktree needs git 2.34 or later, and none is on the PATH. Install git.";
       return `Cannot run git in ${problem.folder} (${messageOf(cause)}). Check that the folder exists, and that git 2.34 or later is on the PATH.`;
     case "old-git": {
-      const purpose =
-        problem.neededFor === "merge"
-          ? "Merging a result into a checkout that has changed the same files"
-          : "A worktree";
+      const purpose = problem.neededFor === "merge" ? "This takes a merge, which" : "A worktree";
       return `${purpose} needs git 2.${problem.minor} or later, and the one on the PATH is ${problem.found}. Upgrade git.`;
     }
     case "git-failed": {

@@ -134,18 +134,35 @@ test("a forecast names the results that clash, also across different bases", asy
   t.deepEqual(await forecast(late, early), { state: "conflict", conflicts: listed("a"), conflictsWith: [] });
 });
 
+function withOldGit(t, work) {
+  const folder = tempFolder(t);
+  const script = `#!/bin/sh\n[ "$1" = version ] && echo "git version 2.34.1" && exit\nPATH="${process.env.PATH}" exec git "$@"\n`;
+  fs.writeFileSync(`${folder}/git`, script, { mode: 0o755 });
+  return withVariables({ PATH: `${folder}:${process.env.PATH}` }, work);
+}
+
 test.serial("without a path changed on both sides there is no merge, so an older git will do", async (t) => {
   const repo = aRepo(t, { "src/a": "1\n", "src/b": "1\n", "src/c": numbered() });
   const apart = await aResult(t, repo, { "src/a": "2\n", "src/new": "" });
   const together = await aResult(t, repo, { "src/c": numbered({ 1: "worker" }) }, { name: "other", beside: apart });
   repo.write({ "src/b": null, "src/moved": "1\n", "src/c": numbered({ 9: "user" }) });
-  const folder = tempFolder(t);
-  const script = `#!/bin/sh\n[ "$1" = version ] && echo "git version 2.34.1" && exit\nPATH="${process.env.PATH}" exec git "$@"\n`;
-  fs.writeFileSync(`${folder}/git`, script, { mode: 0o755 });
-  await withVariables({ PATH: `${folder}:${process.env.PATH}` }, async () => {
+  await withOldGit(t, async () => {
     t.like(await forecast(apart, [together]), { state: "clean", conflictsWith: [] });
     t.like(await apply(apart), { state: "applied" });
-    await failsWith(t, apply(together), { text: /needs git 2\.38 or later.*2\.34\.1/ });
+    await failsWith(t, apply(together), { text: /^This takes a merge, which needs git 2\.38 or later.*2\.34\.1/ });
+  });
+});
+
+test.serial("a git that cannot merge still saves the work of a child that rebased", async (t) => {
+  const repo = aRepo(t, { a: numbered() }).write({ a: numbered({ 2: "user" }) });
+  const worker = await aWorker(t, repo);
+  repo.git("commit", "--allow-empty", "--message", "Later");
+  worker.commit({ a: numbered({ 2: "user", 15: "worker" }) });
+  worker.git("rebase", repo.git("rev-parse", "HEAD"));
+  await withOldGit(t, async () => {
+    const { ref } = await worker.capture();
+    t.is(`${repo.git("show", `${ref}:a`)}\n`, numbered({ 2: "user", 15: "worker" }));
+    await failsWith(t, apply(worker), { text: /moved to another commit/ });
   });
 });
 

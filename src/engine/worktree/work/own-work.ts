@@ -189,12 +189,17 @@ async function lostUsersEdit({ worktree, record }: OpenWorktree, commit: CommitI
   return uncommitted.some(({ path, before, after }) => before && after && !unlikeCommit.has(path));
 }
 
-/** False only if the user had uncommitted work, and the files hold none of it. */
+/** False only if the user had uncommitted work, and the files hold none of it or git is too old to tell. */
 async function holdsUsersWork({ worktree, record }: OpenWorktree, files: TreeId): Promise<boolean> {
   const head = usersHead(record);
   const [to, from = EMPTY_TREE[worktree.format]] = await (await openStore(worktree)).treesOf(
     [record.base, head ?? []].flat(),
   );
-  const { paths, gone, held } = await presenceOf(worktree, { from, to: to as TreeId }, files);
-  return paths.length === 0 || held.size > 0 || gone.size === 0;
+  try {
+    const { paths, gone, held } = await presenceOf(worktree, { from, to: to as TreeId }, files);
+    return paths.length === 0 || held.size > 0 || gone.size === 0;
+  } catch (error) {
+    if (failedFor(error, "old-git")) return false;
+    throw error;
+  }
 }
