@@ -49,6 +49,9 @@ type RunState =
 
 const COMPLETED: Outcome = { status: "completed" };
 
+/** Nobody decided against the messages of a lost run, so they wait for the child to be continued. */
+const dropsMail = ({ error }: Outcome): boolean => error?.code !== "RUNTIME_LOST";
+
 /** One run of a child, from the line for its first turn until its work is saved. */
 export class Run implements CurrentRun {
   readonly number: number;
@@ -138,8 +141,7 @@ export class Run implements CurrentRun {
 
   stop(outcome: Outcome): void {
     const { name } = this.#child;
-    // Nobody decided against the messages of a lost run, so they wait for the child to be continued.
-    if (outcome.error?.code !== "RUNTIME_LOST") this.#dropped.push(...this.#services.roster.takeMail(this.#child));
+    if (dropsMail(outcome)) this.#dropped.push(...this.#services.roster.takeMail(this.#child));
     this.#enter({ kind: "stopping", outcome });
     this.#stop.abort();
     // A child that is working keeps its turn until its step has really stopped.
@@ -255,12 +257,13 @@ export class Run implements CurrentRun {
     this.#stop.signal.throwIfAborted();
     while (!this.#outcome) {
       this.#step = new AbortController();
-      const text = [...this.#notes.splice(0), ...this.#takeMail()].join("\n\n");
+      const [notes, mail] = [this.#notes.splice(0), this.#services.roster.takeMail(this.#child)];
+      const text = [...notes, ...mail.map(mailText)].join("\n\n");
       const end = await session.prompt(text, AbortSignal.any([this.#stop.signal, this.#step.signal]));
       this.#written.add(end);
-      this.#stop.signal.throwIfAborted();
-      if (end.kind === "stopped" && end.unsent) this.#notes.unshift(text);
+      if (end.kind === "stopped" && end.unsent) this.#putBack(notes, mail);
       else if (end.kind === "stopped" && this.#step.signal.reason === INTERRUPTED) this.#notes.push(INTERRUPTED);
+      this.#stop.signal.throwIfAborted();
       if (end.kind === "failed") throw new CrewError({ ...end.failure, reason: "prompt-failed" });
       if (end.kind === "cut" || end.kind === "empty") this.#askToGoOn(end.kind);
 
@@ -269,6 +272,15 @@ export class Run implements CurrentRun {
       else this.#enter({ kind: "checking", outcome: COMPLETED });
       this.#stop.signal.throwIfAborted();
     }
+  }
+
+  /** Takes back what a prompt held that was stopped before it had entered the conversation. */
+  #putBack(notes: string[], mail: Mail[]): void {
+    const { roster } = this.#services;
+    const { name } = this.#child;
+    this.#notes.unshift(...notes);
+    if (this.#outcome && dropsMail(this.#outcome)) this.#dropped.push(...mail);
+    else for (const each of [...mail, ...roster.takeMail(this.#child)]) roster.record({ kind: "mailed", name, ...each });
   }
 
   #askToGoOn(why: "cut" | "empty"): void {
@@ -311,7 +323,8 @@ export class Run implements CurrentRun {
         // A message handed over here would keep the child from pausing for its question.
         if (this.#outcome || this.#question !== undefined) return [];
         if (goesOn || this.#child.mailbox.length > 0) await this.#offerTurn().catch(() => {});
-        return this.#outcome || this.#step.signal.aborted ? [] : this.#takeMail();
+        if (this.#outcome || this.#step.signal.aborted) return [];
+        return this.#services.roster.takeMail(this.#child).map(mailText);
       },
       notify: (text, important) => {
         requireText("message", text, LIMITS.messageBytes);
@@ -353,10 +366,6 @@ export class Run implements CurrentRun {
       this.#limits.onCost();
     }
     this.#changed();
-  }
-
-  #takeMail(): string[] {
-    return this.#services.roster.takeMail(this.#child).map(mailText);
   }
 
   /** Moves to a state, unless the conversation is over: whatever ends it first decides the outcome. */

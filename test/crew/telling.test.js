@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import test from "ava";
 import fc from "fast-check";
 import { runCrewCommand } from "../../src/pi/commands/crew-command.ts";
@@ -71,4 +72,18 @@ test("a message continues an ended child, and one that a stop drops is counted a
   await send("a", "Three.");
   await crew.cancel("a", "user");
   t.like(view("a").latest, { run: 2, droppedMessages: 1, droppedUserMessages: 2 });
+});
+
+test("a message that waits behind a step which ignores its stop is counted by a cancel, and kept by a shutdown", async (t) => {
+  const { crew, spawn, session, send, view } = aCrew(t);
+  const unsent = { kind: "stopped", unsent: true, text: "" };
+  for (const name of await spawn("a", "b")) {
+    session(name).prompt = (_text, signal) => once(signal, "abort").then(() => unsent);
+    await send(name, "First.", { interrupt: true });
+    await send(name, "Second.", { interrupt: true });
+  }
+  await crew.cancel("a", "parent");
+  t.like(view("a").latest, { status: "cancelled", droppedMessages: 2 });
+  await crew.shutdown();
+  t.like(view("b").latest, { error: { code: "RUNTIME_LOST" }, keptMessages: 2 });
 });
