@@ -62,8 +62,8 @@ export class Crew {
   readonly #roster: Roster;
   readonly #changes: ChangeNotifier;
   readonly #news = new NewsQueue(({ name, run }) => {
-    const child = this.#roster.get(name);
-    return child.state.run === run ? this.repository.checkout.statusOf(child.worktree).forecast : undefined;
+    const child = this.#roster.find(name);
+    return child?.state.run === run ? this.repository.checkout.statusOf(child.worktree).forecast : undefined;
   });
   readonly #waits: Waits;
   readonly #runs: Runs;

@@ -245,3 +245,12 @@ test("a capture that fails makes the run fail, keeps the worktree, and works on 
   rmSync(view("w").worktreePath, { recursive: true });
   t.throws(() => crew.send({ name: "w", message: "More." }), UNAVAILABLE);
 });
+
+test("a result whose child's first record is missing from the session still reaches the parent", async (t) => {
+  const { spawn, work, records } = aTeam(t);
+  await spawn(worker("w"));
+  const result = await work("w", { "a.txt": "two\n" });
+  const { crew } = aCrew(t);
+  await crew.restore({ records: records.slice(1), undelivered: { results: [result], messages: [] } });
+  t.deepEqual(crew.takeNews().results, [result]);
+});
