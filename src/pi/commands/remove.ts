@@ -124,7 +124,8 @@ export async function removeForUser(
       "--others takes no name and no other option. For one worktree, give <session id>/<name> in its place.",
     );
   }
-  const snapshot = name !== undefined && !leftovers && (await crew.dropSnapshot(name));
+  // A salvage promises to lose nothing, and a snapshot may hold the only copy of what its child overwrote.
+  const snapshot = name !== undefined && !leftovers && !salvage && (await crew.dropSnapshot(name));
   if (snapshot) return snapshotRemoved(name, snapshot);
   const worktrees = await (others ? finishedElsewhere(crew) : chosen(crew, name, leftovers));
   if (others && worktrees.length === 0) return NO_OTHERS;

@@ -63,6 +63,7 @@ test("what a reviewer destroys in the shared folder is named, and can be restore
   t.is(repo.read("my file.txt"), "the user's edit\n");
   t.deepEqual(repo.status(), [' M "my file.txt"']);
 
+  t.regex(await pi.command("/crew remove r --salvage"), /r has no worktree of its own/);
   t.is(bases().length, 1);
   t.regex(await pi.command("/crew remove r"), /^removed the snapshot/);
   t.deepEqual(bases(), []);
