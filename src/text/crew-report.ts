@@ -57,10 +57,10 @@ function stateText(activity: Activity): string {
   );
 }
 
-function forecastWords({ name, work, forecast }: ChildView): string[] {
+function forecastWords({ name, work, forecast, worktreePath }: ChildView): string[] {
   if (work !== "unapplied" || !forecast) return [];
-  if (forecast.barrier)
-    return [`cannot apply: ${barrierText(forecast.barrier, { address: name, reader: "user", canRefresh: true })}`];
+  const context = { address: name, reader: "user", canRefresh: worktreePath !== undefined } as const;
+  if (forecast.barrier) return [`cannot apply: ${barrierText(forecast.barrier, context)}`];
   const rivals = [...(forecast.state === "conflict" ? ["the checkout"] : []), ...forecast.conflictsWith];
   return [rivals.length > 0 ? `conflicts with ${boundedList(rivals, NAMES_BYTES, ", ")}` : "applies cleanly"];
 }
@@ -75,13 +75,16 @@ export const isUnapplied = (child: ChildView): boolean =>
 /** Whether its latest run was cut off by the end of Pi. */
 export const wasInterrupted = (child: ChildView): boolean => child.latest?.error?.code === "RUNTIME_LOST";
 
+const wasRemoved = ({ work, worktreePath }: ChildView): boolean => work !== undefined && worktreePath === undefined;
+
 export function reopenedNotice(children: ChildView[]): string | undefined {
   const sentence = (label: string, matches: (child: ChildView) => boolean, next: string) => {
     const matching = children.filter(matches);
     return matching.length > 0 ? [`${label}: ${namesText(matching)}. ${next}`] : [];
   };
+  const canGoOn = (child: ChildView) => wasInterrupted(child) && !wasRemoved(child);
   const lines = [
-    ...sentence("Interrupted children", wasInterrupted, "The main agent can continue them."),
+    ...sentence("Interrupted children", canGoOn, "The main agent can continue them."),
     ...sentence("Unapplied work", isUnapplied, "See /crew diff <name> and /crew apply <name>."),
   ];
   return lines.length > 0 ? lines.join("\n") : undefined;
