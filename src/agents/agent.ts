@@ -96,12 +96,13 @@ export function readLayer(file: AgentFile, text: string): Layer {
   return layer;
 }
 
-const SETTING_LINE =
-  /^[ \t]*(name|description|tools|model|thinkingLevel|isolation|worktreeIncludes|budgetMinutes)[ \t]*:/m;
+/** With a capital, these four begin a line of ordinary instructions, as in "Tools: use grep first". */
+const PLAIN_SETTING_LINE = /^[ \t]*(name|description|tools|model)[ \t]*:/m;
+const SETTING_LINE = /^[ \t]*(thinkingLevel|isolation|worktreeIncludes|budgetMinutes)[ \t]*:/im;
 
 /** Refuses a setting outside the fences. Read as instructions, `isolation` would leave a child writing in the checkout. */
 function refuseUnfencedSettings(file: AgentFile, body: string): void {
-  const field = SETTING_LINE.exec(body)?.[1];
+  const field = (SETTING_LINE.exec(body) ?? PLAIN_SETTING_LINE.exec(body))?.[1];
   if (!field) return;
   const advice = 'Put the settings at the very top of the file, between two "---" lines.';
   throw invalid("unfenced", `${file.path}: "${field}" is outside the settings. ${advice}`);
