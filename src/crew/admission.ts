@@ -74,7 +74,7 @@ export class Admission {
     return names;
   }
 
-  /** Fixes the result that a child starts on, since its source may run again while the child waits for its turn. */
+  /** Settles which result a child starts on, since its source may run again while the child waits for its turn. */
   async #pinStart({ definition: { workplace } }: Planned, from: string, names: string[]): Promise<void> {
     if (names.includes(from)) {
       const message = `${from} starts in this same call, so it has no result to start from. Wait for its result, then spawn with from.`;

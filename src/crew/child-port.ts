@@ -1,19 +1,15 @@
+// What the crew needs of a child's session. `pi/child-host.ts` provides it with Pi.
+
 import { matchesGlob } from "node:path";
 import type { Failure } from "../contract/errors.ts";
 import type { Usage } from "../contract/results.ts";
 import type { Checkpoints, GitSetting } from "../engine/index.ts";
+import type { ChildDefinition } from "./records.ts";
 
 export type { GitSetting };
 
 /** What a child keeps from its admission on. Plain data, stored in the parent session. */
-export type ChildProfile = {
-  model: { provider: string; id: string };
-  thinkingLevel: string;
-  /** Names or patterns, without the child's own two tools. */
-  tools: string[];
-  /** Whether `tools` came from the agent's file, so that a missing one is an error. */
-  toolsRequired: boolean;
-};
+export type ChildProfile = ChildDefinition["profile"];
 
 /**
  * Awaited before each `bash` call that policy lets through, `setup` and `check` included. What it gives is awaited once
@@ -24,12 +20,15 @@ export type AroundCommand = () => Promise<() => Promise<void>>;
 /** `stepEnded` is called after each step, and `settle` is awaited before each call that may write. */
 export type StepCheckpoints = Pick<Checkpoints, "stepEnded" | "settle">;
 
+/** The top folders of a worktree and of the user's checkout. */
+export type WorktreePlace = { path: string; checkout: string };
+
 export type ChildSpec = ChildProfile & {
   name: string;
   run: number;
   cwd: string;
   /** Confines `write` and `edit`, and turns the shell's variables to the worktree. */
-  worktree?: { path: string; checkout: string; gitSettings?: GitSetting[] };
+  worktree?: WorktreePlace & { gitSettings?: GitSetting[] };
   aroundCommand?: AroundCommand;
   checkpoints?: StepCheckpoints;
   /** Appended to the system prompt. */

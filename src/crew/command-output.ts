@@ -7,7 +7,7 @@ import type { CommandEnd } from "./child-port.ts";
 const SEARCHED_BYTES = 8 * 2 ** 20;
 
 /** `tail` says what failed. `outputPath` has all of the output, where that is more. */
-export type CommandOutput = { tail: string; outputPath?: string; timedOut?: true };
+type CommandOutput = { tail: string; outputPath?: string; timedOut?: true };
 
 /** Cuts the output of `setup` or `check` down for a model, and keeps all of a failed command's in `file`. */
 export async function keepOutput(

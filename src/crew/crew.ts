@@ -301,7 +301,7 @@ export class Crew {
     return this.#track(this.repository.checkout.refreshStatus(idle, { missingOnly, signal: this.#closing.signal }));
   }
 
-  /** The same for worktrees of other sessions, each against the checkout alone. */
+  /** Makes the forecasts for worktrees of other sessions, each against the checkout alone. */
   async forecastOthers(
     worktrees: Worktree[],
     { missingOnly = false, signal = this.#closing.signal }: { missingOnly?: boolean; signal?: AbortSignal } = {},

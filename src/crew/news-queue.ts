@@ -13,7 +13,7 @@ type Among = (name: string) => boolean;
 /** The forecast for a result as it stands now, if that is known. */
 type ForecastOf = (result: Result) => Forecast | undefined;
 
-/** A forecast from the end of a run knows nothing of the results that came later, or of an apply since. */
+/** Brings each result's forecast up to date, since one from the end of its run knows of no later result or apply. */
 function withAgreeingForecasts(results: Result[], forecastOf: ForecastOf): Result[] {
   const forecasts = results.map((result) => result.artifacts?.merge && (forecastOf(result) ?? result.artifacts.merge));
   return results.map((result, n) => {

@@ -51,7 +51,7 @@ export class OwnWorktree implements RunEnvironment {
   #watch?: Watch;
   #sharedState?: SharedStateWatch;
   /** What a new worktree has or lacks apart from its base. Only its first result says so. */
-  #start: Pick<Artifacts, "didNotFit" | "secrets" | "leftOut" | "notCopied"> = {};
+  #copyNotes: Pick<Artifacts, "didNotFit" | "secrets" | "leftOut" | "notCopied"> = {};
   #setupChanged?: Paths;
   /** `tree` is the result that the check ran on, if it ran on one. */
   #checked?: { check: Check; tree?: string };
@@ -115,7 +115,7 @@ export class OwnWorktree implements RunEnvironment {
     this.#base = undefined;
     const worktree = await this.#lease.create(base, { ...options, includes: this.#rules.includes });
     const { didNotFit, secrets, leftOut, notCopied } = worktree;
-    this.#start = {
+    this.#copyNotes = {
       ...(didNotFit.length > 0 && { didNotFit: listPaths(didNotFit) }),
       ...(secrets.length > 0 && { secrets: listPaths(secrets) }),
       ...(leftOut.length > 0 && { leftOut: listPaths(leftOut) }),
@@ -190,7 +190,7 @@ export class OwnWorktree implements RunEnvironment {
         ...artifactsOf(finished),
         check: checked?.check ?? (lostCheck && { ...lostCheck, commit: captured.commit }),
         setupChanged: this.#setupChanged,
-        ...this.#start,
+        ...this.#copyNotes,
       };
       return { artifacts, stash: finished.changes?.stash, checkedTree: checked?.tree };
     } catch (error) {
@@ -198,7 +198,7 @@ export class OwnWorktree implements RunEnvironment {
     }
   }
 
-  /** After a crash in the middle of `check`. The user may have edited the worktree since, so what is undone is kept. */
+  /** Undoes what a `check` changed before Pi crashed. That is kept as a patch, since the user may have edited too. */
   async #undoLostCheck(): Promise<Omit<Check, "commit"> | undefined> {
     const { state } = this.#child;
     const { check: command } = this.#rules;

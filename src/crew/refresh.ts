@@ -1,8 +1,7 @@
 // A worker's refresh, and what the worker must hear of it. That stays on record until its model has read it.
 
 import { type LeasedWorktree, listPaths, type Paths, type Refreshed, type RefreshOptions } from "../engine/index.ts";
-import { refreshNotice } from "../text/applying.ts";
-import { markersNotice, REFRESH_INTERRUPTED } from "../text/child-notices.ts";
+import { markersNotice, REFRESH_INTERRUPTED, refreshNotice } from "../text/child-notices.ts";
 import { countOf } from "../text/lists.ts";
 import { type Child, requireWorktree } from "./child.ts";
 import type { Roster } from "./roster.ts";

@@ -74,7 +74,7 @@ export async function concludeRewind(
   return rewind;
 }
 
-/** Before a run, which must not go on from a conversation that a failure left ahead of its files. */
+/** Finishes a rewind that failed halfway, so that a run never starts with a conversation that is ahead of its files. */
 export async function catchUpWithRewind({ conversation }: Child, lease: LeasedWorktree): Promise<void> {
   const rewound = await lease.lastRewind();
   if (!rewound) return;
@@ -82,7 +82,7 @@ export async function catchUpWithRewind({ conversation }: Child, lease: LeasedWo
   await lease.forgetRewind();
 }
 
-/** The work is finished only just after the answer of a run that completed. */
+/** The status of the result that a rewind makes. It is completed only at the answer of a run that completed. */
 function outcomeAt({ evidence }: Child, step: ConversationStep): Pick<Result, "status" | "cancelledBy" | "wrappedUp"> {
   const how = step.isAnswer ? evidence.byRun.get(step.run)?.ending?.how : undefined;
   if (how === "completed") return { status: "completed" };

@@ -280,7 +280,8 @@ export class Run implements CurrentRun {
     const { name } = this.#child;
     this.#notes.unshift(...notes);
     if (this.#outcome && dropsMail(this.#outcome)) this.#dropped.push(...mail);
-    else for (const each of [...mail, ...roster.takeMail(this.#child)]) roster.record({ kind: "mailed", name, ...each });
+    else
+      for (const each of [...mail, ...roster.takeMail(this.#child)]) roster.record({ kind: "mailed", name, ...each });
   }
 
   #askToGoOn(why: "cut" | "empty"): void {

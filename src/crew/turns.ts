@@ -6,7 +6,7 @@ type Line = (typeof LINES)[number];
 
 export type Turns = { readonly limit: number } & Readonly<Record<Line | "working", readonly string[]>>;
 
-export type TurnEvent =
+type TurnEvent =
   | { kind: "join"; child: string; line: "answered" | "unstarted" }
   /** A working child finished a step and has another to take. */
   | { kind: "step"; child: string }

@@ -1,4 +1,5 @@
 // One prompt of a child, from its text to its end: the messages it receives between steps, and how it came out.
+
 import { setImmediate } from "node:timers/promises";
 import { type AssistantMessage, contentText } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent, BoundaryResult, BoundaryState } from "@earendil-works/pi-coding-agent";
@@ -6,6 +7,7 @@ import type { ChildHooks, PromptEnd } from "../crew/child-port.ts";
 import { messageOf } from "../engine/startup.ts";
 import { AFTER_COMPACTION } from "../text/child-notices.ts";
 import { LATER_ANSWER } from "../text/evidence.ts";
+import { callsOf } from "./child-steps.ts";
 import { PARENT_MESSAGE } from "./conversation.ts";
 import { untilAborted } from "./waiting.ts";
 
@@ -142,7 +144,7 @@ export class ChildPrompt {
   }
 }
 
-const callsTools = ({ content }: AssistantMessage): boolean => content.some(({ type }) => type === "toolCall");
+const callsTools = (reply: AssistantMessage): boolean => callsOf(reply).length > 0;
 
 function send(session: AgentSession, text: string): Promise<void> {
   return session.prompt(text, { expandPromptTemplates: false, source: "extension" });

@@ -1,10 +1,12 @@
 // A Python that the worktree has no copy of, such as conda's, may have the checkout installed as editable.
 // A worker keeps that Python, and `python/sitecustomize.py` makes it import the worktree's code.
+
 import { existsSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { WorktreePlace } from "../crew/child-port.ts";
 import { shellWord } from "../text/lists.ts";
 
 /** `folders` hold its packages and scripts. `copy` is its place in the worktree, if it lies in the checkout. */
@@ -56,7 +58,7 @@ export async function findUsersPythons(copyOf: CopyOf): Promise<UsersPython[]> {
 }
 
 /** The shell lines for one command. There are none unless the worker has to share a Python with the user. */
-export function sharePythons({ path, checkout }: { path: string; checkout: string }, found: UsersPython[]): string[] {
+export function sharePythons({ path, checkout }: WorktreePlace, found: UsersPython[]): string[] {
   const shared = found.filter(({ copy }) => !copy || !existsSync(copy));
   if (shared.length === 0) return [];
   const folders = shared.flatMap(({ folders }) => folders).join(delimiter);

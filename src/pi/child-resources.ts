@@ -17,7 +17,7 @@ import {
   type ToolInfo,
 } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
-import type { ChildSpec } from "../crew/child-port.ts";
+import type { ChildSpec, WorktreePlace } from "../crew/child-port.ts";
 import { splitInstructions } from "../text/child-rules.ts";
 import { builtInExtensions, isMcpTool, loadAfresh } from "./internals.ts";
 import { isProbed } from "./tool-probe.ts";
@@ -29,7 +29,6 @@ const PROMPT_FILES = ["SYSTEM.md", "APPEND_SYSTEM.md"];
 const LATE_EVENT = /^(tool_.*|turn_end|agent_(end|before_settle|settled)|session_shutdown|user_bash)$/;
 
 export type Parent = { pi: ExtensionAPI; cwd: string; projectTrusted: boolean };
-type Worktree = NonNullable<ChildSpec["worktree"]>;
 type ContextFile = { path: string; content: string };
 type Resources = { settingsManager: SettingsManager; resourceLoader: DefaultResourceLoader };
 
@@ -164,7 +163,7 @@ export function usesFolderEarly({ resourceLoader }: Resources, { tools }: ChildS
  * All are named by their place in the checkout, which is the same for all children. What lies above the worktree is
  * not the project's. Pi takes one file from a folder, so an ignored `AGENTS.override.md` hides `AGENTS.md` here too.
  */
-function withWorktreeVersions(parents: ContextFile[], found: ContextFile[], worktree: Worktree): ContextFile[] {
+function withWorktreeVersions(parents: ContextFile[], found: ContextFile[], worktree: WorktreePlace): ContextFile[] {
   const byFolder = new Map(parents.map((file) => [realpathSync(dirname(file.path)), file]));
   for (const { path, content } of found.filter((file) => isInside(worktree.path, file.path))) {
     const inCheckout = join(worktree.checkout, relative(worktree.path, path));

@@ -25,7 +25,6 @@ import { type Clock, messageOf } from "../engine/startup.ts";
 import { briefingText, splitInstructions } from "../text/child-rules.ts";
 import { sendBriefing, useCacheKeyOf } from "./child-briefing.ts";
 import { childDialogs } from "./child-dialogs.ts";
-import { type Ports, reservePorts } from "./child-ports.ts";
 import { reportProgress, usageMeter } from "./child-progress.ts";
 import { ChildPrompt } from "./child-prompt.ts";
 import {
@@ -45,6 +44,7 @@ import { tell } from "./parent-session.ts";
 import { processRecord } from "./process-record.ts";
 import { Descendants, otherProcessesIn } from "./processes.ts";
 import { ProviderLink } from "./provider-link.ts";
+import { type Ports, reservePorts } from "./tcp-ports.ts";
 import { requireToolsInWorktree } from "./tool-probe.ts";
 import { atMost, untilAborted } from "./waiting.ts";
 import { guardWrites, isInside } from "./write-guard.ts";

@@ -10,7 +10,7 @@ import { untilAborted } from "./waiting.ts";
 const NEVER_WRITE = new Set(["read", "grep", "find", "ls", ...CHILD_TOOLS]);
 const ANSWER_BYTES = 200;
 
-const callsOf = ({ content }: AssistantMessage) => content.filter((part) => part.type === "toolCall");
+export const callsOf = ({ content }: AssistantMessage) => content.filter((part) => part.type === "toolCall");
 const mayWrite = (reply: AssistantMessage): boolean => callsOf(reply).some(({ name }) => !NEVER_WRITE.has(name));
 
 /** Pi leaves a reply that failed or was stopped out of later requests, and runs none of its calls. */

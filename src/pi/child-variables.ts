@@ -1,13 +1,13 @@
 // The shell lines that turn a worktree child's inherited variables from the user's checkout to the worktree.
 // They change a variable only where the shell has it, so a sandbox that hides Pi's environment is given none of it.
+
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import type { WorktreePlace } from "../crew/child-port.ts";
 import { shellWord } from "../text/lists.ts";
 import { findUsersPythons, sharePythons, type UsersPython } from "./child-python.ts";
 import { isInside } from "./write-guard.ts";
-
-type Worktree = { path: string; checkout: string };
 
 /** A variable's value, or an entry of its list, that names a path in the checkout, and that path in the worktree. */
 type CheckoutPath = { variable: string; entry: string; copy: string };
@@ -47,7 +47,7 @@ const REPLACE_ENTRY = [
   "}",
 ];
 
-export async function findCheckoutPaths(worktree: Worktree): Promise<CheckoutPaths> {
+export async function findCheckoutPaths(worktree: WorktreePlace): Promise<CheckoutPaths> {
   const entries = Object.entries(process.env)
     .filter(([variable]) => SHELL_NAME.test(variable) && !USERS_OWN.test(variable))
     // The whole value counts too, as the checkout's path may hold the delimiter.
@@ -64,7 +64,7 @@ export async function findCheckoutPaths(worktree: Worktree): Promise<CheckoutPat
 }
 
 /** Links are followed only until a path has reached the checkout, since one inside it has a copy of its own. */
-function copyFinder({ path: worktree, checkout }: Worktree) {
+function copyFinder({ path: worktree, checkout }: WorktreePlace) {
   const known = new Map<string, Promise<string | undefined>>();
   const find = async (path: string): Promise<string | undefined> => {
     const folder = path === dirname(path) ? undefined : await copyOf(dirname(path));
@@ -81,7 +81,7 @@ function copyFinder({ path: worktree, checkout }: Worktree) {
 }
 
 /** The lines for one command. Which copies exist is looked up each time, since `setup` or the child may make one. */
-export function leaveTheCheckout(worktree: Worktree, { variables, pythons }: CheckoutPaths): string[] {
+export function leaveTheCheckout(worktree: WorktreePlace, { variables, pythons }: CheckoutPaths): string[] {
   const unlessInWorktree = (variable: string, lines: string): string =>
     `case \${${variable}-}/ in / | ${shellWord(worktree.path)}/*) ;; *) ${lines};; esac`;
   return [

@@ -29,11 +29,13 @@ const FORK_POINT = "crews-fork-point";
 /** The type of the entry that begins a run. Its data is `{ run }`. */
 const RUN_START = "crews-run-start";
 
-const fileIn = (folder: string): string => join(folder, "conversation.jsonl");
 /** The type of the entry that follows the step to which the conversation was rewound. */
 const REWOUND = "crews-rewound";
 
-type RunningTool = {
+const fileIn = (folder: string): string => join(folder, "conversation.jsonl");
+
+/** What Pi's row for a tool call shows before the call is recorded. `startedAt` is in milliseconds since 1970. */
+type StepCall = {
   startedAt: number;
   partial?: AgentToolResult<unknown>;
   /** Held here until Pi records it, which for parallel calls is when the last of them has ended. */
@@ -51,7 +53,7 @@ export type ConversationCache = {
 
 export type ConversationWatch = Pick<
   PiConversation,
-  "sessionManager" | "inherited" | "session" | "runningTools" | "toolRenderers" | "messageRenderer" | "subscribe"
+  "sessionManager" | "inherited" | "session" | "stepCalls" | "toolRenderers" | "messageRenderer" | "subscribe"
 >;
 
 export const watchConversation = (conversation: Conversation): ConversationWatch => conversation as PiConversation;
@@ -61,7 +63,7 @@ export class PiConversation implements Conversation {
   readonly #file: string;
   readonly #cache: ConversationCache;
   readonly #listeners = new Set<() => void>();
-  readonly #runningTools = new Map<string, RunningTool>();
+  readonly #stepCalls = new Map<string, StepCall>();
   #forking: Promise<void> | undefined;
   #session: AgentSession | undefined;
   /** A closed conversation is in memory only while a screen holds it. */
@@ -123,22 +125,22 @@ export class PiConversation implements Conversation {
   closed(session: AgentSession): void {
     this.#cache.inMemory?.set(this.folder, fileEntries(session.sessionManager));
     this.#session = undefined;
-    this.#runningTools.clear();
+    this.#stepCalls.clear();
     this.#changed();
   }
 
   #follow(event: AgentSessionEvent, session: AgentSession): void {
     if (event.type === "tool_execution_start") {
-      this.#runningTools.set(event.toolCallId, { startedAt: Date.now() });
+      this.#stepCalls.set(event.toolCallId, { startedAt: Date.now() });
       this.#keepToolRenderers(event.toolName, session);
     } else if (event.type === "tool_execution_update") {
-      const running = this.#runningTools.get(event.toolCallId);
-      if (running) running.partial = event.partialResult;
+      const call = this.#stepCalls.get(event.toolCallId);
+      if (call) call.partial = event.partialResult;
     } else if (event.type === "tool_execution_end") {
-      const running = this.#runningTools.get(event.toolCallId);
-      if (running) running.result = { ...event.result, isError: event.isError, durationMs: event.durationMs };
+      const call = this.#stepCalls.get(event.toolCallId);
+      if (call) call.result = { ...event.result, isError: event.isError, durationMs: event.durationMs };
     } else if (event.type === "turn_end") {
-      this.#runningTools.clear();
+      this.#stepCalls.clear();
     } else if (event.type === "message_end" && event.message.role === "custom") {
       this.#keepMessageRenderer(event.message.customType, session);
     } else if (event.type === "entry_appended" && event.entry.type === "custom_message") {
@@ -220,10 +222,8 @@ export class PiConversation implements Conversation {
   #entriesOf(run: number): SessionEntry[] {
     try {
       const entries = this.sessionManager()?.getEntries() ?? [];
-      const start = entries.findLast((entry) => entry.type === "custom" && entry.customType === RUN_START);
-      return start?.type === "custom" && isDeepStrictEqual(start.data, { run })
-        ? entries.slice(entries.indexOf(start))
-        : [];
+      const start = entries.findLast((entry) => isCustom(entry, RUN_START));
+      return start && isDeepStrictEqual(start.data, { run }) ? entries.slice(entries.indexOf(start)) : [];
     } catch {
       // The damage is reported when the child is continued.
       return [];
@@ -234,9 +234,9 @@ export class PiConversation implements Conversation {
     return this.#session;
   }
 
-  /** The calls of the step in progress, by id. */
-  runningTools(): ReadonlyMap<string, Readonly<RunningTool>> {
-    return this.#runningTools;
+  /** The calls of the step in progress, by id, whether they still run or have ended. */
+  stepCalls(): ReadonlyMap<string, Readonly<StepCall>> {
+    return this.#stepCalls;
   }
 
   toolRenderers(name: string): ToolRenderers | undefined {
@@ -256,7 +256,7 @@ export class PiConversation implements Conversation {
 
 /** How many of a conversation's first entries came from the parent. It is 0 unless the child is a fork. */
 export function inheritedCount(manager: SessionManager): number {
-  return manager.getEntries().findLastIndex((entry) => entry.type === "custom" && entry.customType === FORK_POINT) + 1;
+  return manager.getEntries().findLastIndex((entry) => isCustom(entry, FORK_POINT)) + 1;
 }
 
 /** The first prompt of the conversation in `folder`, if it can be read. It only reads, so any session may own the file. */
@@ -267,7 +267,7 @@ export async function recordedTask(folder: string): Promise<string | undefined> 
     for await (const line of file?.readLines() ?? []) {
       const entry: FileEntry = JSON.parse(line);
       if (isOwn && entry.type === "message" && entry.message.role === "user") return contentText(entry.message.content);
-      isOwn ||= entry.type === "custom" && entry.customType === RUN_START;
+      isOwn ||= isCustom(entry, RUN_START);
     }
   } catch {
     // The damage is reported when the child is continued.
@@ -284,7 +284,7 @@ export function withoutRewound(entries: SessionEntry[], manager: SessionManager)
   return entries.filter(({ id }) => branch.has(id));
 }
 
-const isCustom = (entry: SessionEntry, type: string): entry is CustomEntry =>
+const isCustom = (entry: FileEntry, type: string): entry is CustomEntry =>
   entry.type === "custom" && entry.customType === type;
 
 function fileEntries(manager: SessionManager): FileEntry[] {

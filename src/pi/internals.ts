@@ -117,7 +117,7 @@ export function disposeQuietly(session: AgentSession): void {
   session.refreshContext();
 }
 
-export type AuthMethods = Pick<ModelRegistry, "getApiKeyAndHeaders" | "getApiKeyForProvider" | "getProviderAuth">;
+type AuthMethods = Pick<ModelRegistry, "getApiKeyAndHeaders" | "getApiKeyForProvider" | "getProviderAuth">;
 
 /** Changes where a child's extensions get credentials. A method that Pi lacks is not added, as nothing calls it. */
 export function replaceAuth(registry: ModelRegistry, methods: AuthMethods): void {

@@ -1,16 +1,18 @@
 // Finds out, without writing anything, whether an extension's `bash`, `write` and `edit` work in a child's worktree.
 // One that took its folder from `process.cwd()` works in the user's checkout, since children run in Pi's process.
+
 import { randomUUID } from "node:crypto";
 import { readFile, realpath } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { contentText } from "@earendil-works/pi-ai";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import { CrewError } from "../contract/errors.ts";
+import type { WorktreePlace } from "../crew/child-port.ts";
 import { messageOf } from "../engine/startup.ts";
 import { lastBytes } from "../text/cut.ts";
 import { shellWord } from "../text/lists.ts";
 
-type Place = { cwd: string; path: string; checkout: string };
+type Place = WorktreePlace & { cwd: string };
 type Answer = { text: string; readCwd: boolean };
 type Finding = { verdict: "worktree" | "elsewhere" | "unknown"; answer: string };
 

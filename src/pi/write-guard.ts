@@ -1,12 +1,12 @@
 // Keeps `write` and `edit` inside a child's worktree. It guards against mistakes: `bash` can still write anywhere.
+
 import { readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { type ExtensionAPI, isToolCallEventType } from "@earendil-works/pi-coding-agent";
+import type { WorktreePlace } from "../crew/child-port.ts";
 import { literalToolPath, resolveToolPath, toolPathSpellings } from "./internals.ts";
 
-type Worktree = { path: string; checkout: string };
-
-export function guardWrites(pi: ExtensionAPI, worktree: Worktree): void {
+export function guardWrites(pi: ExtensionAPI, worktree: WorktreePlace): void {
   pi.on("tool_call", async (event, { cwd }) => {
     if (!isToolCallEventType("write", event) && !isToolCallEventType("edit", event)) return undefined;
     // The tool gets a relative path, so that Pi cannot respell the name of the worktree itself.
@@ -39,7 +39,7 @@ async function destination(path: string): Promise<string> {
   return destination(isAbsolute(link) ? link : folder + sep + link);
 }
 
-async function refusal(target: string, worktree: Worktree): Promise<string> {
+async function refusal(target: string, worktree: WorktreePlace): Promise<string> {
   const checkout = await destination(worktree.checkout);
   const advice = isInside(checkout, target)
     ? `That is the user's checkout; your copy is ${join(worktree.path, relative(checkout, target))}.`

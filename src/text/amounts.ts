@@ -17,3 +17,12 @@ export function formatAge(time: number): string {
   if (minutes < 60) return minutes < 1 ? "just now" : `${minutes}m ago`;
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h ago` : `${Math.floor(minutes / (24 * 60))}d ago`;
 }
+
+const UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+
+export function formatBytes(bytes: number): string {
+  let value = bytes;
+  let unit = 0;
+  for (; Math.round(value) >= 1024 && unit < UNITS.length - 1; unit++) value /= 1024;
+  return `${value.toFixed(unit > 0 && value < 9.95 ? 1 : 0)} ${UNITS[unit]}`;
+}

@@ -1,4 +1,4 @@
-// What apply, undo and refresh tell the parent, the user and the worker.
+// What apply, undo and refresh tell the parent and the user.
 
 import type { ApplyOutcome, Obstacle, Paths, Refreshed, ResultDiff, Undone, WorktreeId } from "../engine/startup.ts";
 import { changeLines, TAKES_BACK } from "./changes.ts";
@@ -208,28 +208,6 @@ export function undoneText(address: string, undone: Undone, ownSessionId?: strin
     );
   }
   if (undone.earlierRun) lines.push(`Result ${undone.earlierRun} was applied earlier. Undo again to take it back too.`);
-  return lines.join("\n");
-}
-
-export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): string {
-  const lines = [
-    "Your worktree now starts from the checkout as it is today, which is your HEAD, with your changes merged in and uncommitted. Read files again before you edit them.",
-  ];
-  if (countOf(conflicts) > 0) {
-    lines.push(
-      `These files have conflicts: ${joinPaths(conflicts)}. Between conflict markers, the first side, "checkout", is the checkout's, and the second, "result", is yours. Keep the intent of both, and remove every marker: a result that still holds one is refused.`,
-    );
-  }
-  if (countOf(rejected) > 0) {
-    lines.push(
-      `Your earlier changes to ${joinPaths(rejected)} were applied and then taken back, so they are gone here too.`,
-    );
-  }
-  if (countOf(unmarked) > 0) {
-    lines.push(
-      `No markers show the conflict in ${joinPaths(unmarked)} (a binary file, a deletion, a rename, a submodule, or a merge driver that kept your side). Compare with git diff HEAD, and decide what each should be.`,
-    );
-  }
   return lines.join("\n");
 }
 

@@ -2,7 +2,7 @@
 import type { BranchOutcome } from "../engine/startup.ts";
 import { savedFirstLines } from "./applying.ts";
 import { changeLines } from "./changes.ts";
-import { boundedList, quoted } from "./cut.ts";
+import { boundedList, quoted, shortCommit } from "./cut.ts";
 import { evidenceLines, verdictText } from "./evidence.ts";
 import { countOf, pathList, plural, SHORT_LIST_BYTES, shellWord, shownPath } from "./lists.ts";
 import { commandText, type Reader } from "./reader.ts";
@@ -24,7 +24,7 @@ function outcomeLines(outcome: BranchOutcome, context: Context): string[] {
   const details = [...changeLines(changed, summary), verdictText(evidence) + differs];
   if (state === "would_apply")
     return [`Dry run, no branch made: ${branch} would change ${plural(countOf(changed), "file")} of HEAD.`, ...details];
-  const subjects = commits.map(({ id, subject }) => `${id.slice(0, 12)} ${quoted(subject)}`);
+  const subjects = commits.map(({ id, subject }) => `${shortCommit(id)} ${quoted(subject)}`);
   return [
     `Made branch ${branch} from ${result}, with ${plural(commits.length, "commit")} on HEAD: ${boundedList(subjects, SHORT_LIST_BYTES, ", ")}`,
     ...(folded > 0 ? [`${folded} of the child's commits could not stand alone on HEAD, and joined the next one.`] : []),

@@ -1,6 +1,6 @@
 // What a result changes, and why it cannot be applied. Results and applies say these in the same words.
 import type { Barrier, ChangeSummary, FileChange, Paths } from "../engine/startup.ts";
-import { boundedList } from "./cut.ts";
+import { boundedList, shortCommit } from "./cut.ts";
 import { joinPaths, listLine, SHORT_LIST_BYTES, shownPath } from "./lists.ts";
 import { commandText, type Reader } from "./reader.ts";
 import { printableLine } from "./terminal.ts";
@@ -27,7 +27,7 @@ type BarrierContext = { address: string; reader: Reader; canRefresh: boolean };
 
 function placeText({ branch, head }: { branch?: string; head?: string }): string {
   if (branch) return `branch ${printableLine(branch)}`;
-  return head ? `commit ${head.slice(0, 12)}` : "an earlier commit";
+  return head ? `commit ${shortCommit(head)}` : "an earlier commit";
 }
 
 /** How this reader gets `what` done in the worktree. */

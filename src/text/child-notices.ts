@@ -1,7 +1,7 @@
 // What the crew itself tells a child in the course of a run.
-import type { Captured, Paths } from "../engine/startup.ts";
+import type { Captured, Paths, Refreshed } from "../engine/startup.ts";
 import { fenced } from "./cut.ts";
-import { joinPaths } from "./lists.ts";
+import { countOf, joinPaths } from "./lists.ts";
 
 const NEARLY_UP = "Your time is nearly up: ";
 
@@ -54,9 +54,33 @@ export const GO_ON = {
   empty: "You stopped without a report. If the task is unfinished, go on with it. Then write your final report.",
 };
 
+const RESOLVE = `Between conflict markers, the first side, "checkout", is the checkout's, and the second, "result", is yours. Keep the intent of both, and remove every marker`;
+
+export function refreshNotice({ conflicts, unmarked, rejected }: Refreshed): string {
+  const lines = [
+    "Your worktree now starts from the checkout as it is today, which is your HEAD, with your changes merged in and uncommitted. Read files again before you edit them.",
+  ];
+  if (countOf(conflicts) > 0) {
+    lines.push(
+      `These files have conflicts: ${joinPaths(conflicts)}. ${RESOLVE}: a result that still holds one is refused.`,
+    );
+  }
+  if (countOf(rejected) > 0) {
+    lines.push(
+      `Your earlier changes to ${joinPaths(rejected)} were applied and then taken back, so they are gone here too.`,
+    );
+  }
+  if (countOf(unmarked) > 0) {
+    lines.push(
+      `No markers show the conflict in ${joinPaths(unmarked)} (a binary file, a deletion, a rename, a submodule, or a merge driver that kept your side). Compare with git diff HEAD, and decide what each should be.`,
+    );
+  }
+  return lines.join("\n");
+}
+
 export const REFRESH_INTERRUPTED =
   "Your worktree was moved onto a newer state of the checkout (HEAD), and the list of conflicts was lost in an interruption. Compare with git diff HEAD, and read files again before you edit them.";
 
 export function markersNotice(marked: Paths): string {
-  return `These files still have conflicts from a refresh: ${joinPaths(marked)}. Between conflict markers, the first side, "checkout", is the checkout's, and the second, "result", is yours. Keep the intent of both, and remove every marker.`;
+  return `These files still have conflicts from a refresh: ${joinPaths(marked)}. ${RESOLVE}.`;
 }

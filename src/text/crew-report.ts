@@ -2,12 +2,12 @@
 import type { Told } from "../contract/results.ts";
 import type { Activity, ChildView, Confirmation } from "../contract/views.ts";
 import type { StoreChoice } from "../engine/startup.ts";
-import { formatCost, formatDuration } from "./amounts.ts";
+import { formatBytes, formatCost, formatDuration } from "./amounts.ts";
 import { barrierText } from "./changes.ts";
 import { boundedList, firstLine } from "./cut.ts";
 import { unfinishedWords } from "./evidence.ts";
 import { rateLimitText } from "./refusals.ts";
-import { formatBytes, printableLine, printablePath } from "./terminal.ts";
+import { printableLine, printablePath } from "./terminal.ts";
 
 const NAMES_BYTES = 400;
 

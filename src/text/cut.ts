@@ -1,5 +1,5 @@
 // Cuts to a number of UTF-8 bytes, always between two characters.
-import { printablePath } from "./terminal.ts";
+import { printableLine, printablePath } from "./terminal.ts";
 
 const isContinuation = (byte: number): boolean => (byte & 0xc0) === 0x80;
 
@@ -24,6 +24,11 @@ export function shortened(text: string, maxBytes: number): string {
 export function firstLine(text: string, maxBytes: number): string {
   return shortened(text.trim().split(/\r?\n/, 1)[0], maxBytes);
 }
+
+/** A message from git or the system as one short line. */
+export const oneLine = (text: string): string => shortened(printableLine(text), 1024);
+
+export const shortCommit = (commit: string): string => commit.slice(0, 12);
 
 /** Someone else's text inside one of our lines. */
 export function quoted(value: string, maxBytes = 80): string {

@@ -1,7 +1,9 @@
 // What `pi-crews list` shows.
+
 import type { Failure } from "../contract/errors.ts";
 import type { WorkState } from "../engine/startup.ts";
-import { formatBytes, printablePath } from "./terminal.ts";
+import { formatBytes } from "./amounts.ts";
+import { printablePath } from "./terminal.ts";
 
 /** One worktree, as `--json` prints it. */
 export type InventoryRow = {

@@ -1,10 +1,10 @@
 // What the user reads about the worktrees that other sessions left, and about salvaged work.
 import type { Holder, WorkState } from "../engine/startup.ts";
-import { formatAge } from "./amounts.ts";
+import { formatAge, formatBytes } from "./amounts.ts";
 import { boundedList, firstLine } from "./cut.ts";
 import { sessionOpenText } from "./failures.ts";
 import { shellWord } from "./lists.ts";
-import { formatBytes, printableLine, printablePath } from "./terminal.ts";
+import { printableLine, printablePath } from "./terminal.ts";
 
 /** The refs that salvaging one worktree made. */
 export type Salvage = { address: string; refs: string[] };

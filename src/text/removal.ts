@@ -1,9 +1,12 @@
 // What a removal answers. `address` is a child's name, or `<session id>/<name>`.
+
 import type { Failure } from "../contract/errors.ts";
 import type { KeepReason, Kept, Paths, Removal, Removed } from "../engine/startup.ts";
+import { formatBytes } from "./amounts.ts";
+import { shortCommit } from "./cut.ts";
 import { countOf, joinPaths, joinSome, shellWord } from "./lists.ts";
 import { commandText, type Reader } from "./reader.ts";
-import { formatBytes, printableLine } from "./terminal.ts";
+import { printableLine } from "./terminal.ts";
 
 /** The worktree is busy, is not ours, or git failed. Nothing changed. */
 export type Refused = { outcome: "refused"; failure: Failure };
@@ -37,7 +40,7 @@ function explain(reason: KeepReason, git: string, salvage: string): Explanation 
     case "outside-git":
       return about("git cannot save some paths", reason.paths, `Set them aside: ${salvage}`);
     case "unsaved-commits": {
-      const commits = reason.commits.map(({ id, subject }) => `${id.slice(0, 12)} "${printableLine(subject)}"`);
+      const commits = reason.commits.map(({ id, subject }) => `${shortCommit(id)} "${printableLine(subject)}"`);
       const wayOut = `See them: ${git} reflog\nSave them: ${salvage}`;
       return { brief: "commits are in no result", detail: joinSome(commits, reason.omitted), wayOut };
     }

@@ -6,17 +6,13 @@ import type { Forecast } from "../engine/startup.ts";
 import { formatCost, formatDuration } from "./amounts.ts";
 import { OBSTACLE_TEXTS } from "./applying.ts";
 import { barrierText, changeLines, TAKES_BACK } from "./changes.ts";
-import { boundedList, fenced, quoted, shortened } from "./cut.ts";
+import { boundedList, fenced, oneLine, quoted, shortCommit, shortened } from "./cut.ts";
 import { listLine, pathList, SHORT_LIST_BYTES } from "./lists.ts";
 import { sharedStateLines, snapshotLines, sourceChangeLines } from "./shared-state.ts";
-import { printableLine, printablePath } from "./terminal.ts";
+import { printablePath } from "./terminal.ts";
 
 const ONLY_BYTES = "Changed: only bytes that git does not store, so the patch is empty.";
 const NO_BRANCH = "Never branch from that commit: it holds the user's uncommitted work. Use apply_agent with branch.";
-const LINE_BYTES = 1024;
-
-const line = (text: string): string => shortened(printableLine(text), LINE_BYTES);
-const short = (commit: string): string => commit.slice(0, 12);
 
 export function resultText(result: Result): string {
   const { name, agent, run, status, text, usage, artifacts, reviewed } = result;
@@ -46,7 +42,7 @@ export function resultText(result: Result): string {
 function errorLines({ code, message }: Failure): string[] {
   const [first, ...rest] = message.trim().split("\n");
   const more = rest.length > 0 ? [fenced(shortened(rest.join("\n"), LIMITS.messageBytes))] : [];
-  return [`${code}: ${line(first)}`, ...more];
+  return [`${code}: ${oneLine(first)}`, ...more];
 }
 
 export const DID_NOT_FIT = "Not copied into the worktree, since the disk has no room for them";
@@ -55,7 +51,7 @@ export const NOT_COPIED =
 
 function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
   const { changed, commits, sourceChanges, check, merge, mergeError, leftBase } = artifacts;
-  const subjects = commits.map(({ id, subject }) => `${short(id)} ${quoted(subject)}`);
+  const subjects = commits.map(({ id, subject }) => `${shortCommit(id)} ${quoted(subject)}`);
   return [
     // A later result repeats the path only if there is something to fetch from there.
     ...(run === 1 || artifacts.notInPatch.paths.length > 0
@@ -67,9 +63,9 @@ function artifactLines({ name, run }: Result, artifacts: Artifacts): string[] {
     ...buildsOnLines(artifacts),
     ...keptLines(artifacts),
     ...(merge && (merge.state !== "empty" || changed.paths.length > 0) ? [mergeLine(name, merge)] : []),
-    ...(mergeError ? [`Merge: no forecast. ${line(mergeError)}`] : []),
+    ...(mergeError ? [`Merge: no forecast. ${oneLine(mergeError)}`] : []),
     ...listLine(
-      `It moved to another commit, so the result is its changes there, merged onto its base. Its files (commit ${short(leftBase?.filesCommit ?? "")}) differ from the result in`,
+      `It moved to another commit, so the result is its changes there, merged onto its base. Its files (commit ${shortCommit(leftBase?.filesCommit ?? "")}) differ from the result in`,
       leftBase?.differing,
     ),
     ...(commits.length > 0 ? [`Its own commits: ${boundedList(subjects, SHORT_LIST_BYTES, ", ")}`] : []),
@@ -94,7 +90,7 @@ function patchLines(run: number, artifacts: Artifacts): string[] {
   return [
     ...changeLines(changed, summary),
     ...listLine(TAKES_BACK, takesBack),
-    `Commit ${short(commit)} on base ${short(baseCommit)}. Patch${cumulative}: ${printablePath(patchPath)}`,
+    `Commit ${shortCommit(commit)} on base ${shortCommit(baseCommit)}. Patch${cumulative}: ${printablePath(patchPath)}`,
     ...(holdsUncommitted ? [NO_BRANCH] : []),
   ];
 }
@@ -139,14 +135,14 @@ function checkLines({ command, exitCode, commit, tail, outputPath, timedOut }: C
       ? "did not finish"
       : `FAILED with exit code ${exitCode}`;
   const stale = commit === resultCommit ? "" : " It ran on other files than the result holds.";
-  const summary = `Check ${quoted(command)} on ${short(commit)}: ${exitCode === 0 ? "passed" : verdict}.${stale}`;
+  const summary = `Check ${quoted(command)} on ${shortCommit(commit)}: ${exitCode === 0 ? "passed" : verdict}.${stale}`;
   const whole = outputPath ? [`Its whole output: ${printablePath(outputPath)}`] : [];
   return exitCode === 0 || !tail.trim() ? [summary] : [summary, fenced(tail.trimEnd()), ...whole];
 }
 
 function reviewLines({ name, commit, changed, saved }: Reviewed): string[] {
   const label = saved
-    ? `Its changes are saved as result ${saved.run} of ${name} (commit ${short(saved.commit)}), which applying ${name} brings`
+    ? `Its changes are saved as result ${saved.run} of ${name} (commit ${shortCommit(saved.commit)}), which applying ${name} brings`
     : `These files differ from that commit, and no result holds them until ${name} runs again`;
-  return [`Worked in the worktree of ${name}, on commit ${short(commit)}.`, ...listLine(label, changed)];
+  return [`Worked in the worktree of ${name}, on commit ${shortCommit(commit)}.`, ...listLine(label, changed)];
 }

@@ -1,15 +1,13 @@
 // What a run changed outside its own worktree, each with the shell command that takes it back.
 import type { Result } from "../contract/results.ts";
 import type { SharedChange, SharedReport } from "../engine/startup.ts";
-import { quoted, shortened } from "./cut.ts";
+import { oneLine, quoted, shortCommit } from "./cut.ts";
 import { listLine, pathList, shellWord } from "./lists.ts";
-import { printableLine, printablePath } from "./terminal.ts";
+import { printablePath } from "./terminal.ts";
 
 type Places = Pick<SharedReport, "gitDir" | "worktreePath">;
 
-const short = (commit: string): string => commit.slice(0, 12);
 const shortRef = (ref: string): string => ref.replace(/^refs\/(heads|tags)\//, "");
-const oneLine = (text: string): string => shortened(printableLine(text), 1024);
 
 /** A shell word that is also safe to print. `printf` spells what a terminal would act on. */
 function word(text: string): string {
@@ -19,7 +17,7 @@ function word(text: string): string {
 }
 
 /** It works from any folder. One that moves a ref fails, and changes nothing, if the ref has moved on since. */
-export function takeBackCommand(change: SharedChange, { gitDir, worktreePath }: Places): string {
+function takeBackCommand(change: SharedChange, { gitDir, worktreePath }: Places): string {
   const git = `git --git-dir=${word(gitDir)}`;
   const name = word(change.name);
   switch (change.kind) {
@@ -54,7 +52,7 @@ function changeText(change: SharedChange): string {
   const { kind, name, how } = change;
   if (kind === "shallow") return "history cut off by a shallow fetch";
   if (kind === "stash")
-    return `stash entry ${short(name)} ${quoted(change.message)} ${how === "deleted" ? "dropped" : how}`;
+    return `stash entry ${shortCommit(name)} ${quoted(change.message)} ${how === "deleted" ? "dropped" : how}`;
   const shown = kind === "hook" ? name.replace(/.*\//s, "") : shortRef(name);
   if (kind === "branch" && change.renamedFrom)
     return `branch ${quoted(shortRef(change.renamedFrom), 200)} renamed to ${quoted(shown, 200)}`;
@@ -135,9 +133,9 @@ export function snapshotLines({ name, snapshot }: Result): string[] {
     ];
   const { commit, top, holds, lacks } = snapshot;
   const [first] = holds.paths;
-  const restore = `git -C ${word(top)} --literal-pathspecs restore --source=${short(commit)} -- ${first ? word(first) : "<path>"}`;
+  const restore = `git -C ${word(top)} --literal-pathspecs restore --source=${shortCommit(commit)} -- ${first ? word(first) : "<path>"}`;
   return [
-    `Snapshot ${short(commit)} has the files from before the run, until the user runs /crew remove ${name}. To restore a file from it, losing what that holds now: ${restore}`,
+    `Snapshot ${shortCommit(commit)} has the files from before the run, until the user runs /crew remove ${name}. To restore a file from it, losing what that holds now: ${restore}`,
     ...(lacks.paths.length > 0
       ? [`Not in that snapshot, since they are ignored, secret or unreadable: ${pathList(lacks)}`]
       : []),
@@ -148,4 +146,4 @@ export const snapshotInUse = (name: string): string =>
   `${name} is still at work in your folder. Wait for it or stop it, then try again.`;
 
 export const snapshotRemoved = (name: string, commit: string): string =>
-  `removed the snapshot that was kept for ${name} (commit ${short(commit)})`;
+  `removed the snapshot that was kept for ${name} (commit ${shortCommit(commit)})`;

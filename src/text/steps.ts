@@ -7,7 +7,7 @@ import { printableLine } from "./terminal.ts";
 
 const SUMMARY_BYTES = 60;
 
-export const totalsText = ({ files, added, removed }: ChangeTotals): string =>
+const totalsText = ({ files, added, removed }: ChangeTotals): string =>
   `${plural(files, "file")} +${added} -${removed}`;
 
 /** Why there is no going back to a step, or `undefined` if there is. */

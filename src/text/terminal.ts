@@ -26,12 +26,3 @@ export function printableLine(text: string): string {
 export function printablePath(path: string): string {
   return path.replace(UNPRINTABLE, escaped);
 }
-
-const UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
-
-export function formatBytes(bytes: number): string {
-  let value = bytes;
-  let unit = 0;
-  for (; Math.round(value) >= 1024 && unit < UNITS.length - 1; unit++) value /= 1024;
-  return `${value.toFixed(unit > 0 && value < 9.95 ? 1 : 0)} ${UNITS[unit]}`;
-}

@@ -117,13 +117,13 @@ test.serial("a watcher sees a call's result while another call of the same step 
   const child = await (await aParent(t)).open();
   const [quick, slow] = [bash("echo quick"), bash("sleep 600")];
   const running = child.does([quick, slow]);
-  const seen = ({ call }) => child.watch.runningTools().get(call.id);
+  const seen = ({ call }) => child.watch.stepCalls().get(call.id);
   await eventually(() => seen(quick)?.result);
   t.like(seen(quick).result, { content: [{ text: "quick\n" }], isError: false });
   t.is(seen(slow).result, undefined);
   child.stop.abort();
   await running;
-  t.is(child.watch.runningTools().size, 0);
+  t.is(child.watch.stepCalls().size, 0);
 });
 
 const DRAWN_TOOL = extension((pi) => {

@@ -123,7 +123,7 @@ test.serial("a stopped command keeps its output, gets no message, and leaves no 
   const command = bash("echo so far; sleep 600");
   child.mailbox.push("Not for a stopped step");
   child.watch.subscribe(() => {
-    if (child.watch.runningTools().get(command.call.id)?.partial?.content[0]?.text) child.stop.abort();
+    if (child.watch.stepCalls().get(command.call.id)?.partial?.content[0]?.text) child.stop.abort();
   });
   const { results, ...end } = await child.does(command);
   t.deepEqual(end, { kind: "stopped", text: "" });

@@ -4,7 +4,7 @@ import { globSync, mkdirSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import test from "ava";
-import { reservePorts } from "../../src/pi/child-ports.ts";
+import { reservePorts } from "../../src/pi/tcp-ports.ts";
 import { aParent, NEVER, writeFiles } from "../support/children.js";
 import { bash, held, startPi } from "../support/pi.js";
 import { aRepo, tempFolder } from "../support/repos.js";

@@ -1,5 +1,6 @@
 import test from "ava";
-import { formatBytes, printable, printableLine, printablePath } from "../../src/text/terminal.ts";
+import { formatBytes } from "../../src/text/amounts.ts";
+import { printable, printableLine, printablePath } from "../../src/text/terminal.ts";
 
 test("control sequences are shown as text, and ordinary text is left alone", (t) => {
   t.is(printable("\x1b[2Jgone\x07\x9b1m\rover \u202egpj.exe"), "\\x1b[2Jgone\\x07\\x9b1m\\x0dover \\u202egpj.exe");

@@ -32,16 +32,12 @@ export function removeEach(
   );
 }
 
-export async function removeOne(
-  crew: Crew,
-  address: string,
-  options: RemoveOptions,
-  effort: OperationOptions = {},
-): Promise<Removal | Refused> {
-  return (await removeEach(crew, [await findWorktree(crew, address)], "user", { ...options, ...effort }))[0];
+export async function removeOne(crew: Crew, address: string, options: RemoveOptions): Promise<Removal | Refused> {
+  return (await removeEach(crew, [await findWorktree(crew, address)], "user", options))[0];
 }
 
-async function chosen(crew: Crew, address: string | undefined, leftovers: boolean): Promise<Worktree[]> {
+/** The worktree at `address`. Without one, those of this session that are on disk, or that have `leftovers`. */
+async function worktreesMeant(crew: Crew, address: string | undefined, leftovers: boolean): Promise<Worktree[]> {
   if (address !== undefined) return [await findWorktree(crew, address)];
   return (await listOwn(crew)).flatMap(({ kind, worktree }) => ((kind === "leftovers") === leftovers ? worktree : []));
 }
@@ -57,16 +53,16 @@ async function removeAll(crew: Crew, worktrees: Worktree[], options: RemoveOptio
 }
 
 /** Removes every worktree of this session in which nothing would be lost. */
-export async function removeWorktrees(crew: Crew, options: RemoveOptions, effort?: OperationOptions): Promise<Answer> {
-  return removeAll(crew, await chosen(crew, undefined, false), { ...options, ...effort });
+export async function removeWorktrees(crew: Crew, options: OperationOptions): Promise<Answer> {
+  return removeAll(crew, await worktreesMeant(crew, undefined, false), options);
 }
 
 const NO_OTHERS = "No closed session has a worktree whose work is applied or empty.";
 
 /** Removes the worktrees of closed sessions whose work is applied or empty, if nothing would be lost. */
-export async function removeOthers(crew: Crew, effort: OperationOptions): Promise<Answer> {
+export async function removeOthers(crew: Crew, options: OperationOptions): Promise<Answer> {
   const worktrees = await finishedElsewhere(crew);
-  return worktrees.length > 0 ? removeAll(crew, worktrees, effort) : { text: NO_OTHERS, ok: true };
+  return worktrees.length > 0 ? removeAll(crew, worktrees, options) : { text: NO_OTHERS, ok: true };
 }
 
 async function discardAll(crew: Crew, worktrees: Worktree[]): Promise<Answer> {
@@ -87,7 +83,7 @@ async function discardAll(crew: Crew, worktrees: Worktree[]): Promise<Answer> {
 }
 
 export async function deleteLeftovers(crew: Crew, address: string): Promise<Answer> {
-  return discardAll(crew, await chosen(crew, address, true));
+  return discardAll(crew, await worktreesMeant(crew, address, true));
 }
 
 const FLAGS = ["salvage", "leftovers", "others"] as const;
@@ -127,7 +123,7 @@ export async function removeForUser(
   // A salvage promises to lose nothing, and a snapshot may hold the only copy of what its child overwrote.
   const snapshot = name !== undefined && !leftovers && !salvage && (await crew.dropSnapshot(name));
   if (snapshot) return snapshotRemoved(name, snapshot);
-  const worktrees = await (others ? finishedElsewhere(crew) : chosen(crew, name, leftovers));
+  const worktrees = await (others ? finishedElsewhere(crew) : worktreesMeant(crew, name, leftovers));
   if (others && worktrees.length === 0) return NO_OTHERS;
   const flag = FLAGS.find((each) => flags[each]);
   if (flag && name === undefined && worktrees.length > 0) {

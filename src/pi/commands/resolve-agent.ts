@@ -9,7 +9,7 @@ import { hasTool } from "../../crew/child-port.ts";
 import { inheritedTools } from "../child-resources.ts";
 import { resolveModel } from "../models.ts";
 
-/** An agent with a setup command installs its own dependencies. */
+/** The ignored paths to copy, or undefined for the default. An agent with `setup` installs its own dependencies. */
 export const includesOf = ({ worktreeIncludes, setup }: Agent): string[] | undefined =>
   worktreeIncludes ?? (setup ? [] : undefined);
 

@@ -39,7 +39,7 @@ export async function readDiff(crew: Crew, address: string): Promise<{ title: st
   return { ...diffText(worktree.address, diff), soFar: diff.soFar };
 }
 
-export type ApplyRequest = ApplyOptions & { verify?: boolean };
+type ApplyRequest = ApplyOptions & { verify?: boolean };
 
 /** Applies the latest results of these worktrees, in their order, as one. */
 export async function applyLatest(

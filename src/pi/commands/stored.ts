@@ -1,8 +1,16 @@
 // The worktrees, leftovers and salvaged work of this session and of others, for the `/crew` screen and commands.
 import { conversationFolder } from "../../crew/admission.ts";
 import type { Crew } from "../../crew/crew.ts";
-import type { DiskItem, Listing, WorkState } from "../../engine/index.ts";
-import { diskUse, type Kept, type StoreChoice, type Worktree, type WorktreeId } from "../../engine/index.ts";
+import {
+  type DiskItem,
+  diskUse,
+  type Kept,
+  type Listing,
+  type StoreChoice,
+  type WorkState,
+  type Worktree,
+  type WorktreeId,
+} from "../../engine/index.ts";
 import { errorText, failureOf } from "../../text/failures.ts";
 import { otherSessionsLines, type Salvage, salvageLines } from "../../text/other-sessions.ts";
 import type { Refused } from "../../text/removal.ts";
@@ -24,7 +32,7 @@ export async function listOwn(crew: Crew): Promise<Stored[]> {
   return storedIn(await crew.repository.itemsOf(crew.worktrees()));
 }
 
-/** The same for the other sessions, newest first and with their records read. `salvage` is that of all sessions. */
+/** Lists what other sessions have on disk, newest first, and reads their records. `salvage` is that of all sessions. */
 export async function listOthers(crew: Crew): Promise<{ stored: Stored[]; salvage: Salvage[] }> {
   const listings = (await crew.repository.list()).reverse();
   const stored = storedIn(listings.filter(({ worktree }) => !worktree.own));

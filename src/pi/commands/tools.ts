@@ -28,9 +28,9 @@ type Call = {
   onUpdate?: (update: AgentToolResult<Waiting>) => void;
 };
 
-type Answer = { text: string; details: unknown };
+type ToolAnswer = { text: string; details: unknown };
 type Actions = {
-  [Name in ToolName]: (params: Static<(typeof TOOLS)[Name]["parameters"]>, call: Call) => Promise<Answer>;
+  [Name in ToolName]: (params: Static<(typeof TOOLS)[Name]["parameters"]>, call: Call) => Promise<ToolAnswer>;
 };
 
 const ACTIONS: Actions = {
@@ -80,7 +80,7 @@ export async function applyAgent(
   crew: Crew,
   { name, with: others = [], branch, remove, ...request }: Static<(typeof TOOLS)["apply_agent"]["parameters"]>,
   signal?: AbortSignal,
-): Promise<Answer> {
+): Promise<ToolAnswer> {
   const { dryRun, verify, paths } = request;
   if (branch !== undefined && (others.length > 0 || verify || paths))
     throw invalid("branch-alone", "A branch takes one whole result. Leave out with, verify and paths, or else branch.");
@@ -118,7 +118,7 @@ export async function runTool(name: ToolName, params: unknown, call: Call): Prom
 }
 
 /** `started` names the children of the call that waits, if it spawned them. */
-async function wait(request: WaitRequest, call: Call, started?: string[]): Promise<Answer> {
+async function wait(request: WaitRequest, call: Call, started?: string[]): Promise<ToolAnswer> {
   const { crew, isSteered } = call.runtime;
   const report = crew.wait(request, call.signal);
   // The user may have steered while the parent was still writing this call.
@@ -131,7 +131,7 @@ async function wait(request: WaitRequest, call: Call, started?: string[]): Promi
   return answerWith({ ...(await withUpdates(report, call, look)), started });
 }
 
-function answerWith(report: Report): Answer {
+function answerWith(report: Report): ToolAnswer {
   return { text: reportText(report), details: report };
 }
 

@@ -59,7 +59,7 @@ export class ChildPane {
 
   dispose(): void {
     this.#unsubscribe();
-    this.transcript.dispose();
+    this.transcript.endStep();
   }
 
   #adopt(sessionManager: SessionManager): void {

@@ -126,7 +126,7 @@ function wordsToParent(title: string, field: string): ToolRenderers {
   };
 }
 
-export const CHILD_TOOLS = new Map([
+export const CHILD_TOOL_RENDERERS = new Map([
   ["ask_parent", wordsToParent("Asked the main agent", "question")],
   ["notify_parent", wordsToParent("Told the main agent", "message")],
 ]);

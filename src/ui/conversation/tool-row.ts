@@ -2,7 +2,7 @@ import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
 import { ToolExecutionComponent } from "@earendil-works/pi-coding-agent";
 import { renderersFor } from "../../pi/drawing.ts";
 import { plainOutput, sanitized } from "../shared/sanitize.ts";
-import { CHILD_TOOLS, type RenderContext } from "./message-views.ts";
+import { CHILD_TOOL_RENDERERS, type RenderContext } from "./message-views.ts";
 
 export type ToolResult = Parameters<ToolExecutionComponent["updateResult"]>[0];
 
@@ -31,8 +31,8 @@ export class ToolRow {
 
   constructor(context: RenderContext, { id, name, arguments: args }: ToolCall, cwd: string) {
     const { watch, display, tui } = context;
-    const startedAt = () => watch.runningTools().get(id)?.startedAt;
-    const renderers = CHILD_TOOLS.get(name) ?? renderersFor(name, cwd, watch.toolRenderers(name), startedAt);
+    const startedAt = () => watch.stepCalls().get(id)?.startedAt;
+    const renderers = CHILD_TOOL_RENDERERS.get(name) ?? renderersFor(name, cwd, watch.toolRenderers(name), startedAt);
     this.view = new ToolExecutionComponent(sanitized(name), id, sanitized(args), display, renderers, tui, cwd);
     this.#context = context;
     this.#id = id;
@@ -40,17 +40,17 @@ export class ToolRow {
 
   /** Shows that the call has started, and its output so far. Parallel calls are recorded only when the last ends. */
   follow(): void {
-    const running = this.#context.watch.runningTools().get(this.#id);
-    if (!running) return;
+    const call = this.#context.watch.stepCalls().get(this.#id);
+    if (!call) return;
     if (!this.#started) {
       this.#started = true;
       // Not `setArgsComplete`: an edit would then preview the file's own bytes, control sequences included.
       this.view.markExecutionStarted();
     }
-    const output = running.result ?? running.partial;
+    const output = call.result ?? call.partial;
     if (!output || output === this.#output) return;
     this.#output = output;
-    this.view.updateResult(shown({ isError: false, ...output }), output !== running.result);
+    this.view.updateResult(shown({ isError: false, ...output }), output !== call.result);
   }
 
   /** Shows the result. Call it for every row that was followed, since a row redraws on a timer until it has one. */

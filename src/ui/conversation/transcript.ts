@@ -1,4 +1,5 @@
 // A child's conversation as blocks for a viewport. A block gets its component when it first comes into view.
+
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, ToolCall } from "@earendil-works/pi-ai";
 import {
@@ -6,6 +7,7 @@ import {
   type CustomEntry,
   sessionEntryToContextMessages,
 } from "@earendil-works/pi-coding-agent";
+import { callsOf } from "../../pi/child-steps.ts";
 import { withoutRewound } from "../../pi/conversation.ts";
 import { withoutPromptMarks } from "../../pi/drawing.ts";
 import { sanitized } from "../shared/sanitize.ts";
@@ -29,8 +31,6 @@ type Block = MessageBlock | EntryBlock | CallBlock;
 /** The message being written, which the session records only once it is whole. */
 type StreamingMessage = { message: AssistantMessage; view: AssistantMessageComponent; blocks: Block[] };
 
-const callsOf = (message: AssistantMessage): ToolCall[] => message.content.filter((part) => part.type === "toolCall");
-
 export class Transcript implements Blocks {
   expanded = false;
   readonly #context: RenderContext;
@@ -52,12 +52,12 @@ export class Transcript implements Blocks {
     const { watch } = this.#context;
     this.#readEntries();
     if (watch.session()) this.#readDraft();
-    else this.dispose();
+    else this.endStep();
     for (const { row } of this.#unanswered.values()) row?.follow();
     const unrecorded = [
       this.#draft?.message.content,
       ...watch
-        .runningTools()
+        .stepCalls()
         .values()
         .map(({ result, partial }) => (result ?? partial)?.content),
     ];
@@ -80,8 +80,8 @@ export class Transcript implements Blocks {
     return block.lines;
   }
 
-  /** Closes the tool calls that have no result, which stops their rows' timers. */
-  dispose(): void {
+  /** Drops the draft and closes the tool calls that have no result, which stops their rows' timers. */
+  endStep(): void {
     this.#draft = undefined;
     for (const block of this.#unanswered.values()) this.#answer(block.call.id, NO_RESULT);
   }
@@ -116,7 +116,7 @@ export class Transcript implements Blocks {
     }
     this.#blocks.push({ message, origin });
     if (message.role !== "assistant") return;
-    this.dispose();
+    this.endStep();
     for (const call of callsOf(message)) {
       const block = { call, result: brokenOff(message) };
       this.#blocks.push(block);

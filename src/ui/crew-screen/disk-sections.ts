@@ -1,12 +1,14 @@
 // The parts of the `/crew` screen about cleaning up: stopping, removing, and the disk that worktrees use.
+
 import { deleteLeftovers, removeOthers, removeWorktrees } from "../../pi/commands/remove.ts";
+import type { Answer } from "../../pi/commands/results.ts";
 import { isWorktree } from "../../pi/commands/stored.ts";
-import { formatBytes } from "../../text/terminal.ts";
+import { formatBytes } from "../../text/amounts.ts";
 import { hasEnded } from "../shared/states.ts";
 import { type Inventory, MEASURING, type MeasuredItem, sizeText } from "./inventory.ts";
 import { problemRows, type Row, type Section } from "./list-page.ts";
 import { isLeftToApply, otherWorktreeRow, salvageRow } from "./other-sessions.ts";
-import type { ActionOutcome, ActionWork, PageContext } from "./pages.ts";
+import type { ActionWork, PageContext } from "./pages.ts";
 import { workerPage } from "./work-pages.ts";
 
 export function cleanupSections(context: PageContext, inventory: Inventory): Section[] {
@@ -56,7 +58,7 @@ function changing({ pages }: PageContext, doing: string, work: ActionWork): Prom
 
 function cleanupRows(context: PageContext, own: MeasuredItem[], others: MeasuredItem[]): Row[] {
   const { crew } = context;
-  const stopAll = async (): Promise<ActionOutcome> => {
+  const stopAll = async (): Promise<Answer> => {
     const stopped = await crew.cancelAll("user");
     return { text: stopped.map(({ name, status }) => `${name}: ${status}`).join(", "), ok: true };
   };
@@ -71,7 +73,7 @@ function cleanupRows(context: PageContext, own: MeasuredItem[], others: Measured
     action: {
       verb: "remove",
       question: "Remove every worktree that holds no unsaved work?",
-      run: () => changing(context, "Removing...", (options) => removeWorktrees(crew, {}, options)),
+      run: () => changing(context, "Removing...", (options) => removeWorktrees(crew, options)),
     },
   };
   const removeElsewhere: Row = {

@@ -6,7 +6,8 @@ import { statusText } from "../shared/states.ts";
 import { ListPage, type Row } from "./list-page.ts";
 import type { Page, PageContext } from "./pages.ts";
 
-const isUnapplied = ({ work, activity }: ChildView): boolean => work === "unapplied" && activity.state === "ended";
+/** A result can be applied after its worktree was removed, too. */
+const canApply = ({ work, activity }: ChildView): boolean => work === "unapplied" && activity.state === "ended";
 
 function applyRow(
   { pages, crew }: PageContext,
@@ -37,7 +38,7 @@ function verifyRows(context: PageContext, names: string[], done?: () => void): R
 
 /** The further ways to apply that make sense for this worker now. */
 export function groupRows(context: PageContext, name: string): Row[] {
-  const unapplied = context.crew.children().filter(isUnapplied);
+  const unapplied = context.crew.children().filter(canApply);
   if (!unapplied.some((child) => child.name === name)) return [];
   const together: Row = {
     label: "Apply with others",
@@ -66,7 +67,7 @@ function groupPage(context: PageContext, first: string): Page {
     sections() {
       const others = crew
         .children()
-        .filter((child) => child.name !== first && (isUnapplied(child) || chosen.has(child.name)));
+        .filter((child) => child.name !== first && (canApply(child) || chosen.has(child.name)));
       const [names, done] = [[...chosen], () => pages.back()];
       return [
         { id: "workers", rows: others.map(choice) },

@@ -1,11 +1,13 @@
 // The first page of the `/crew` screen.
-import type { ExtensionContext, SessionEntry, Theme } from "@earendil-works/pi-coding-agent";
+
+import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Agent, UnusableAgent } from "../../agents/agent.ts";
 import { loadCatalog } from "../../agents/catalog.ts";
 import type { ChildView } from "../../contract/views.ts";
 import type { Runtime } from "../../pi/commands/runtime.ts";
 import { objectStore } from "../../pi/commands/stored.ts";
+import { usageOf } from "../../pi/internals.ts";
 import { formatCost } from "../../text/amounts.ts";
 import { isUnapplied } from "../../text/crew-report.ts";
 import { errorText } from "../../text/failures.ts";
@@ -55,7 +57,7 @@ function homePage(context: PageContext): Page {
   });
   return new ListPage(pages, {
     header(width, height) {
-      const ownCost = sessionCost(context.ctx.sessionManager.getEntries());
+      const ownCost = usageOf(context.ctx.sessionManager.getEntries()).cost;
       const figures = [`crew ${formatCost(crew.totalCost)}`, `session ${formatCost(ownCost)}`, store ?? ""].map(
         (text) => text && theme.fg("muted", text),
       );
@@ -80,16 +82,6 @@ function homePage(context: PageContext): Page {
       void (after === "action" ? inventory.read() : inventory.forecast({ missingOnly: true }));
     },
   });
-}
-
-/** The main agent's own cost, summed as in Pi's footer. */
-function sessionCost(entries: SessionEntry[]): number {
-  let cost = 0;
-  for (const entry of entries) {
-    const payer = entry.type === "message" ? entry.message : entry;
-    if ("usage" in payer) cost += payer.usage?.cost.total ?? 0;
-  }
-  return cost;
 }
 
 type AgentListing = { listed: (Agent | UnusableAgent)[]; problem?: string };
@@ -134,7 +126,7 @@ function resultSection(context: PageContext, title: string, belongs: (child: Chi
   return rows.length > 0 ? [{ id: "results", title, rows }] : [];
 }
 
-/** It has the id of the other sessions' remaining list, for the same reason. */
+/** The unapplied work of other sessions. It shares its id with their other worktrees, so that the cursor follows a row. */
 function leftToApplySection(context: PageContext, { others }: Inventory): Section[] {
   const rows = others.items
     .filter((item) => isLeftToApply(context, item))

@@ -1,4 +1,5 @@
 // What the worktrees take on disk, and what other sessions have left. Filled in while the screen is open.
+
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import type { Kept } from "../../engine/startup.ts";
 import {
@@ -11,10 +12,10 @@ import {
   taskOf,
   whyKept,
 } from "../../pi/commands/stored.ts";
+import { formatBytes } from "../../text/amounts.ts";
 import { errorText } from "../../text/failures.ts";
 import type { Salvage } from "../../text/other-sessions.ts";
 import type { Refused } from "../../text/removal.ts";
-import { formatBytes } from "../../text/terminal.ts";
 import type { PageContext } from "./pages.ts";
 
 /** A worktree or its leftovers. What is slow to find is unset until known, and `bytes` is null if measuring failed. */
@@ -28,7 +29,7 @@ export type MeasuredItem = {
   bytes?: number | null;
   kept?: Kept | Refused;
 };
-export type DiskListing = { items: MeasuredItem[]; salvage?: Salvage[]; problem?: string };
+type DiskListing = { items: MeasuredItem[]; salvage?: Salvage[]; problem?: string };
 
 export const MEASURING = "measuring…";
 

@@ -1,8 +1,10 @@
 // The `/crew` screen is a stack of pages. This shows the top one, and what came of the last action.
+
 import { type ExtensionAPI, type ExtensionContext, rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
 import type { AgentFolders } from "../../agents/folders.ts";
 import type { Crew } from "../../crew/crew.ts";
 import type { Progress } from "../../engine/startup.ts";
+import type { Answer } from "../../pi/commands/results.ts";
 import { errorText } from "../../text/failures.ts";
 import { printable } from "../../text/terminal.ts";
 import { drawFrame, type Frame } from "../shared/frame.ts";
@@ -34,11 +36,9 @@ export const askingHints = ({ verb }: Action): string[] => [
   hint("cancel", "cancel"),
 ];
 
-/** What the user is told when an action has ended. */
-export type ActionOutcome = { text: string; ok: boolean };
 export type ActionWork = (options: {
   onProgress(progress: Progress): void;
-}) => Promise<ActionOutcome | undefined> | ActionOutcome | undefined;
+}) => Promise<Answer | undefined> | Answer | undefined;
 
 /** Raw text for a pager. A wrapped line keeps its indent. */
 export function textBlocks(text: string): Blocks {
@@ -61,7 +61,7 @@ export class Pages implements Screen {
   #doing: string | undefined;
   /** Whether text has come that was probably meant for Pi's input. The Enter that ends it must not start an action. */
   #strayText = false;
-  #outcome: ActionOutcome | undefined;
+  #outcome: Answer | undefined;
 
   constructor(screen: ScreenContext, chat: Chat) {
     this.screen = screen;
@@ -112,7 +112,7 @@ export class Pages implements Screen {
       this.redraw();
     };
     say(doing);
-    let outcome: ActionOutcome | undefined;
+    let outcome: Answer | undefined;
     try {
       outcome = await work({ onProgress: (progress) => say(`${doing} ${progressText(progress)}`) });
     } catch (error) {
@@ -123,7 +123,7 @@ export class Pages implements Screen {
     this.redraw();
   }
 
-  #tell(outcome: ActionOutcome): void {
+  #tell(outcome: Answer): void {
     const { columns, rows } = this.screen.tui.terminal;
     if (this.signal.aborted) this.#chat.notify(printable(outcome.text), outcome.ok ? "info" : "warning");
     else if (this.#lines(outcome, columns).length <= rows / 4) this.#outcome = outcome;
@@ -131,7 +131,7 @@ export class Pages implements Screen {
       this.push(new Pager(this.theme, outcome.ok ? "Done" : "Not done", textBlocks(outcome.text), () => this.back()));
   }
 
-  #lines({ text, ok }: ActionOutcome, width: number): string[] {
+  #lines({ text, ok }: Answer, width: number): string[] {
     return wrap(this.theme.fg(ok ? "success" : "error", printable(text)), width - 2);
   }
 

@@ -1,7 +1,9 @@
 // A worker's steps, from which the user picks one to go back to.
+
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { StepView } from "../../contract/views.ts";
 import type { Crew } from "../../crew/crew.ts";
+import type { Answer } from "../../pi/commands/results.ts";
 import { noSteps, rewoundText, whyNot } from "../../text/steps.ts";
 import { printableLine } from "../../text/terminal.ts";
 import type { Notices } from "../chat/notices.ts";
@@ -10,7 +12,7 @@ import { clip, column, widest } from "../shared/layout.ts";
 import { showScreen } from "../shared/screen.ts";
 import { hasEnded, totalsLabel } from "../shared/states.ts";
 import { ListPage, type Row } from "./list-page.ts";
-import { type ActionOutcome, type Page, Pages } from "./pages.ts";
+import { type Page, Pages } from "./pages.ts";
 
 /** What a row takes beside its number, summary and counts: the cursor, the gaps and the margin. */
 const ROW_COLUMNS = 8;
@@ -25,7 +27,7 @@ export async function showSteps(
 ): Promise<void> {
   await showScreen(ctx.ui, (screen) => {
     const pages = new Pages(screen, { notify: (text, level) => notices.answer(ctx, text, level) });
-    const closeAndTell = ({ text }: ActionOutcome) => {
+    const closeAndTell = ({ text }: Answer) => {
       if (!pages.signal.aborted) screen.close();
       notices.answer(ctx, text);
       return undefined;
@@ -37,7 +39,7 @@ export async function showSteps(
 
 /** The row by which a worker's actions lead to the list. */
 export function rewindRow(pages: Pages, crew: Crew, name: string): Row {
-  const goBack = (outcome: ActionOutcome) => {
+  const goBack = (outcome: Answer) => {
     pages.back();
     return outcome;
   };
@@ -54,7 +56,7 @@ export function rewindRow(pages: Pages, crew: Crew, name: string): Row {
   };
 }
 
-type AfterRewind = (outcome: ActionOutcome) => ActionOutcome | undefined;
+type AfterRewind = (outcome: Answer) => Answer | undefined;
 
 function stepsPage(pages: Pages, crew: Crew, name: string, steps: StepView[], after: AfterRewind): Page {
   const { theme, tui } = pages.screen;
@@ -83,7 +85,7 @@ function stepsPage(pages: Pages, crew: Crew, name: string, steps: StepView[], af
       action: why ? undefined : action,
     };
   };
-  // Only these two change a row, and a long list is too slow to make anew for each frame.
+  // A long list is too slow to make for each frame, so it is kept until the width changes or the child starts or ends.
   let made: { key: string; rows: Row[] } | undefined;
   return new ListPage(pages, {
     header: (width) => [clip(titleLine(theme, `Steps of ${name}`), width)],

@@ -90,7 +90,7 @@ export function workerPage(context: PageContext, name: string, current = () => o
 function removeWorktree(context: PageContext, address: string, salvage = false): Promise<void> {
   const { pages, crew } = context;
   return pages.act(salvage ? "Salvaging..." : "Removing...", async (options) => {
-    const removal = await removeOne(crew, address, { salvage }, options);
+    const removal = await removeOne(crew, address, { ...options, salvage });
     const removed = removal.outcome === "removed";
     if (removed) pages.home();
     if (removed || salvage || pages.signal.aborted) return { text: removalText(address, removal), ok: removed };
