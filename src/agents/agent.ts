@@ -86,6 +86,8 @@ export function readLayer(file: AgentFile, text: string): Layer {
   }
   const parts = partsOf(file, text);
   if (!parts.closing) refuseUnfencedSettings(file, parts.body);
+  // A doubled "---" line closes the settings before they begin.
+  else if (parts.yaml.trim() === "") refuseUnfencedSettings(file, parts.body.trim().split(LINE_BREAK)[0]);
   const { name, ...settings } = readFields(file.path, readMapping(file.path, parts), AGENT_RULES);
   if (name && name.toLowerCase() !== file.name) {
     throw invalid("value", `${file.path}: "name" is ${quote(name)}. Expected the file's name, "${file.name}".`);

@@ -106,6 +106,7 @@ for (const [form, content, reason] of [
   ["no closing fence", "---\nisolation: worktree\nDo it.", "unclosed"],
   ["a title above its settings", `# Worker\n${CLEAN}`, "unfenced"],
   ["a capitalised setting and no fences", "Isolation: Worktree\nDo it.", "unfenced"],
+  ["a doubled opening fence", `---\n${CLEAN}`, "unfenced"],
   ["UTF-16 text", Buffer.from(`\uFEFF${CLEAN}`, "utf16le"), "encoding"],
   ["over 256 KiB", definition("model: a", "x".repeat(256 * 1024)), "too-large"],
 ]) {
