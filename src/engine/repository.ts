@@ -107,8 +107,9 @@ export class Repository {
 
   /** The worktree of this id, which need not exist yet. `project` names the records of a folder that has since moved. */
   worktree(id: WorktreeId, project?: string): Worktree {
-    const unsafe = !NAME_PATTERN.test(id.name) ? id.name : /^\.|[/\0]|^$/.test(id.sessionId) ? id.sessionId : undefined;
-    if (unsafe !== undefined) throw new EngineError({ reason: "bad-name", name: unsafe });
+    if (!NAME_PATTERN.test(id.name)) throw new EngineError({ reason: "bad-name", name: id.name });
+    // Looser than `SESSION_PATTERN`: a session whose id can be no part of a ref still has records.
+    if (/^\.|[/\0]|^$/.test(id.sessionId)) throw new EngineError({ reason: "bad-session", sessionId: id.sessionId });
     return this.#worktreeIn(childFolder(project ? projectFolder(this.#agentDir, project) : this.#project, id));
   }
 

@@ -145,7 +145,11 @@ export class Worktree {
 
   async withLease<T>(work: (leased: LeasedWorktree) => Promise<T>, options?: LeaseOptions): Promise<T> {
     const leased = this.lease(options);
-    return work(leased).finally(() => leased.release());
+    try {
+      return await work(leased);
+    } finally {
+      leased.release();
+    }
   }
 
   /** Saves what has changed since the latest result as the next one, and gives its number. A worktree in use is left alone. */
@@ -254,22 +258,22 @@ export class LeasedWorktree {
 
   /** Throws unless the worktree exists. */
   open(): Promise<ReadyWorktree> {
-    return this.#read(() => openWorktree(this.#child));
+    return this.#afterRecovery(() => openWorktree(this.#child));
   }
 
   /** Records that dependencies have just been installed, so that they do not count as work. */
   recordSetup(): Promise<void> {
-    return this.#read(() => recordSetup(this.#child));
+    return this.#afterRecovery(() => recordSetup(this.#child));
   }
 
   /** The tree of its files, and where that differs from the base, or from the commit or tree `since`. */
   changes(since?: string): Promise<{ tree: string; changed: Paths }> {
-    return this.#read(() => worktreeChanges(this.#child, since));
+    return this.#afterRecovery(() => worktreeChanges(this.#child, since));
   }
 
   /** The files that still hold the conflict markers of a refresh. */
   markers(): Promise<Paths> {
-    return this.#read(() => markersInWorktree(this.#child));
+    return this.#afterRecovery(() => markersInWorktree(this.#child));
   }
 
   /** Saves the files as a commit on the base, a patch and a ref. The same run again replaces its result. */
@@ -294,46 +298,43 @@ export class LeasedWorktree {
 
   /** Puts the files, the index and `HEAD` back as they were after a step. What they are now is saved as a result first. */
   rewind(step: string): Promise<Rewound> {
-    return this.#change(async () => {
-      await this.checkpoints.settle();
-      return rewindWorktree(this.#child, step, () => this.saveChanges());
-    });
+    return this.#move(() => rewindWorktree(this.#child, step, () => this.saveChanges())).finally(() => this.#reload());
   }
 
   /** The latest rewind, until `forgetRewind()`. With it, a caller can bring its own records in line after a crash. */
   lastRewind(): Promise<Rewound | undefined> {
-    return this.#read(() => lastRewind(this.#child));
+    return this.#afterRecovery(() => lastRewind(this.#child));
   }
 
   forgetRewind(): Promise<void> {
-    return this.#read(() => forgetRewind(this.#child));
+    return this.#afterRecovery(() => forgetRewind(this.#child));
   }
 
   /** Moves the worktree onto the checkout as it is now, with its work merged in. Conflicts get markers. */
   refresh(options: RefreshOptions = {}): Promise<Refreshed> {
     return this.#unlessSessionOpen(options, () =>
-      this.#change(() => refreshWorktree(this.#child, prepareSubmodules, options)),
+      this.#move(() => refreshWorktree(this.#child, prepareSubmodules, options)).finally(() => this.#reload()),
     );
   }
 
   /** Puts the files back as this commit has them. Ignored files stay. */
   restore(commit: string): Promise<void> {
-    return this.#read(() => restoreWorktree(this.#child, commit));
+    return this.#move(() => restoreWorktree(this.#child, commit));
   }
 
   /** Like `restore`, but keeps what it takes back as a patch in the folder of `run`, and gives that file. */
   takeBack(run: number, commit: string): Promise<string | undefined> {
-    return this.#read(() => takeBackChanges(this.#child, run, commit));
+    return this.#move(() => takeBackChanges(this.#child, run, commit));
   }
 
   /** Remembers `HEAD`, the index and the operations under way, also across a crash. */
   saveGitState(): Promise<void> {
-    return this.#read(() => saveGitState(this.#child));
+    return this.#afterRecovery(() => saveGitState(this.#child));
   }
 
   /** Puts back what `saveGitState` remembered, if it did. The files stay as they are. */
   restoreGitState(): Promise<void> {
-    return this.#read(() => restoreGitState(this.#child));
+    return this.#move(() => restoreGitState(this.#child));
   }
 
   /** Removes the worktree and its refs, if that provably loses nothing. `salvage` first saves what would be lost. */
@@ -347,13 +348,21 @@ export class LeasedWorktree {
     return this.#unlessSessionOpen({}, () => discardLeftovers(this.#child));
   }
 
-  async #read<T>(work: () => Promise<T>): Promise<T> {
+  async #afterRecovery<T>(work: () => Promise<T>): Promise<T> {
     await this.recover();
     return work();
   }
 
+  /** For work that changes the records. */
   #change<T>(work: () => Promise<T>): Promise<T> {
-    return this.#read(work).finally(() => this.#reload());
+    return this.#afterRecovery(work).finally(() => this.#reload());
+  }
+
+  /** For work that changes the files, the index or `HEAD`. */
+  async #move<T>(work: () => Promise<T>): Promise<T> {
+    await this.recover();
+    await this.checkpoints.beforeMove();
+    return work();
   }
 
   /** The operation's own outcome matters more than a record that cannot be read afterwards. */

@@ -1,7 +1,7 @@
 import { readFileSync, rmSync, truncateSync } from "node:fs";
 import test from "ava";
 import { addSubmodule } from "../../../native-checks/support/kinds.js";
-import { aWorker, listed } from "../../support/engine.js";
+import { atStep, aWorker, listed } from "../../support/engine.js";
 import { treeOf } from "../../support/gits-answers.js";
 import { bundlePath, patchPath, resultRef } from "../../support/records.js";
 import { aRepo, executable, initRepo, lines, link } from "../../support/repos.js";
@@ -235,4 +235,16 @@ test("a child on an unborn branch is captured", async (t) => {
   const worker = await aWorker(t, aRepo(t, PROJECT));
   worker.git("checkout", "--quiet", "--orphan", "fresh");
   t.like(await worker.write({ "a.txt": "edited\n" }).capture(), { changed: listed("a.txt"), commits: [] });
+});
+
+test.serial("changes whose ref is locked at first are saved with their ref, and reported", async (t) => {
+  const repo = aRepo(t, PROJECT);
+  const worker = await aWorker(t, repo);
+  const ref = resultRef(worker.place, 1);
+  atStep(t, "capture:recorded", () => {
+    repo.write({ [`.git/${ref}.lock`]: "" });
+    atStep(t, "capture:hashed", () => rmSync(repo.gitPath(`${ref}.lock`)));
+  });
+  t.is(await worker.write({ "a.txt": "edited\n" }).worktree.saveChanges(), 1);
+  t.is(repo.git("show", `${ref}:a.txt`), "edited");
 });

@@ -62,6 +62,7 @@ test("a refusal in one process names every user, and a lease ends even if its wo
   for (const lease of leases) lease.release();
   await failsWith(t, tryLease(place, { user: "../x" }), { reason: "bad-name" });
   await failsWith(t, place.leased("open"), { code: "WORKSPACE_UNAVAILABLE" });
+  await t.throwsAsync(place.worktree.withLease(() => JSON.parse("{")));
   t.deepEqual(leaseFiles(place), []);
 });
 

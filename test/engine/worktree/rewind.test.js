@@ -96,6 +96,23 @@ test("a rewind out of a rebase ends it, and saves what it leaves as a result wit
   t.like(await worker.capture(2), { changed: listed("b"), unsettled: undefined });
 });
 
+test("a step that only reads after a rewind is saved as the rewind left the worktree", async (t) => {
+  const worker = await aWorker(t, aRepo(t));
+  await worker.write({ a: "good\n" }).step("1");
+  await worker.worktree.withLease(async (leased) => {
+    worker.write({ a: "bad\n" });
+    leased.checkpoints.stepEnded("2");
+    await leased.rewind("1");
+    leased.checkpoints.stepEnded("3", { mayHaveWritten: false });
+    await leased.checkpoints.settle();
+  });
+  const steps = await worker.worktree.steps(["2", "3"]);
+  t.deepEqual(
+    steps.map(({ commit }) => worker.git("show", `${commit}:a`)),
+    ["bad", "good"],
+  );
+});
+
 test("after a rewind, an apply takes the later work back out of the checkout", async (t) => {
   const repo = aRepo(t, { a: "1\n" });
   const worker = await aWorker(t, repo);

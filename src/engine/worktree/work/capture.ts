@@ -76,11 +76,14 @@ export async function captureResult(child: WorktreeContext, facts: RunFacts, alo
 /** Saves a worktree that nobody is working in as its next result, unless the latest one is still true. */
 export async function captureChanges(child: WorktreeContext, run: number): Promise<Captured | undefined> {
   const facts = { run, agent: NO_AGENT, task: "Changes made in the worktree after its last run" };
+  let isNew = false;
   return capture(child, facts, async (opened) => {
     const seen = await readWork(opened);
     const notIgnored = await ignoredSinceSaved(seen);
     const work = notIgnored.length > 0 ? await readWork(opened, { notIgnored }) : seen;
-    return (await isSaved(child, work)) ? undefined : work;
+    // An attempt that failed may have put the result on record, and not yet in a ref.
+    isNew ||= !(await isSaved(child, work));
+    return isNew ? work : undefined;
   });
 }
 

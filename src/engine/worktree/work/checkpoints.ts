@@ -72,6 +72,12 @@ export class Checkpoints {
     await this.#latest;
   }
 
+  /** Saves the steps so far before the engine itself changes the worktree. No later step can share their checkpoint. */
+  async beforeMove(): Promise<void> {
+    await this.settle();
+    this.#latest = undefined;
+  }
+
   /** Runs a capture, whose reading also serves the steps that are due. It finds hashed what a checkpoint has read. */
   async during<T>(run: number, capture: (alongside: (work: Work) => Promise<unknown>) => Promise<T>): Promise<T> {
     const steps = this.#takeDue();
