@@ -17,8 +17,8 @@ type Reasons = {
   "no-git": { folder?: string };
   "old-git": { neededFor: "worktree" | "merge"; minor: number; found: string };
   "git-failed": { args: string[]; folder: string; exitCode: number | null; signal: string | null; stderr: string };
+  "native-windows": object;
   /** `clones` are the repositories directly inside the folder. */
-  "native-windows": Record<never, never>;
   "no-repository": { folder: string; clones: string[] };
   "unreadable-location": { folder: string };
   "unknown-store": { value: string };

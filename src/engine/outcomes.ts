@@ -38,15 +38,15 @@ export type Unsettled =
   /** The child's changes to another commit do not merge onto its base. */
   | { kind: "off-base"; paths: Paths };
 
-type Stand = { branch?: string; head?: string };
+type HeadPosition = { branch?: string; head?: string };
 
 /** Why a result cannot be applied now, even if it merges. */
 export type Barrier =
   | Unsettled
   | { kind: "unmerged-paths"; paths: Paths }
   | { kind: "markers-left"; paths: Paths }
-  | { kind: "other-branch"; began: Stand; now: Stand }
-  | { kind: "checkout-operation"; operation: Operation; began: Stand; now: Stand };
+  | { kind: "other-branch"; began: HeadPosition; now: HeadPosition }
+  | { kind: "checkout-operation"; operation: Operation; began: HeadPosition; now: HeadPosition };
 
 /** `folder` holds these files as the child wrote them. */
 export type KeptBytes = { folder: string; paths: Paths };

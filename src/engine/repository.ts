@@ -57,7 +57,7 @@ export class Repository {
   readonly #files: WorkingCopy;
   readonly #spares: Spares;
   readonly #trash = new Trash();
-  /** Both by the folder of their records. */
+  /** Worktrees and sessions, each by the folder of its records. */
   readonly #worktrees = new Map<string, Worktree>();
   readonly #sessions = new Map<string, Session>();
   readonly #listeners = new Set<(event?: WorktreeEvent) => void>();

@@ -17,7 +17,7 @@ export const expandHome = (path: string): string => path.replace(/^~(?=\/|$)/, (
 export const defaultAgentDir = (): string => resolve(expandHome(process.env.PI_CODING_AGENT_DIR || "~/.pi/agent"));
 
 /** The folder around the records of all projects. */
-export const recordsFolder = (agentDir: string): string => join(agentDir, "crews");
+const recordsFolder = (agentDir: string): string => join(agentDir, "crews");
 
 /** A project's records are named after the folder that was worked in, as the agent's own sessions are. */
 export function projectName(folder: string): string {
@@ -37,7 +37,8 @@ export function childFolder(project: string, { sessionId, name }: WorktreeId): C
 export const sessionFolderOf = ({ folder }: ChildFolder): string => dirname(folder);
 export const projectOf = ({ folder }: ChildFolder): string => dirname(dirname(folder));
 
-export const runFolder = (child: ChildFolder, run: number): string => join(child.folder, "runs", String(run));
+export const runsFolder = (child: ChildFolder): string => join(child.folder, "runs");
+export const runFolder = (child: ChildFolder, run: number): string => join(runsFolder(child), String(run));
 export const patchPath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "changes.patch");
 export const bundlePath = (child: ChildFolder, run: number): string => join(runFolder(child, run), "commits.bundle");
 /** What is known of a worktree's checkpoints. It goes with the worktree. */

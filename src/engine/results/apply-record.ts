@@ -61,12 +61,18 @@ export async function readApplyRecord(child: ChildFolder): Promise<ApplyRecord> 
 export function writeApplyRecord(child: ChildFolder, record: ApplyRecord): Promise<void> {
   const applications = record.applications.map(({ whole: _, ...stored }) => stored);
   const text = JSON.stringify({ version: VERSION, ...record, applications });
-  return writeDurably(applyRecordPath(child), (draft) => draft.writeFile(`${text}\n`));
+  return writeDurably(applyRecordPath(child), `${text}\n`);
 }
 
 /** The applications that a result of this base builds on, oldest first. Those from before a refresh are in the base. */
 export function appliedOn({ applications }: ApplyRecord, base: string): Application[] {
   return applications.slice(applications.findLastIndex((application) => application.base !== base) + 1);
+}
+
+/** The last apply of all files of a result, which replaces the earlier ones, and the applies of some files since. */
+export function sinceLastFullApply<T extends Pick<Application, "paths">>(applications: T[]): T[] {
+  const last = applications.findLastIndex(({ paths }) => !paths);
+  return applications.slice(Math.max(0, last));
 }
 
 /** Throws if the last apply went to another worktree of the repository. A checkout that is gone was moved here. */

@@ -1,12 +1,11 @@
 // How the runs in a worktree ended, and what checks and reviews found. It lies beside the results, for every session.
 
+import { runsOnDisk } from "./latest-result.ts";
 import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
-import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import * as v from "valibot";
 import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } from "../outcomes.ts";
 import { type ChildFolder, runFolder } from "../storage.ts";
-import { unlessGone } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 import { keptByAll } from "./kept-files.ts";
 
@@ -49,9 +48,8 @@ export function writeEvidence(child: ChildFolder, run: number, evidence: RunEvid
 
 /** A file that cannot be read blocks nothing, and leaves the ending of its run unknown. */
 export async function readEvidence(child: ChildFolder): Promise<EvidenceByRun> {
-  const runs = ((await unlessGone(readdir(dirname(runFolder(child, 1))))) ?? []).map(Number).filter(Number.isInteger);
   const found = new Map<number, RunEvidence & { bytes?: string }>();
-  for (const run of runs) {
+  for (const run of runsOnDisk(child)) {
     const stored = await readJsonRecord(evidencePath(child, run), { version: VERSION, schema }).catch(
       (): RunEvidence => ({ ending: { by: child.name, how: "unknown" }, reviews: [] }),
     );

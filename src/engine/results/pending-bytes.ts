@@ -9,7 +9,7 @@ import type { HashedScan } from "../working-copy/scan/hash-changes.ts";
 import type { DiskCheck } from "../working-copy/update/disk-check.ts";
 import { mergeBytes, type Sources } from "../working-copy/update/hidden-content.ts";
 import type { KeptFile } from "../working-copy/update/unstored-bytes.ts";
-import type { Application } from "./apply-record.ts";
+import { type Application, sinceLastFullApply } from "./apply-record.ts";
 import type { WorktreeContext } from "./context.ts";
 import { keptByAll, keptSince, readKept } from "./kept-files.ts";
 
@@ -28,8 +28,7 @@ export async function readIncomingBytes(
 ): Promise<IncomingBytes> {
   const kept = await readKept(child, run);
   let applied: KeptFile[] = [];
-  const lastWhole = applications.findLastIndex(({ paths }) => !paths);
-  for (const application of applications.slice(Math.max(0, lastWhole))) {
+  for (const application of sinceLastFullApply(applications)) {
     const chosen = application.paths && new Set(application.paths);
     const wasChosen = ({ path }: KeptFile): boolean => chosen?.has(path) ?? true;
     const brought = (await keptByAll(child, [application])).files.filter(wasChosen);

@@ -29,7 +29,7 @@ export type PendingResult = {
   bytes: IncomingBytes;
   /** What the result adds to those. Unset once `git gc` has taken the base, so that only the patch is left. */
   trees?: Trees;
-  /** Between those trees. */
+  /** The difference between `trees`. */
   difference?: Difference;
   /** Set if only the `chosen` files are to be applied, of all that the work has `touched`. No apply has brought `unapplied`. */
   selection?: { chosen: Set<GitPath>; touched: GitPath[]; unapplied: GitPath[] };
@@ -99,8 +99,8 @@ async function readOwnResult(repo: Repo, child: WorktreeContext, given?: LatestR
   const [result, record] = await Promise.all([given ?? latestResult(child), readApplyRecord(child)]);
   const applications = appliedOn(record, result.base);
   const absorbed = record.absorbed.find(({ base }) => base === result.base);
-  const lastWhole = applications.findLastIndex(({ paths }) => !paths);
-  const lastSeen = applications[lastWhole]?.moment ?? absorbed?.moment;
+  const lastFull = applications.findLastIndex(({ paths }) => !paths);
+  const lastSeen = applications[lastFull]?.moment ?? absorbed?.moment;
   const results: Pick<Application, "run" | "tree" | "paths" | "moment">[] = [...applications, result];
   const names = [result.base, absorbed?.from ?? result.base, ...results.map(({ tree }) => tree)];
   const resolving = openStore(repo).then((store) => store.treesOf(names));
@@ -109,7 +109,7 @@ async function readOwnResult(repo: Repo, child: WorktreeContext, given?: LatestR
   const [[base, beforeBase, ...found]] = await Promise.all([resolving, compared.catch(() => {})]);
   const bytes = await readIncomingBytes(child, result.run, applications);
   const stack = await stackOf(child, result);
-  const reached = applications[lastWhole] && { height: stack.length - 1, run: applications[lastWhole].run };
+  const reached = applications[lastFull] && { height: stack.length - 1, run: applications[lastFull].run };
   const pending = { child, result, record, lastSeen, bytes, stack, reached, applied: [], above: [] };
   if (!base) return pending;
 
@@ -124,7 +124,7 @@ async function readOwnResult(repo: Repo, child: WorktreeContext, given?: LatestR
     if (!tree) throw patchDamaged(child, run);
     const from = applied.at(-1)?.to ?? base;
     const to = paths ? await withPathsFrom(repo, from, tree, new Set(paths)) : tree;
-    applied.push({ from, to, lastSeen: n > lastWhole ? moment : undefined });
+    applied.push({ from, to, lastSeen: n > lastFull ? moment : undefined });
   }
   const trees = applied.pop() as Trees;
   const isCompared = found.every(Boolean) && !applications.at(-1)?.paths;

@@ -1,12 +1,10 @@
 import { readdirSync } from "node:fs";
-import { dirname, join } from "node:path";
 import type { ResultDiff, Unfinished } from "../outcomes.ts";
 import { patchPath, runFolder } from "../storage.ts";
-import { exists } from "../system/file-stats.ts";
 import type { WorktreeContext } from "./context.ts";
 import { resultDiff } from "./diff.ts";
 import { type EvidenceByRun, type RunEvidence, readEvidence, unfinishedIn, writeEvidence } from "./evidence.ts";
-import { latestResult } from "./latest-result.ts";
+import { latestResult, runsOnDisk } from "./latest-result.ts";
 
 /** A child's saved results, with their evidence. They outlive its worktree. */
 export class Results {
@@ -27,12 +25,8 @@ export class Results {
 
   /** The highest run that has left more than its evidence, or 0. Another process may add one at any time. */
   get lastRun(): number {
-    const runs = dirname(this.folderOf(1));
-    const hasEnded = (run: string) => readdirSync(join(runs, run)).some((name) => !name.startsWith("evidence"));
-    return Math.max(
-      0,
-      ...(exists(runs) ? readdirSync(runs) : []).filter((run) => /^\d+$/.test(run) && hasEnded(run)).map(Number),
-    );
+    const hasEnded = (run: number) => readdirSync(this.folderOf(run)).some((name) => !name.startsWith("evidence"));
+    return Math.max(0, ...runsOnDisk(this.#child).filter(hasEnded));
   }
 
   /** Throws if there is none. */

@@ -10,9 +10,9 @@ import type { Repo } from "../git/repo.ts";
 import { commitId, count, treeId } from "../git/schemas.ts";
 import { type ChildFolder, childFolder, NAME_PATTERN, projectOf, stackPath, stacksFolder } from "../storage.ts";
 import { exists } from "../system/file-stats.ts";
-import { makePrivateFolder, writeDurably } from "../system/files.ts";
+import { writeDurably } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
-import { type Moment, readApplyRecord } from "./apply-record.ts";
+import { type Moment, readApplyRecord, sinceLastFullApply } from "./apply-record.ts";
 import { presenceOf, type Trees } from "./presence.ts";
 
 const VERSION = 1;
@@ -42,8 +42,7 @@ export async function layersBelow(child: ChildFolder): Promise<Stack> {
 }
 
 export async function writeLayersBelow(child: ChildFolder, below: Stack): Promise<void> {
-  await makePrivateFolder(stacksFolder(child));
-  await writeDurably(stackPath(child), (draft) => draft.writeFile(`${JSON.stringify({ version: VERSION, below })}\n`));
+  await writeDurably(stackPath(child), `${JSON.stringify({ version: VERSION, below })}\n`);
 }
 
 export async function stackOf(
@@ -72,12 +71,7 @@ export async function landedStacks(child: ChildFolder): Promise<LandedStack[]> {
   const landed: LandedStack[] = [];
   for (const other of await stackedWith(child)) {
     const all = (await readApplyRecord(other).catch(() => undefined))?.applications.filter(({ whole }) => whole) ?? [];
-    for (const each of all.slice(
-      Math.max(
-        0,
-        all.findLastIndex(({ paths }) => !paths),
-      ),
-    ))
+    for (const each of sinceLastFullApply(all))
       landed.push({ stack: await stackOf(other, each), moment: each.moment, paths: each.paths && new Set(each.paths) });
   }
   return landed;

@@ -1,3 +1,4 @@
+import { unlessUnreadable } from "../system/file-stats.ts";
 import { readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import * as v from "valibot";
@@ -110,11 +111,7 @@ const whereabouts = v.pipe(v.string(), v.parseJson(), v.pick(schema, ["state", "
 
 /** What tells where the worktree lies, at once. `undefined` if the record is missing or damaged. */
 export function peekRecord(child: ChildFolder): v.InferOutput<typeof whereabouts> | undefined {
-  try {
-    return v.parse(whereabouts, readFileSync(worktreeRecordPath(child), "utf8"));
-  } catch {
-    return undefined;
-  }
+  return unlessUnreadable(() => v.parse(whereabouts, readFileSync(worktreeRecordPath(child), "utf8")));
 }
 
 export function writeRecord(child: ChildFolder, record: WorktreeRecord): Promise<void> {

@@ -72,8 +72,20 @@ export function copyOfRows(rows: StatRows): StatRows {
   return copy;
 }
 
+/** The code of a failed system call, such as `ENOENT`. Empty for any other error. */
+export const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? "";
+
 export function isGone(error: unknown): boolean {
-  return ["ENOENT", "ENOTDIR", "ELOOP"].includes((error as NodeJS.ErrnoException).code ?? "");
+  return ["ENOENT", "ENOTDIR", "ELOOP"].includes(codeOf(error));
+}
+
+/** Gives `undefined` in place of any failure. */
+export function unlessUnreadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }
 
 const QUIETLY = { throwIfNoEntry: false } as const;
@@ -127,6 +139,6 @@ export function stampOf(path: PathLike): string {
     const { ctimeMs, ino, size } = stat;
     return settlesAt(ctimeMs) > Date.now() ? `unsettled ${performance.now()}` : `${ctimeMs} ${ino} ${size}`;
   } catch (error) {
-    return String((error as NodeJS.ErrnoException).code);
+    return codeOf(error);
   }
 }

@@ -1,6 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import type { PathLike } from "node:fs";
-import { createReadStream } from "node:fs";
+import { createReadStream, type PathLike } from "node:fs";
 import { type FileHandle, mkdir, mkdtemp, open, readFile, rename, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -26,16 +25,22 @@ export async function unlessGone<T>(attempt: Promise<T>): Promise<T | undefined>
 
 export const readTextIfPresent = (file: string): Promise<string | undefined> => unlessGone(readFile(file, "utf8"));
 
+/** A text, or a function that writes to the open file. */
+type Content = string | ((draft: FileHandle) => Promise<unknown>);
+
+const writeInto = (draft: FileHandle, content: Content): Promise<unknown> =>
+  typeof content === "string" ? draft.writeFile(content) : content(draft);
+
 /** Replaces a file in one step, so that a killed process leaves the old one or the whole new one. Nothing is flushed. */
 export async function writeWhole(
   file: string,
-  content: string | ((draft: FileHandle) => Promise<unknown>),
+  content: Content
 ): Promise<void> {
   await makePrivateFolder(dirname(file));
   const draftPath = `${file}.${randomUUID()}.tmp`;
   const draft = await open(draftPath, "wx");
   try {
-    await (typeof content === "string" ? draft.writeFile(content) : content(draft));
+    await writeInto(draft, content);
     await rename(draftPath, file);
   } catch (error) {
     await rm(draftPath, { force: true });
@@ -46,8 +51,8 @@ export async function writeWhole(
 }
 
 /** Like `writeWhole`, and once it has returned, the new file also survives a power cut. */
-export async function writeDurably(file: string, write: (draft: FileHandle) => Promise<unknown>): Promise<void> {
-  await writeWhole(file, (draft) => write(draft).then(() => draft.sync()));
+export async function writeDurably(file: string, content: Content): Promise<void> {
+  await writeWhole(file, (draft) => writeInto(draft, content).then(() => draft.sync()));
   await flushToDisk([dirname(file)]);
 }
 

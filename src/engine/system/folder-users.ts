@@ -2,7 +2,7 @@
 import { execFile } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { promisify } from "node:util";
-import { unlessUnreadable } from "./process-list.ts";
+import { unlessUnreadable } from "./file-stats.ts";
 import { runOnOneThread } from "./threads.ts";
 
 /** `name` is a folder's name that nothing else has. Where the system does not tell, the folder counts as in use. */

@@ -1,6 +1,7 @@
 // A lock between processes. Each contender writes a ticket, and holds the lock once it has hard-linked the ticket to
 // the lock's name, so a crash never leaves a lock half written. Tickets also keep the order of the line.
 
+import { codeOf } from "./file-stats.ts";
 import { randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { link, readdir, rm } from "node:fs/promises";
@@ -100,7 +101,6 @@ async function countAhead(file: string, ticket: string): Promise<number> {
 }
 
 const NO_HARD_LINKS = ["EPERM", "ENOTSUP", "ENOSYS"];
-const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? "";
 
 async function tryToTake(file: string, ticket: string): Promise<boolean> {
   try {

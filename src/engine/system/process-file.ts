@@ -33,8 +33,9 @@ export function writerOf(file: string): Writer {
     return withFile(openSync(file, "r"), (fd): Writer => {
       const { size, mtimeMs } = fstatSync(fd);
       const ageMs = Date.now() - mtimeMs;
-      const record = size <= MAX_BYTES ? parse(readFileSync(fd, "utf8")) : undefined;
-      if (!record) return { state: "damaged", ageMs };
+      const text = size <= MAX_BYTES ? readFileSync(fd, "utf8") : "";
+      const { success, output: record } = v.safeParse(v.pipe(v.string(), v.parseJson(), PROCESS_FILE_SCHEMA), text);
+      if (!success) return { state: "damaged", ageMs };
       return { state: livenessOf(record), pid: record.pid, host: record.host, token: record.token, ageMs };
     });
   } catch (error) {
@@ -49,12 +50,4 @@ export function holderOf(file: string, writer = writerOf(file)): Holder | undefi
   return writer.state === "damaged"
     ? { file, state: "damaged" }
     : { file, state: writer.state, pid: writer.pid, host: writer.host };
-}
-
-function parse(text: string): v.InferOutput<typeof PROCESS_FILE_SCHEMA> | undefined {
-  try {
-    return v.parse(PROCESS_FILE_SCHEMA, JSON.parse(text));
-  } catch {
-    return undefined;
-  }
 }

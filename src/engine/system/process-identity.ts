@@ -1,4 +1,5 @@
 // Names a process so that another one can tell, later, whether it still runs.
+import { codeOf, unlessUnreadable } from "./file-stats.ts";
 import { execFileSync } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
@@ -19,17 +20,11 @@ export const IDENTITY_SCHEMA = v.object({
   boot: v.string(),
 });
 
-export type ProcessIdentity = v.InferOutput<typeof IDENTITY_SCHEMA>;
+type ProcessIdentity = v.InferOutput<typeof IDENTITY_SCHEMA>;
 
 export type Liveness = "running" | "ended" | "unreachable";
 
-function orEmpty(read: () => string): string {
-  try {
-    return read().trim();
-  } catch {
-    return "";
-  }
-}
+const orEmpty = (read: () => string): string => unlessUnreadable(read)?.trim() ?? "";
 
 /** Worked out once, since it cannot change and outside Linux takes processes of its own. */
 export function ownIdentity(): ProcessIdentity {
@@ -67,7 +62,7 @@ function pidExists(pid: number): boolean {
     process.kill(pid, 0);
     return true;
   } catch (error) {
-    return (error as NodeJS.ErrnoException).code !== "ESRCH";
+    return codeOf(error) !== "ESRCH";
   }
 }
 

@@ -1,4 +1,5 @@
 // The processes that run on this machine now. Zombies are left out: they have ended.
+import { unlessUnreadable } from "./file-stats.ts";
 import { execFile } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
@@ -38,14 +39,6 @@ async function listFromProc(): Promise<RunningProcess[]> {
   // A few at a time, so that thousands of processes cannot use up our file descriptors.
   await Promise.all(Array.from({ length: 8 }, readRest));
   return found;
-}
-
-export function unlessUnreadable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }
 
 export function procStat(pid: number) {

@@ -7,7 +7,7 @@ import { type Part, Pool, THREAD_COUNT } from "./pool.ts";
 /** A function over the items `from` up to `to`, which `module` exports under its own name. */
 type Job<Input, Output> = { module: string; run: (input: Input, from: number, to: number) => Output };
 
-export type Plan = OperationOptions & {
+type Plan = OperationOptions & {
   count: number;
   /** A rough guess for one item. It decides whether threads pay, and how the items are dealt out. */
   microseconds: number | ((item: number) => number);

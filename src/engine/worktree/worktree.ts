@@ -18,7 +18,7 @@ import { workState } from "../results/work-state.ts";
 import { readRecord } from "../results/worktree-record.ts";
 import { worktreeRecordPath } from "../storage.ts";
 import type { OperationOptions } from "../system/async.ts";
-import { exists, statOf } from "../system/file-stats.ts";
+import { exists, statOf, unlessUnreadable } from "../system/file-stats.ts";
 import type { Ownership } from "../system/owner.ts";
 import {
   type CreateOptions,
@@ -34,7 +34,7 @@ import type { WithSpares } from "./creation/spares.ts";
 import { type LeaseOptions, takeLease } from "./lease.ts";
 import { discardLeftovers } from "./removal/disk-items.ts";
 import { recoverWorktree } from "./removal/recovery.ts";
-import { judgeRemoval, type RemoveOptions, removeWorktree } from "./removal/removal.ts";
+import { type RemoveOptions, removeWorktree, whyKept } from "./removal/removal.ts";
 import type { Session } from "./session.ts";
 import { captureChanges, captureResult, type RunFacts, worktreeChanges } from "./work/capture.ts";
 import { Checkpoints } from "./work/checkpoints.ts";
@@ -75,7 +75,7 @@ export class Worktree {
   #state: WorktreeState = "none";
   #path: string | undefined;
   #recordedWork: WorkState | undefined;
-  /** Those of its latest lease in this process. */
+  /** The checkpoints of its latest lease in this process. */
   #checkpoints: Checkpoints | undefined;
   #saving: Promise<SavedAs> | undefined;
 
@@ -108,11 +108,7 @@ export class Worktree {
 
   /** When it was made, or last saved, refreshed or removed, in milliseconds since 1970. */
   get changedAt(): number | undefined {
-    try {
-      return statOf(worktreeRecordPath(this[CONTEXT])).mtimeMs || undefined;
-    } catch {
-      return undefined;
-    }
+    return unlessUnreadable(() => statOf(worktreeRecordPath(this[CONTEXT])).mtimeMs) || undefined;
   }
 
   /** What a child that works in it, in this process, has changed as of its latest checkpoint. */
@@ -197,8 +193,7 @@ export class Worktree {
   async whyKept(options?: OperationOptions): Promise<Kept | undefined> {
     const holder = this.own ? undefined : this.session.holder;
     if (holder) throw new EngineError({ reason: "session-open", holder });
-    const verdict = await judgeRemoval(this[CONTEXT], options);
-    return verdict.outcome === "kept" ? verdict : undefined;
+    return whyKept(this[CONTEXT], options);
   }
 }
 

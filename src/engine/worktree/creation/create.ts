@@ -51,34 +51,34 @@ export type CreateOptions = OperationOptions & { includes?: string[] };
 export async function createWorktree(
   child: WithSpares,
   base: Base,
-  { includes, ...effort }: CreateOptions = {},
+  { includes, ...options }: CreateOptions = {},
 ): Promise<ReadyWorktree> {
   const { repo: checkout } = base.snapshot.scanned;
   const { secrets } = base.snapshot;
   const { path, trash, root, registration = "" } = placeOf(child);
   // The threads are idle while git registers the worktree.
-  const updating = updateSpare(child.spares, root, base, effort);
+  const updating = updateSpare(child.spares, root, base, options);
   try {
     if (!belongsTo(path, registration)) throw notOurs(child);
     const gitDir = entryPath(checkout, registration);
-    await register(checkout, child, { path, gitDir, head: base.commit }, effort.signal);
+    await register(checkout, child, { path, gitDir, head: base.commit }, options.signal);
     crashPoint("worktree:registered");
     const worktree = await worktreeRepo(checkout, child, gitDir);
     await linkFilterKeys(checkout, worktree);
     const { spare, copied } = await updating;
     await spare?.moveTo(worktree, trash);
-    const { index, copies } = await fill(worktree, base, effort, copied);
+    const { index, copies } = await fill(worktree, base, options, copied);
 
-    const inSubmodules = await fillSubmodules(worktree, base.submodules, includes, effort);
+    const inSubmodules = await fillSubmodules(worktree, base.submodules, includes, options);
     const makeRoom = () => Promise.all([child.spares.giveUp(), spare?.folder.delete()]);
-    const options = { ...effort, spare, makeRoom };
-    const { included, dependencies, ...own } = await copyIncludes(base, worktree.top, includes, options);
+    const withSpare = { ...options, spare, makeRoom };
+    const { included, dependencies, ...own } = await copyIncludes(base, worktree.top, includes, withSpare);
     const notes = joinNotes([own, inSubmodules]);
     if (notes.secrets.length > 0)
       await allOrThrow([writeSecretRules(worktree, secrets), noteSecrets(worktree, notes.secrets.map(toGitPath))]);
     await mkdir(join(worktree.top, checkout.subfolder), { recursive: true });
     crashPoint("worktree:filled");
-    effort.signal?.throwIfAborted();
+    options.signal?.throwIfAborted();
     const record = await updateRecord(child, {
       ...notes,
       included,
@@ -98,7 +98,7 @@ export async function createWorktree(
     return await describe(opened);
   } catch (error) {
     await releaseReservation(child).catch(() => {});
-    effort.signal?.throwIfAborted();
+    options.signal?.throwIfAborted();
     throw explained(error, "create", child.name);
   } finally {
     const { spare } = await updating;
@@ -116,11 +116,11 @@ async function updateSpare(
   spares: Spares,
   root: string | undefined,
   base: Base,
-  effort: OperationOptions,
+  options: OperationOptions,
 ): Promise<{ spare?: Spare; copied?: CopiedFiles }> {
-  const spare = await spares.take(root, effort.signal);
+  const spare = await spares.take(root, options.signal);
   try {
-    if (spare) return { spare, copied: await spare.update(base, effort) };
+    if (spare) return { spare, copied: await spare.update(base, options) };
   } catch {
     if (spare) spares.discard(spare);
   }

@@ -76,3 +76,7 @@ export const missingFrom = (target: string, folders: DependencyFolder[]): GitPat
 /** Whether a path is reached without passing a link. */
 export const liesInFolders = (root: string, path: GitPath): boolean =>
   upwardsFrom(parentOf(path)).every((folder) => isFolder(statOf(onDisk(root, folder)).mode));
+
+/** Whether a path is a folder that is reached without passing a link. */
+export const isFolderIn = (root: string, path: GitPath): boolean =>
+  liesInFolders(root, path) && isFolder(statOf(onDisk(root, path)).mode);

@@ -30,7 +30,7 @@ type Destination = { folder: string; indexFile: string; earlier?: Copies };
 export async function copyFiles(
   { snapshot, blueprint }: Source,
   { folder, indexFile, earlier }: Destination,
-  effort: OperationOptions,
+  options: OperationOptions,
 ): Promise<CopiedFiles> {
   const { table, uncopied } = blueprint;
   const stats = newIndexStats(table.count);
@@ -40,7 +40,7 @@ export async function copyFiles(
   const times = earlier ? { earliestMs: now, latestMs: now } : { latestMs: Date.now() - BEFORE_THE_INDEX_MS };
   const [cacheTree, moved] = await allOrThrow([
     blueprint.cacheTree(),
-    copyAll({ ...input, ...times, earlier: earlier && [earlier] }, effort),
+    copyAll({ ...input, ...times, earlier: earlier && [earlier] }, options),
   ]);
   crashPoint("worktree:copied");
   const copies = { list: table, sources: table.stats, stats: newIndexStats(table.count), usedFrom: Infinity };
@@ -53,18 +53,18 @@ export async function copyFiles(
 export async function fill(
   worktree: Repo,
   source: Source,
-  effort: OperationOptions,
+  options: OperationOptions,
   copied?: CopiedFiles,
 ): Promise<CopiedFiles> {
   const { table } = source.blueprint;
-  const files = copied ?? (await copyFiles(source, { folder: worktree.top, indexFile: indexPath(worktree) }, effort));
+  const files = copied ?? (await copyFiles(source, { folder: worktree.top, indexFile: indexPath(worktree) }, options));
   const paths = new PathReader(table);
   const entries = new Map<GitPath, Entry>();
   await forEachYielding(files.fromBlobs, (row) => {
     rmSync(onDisk(worktree.top, paths.at(row)), { force: true });
     entries.set(paths.at(row), entryAt(table, row));
   });
-  const options = { absentRules: source.snapshot.scanned.cache.absentRules, signal: effort.signal };
+  const options = { absentRules: source.snapshot.scanned.cache.absentRules, signal: options.signal };
   await checkOutEntries(worktree, entries, options);
   await saveStartingBytes(worktree, paths, options);
   return files;

@@ -22,7 +22,7 @@ import { exists, isFolder, isLink, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 import { walk } from "../../working-copy/copy/copier.ts";
 import { ENVIRONMENT_SETTINGS, isEnvironment } from "../work/installed.ts";
-import { type DependencyFolder, foldersIn, type IgnoredSource, liesInFolders } from "./dependency-folders.ts";
+import { type DependencyFolder, foldersIn, type IgnoredSource, isFolderIn, liesInFolders } from "./dependency-folders.ts";
 
 export type IncludeChoice = {
   /** What was asked for by name, and git's hooks. */
@@ -164,8 +164,7 @@ async function matchPatterns({ source: root, target, ignored }: Request, pattern
     const parts = literal.split("/");
     const firstGlob = parts.findIndex((part) => GLOB.test(part));
     const start = parts.slice(0, firstGlob < 0 ? -1 : firstGlob).join("/") as GitPath;
-    const throughFolders = liesInFolders(root, start) && isFolder(statOf(onDisk(root, start)).mode);
-    if (!isUnder(start, new Set(ignored)) || !throughFolders) continue;
+    if (!isUnder(start, new Set(ignored)) || !isFolderIn(root, start)) continue;
     const enter = (folder: GitPath): boolean => {
       if (names(folder)) matched.add(folder);
       return !matched.has(folder) && (pattern.includes("**") || folder.split("/").length < parts.length);

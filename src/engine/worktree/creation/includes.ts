@@ -92,8 +92,8 @@ export async function copyIncludes(
 }
 
 /**
- * Copies only the dependency folders that `patterns` name, apart from those in `present`, and aims nothing. `files` is a
- * folder with the snapshot's files.
+ * Copies only the dependency folders that `patterns` name, apart from those in `present`, and leaves the checkout's
+ * paths in them. `files` is a folder with the snapshot's files.
  */
 export async function copyDependencies(
   { snapshot }: Source,
@@ -121,7 +121,7 @@ async function choose({ scanned }: Snapshot, target: string, patterns: string[] 
   return { request, dependencies, ...(await chooseIncludes(request, dependencies)) };
 }
 
-async function copyChosen(request: IgnoredSource, { required, optional }: IncludeChoice, effort: Options) {
+async function copyChosen(request: IgnoredSource, { required, optional }: IncludeChoice, options: Options) {
   const from = Date.now() - TICK_MS;
   const copied = new Set<GitPath>();
   const outcomes: CopiedListing[] = [];
@@ -129,10 +129,10 @@ async function copyChosen(request: IgnoredSource, { required, optional }: Includ
   // The loop also takes the groups that are added on the way.
   const groups = [required, ...optional];
   for (const group of groups) {
-    const listing = await listAll(request.source, outermost(group), copied, effort);
+    const listing = await listAll(request.source, outermost(group), copied, options);
     if (listing.all.length === 0) continue;
-    const room = await roomFor(listing, request.target, effort);
-    const copy = () => copyListed(request, listing, from - 1, effort);
+    const room = await roomFor(listing, request.target, options);
+    const copy = () => copyListed(request, listing, from - 1, options);
     const outcome = await (group === required ? copyOrRefuse : copyIfRoom)(request.target, listing, room, copy);
     if (!outcome) {
       didNotFit = didNotFit.concat(listing.paths);
@@ -143,7 +143,7 @@ async function copyChosen(request: IgnoredSource, { required, optional }: Includ
     const parts = ignoredAmong(request, editableParts(request, outcome.files));
     if (parts.length > 0) groups.push(parts);
   }
-  for (const outcome of outcomes) await reaim(request, outcome, effort.signal);
+  for (const outcome of outcomes) await reaim(request, outcome, options.signal);
   const until = Date.now() + 1;
   // From here on, a write has a later change time than any copy.
   await settle(until);
@@ -218,13 +218,12 @@ async function copyListed(
   { source, target }: { source: string; target: string },
   listing: Listing,
   latestMs: number,
-  { spare, signal, onProgress }: Options,
+  { spare, ...options }: Options,
 ): Promise<CopiedListing> {
   const { paths, unreadable } = listing;
-  const effort = { signal, onProgress };
   const list = packPaths(listing.all);
   const copies = { list, sources: listing.stats, stats: newIndexStats(list.count), usedFrom: Infinity };
-  const earlier = await spare?.moveDependencies(paths, { list, stats: listing.stats }, target, signal);
+  const earlier = await spare?.moveDependencies(paths, { list, stats: listing.stats }, target, options.signal);
   const [files, links]: GitPath[][] = [[], []];
   for (let attempt = 1; ; attempt++) {
     const { all, stats } = listing;
@@ -235,7 +234,7 @@ async function copyListed(
     const rows =
       attempt === 1 ? { list, copies: copies.stats, ...(earlier?.length && { earlier }) } : { list: packPaths(all) };
     const input = { source, target, stats, latestMs, skipUnreadable: true, ...rows };
-    const failed = new Set(await copyAll(input, effort));
+    const failed = new Set(await copyAll(input, options));
     await forEachYielding(all.entries(), ([row, path]) => {
       if (failed.has(row)) rmSync(onDisk(target, path), { force: true });
       else if (isFile(modeAt(stats, row))) files.push(path);
@@ -244,7 +243,7 @@ async function copyListed(
     const changed = [...failed].map((row) => all[row]);
     if (changed.length === 0 || attempt === ATTEMPTS)
       return { paths, copies, files, links, leftOut: [...unreadable, ...changed] };
-    listing = await listAll(source, changed, new Set(), effort);
+    listing = await listAll(source, changed, new Set(), options);
   }
 }
 

@@ -74,7 +74,7 @@ export async function reaim(tops: Tops, { files, links }: Aimable, signal?: Abor
   await forEachYielding(links, (path) => aimLink(tops, path), signal);
 }
 
-/** Spares nearly all of a dependency folder's files a closer look. */
+/** A quick first test, which rules out nearly all of a dependency folder's files. */
 const MAY_NAME_A_PLACE =
   /(\/(\.?bin|site-packages)\/[^/]+|node_modules\/\.[^/]+|\/(pyvenv\.cfg|kernel\.json|direct_url\.json))$/;
 

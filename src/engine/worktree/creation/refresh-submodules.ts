@@ -1,13 +1,13 @@
 // Brings a refreshed worktree's submodules to the checkout's. One that holds work is left as it is.
 // If this is interrupted, a submodule can only seem changed, and is then kept.
 
+import { resetIndex } from "../work/git-state.ts";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { failedFor } from "../../errors.ts";
 import { copyHead, copyHistory, linkObjects } from "../../git/copy-repository.ts";
 import { diffTrees } from "../../git/diff.ts";
 import { type GitPath, toText, within } from "../../git/git-path.ts";
-import { runGit } from "../../git/run.ts";
 import type { OpenWorktree } from "../../results/context.ts";
 import type { OperationOptions } from "../../system/async.ts";
 import { exists, isFolder, statOf } from "../../system/file-stats.ts";
@@ -77,7 +77,7 @@ async function follow(opened: OpenSubmodule, start: SubmoduleStart, base: Submod
   if (stopped) throw stopped.error;
   await deleteJournal(journal);
   await copyHead(scanned.repo, repo);
-  await runGit(repo, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
+  await resetIndex(repo, commit);
   await recordStart(repo, base, { ...start, tips });
   return true;
 }

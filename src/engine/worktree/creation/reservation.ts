@@ -27,7 +27,7 @@ import { type SubmoduleBase, snapshotSubmodules } from "./submodules.ts";
 export type Base = { commit: CommitId; snapshot: Snapshot; blueprint: Blueprint; submodules: SubmoduleBase[] };
 
 /** Takes one snapshot for all these worktrees, and gives each a ref that keeps it from `git gc`. All or nothing. */
-export async function reserveWorktrees(children: WithSpares[], effort: OperationOptions = {}): Promise<Base> {
+export async function reserveWorktrees(children: WithSpares[], options: OperationOptions = {}): Promise<Base> {
   const [{ checkout, spares }] = children;
   await Promise.all(children.map(clearPlace));
   const repo = await checkout.open();
@@ -35,8 +35,8 @@ export async function reserveWorktrees(children: WithSpares[], effort: Operation
   try {
     await hideRecordsFrom(repo, children[0]);
     const admit = (scanned: ScanResult) => requireRoom(root, children.length * spaceOfFiles(scanned), spares);
-    const [snapshot, position] = await checkout.withLock(repo, effort.signal, () =>
-      allOrThrow([checkout.snapshot(repo, { ...effort, admit }), positionOf(repo)]),
+    const [snapshot, position] = await checkout.withLock(repo, options.signal, () =>
+      allOrThrow([checkout.snapshot(repo, { ...options, admit }), positionOf(repo)]),
     );
     const paths = freePaths(
       repo,
@@ -61,14 +61,14 @@ export async function reserveWorktrees(children: WithSpares[], effort: Operation
     };
     const [blueprint, submodules] = await allOrThrow([
       blueprintOf(snapshot),
-      snapshotSubmodules(snapshot, { ...effort, admit }),
+      snapshotSubmodules(snapshot, { ...options, admit }),
       allOrThrow(children.map(reserve)),
     ]);
-    effort.signal?.throwIfAborted();
+    options.signal?.throwIfAborted();
     return { commit: snapshot.commit, snapshot, blueprint, submodules };
   } catch (error) {
     await Promise.allSettled(children.map(releaseReservation));
-    effort.signal?.throwIfAborted();
+    options.signal?.throwIfAborted();
     throw explained(error, "snapshot", repo.top);
   }
 }

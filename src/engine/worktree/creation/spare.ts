@@ -21,7 +21,7 @@ import type { StatTable } from "../../working-copy/scan/stat-diff.ts";
 import { compareStats, statAll } from "../../working-copy/scan/stats.ts";
 import { SpareFolder } from "../place/spare-folder.ts";
 import type { Source } from "./blueprint.ts";
-import { liesInFolders } from "./dependency-folders.ts";
+import { isFolderIn } from "./dependency-folders.ts";
 import { type CopiedFiles, copyFiles } from "./fill.ts";
 import { copyDependencies, type DependencyCopies } from "./includes.ts";
 
@@ -34,8 +34,6 @@ const PREPARED_FOR_MS = 60_000;
 const FEW_FILES = 5000;
 
 const wantedOf = ({ list, sources }: Copies): StatTable => ({ list, stats: sources });
-const isFolderIn = (top: string, path: GitPath): boolean =>
-  liesInFolders(top, path) && isFolder(statOf(onDisk(top, path)).mode);
 
 function moveFolder(path: GitPath, from: string, to: string): void {
   mkdirSync(onDisk(to, parentOf(path)), { recursive: true });
@@ -43,7 +41,7 @@ function moveFolder(path: GitPath, from: string, to: string): void {
 }
 
 /** A folder's stat data changes when a file in it is added, deleted or replaced. */
-async function foldersIn(top: string, signal: AbortSignal): Promise<StatTable> {
+async function statFolders(top: string, signal: AbortSignal): Promise<StatTable> {
   let folders = [TOP];
   for await (const level of walk(top, [TOP], { signal })) folders = folders.concat(level.folders);
   const list = packPaths(folders);
@@ -55,7 +53,7 @@ export const batchesOf = ({ files, dependencies }: Partial<Contents>): Copies[] 
   ...new Set([files ?? [], ...(dependencies?.values() ?? [])].flat()),
 ];
 
-export const bytesOf = (contents: Partial<Contents>): number =>
+export const spaceOfCopies = (contents: Partial<Contents>): number =>
   batchesOf(contents).reduce((sum, { list, sources }) => sum + spaceFor(list.count, (row) => sizeAt(sources, row)), 0);
 
 export class Spare {
@@ -80,7 +78,7 @@ export class Spare {
   }
 
   get bytes(): number {
-    return bytesOf(this.#contents);
+    return spaceOfCopies(this.#contents);
   }
 
   /** Takes over the folder of a removed worktree. `clean` must follow. */
@@ -106,7 +104,7 @@ export class Spare {
   /** Does ahead of the call what `update` would do in it, and copies the dependency folders that the spare lacks. */
   async prepare(source: Source, includes: string[] | undefined, signal: AbortSignal): Promise<void> {
     const copied = await this.#update(source, { signal });
-    const folders = await foldersIn(this.#files, signal);
+    const folders = await statFolders(this.#files, signal);
     const { dependencies } = this.#contents;
     const where = { files: this.#files, target: this.#dependencies, present: new Set(dependencies.keys()) };
     for (const [path, copies] of await copyDependencies(source, where, includes, signal))
@@ -116,7 +114,7 @@ export class Spare {
   }
 
   /** Gives the folder the snapshot's files, unless a preparation has just done so. */
-  async update(source: Source, effort: OperationOptions): Promise<CopiedFiles> {
+  async update(source: Source, options: OperationOptions): Promise<CopiedFiles> {
     const prepared = this.#prepared;
     const isCurrent =
       prepared &&
@@ -124,16 +122,16 @@ export class Spare {
       performance.now() - prepared.at < PREPARED_FOR_MS &&
       sameRows(prepared.table, source.blueprint.table) &&
       exists(this.#index) &&
-      (await compareStats(this.#files, prepared.folders, effort)).changedRows.length === 0;
-    return isCurrent ? prepared : this.#update(source, effort);
+      (await compareStats(this.#files, prepared.folders, options)).changedRows.length === 0;
+    return isCurrent ? prepared : this.#update(source, options);
   }
 
-  async #update(source: Source, effort: OperationOptions): Promise<CopiedFiles> {
+  async #update(source: Source, options: OperationOptions): Promise<CopiedFiles> {
     const { table } = source.blueprint;
     this.#prepared = undefined;
-    await this.#prune(this.#files, [TOP], { list: table, stats: table.stats }, effort.signal);
+    await this.#prune(this.#files, [TOP], { list: table, stats: table.stats }, options.signal);
     const destination = { folder: this.#files, indexFile: this.#index, earlier: this.#contents.files };
-    const copied = await copyFiles(source, destination, effort);
+    const copied = await copyFiles(source, destination, options);
     this.#contents.files = copied.copies;
     return copied;
   }

@@ -5,7 +5,7 @@ import type { WorkingCopy } from "../../working-copy/working-copy.ts";
 import { chooseRoot } from "../place/root.ts";
 import { blueprintOf, type Source, spaceOfFiles } from "./blueprint.ts";
 import { countDependencies } from "./dependency-folders.ts";
-import { batchesOf, bytesOf, type Contents, Spare } from "./spare.ts";
+import { batchesOf, spaceOfCopies, type Contents, Spare } from "./spare.ts";
 
 /** Below this, with dependencies counted, a new folder is filled about as soon as a spare is checked. */
 const FEWEST_FILES = 5000;
@@ -23,7 +23,7 @@ export type WithSpares = WorktreeContext & { spares: Spares };
 export class Spares {
   readonly #settings: Settings;
   readonly #slots = new Set<Slot>();
-  /** Of the worktrees that this process made, by the folder of their records. */
+  /** What was copied into each worktree that this process made, by the folder of their records. */
   readonly #contents = new Map<string, Contents>();
   /** Spares that are being deleted. */
   readonly #leaving = new Set<Promise<void>>();
@@ -70,7 +70,7 @@ export class Spares {
       return false;
     }
     void this.#next(this.#newSlot(spare), async (signal) => {
-      if ((await freeSpace(root)) < bytesOf(contents)) throw new Error("The disk is short.");
+      if ((await freeSpace(root)) < spaceOfCopies(contents)) throw new Error("The disk is short.");
       await spare.clean(signal);
     });
     return true;

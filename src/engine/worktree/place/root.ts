@@ -5,7 +5,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { EngineError } from "../../errors.ts";
 import type { Repo } from "../../git/repo.ts";
 import { besideCheckout, expandHome, folderName, ROOT_IN_HOME } from "../../storage.ts";
-import { exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
+import { codeOf, exists, isFile, isFolder, statOf } from "../../system/file-stats.ts";
 import { entriesOf, folderOfEntry } from "./locate.ts";
 import { findSiblings, isSiblingLink, misleads } from "./siblings.ts";
 
@@ -129,7 +129,7 @@ export function claimFolder(checkout: Repo, path: string, gitDir: string): boole
   try {
     fs.mkdirSync(path, { mode });
   } catch (error) {
-    if (["EEXIST", "ENOENT"].includes((error as NodeJS.ErrnoException).code ?? "")) return false;
+    if (["EEXIST", "ENOENT"].includes(codeOf(error))) return false;
     throw error;
   }
   try {

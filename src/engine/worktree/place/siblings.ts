@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, realpathSync, symlinkSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Repo } from "../../git/repo.ts";
-import { exists, isLink, statOf } from "../../system/file-stats.ts";
+import { exists, isLink, statOf, unlessUnreadable } from "../../system/file-stats.ts";
 
 const MANIFEST = new RegExp(
   `^(${[
@@ -20,13 +20,7 @@ const UPWARD_PATH =
   /(?<=["'])(\.\.[/\\]+)+[^/\\"'\n]+(?=[/\\"'])|(?<!\.\.?[/\\]|\.)(\.\.[/\\]+)+[^/\\\s"'`<>(){}[\],;:#]+/g;
 
 /** What cannot be read names nothing: the worktree is made all the same. */
-function orNothing<T>(read: () => T[]): T[] {
-  try {
-    return read();
-  } catch {
-    return [];
-  }
-}
+const orNothing = <T>(read: () => T[]): T[] => unlessUnreadable(read) ?? [];
 
 function pathsInManifests(folder: string): string[] {
   return orNothing(() => readdirSync(folder, { withFileTypes: true }))

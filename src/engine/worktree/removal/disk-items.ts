@@ -3,20 +3,14 @@ import { existsSync } from "node:fs";
 import type { WorktreeContext } from "../../results/context.ts";
 import { type ChildFolder, leftoversFolder } from "../../storage.ts";
 import { diskUse } from "../../system/disk-use.ts";
-import { exists } from "../../system/file-stats.ts";
+import { exists, unlessUnreadable } from "../../system/file-stats.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
 import { placeOf } from "../place/locate.ts";
 
 /** `refs` is a worktree whose folder is gone, and whose removal is therefore unfinished. */
 export type DiskItem = { kind: "worktree" | "refs" | "leftovers"; path: string };
 
-function mayExist(path: string): boolean {
-  try {
-    return exists(path);
-  } catch {
-    return true;
-  }
-}
+const mayExist = (path: string): boolean => unlessUnreadable(() => exists(path)) ?? true;
 
 export function diskItemsOf(child: WorktreeContext, hasRefs: boolean): DiskItem[] {
   const items: DiskItem[] = [];

@@ -6,7 +6,7 @@ import { packPaths } from "../../git/path-list.ts";
 import { arrivingFolder, type ChildFolder, leftoversFolder } from "../../storage.ts";
 import { forEachYielding } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
-import { exists, isFile, isFolder, isLink, modeAt, statOf } from "../../system/file-stats.ts";
+import { codeOf, exists, isFile, isFolder, isLink, modeAt, statOf } from "../../system/file-stats.ts";
 import { digestOf, flushToDisk } from "../../system/files.ts";
 import { copyAll, walk } from "../../working-copy/copy/copier.ts";
 import { makeWritable } from "../../working-copy/copy/copy-jobs.ts";
@@ -27,7 +27,7 @@ export async function moveLeftovers(child: ChildFolder, source: string, paths: G
     try {
       if (exists(onDisk(source, path))) move(source, path);
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== "EXDEV") throw error;
+      if (codeOf(error) !== "EXDEV") throw error;
       onOtherDisk.push(path);
     }
   });

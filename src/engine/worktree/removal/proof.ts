@@ -60,21 +60,21 @@ export type Proof = {
 
 type History = { reflog: Reflog; heads: Map<string, string> };
 
-export async function prove(subject: ProofInput, effort: OperationOptions & { write?: boolean }): Promise<Proof> {
+export async function prove(subject: ProofInput, options: OperationOptions & { write?: boolean }): Promise<Proof> {
   const { worktree, ownRefs } = subject;
-  const store = effort.write ? subject.store : undefined;
+  const store = options.write ? subject.store : undefined;
   const latest = subject.results.at(-1)?.commit ?? subject.record.base;
   const saved = diffTrees(worktree, subject.record.base, latest);
   const [files, past, inLatest] = await allOrThrow([
-    exists(worktree.top) ? readWorktree(subject, { ...effort, store, saved, exact: true }) : undefined,
+    exists(worktree.top) ? readWorktree(subject, { ...options, store, saved, exact: true }) : undefined,
     checkHistory(subject),
     saved,
   ]);
   const indexed = files?.scanned.cache ?? (await readIndexed(worktree, subject.record.base));
-  const submodules = await findSubmoduleChanges(subject, files, { signal: effort.signal, exact: true });
+  const submodules = await findSubmoduleChanges(subject, files, { signal: options.signal, exact: true });
   const content = await checkContent(subject, { indexed, files, submodules }, inLatest);
   // A proof that writes nothing has no blob to compare an unsaved file with. That file keeps the worktree anyway.
-  const unkept = files ? await findUnkept(subject, files, effort.write ? [] : content.unsaved, effort) : [];
+  const unkept = files ? await findUnkept(subject, files, options.write ? [] : content.unsaved, options) : [];
   const reasons = [...content.reasons, ...past.reasons];
   if (unkept.length > 0) reasons.push({ kind: "hidden-content", paths: listPaths(unkept.map(toText)) });
   if (ownRefs.length > 0) reasons.push({ kind: "own-refs", refs: listPaths(ownRefs.map(({ name }) => name)) });

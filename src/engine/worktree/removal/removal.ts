@@ -27,11 +27,11 @@ export type RemoveOptions = OperationOptions & { salvage?: boolean };
 
 type Verdict = RemovalTarget & { proof: Proof | undefined; reasons: KeepReason[]; toRewrite: number[] };
 
-async function judge(child: WorktreeContext, { salvage, ...effort }: RemoveOptions): Promise<Verdict> {
+async function judge(child: WorktreeContext, { salvage, ...options }: RemoveOptions): Promise<Verdict> {
   const target = await findRemovalTarget(child);
   const { checkout, worktree, results } = target;
   const [proof, damaged] = await allOrThrow([
-    worktree && prove({ ...target, worktree }, { ...effort, write: salvage }),
+    worktree && prove({ ...target, worktree }, { ...options, write: salvage }),
     checkResultFiles(checkout, child, results),
   ]);
   // A damaged patch of the session's own child is written again from its ref.
@@ -52,18 +52,18 @@ const removed = (leftovers: Removed["leftovers"], salvaged: string[]): Removed =
   ...(leftovers && { leftovers }),
 });
 
-/** What `removeWorktree` would answer. It removes and saves nothing. */
-export async function judgeRemoval(
+/** Why `removeWorktree` would keep the worktree, if it would. It removes and saves nothing. */
+export async function whyKept(
   child: WorktreeContext,
-  effort: OperationOptions = {},
-): Promise<Kept | { outcome: "removable" }> {
+  options: OperationOptions = {},
+): Promise<Kept | undefined> {
   try {
     // The removal itself finishes or undoes these first.
-    if (((await readRecord(child))?.state ?? "ready") !== "ready") return { outcome: "removable" };
-    const { reasons } = await judge(child, effort);
-    return reasons.length > 0 ? kept(child, reasons) : { outcome: "removable" };
+    if (((await readRecord(child))?.state ?? "ready") !== "ready") return undefined;
+    const { reasons } = await judge(child, options);
+    return reasons.length > 0 ? kept(child, reasons) : undefined;
   } catch (error) {
-    effort.signal?.throwIfAborted();
+    options.signal?.throwIfAborted();
     throw explained(error, "remove", child.name);
   }
 }

@@ -36,7 +36,7 @@ export type RemovalTarget = {
   /** The refs that go with the worktree. */
   refs: Ref[];
   ownRefs: Ref[];
-  /** Of the worktree's git directory, from before anything in it was read. */
+  /** The stamp of the worktree's git directory, from before anything in it was read. */
   gitDirStamp: GitDirStamp;
 };
 

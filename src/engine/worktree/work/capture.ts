@@ -4,7 +4,7 @@ import { listCommits } from "../../git/commits.ts";
 import { diffTrees } from "../../git/diff.ts";
 import { type GitPath, isUnder, listGitPaths, onDisk, toGitPath, toText } from "../../git/git-path.ts";
 import type { ObjectStore } from "../../git/object-store.ts";
-import { type Change, type CommitId, EMPTY_TREE, isSubmodule, type TreeId } from "../../git/objects.ts";
+import { type Change, type CommitId, EMPTY_TREE, isSubmodule, type ObjectId, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
 import { deleteRefs } from "../../git/refs.ts";
@@ -156,12 +156,12 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
   const { run } = facts;
   const ownHead = worktree.head && worktree.head !== base ? [worktree.head] : [];
   crashPoint("capture:hashed");
-  const lying = {
+  const asOnDisk = {
     tree: found.tree,
     parents: [worktree.head ?? base],
     message: "The files of the worktree as they lay\n",
   };
-  const filesCommit = tree === found.tree ? undefined : await store.writeCommit(lying);
+  const filesCommit = tree === found.tree ? undefined : await store.writeCommit(asOnDisk);
   const parents = [base, ...ownHead, ...(filesCommit ? [filesCommit] : [])];
   const commit = await store.writeCommit({ tree, parents, message: commitMessage(child, facts) });
   crashPoint("capture:committed");
@@ -197,8 +197,7 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
   const ref = resultRef(child, run);
   await store.createRef(ref, commit, { replace: again || earlier.length < record.results.length });
   crashPoint("capture:held");
-  const blobs = changes.flatMap(({ after }) => (after && !isSubmodule(after) ? after.id : []));
-  if ((await store.missing([commit, tree, ...blobs.slice(0, LISTED_PATHS)])).length > 0) {
+  if (await wasPruned(store, [commit, tree], changes)) {
     // A ref to a missing object would fail every `git gc` and `git fetch`.
     await deleteRefs(worktree, [{ name: ref, id: commit }]);
     throw new Error("git gc deleted the result while it was being saved");
@@ -227,6 +226,12 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
     ...(unsettled && { unsettled }),
     ...(keptBytes && { keptBytes }),
   };
+}
+
+/** Whether `git gc` took any of these new objects before a ref held them. Of the changes' blobs it checks the first few. */
+export async function wasPruned(store: ObjectStore, ids: ObjectId[], changes: Change[]): Promise<boolean> {
+  const blobs = changes.flatMap(({ after }) => (after && !isSubmodule(after) ? after.id : []));
+  return (await store.missing([...ids, ...blobs.slice(0, LISTED_PATHS)])).length > 0;
 }
 
 async function submoduleWork({ opened, found }: Work): Promise<GitPath[]> {

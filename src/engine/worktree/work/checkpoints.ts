@@ -2,10 +2,10 @@
 import { countBetween } from "../../git/diff.ts";
 import { INTENT_TO_ADD } from "../../git/entry-table.ts";
 import { isUnder } from "../../git/git-path.ts";
-import { type CommitId, isSubmodule, type TreeId } from "../../git/objects.ts";
+import type { CommitId, TreeId } from "../../git/objects.ts";
 import { positionOf } from "../../git/position.ts";
 import { deleteRefs } from "../../git/refs.ts";
-import { type ChangeTotals, LISTED_PATHS } from "../../outcomes.ts";
+import type { ChangeTotals } from "../../outcomes.ts";
 import { addCheckpoint, type Checkpoint, readCheckpoints } from "../../results/checkpoint-log.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { saveKept } from "../../results/kept-files.ts";
@@ -13,7 +13,7 @@ import { stepsRef } from "../../storage.ts";
 import { allOrThrow } from "../../system/async.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { flaggedPaths, stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
-import { readWork, type Work } from "./capture.ts";
+import { readWork, type Work, wasPruned } from "./capture.ts";
 import { openReadyWorktree } from "./registration.ts";
 
 /** A larger untracked file is left alone, since a build could write a new one at every step. */
@@ -78,7 +78,7 @@ export class Checkpoints {
     this.#latest = undefined;
   }
 
-  /** Runs a capture, whose reading also serves the steps that are due. It finds hashed what a checkpoint has read. */
+  /** Runs a capture, whose reading also serves the steps that are due. It waits for a reading under way, to reuse its hashes. */
   async during<T>(run: number, capture: (alongside: (work: Work) => Promise<unknown>) => Promise<T>): Promise<T> {
     const steps = this.#takeDue();
     await this.#reading;
@@ -145,10 +145,7 @@ export async function saveCheckpoint(child: WorktreeContext, work: Work, options
   const commit = await store.writeCommit({ tree: found.tree, parents, message });
   const hold = async (): Promise<void> => {
     await store.createRef(stepsRef(child), commit, { replace: true });
-    const blobs = found.changes
-      .slice(0, LISTED_PATHS)
-      .flatMap(({ after }) => (!after || isSubmodule(after) ? [] : after.id));
-    if ((await store.missing([commit, found.tree, index, ...blobs])).length === 0) return;
+    if (!(await wasPruned(store, [commit, found.tree, index], found.changes))) return;
     // A ref to a missing object would fail every `git gc` and `git fetch`.
     if (previous) await store.createRef(stepsRef(child), previous.commit, { replace: true });
     else await deleteRefs(worktree, [{ name: stepsRef(child), id: commit }]);

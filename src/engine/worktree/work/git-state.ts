@@ -1,5 +1,6 @@
-// Saves a worktree's `HEAD` and index, and puts them back, around a visit by someone who must leave no trace.
-import { cp, rename, rm } from "node:fs/promises";
+// Sets a worktree's `HEAD` and index without touching its files, and saves them around a review that must leave no trace.
+import type { CommitId } from "../../git/objects.ts";
+import { cp, readFile, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
 import { type GitPath, nulTerminated } from "../../git/git-path.ts";
@@ -12,7 +13,7 @@ import { commitId } from "../../git/schemas.ts";
 import { OPERATIONS } from "../../outcomes.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { allOrThrow } from "../../system/async.ts";
-import { unlessGone, writeWhole } from "../../system/files.ts";
+import { unlessGone, writeDurably, writeWhole } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
 import { openReadyWorktree } from "./registration.ts";
 
@@ -62,13 +63,31 @@ export async function moveHead(worktree: Repo, to: v.InferOutput<typeof schema>,
   }
   const now = await positionOf(worktree);
   if (now.head === to.head && now.branch === to.branch) return true;
-  if (to.head) await runGit(worktree, ["update-ref", "--no-deref", "-m", message, "HEAD", to.head]);
+  if (to.head) await detachHead(worktree, to.head, message);
   if (!to.branch || to.operations.length > 0) return false;
   const ref = `refs/heads/${to.branch}`;
   const [tip] = await gitLines(worktree, ["for-each-ref", "--format=%(refname) %(objectname) %(worktreepath)", ref]);
   const isFree = tip === (to.head && `${ref} ${to.head} `);
   if (isFree) await runGit(worktree, ["symbolic-ref", "HEAD", ref]);
   return isFree;
+}
+
+export async function detachHead(worktree: Repo, commit: CommitId, message: string): Promise<void> {
+  await runGit(worktree, ["update-ref", "--no-deref", "-m", message, "HEAD", commit]);
+}
+
+export async function resetIndex(worktree: Repo, commit: CommitId): Promise<void> {
+  await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
+}
+
+/** Copies the index between two folders, if there is one. It keeps its time, since git trusts the entries older than that. */
+export async function copyIndex(from: string, to: string): Promise<void> {
+  const times = await unlessGone(stat(join(from, "index")));
+  if (!times) return;
+  await writeDurably(join(to, "index"), async (draft) => {
+    await draft.writeFile(await readFile(join(from, "index")));
+    await draft.utimes(times.atime, times.mtime);
+  });
 }
 
 /** Has the index name these files without their content, even those that a rule ignores. */

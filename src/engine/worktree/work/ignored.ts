@@ -5,7 +5,7 @@ import { PathReader, packPaths } from "../../git/path-list.ts";
 import { listPaths, type Paths } from "../../outcomes.ts";
 import type { Included } from "../../results/worktree-record.ts";
 import { forEachYielding } from "../../system/async.ts";
-import { exists, isFile, isFolder, statAt, statOf } from "../../system/file-stats.ts";
+import { exists, isFile, isFolder, statAt, statOf, unlessUnreadable } from "../../system/file-stats.ts";
 import { walk } from "../../working-copy/copy/copier.ts";
 import type { ScanResult } from "../../working-copy/scan/scan.ts";
 import { statAll } from "../../working-copy/scan/stats.ts";
@@ -52,7 +52,8 @@ export async function ignoredWork({ repo, layout, cache }: ScanResult, included:
     if (copied.has(path) && !isFolderAt(root, path)) return void copies.push(path);
     if (!isOrdinary(path)) return;
     if (isUnder(path, copied)) return void (isFolderAt(root, path) ? folders : copies).push(path);
-    const names = isFolderAt(root, path) ? namesIn(onDisk(root, path)) : undefined;
+    // A folder that cannot be read counts as work.
+    const names = isFolderAt(root, path) ? unlessUnreadable(() => readdirSync(onDisk(root, path), "latin1")) : undefined;
     if (names && aroundCopies.has(path)) for (const name of names) sort(within(path, name));
     else if (names?.length !== 0) work.push([path]);
   };
@@ -117,20 +118,11 @@ async function dependencyWork(
   return [...new Set(work.map(outermost))];
 }
 
-function namesIn(folder: string | Buffer): string[] | undefined {
-  try {
-    return readdirSync(folder, "latin1");
-  } catch {
-    // What cannot be read counts as work.
-    return undefined;
-  }
-}
-
 /** For a reader: a folder ends in a slash. */
 export async function describePaths(root: string, paths: GitPath[]): Promise<Paths> {
   const described: string[] = [];
   await forEachYielding(paths, (path) =>
-    described.push(toText(path) + (isFolder(statOf(onDisk(root, path)).mode) ? "/" : "")),
+    described.push(toText(path) + (isFolderAt(root, path) ? "/" : "")),
   );
   return listPaths(described);
 }

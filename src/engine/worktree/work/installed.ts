@@ -6,7 +6,7 @@ import { forEachYielding } from "../../system/async.ts";
 import { type FileStat, isFile, statOf } from "../../system/file-stats.ts";
 
 /** Whether a file is as an install left it. */
-export type IsInstalled = (path: GitPath, stat: FileStat) => boolean;
+type IsInstalled = (path: GitPath, stat: FileStat) => boolean;
 
 /** The file that makes a folder a Python virtual environment. */
 export const ENVIRONMENT_SETTINGS = "pyvenv.cfg";

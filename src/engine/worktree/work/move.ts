@@ -1,20 +1,18 @@
 // Brings a worktree's files to another tree, for a refresh or a restore, and recovers when that was interrupted.
 // A refresh also changes the index, the base and HEAD, and half of that would make the user's changes pass for the
 // worker's. So it is taken back until the new base is on record, and finished from then on.
-import { readFile, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { copyIndex, detachHead } from "./git-state.ts";
 import { EngineError } from "../../errors.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { toText } from "../../git/git-path.ts";
 import { type Change, type CommitId, isSubmodule, type TreeId } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
-import { runGit } from "../../git/run.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
 import { baseRef, refreshingFolder, worktreeRecordPath } from "../../storage.ts";
 import { crashPoint } from "../../system/crash-points.ts";
 import { exists } from "../../system/file-stats.ts";
-import { flushToDisk, unlessGone, writeDurably } from "../../system/files.ts";
+import { flushToDisk } from "../../system/files.ts";
 import { checkDiskAround, type DiskCheck } from "../../working-copy/update/disk-check.ts";
 import { mergeBytes } from "../../working-copy/update/hidden-content.ts";
 import { copiesBefore, deleteJournal, flushFiles, readJournal } from "../../working-copy/update/journal.ts";
@@ -109,18 +107,8 @@ export async function makeMove(
 async function finishRefresh(child: WorktreeContext, { checkout, worktree }: OpenWorktree, base: CommitId) {
   await flushToDisk([worktreeRecordPath(child), child.folder]);
   await (await openStore(checkout)).createRef(baseRef(child), base, { replace: true });
-  await runGit(worktree, ["update-ref", "--no-deref", "-m", REFRESH_ENTRY, "HEAD", base]);
+  await detachHead(worktree, base, REFRESH_ENTRY);
   crashPoint("refresh:moved");
-}
-
-/** Copies the index between two folders, if there is one. It keeps its time, since git trusts the entries older than that. */
-export async function copyIndex(from: string, to: string): Promise<void> {
-  const times = await unlessGone(stat(join(from, "index")));
-  if (!times) return;
-  await writeDurably(join(to, "index"), async (draft) => {
-    await draft.writeFile(await readFile(join(from, "index")));
-    await draft.utimes(times.atime, times.mtime);
-  });
 }
 
 /** Finishes or takes back a move that a crash or a failure left halfway. Only for a worktree that nobody is using. */

@@ -58,7 +58,7 @@ export async function refillEntry(
     const named = await gitDirOf(folder);
     if (named && !exists(named)) await rm(join(folder, ".git"));
   }
-  // This file's time tells the untouched copies from the files that were written later, which nothing can any more.
+  // Files older than this one count as untouched copies. That time is lost, so from now on none does.
   await utimes(join(worktree.gitDir, "commondir"), 0, 0);
   await linkFilterKeys(checkout, worktree);
   if (record.secrets?.length) await noteSecrets(worktree, record.secrets.map(toGitPath));

@@ -10,12 +10,11 @@ import {
   mergeTrees,
   withNamedMarkers,
 } from "../../git/merge.ts";
-import { type CommitId, EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
+import { EMPTY_BLOB, type TreeId } from "../../git/objects.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { positionOf } from "../../git/position.ts";
 import type { Repo } from "../../git/repo.ts";
-import { runGit } from "../../git/run.ts";
 import type { Paths, Refreshed } from "../../outcomes.ts";
 import { readApplyRecord, requireWhole, writeApplyRecord } from "../../results/apply-record.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
@@ -31,13 +30,13 @@ import { crashPoint } from "../../system/crash-points.ts";
 import { stagedChanges, unmergedPaths } from "../../working-copy/scan/indexed.ts";
 import { commitOnHead, type Snapshot } from "../../working-copy/snapshot.ts";
 import { worktreeChanges } from "./capture.ts";
-import { addWithIntent } from "./git-state.ts";
+import { addWithIntent, resetIndex } from "./git-state.ts";
 import { keepingHidden, makeMove, planMove, withRecovery } from "./move.ts";
 import { ownWork } from "./own-work.ts";
 import type { WorktreeScan } from "./reading.ts";
 import { openReadyWorktree } from "./registration.ts";
 
-/** Reads the checkout's submodules. The function that it gives has a worktree's follow, and gives those that could not. */
+/** Reads the checkout's submodules. The function that it gives updates a worktree's, and lists those that it had to leave. */
 type PrepareSubmodules = (
   snapshot: Snapshot,
   options: OperationOptions,
@@ -132,9 +131,9 @@ async function refresh(
     const added = (await diffTrees(checkout, snapshot.tree, move.tree))
       .filter(({ before }) => !before)
       .map(({ path }) => path);
-    await resetIndex(
+    await resetIndex(worktree, snapshot.commit);
+    await addWithIntent(
       worktree,
-      snapshot.commit,
       added.filter((path) => indexed.find(path) >= 0),
     );
     crashPoint("refresh:indexed");
@@ -182,11 +181,6 @@ async function refuseStagedWork({ worktree, record }: OpenWorktree, { scanned, c
   });
   const paths = [...staged.map(({ path }) => path), ...unmergedPaths(scanned.cache)];
   if (paths.length > 0) throw new EngineError({ reason: "staged-content", paths: paths.map(toText) });
-}
-
-export async function resetIndex(worktree: Repo, commit: CommitId, stillTracked: GitPath[]): Promise<void> {
-  await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", commit]);
-  await addWithIntent(worktree, stillTracked);
 }
 
 /** The files of a worktree that still hold the conflict markers of any refresh. */

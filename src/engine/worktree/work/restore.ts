@@ -24,7 +24,7 @@ type RestoreOptions = {
   /** Who keeps the commit's exact bytes, if it is no result. */
   keptBy?: Keeper;
   /** Picks changes that are not to be made. */
-  spares?: (change: Change) => boolean;
+  skips?: (change: Change) => boolean;
   beforeMove?: (move: Move) => Promise<void>;
 };
 
@@ -34,7 +34,7 @@ export function restoreWorktree(child: WorktreeContext, commit: string, options:
 }
 
 async function restore(child: WorktreeContext, commit: string, options: RestoreOptions): Promise<void> {
-  const { keepHidden, keptBy, spares = () => false, beforeMove } = options;
+  const { keepHidden, keptBy, skips = () => false, beforeMove } = options;
   const opened = await openReadyWorktree(child);
   const kept = await readKept(child, keptBy ?? opened.record.results.find((result) => result.commit === commit)?.run);
   const destination = async () => ({ tree: commit as CommitId });
@@ -42,7 +42,7 @@ async function restore(child: WorktreeContext, commit: string, options: RestoreO
   // Files of rules, such as .gitignore, go back first and from the top down. Under changed rules, an ignored file would
   // look new and be deleted.
   const only = async (all: Change[], found: HashedScan): Promise<Change[]> => {
-    const changes = all.filter((change) => !spares(change));
+    const changes = all.filter((change) => !skips(change));
     const rules = changes.filter((change) => changesRules(change) && !restored.has(change.path));
     const depthOf = ({ path }: Change): number => path.split("/").length;
     const top = rules.reduce((least, change) => Math.min(least, depthOf(change)), Number.POSITIVE_INFINITY);
@@ -105,7 +105,7 @@ export async function takeBackChanges(
   const { tree, changed } = await worktreeChanges(child, commit);
   if (changed.paths.length === 0) return undefined;
   const file = undonePatchPath(child, run, tree);
-  await savePatch((await openReadyWorktree(child)).worktree, file, commit as CommitId, tree as string as CommitId);
+  await savePatch((await openReadyWorktree(child)).worktree, file, commit as CommitId, tree);
   await restoreWorktree(child, commit, { keepHidden: true });
   return file;
 }

@@ -1,4 +1,5 @@
 // Puts a worktree back to a checkpoint. What it leaves is saved first, and after a crash the rewind is finished.
+import type { Repo } from "../../git/repo.ts";
 import { readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
@@ -11,7 +12,7 @@ import { runGit } from "../../git/run.ts";
 import { count } from "../../git/schemas.ts";
 import { listPaths, type Rewound } from "../../outcomes.ts";
 import { type Checkpoint, checkpointSchema, findCheckpoints, stateOf } from "../../results/checkpoint-log.ts";
-import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
+import type { WorktreeContext } from "../../results/context.ts";
 import { savePatch } from "../../results/result-files.ts";
 import { requireRecord } from "../../results/worktree-record.ts";
 import { rewindFolder, runFolder, undonePatchPath } from "../../storage.ts";
@@ -20,8 +21,8 @@ import { exists } from "../../system/file-stats.ts";
 import { writeDurably } from "../../system/files.ts";
 import { readJsonRecord } from "../../system/json-record.ts";
 import { readState, saveCheckpoint } from "./checkpoints.ts";
-import { addWithIntent, moveHead } from "./git-state.ts";
-import { copyIndex, type Move } from "./move.ts";
+import { addWithIntent, copyIndex, moveHead, resetIndex } from "./git-state.ts";
+import type { Move } from "./move.ts";
 import { rewindEntry } from "./own-work.ts";
 import { openReadyWorktree } from "./registration.ts";
 import { restoreWorktree } from "./restore.ts";
@@ -41,9 +42,10 @@ const schema = v.object({
 type Rewind = v.InferOutput<typeof schema>;
 
 const recordPath = (child: WorktreeContext): string => join(rewindFolder(child), "rewind.json");
-const readRewind = (child: WorktreeContext) => readJsonRecord(recordPath(child), { version: VERSION, schema });
+const readRewind = async (child: WorktreeContext): Promise<Rewind | undefined> =>
+  exists(recordPath(child)) ? readJsonRecord(recordPath(child), { version: VERSION, schema }) : undefined;
 const writeRewind = (child: WorktreeContext, rewind: Rewind): Promise<void> =>
-  writeDurably(recordPath(child), (draft) => draft.writeFile(`${JSON.stringify({ ...rewind, version: VERSION })}\n`));
+  writeDurably(recordPath(child), `${JSON.stringify({ ...rewind, version: VERSION })}\n`);
 
 /** `saveResult` makes the worktree's present state its latest result. After a failure the worktree is as it was. */
 export async function rewindWorktree(
@@ -71,13 +73,13 @@ export async function rewindWorktree(
 
 /** Finishes a rewind that a crash left halfway. Only for a worktree that nobody is using. */
 export async function recoverRewind(child: WorktreeContext): Promise<void> {
-  const rewind = exists(recordPath(child)) ? await readRewind(child) : undefined;
+  const rewind = await readRewind(child);
   if (!rewind || rewind.done) return;
   await finishOrTakeBack(child, rewind).catch((error) => Promise.reject(explained(error, "rewind", child.name)));
 }
 
 export async function lastRewind(child: WorktreeContext): Promise<Rewound | undefined> {
-  const rewind = exists(recordPath(child)) ? await readRewind(child) : undefined;
+  const rewind = await readRewind(child);
   if (!rewind?.done) return undefined;
   const { step, leftRun, done } = rewind;
   const folder = runFolder(child, leftRun);
@@ -96,7 +98,7 @@ async function finishOrTakeBack(child: WorktreeContext, rewind: Rewind): Promise
   try {
     const leftAlone = await pathsLeftAlone(worktree, rewind);
     // The index goes back first, because it says which of the files that a rule ignores are tracked.
-    await runGit(worktree, ["read-tree", "--reset", "--no-recurse-submodules", target.index]);
+    await resetIndex(worktree, target.index);
     crashPoint("rewind:indexed");
     await restoreFiles(child, rewind, target);
     crashPoint("rewind:restored");
@@ -126,7 +128,7 @@ async function finishOrTakeBack(child: WorktreeContext, rewind: Rewind): Promise
 }
 
 /** A file that has grown too large since the step is not among them, since the step's checkpoint has it. */
-async function pathsLeftAlone(worktree: OpenWorktree["worktree"], { target, left }: Rewind): Promise<string[]> {
+async function pathsLeftAlone(worktree: Repo, { target, left }: Rewind): Promise<string[]> {
   const changes = left.leftAlone.length > 0 ? await diffTrees(worktree, left.files, target.files) : [];
   const restored = new Set<string>(changes.flatMap(({ path, after }) => (after ? path : [])));
   return [...target.leftAlone, ...left.leftAlone.filter((path) => !restored.has(path))].map(toText);
@@ -138,8 +140,8 @@ function restoreFiles(
   { commit, keptBy, leftAlone }: Checkpoint,
 ): Promise<void> {
   const [aloneThen, aloneNow] = [new Set(leftAlone), new Set(rewind.left.leftAlone)];
-  const spares = ({ path, after }: Change): boolean => isUnder(path, aloneThen) || (!after && isUnder(path, aloneNow));
-  return restoreWorktree(child, commit, { keptBy, spares, beforeMove: (move) => saveUnsaved(child, rewind, move) });
+  const skips = ({ path, after }: Change): boolean => isUnder(path, aloneThen) || (!after && isUnder(path, aloneNow));
+  return restoreWorktree(child, commit, { keptBy, skips, beforeMove: (move) => saveUnsaved(child, rewind, move) });
 }
 
 /** Saves a patch if a move replaces content that was in no result: it was ignored until now, or written after a crash. */

@@ -17,7 +17,7 @@ import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder } from "../../system/files.ts";
 import { withUnchanged } from "../../working-copy/update/hidden-content.ts";
 import { makeMove, planMove, withRecovery } from "./move.ts";
-import { resetIndex } from "./refresh.ts";
+import { detachHead, resetIndex } from "./git-state.ts";
 import { openReadyWorktree } from "./registration.ts";
 import { withKeptBytes } from "./restore.ts";
 
@@ -77,11 +77,10 @@ async function move(child: WorktreeContext, source: WorktreeContext, result: Sav
       withBytes: (diskCheck, found) => withKeptBytes(opened, kept, diskCheck, found),
     },
   );
-  const moveHead = () =>
-    runGit(worktree, ["update-ref", "--no-deref", "-m", `pi-crews: start from ${source.name}`, "HEAD", commit]);
+  const moveHead = () => detachHead(worktree, commit, `pi-crews: start from ${source.name}`);
   await inheritApplyRecord(child, source, base);
   await makeMove(child, opened, planned, async () => {
-    await resetIndex(worktree, commit, []);
+    await resetIndex(worktree, commit);
     await updateRecord(child, { base, origin, position, filledAt: Date.now() });
     // No result will hold the snapshot that the folder was filled from, so a removal must not find it in the reflog.
     await moveHead();

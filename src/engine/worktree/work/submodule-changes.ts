@@ -60,7 +60,7 @@ export async function findSubmoduleChanges(
   await mapInLanes(found?.submodules ?? [], judge, options.signal);
   // After `git submodule deinit` the folder is empty, and the submodule's commits are still here.
   for (const gitDir of folderless) {
-    if (!(await unlessUnreadable(isUnusedGitDir(worktree, gitDir), options)))
+    if (!(await unlessGitFails(isUnusedGitDir(worktree, gitDir), options)))
       all.changed.push(toGitPath(relative(modulesFolder(worktree), gitDir)));
   }
   return { ...all, changed: [...new Set(all.changed)].sort() };
@@ -74,7 +74,7 @@ function gitlinkAt(found: WorktreeScan | undefined, path: GitPath): ObjectId | u
 }
 
 /** A submodule that git cannot read counts as work. */
-function unlessUnreadable<T>(reading: Promise<T>, { signal }: OperationOptions): Promise<T | undefined> {
+function unlessGitFails<T>(reading: Promise<T>, { signal }: OperationOptions): Promise<T | undefined> {
   return reading.catch((error) => {
     signal?.throwIfAborted();
     if (failedFor(error, "no-git")) throw error;
@@ -123,7 +123,7 @@ export function scanIfUnchanged(
     const inside = nested.unchanged.map((each) => ({ ...each, path: within(path, each.path) }));
     return [{ path, scanned, included: opened.record.included }, ...inside];
   };
-  return unlessUnreadable(scan(), { signal });
+  return unlessGitFails(scan(), { signal });
 }
 
 /** Whether the git directory of a submodule without files holds no work. */
