@@ -1,4 +1,5 @@
 // The list of a worktree's checkpoints: one line of JSON each, in the order in which they were saved.
+import { layersBelow } from "./stack.ts";
 import { appendFile } from "node:fs/promises";
 import * as v from "valibot";
 import { countBetween } from "../git/diff.ts";
@@ -94,7 +95,10 @@ export function stateOf(checkpoint: Checkpoint | undefined, record: WorktreeReco
 /** What is saved of these consecutive steps, each with what it changed. That is unknown just after a gap or a refresh. */
 export async function describeSteps(child: ChildFolder, opened: OpenWorktree, steps: string[]): Promise<StepState[]> {
   const found = await findCheckpoints(child, opened, steps);
-  const [start] = found[0] ? await (await openStore(opened.worktree)).treesOf([found[0].base]) : [];
+  const below = (await layersBelow(child)).at(-1);
+  // The work that a child started on is no change of its first step.
+  const began = found[0] && (below?.base === found[0].base ? below.tree : found[0].base);
+  const [start] = began ? await (await openStore(opened.worktree)).treesOf([began]) : [];
   const pairs = found.map((checkpoint, n) => {
     const from = n === 0 ? start : found[n - 1]?.filledAt === checkpoint?.filledAt && found[n - 1]?.files;
     return from && checkpoint ? { from, to: checkpoint.files } : undefined;

@@ -44,6 +44,12 @@ test("a stacked worker starts on the other's files, and its apply brings both an
   t.like(await forecast(lower), { state: "clean" });
 });
 
+test("the first step of a stacked worker counts only what it changed itself", async (t) => {
+  const upper = await aWorkerOn(t, await aResult(t, aRepo(t), { lower: "1\n2\n" }, { name: "lower" }), "upper");
+  await upper.write({ upper: "1\n" }).step("1");
+  t.like(await upper.worktree.steps(["1"]), [{ changes: { files: 1, added: 1, removed: 0 } }]);
+});
+
 test("a stack lands as a group in either order, and after a part of it", async (t) => {
   const { repo, lower, upper } = await aStack(t);
   const landed = () => [repo.read("a.txt"), repo.has("draft.txt"), repo.has("lower.txt")];
