@@ -1,5 +1,5 @@
 // The list of a worktree's checkpoints: one line of JSON each, in the order in which they were saved.
-import { layersBelow } from "./stack.ts";
+
 import { appendFile } from "node:fs/promises";
 import * as v from "valibot";
 import { countBetween } from "../git/diff.ts";
@@ -9,6 +9,7 @@ import { HALFWAY, type StepState } from "../outcomes.ts";
 import { type ChildFolder, checkpointLogPath, stepsFolder } from "../storage.ts";
 import { makePrivateFolder, readTextIfPresent } from "../system/files.ts";
 import type { OpenWorktree } from "./context.ts";
+import { layersBelow } from "./stack.ts";
 import { bytePath, type WorktreeRecord } from "./worktree-record.ts";
 
 const VERSION = 1;

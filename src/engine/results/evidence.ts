@@ -1,6 +1,5 @@
 // How the runs in a worktree ended, and what checks and reviews found. It lies beside the results, for every session.
 
-import { runsOnDisk } from "./latest-result.ts";
 import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as v from "valibot";
@@ -8,6 +7,7 @@ import { ENDINGS, type Evidence, type Review, type RunEnding, type Unfinished } 
 import { type ChildFolder, runFolder } from "../storage.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 import { keptByAll } from "./kept-files.ts";
+import { runsOnDisk } from "./latest-result.ts";
 
 const VERSION = 1;
 

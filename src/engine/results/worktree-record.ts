@@ -1,4 +1,3 @@
-import { unlessUnreadable } from "../system/file-stats.ts";
 import { readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import * as v from "valibot";
@@ -8,6 +7,7 @@ import type { CommitId } from "../git/objects.ts";
 import { commitId, count, safePath, time, treeId } from "../git/schemas.ts";
 import { OPERATIONS } from "../outcomes.ts";
 import { type ChildFolder, worktreeRecordPath } from "../storage.ts";
+import { unlessUnreadable } from "../system/file-stats.ts";
 import { writeWhole } from "../system/files.ts";
 import { readJsonRecord } from "../system/json-record.ts";
 

@@ -32,10 +32,7 @@ const writeInto = (draft: FileHandle, content: Content): Promise<unknown> =>
   typeof content === "string" ? draft.writeFile(content) : content(draft);
 
 /** Replaces a file in one step, so that a killed process leaves the old one or the whole new one. Nothing is flushed. */
-export async function writeWhole(
-  file: string,
-  content: Content
-): Promise<void> {
+export async function writeWhole(file: string, content: Content): Promise<void> {
   await makePrivateFolder(dirname(file));
   const draftPath = `${file}.${randomUUID()}.tmp`;
   const draft = await open(draftPath, "wx");

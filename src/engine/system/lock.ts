@@ -1,7 +1,6 @@
 // A lock between processes. Each contender writes a ticket, and holds the lock once it has hard-linked the ticket to
 // the lock's name, so a crash never leaves a lock half written. Tickets also keep the order of the line.
 
-import { codeOf } from "./file-stats.ts";
 import { randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { link, readdir, rm } from "node:fs/promises";
@@ -9,6 +8,7 @@ import { basename, dirname, join } from "node:path";
 import type PQueue from "p-queue";
 import { EngineError, type Problem } from "../errors.ts";
 import { type Clock, systemClock } from "./clock.ts";
+import { codeOf } from "./file-stats.ts";
 import { makePrivateFolder } from "./files.ts";
 import { holderOf, type Writer, writeProcessFile, writerOf } from "./process-file.ts";
 

@@ -1,9 +1,10 @@
 // Names a process so that another one can tell, later, whether it still runs.
-import { codeOf, unlessUnreadable } from "./file-stats.ts";
+
 import { execFileSync } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import * as v from "valibot";
+import { codeOf, unlessUnreadable } from "./file-stats.ts";
 import { procStat, psCommand } from "./process-list.ts";
 import { processWide } from "./process-wide.ts";
 

@@ -1,10 +1,11 @@
 // The processes that run on this machine now. Zombies are left out: they have ended.
-import { unlessUnreadable } from "./file-stats.ts";
+
 import { execFile } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { promisify } from "node:util";
 import { forEachYielding } from "./async.ts";
+import { unlessUnreadable } from "./file-stats.ts";
 
 export type RunningProcess = {
   pid: number;

@@ -64,8 +64,8 @@ export async function fill(
     rmSync(onDisk(worktree.top, paths.at(row)), { force: true });
     entries.set(paths.at(row), entryAt(table, row));
   });
-  const options = { absentRules: source.snapshot.scanned.cache.absentRules, signal: options.signal };
-  await checkOutEntries(worktree, entries, options);
-  await saveStartingBytes(worktree, paths, options);
+  const filtering = { absentRules: source.snapshot.scanned.cache.absentRules, signal: options.signal };
+  await checkOutEntries(worktree, entries, filtering);
+  await saveStartingBytes(worktree, paths, filtering);
   return files;
 }

@@ -22,7 +22,13 @@ import { exists, isFolder, isLink, statOf } from "../../system/file-stats.ts";
 import { unlessGone } from "../../system/files.ts";
 import { walk } from "../../working-copy/copy/copier.ts";
 import { ENVIRONMENT_SETTINGS, isEnvironment } from "../work/installed.ts";
-import { type DependencyFolder, foldersIn, type IgnoredSource, isFolderIn, liesInFolders } from "./dependency-folders.ts";
+import {
+  type DependencyFolder,
+  foldersIn,
+  type IgnoredSource,
+  isFolderIn,
+  liesInFolders,
+} from "./dependency-folders.ts";
 
 export type IncludeChoice = {
   /** What was asked for by name, and git's hooks. */

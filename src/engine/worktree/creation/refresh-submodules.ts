@@ -1,7 +1,6 @@
 // Brings a refreshed worktree's submodules to the checkout's. One that holds work is left as it is.
 // If this is interrupted, a submodule can only seem changed, and is then kept.
 
-import { resetIndex } from "../work/git-state.ts";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { failedFor } from "../../errors.ts";
@@ -14,6 +13,7 @@ import { exists, isFolder, statOf } from "../../system/file-stats.ts";
 import { deleteFolder } from "../../working-copy/copy/trash.ts";
 import type { Snapshot } from "../../working-copy/snapshot.ts";
 import { deleteJournal } from "../../working-copy/update/journal.ts";
+import { resetIndex } from "../work/git-state.ts";
 import { planMove } from "../work/move.ts";
 import { ignoredInSubmodules, type OpenSubmodule, openSubmodule, scanIfUnchanged } from "../work/submodule-changes.ts";
 import {

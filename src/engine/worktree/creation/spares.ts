@@ -5,7 +5,7 @@ import type { WorkingCopy } from "../../working-copy/working-copy.ts";
 import { chooseRoot } from "../place/root.ts";
 import { blueprintOf, type Source, spaceOfFiles } from "./blueprint.ts";
 import { countDependencies } from "./dependency-folders.ts";
-import { batchesOf, spaceOfCopies, type Contents, Spare } from "./spare.ts";
+import { batchesOf, type Contents, Spare, spaceOfCopies } from "./spare.ts";
 
 /** Below this, with dependencies counted, a new folder is filled about as soon as a spare is checked. */
 const FEWEST_FILES = 5000;

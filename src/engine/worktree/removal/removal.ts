@@ -53,10 +53,7 @@ const removed = (leftovers: Removed["leftovers"], salvaged: string[]): Removed =
 });
 
 /** Why `removeWorktree` would keep the worktree, if it would. It removes and saves nothing. */
-export async function whyKept(
-  child: WorktreeContext,
-  options: OperationOptions = {},
-): Promise<Kept | undefined> {
+export async function whyKept(child: WorktreeContext, options: OperationOptions = {}): Promise<Kept | undefined> {
   try {
     // The removal itself finishes or undoes these first.
     if (((await readRecord(child))?.state ?? "ready") !== "ready") return undefined;

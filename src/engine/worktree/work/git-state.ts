@@ -1,10 +1,11 @@
 // Sets a worktree's `HEAD` and index without touching its files, and saves them around a review that must leave no trace.
-import type { CommitId } from "../../git/objects.ts";
+
 import { cp, readFile, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
 import { type GitPath, nulTerminated } from "../../git/git-path.ts";
 import { indexPath } from "../../git/index-file.ts";
+import type { CommitId } from "../../git/objects.ts";
 import { operationsUnderWay } from "../../git/operations.ts";
 import { positionOf } from "../../git/position.ts";
 import type { Repo } from "../../git/repo.ts";

@@ -53,7 +53,9 @@ export async function ignoredWork({ repo, layout, cache }: ScanResult, included:
     if (!isOrdinary(path)) return;
     if (isUnder(path, copied)) return void (isFolderAt(root, path) ? folders : copies).push(path);
     // A folder that cannot be read counts as work.
-    const names = isFolderAt(root, path) ? unlessUnreadable(() => readdirSync(onDisk(root, path), "latin1")) : undefined;
+    const names = isFolderAt(root, path)
+      ? unlessUnreadable(() => readdirSync(onDisk(root, path), "latin1"))
+      : undefined;
     if (names && aroundCopies.has(path)) for (const name of names) sort(within(path, name));
     else if (names?.length !== 0) work.push([path]);
   };
@@ -121,8 +123,6 @@ async function dependencyWork(
 /** For a reader: a folder ends in a slash. */
 export async function describePaths(root: string, paths: GitPath[]): Promise<Paths> {
   const described: string[] = [];
-  await forEachYielding(paths, (path) =>
-    described.push(toText(path) + (isFolderAt(root, path) ? "/" : "")),
-  );
+  await forEachYielding(paths, (path) => described.push(toText(path) + (isFolderAt(root, path) ? "/" : "")));
   return listPaths(described);
 }

@@ -1,7 +1,7 @@
 // Brings a worktree's files to another tree, for a refresh or a restore, and recovers when that was interrupted.
 // A refresh also changes the index, the base and HEAD, and half of that would make the user's changes pass for the
 // worker's. So it is taken back until the new base is on record, and finished from then on.
-import { copyIndex, detachHead } from "./git-state.ts";
+
 import { EngineError } from "../../errors.ts";
 import { diffTrees, type Treeish } from "../../git/diff.ts";
 import { toText } from "../../git/git-path.ts";
@@ -18,6 +18,7 @@ import { mergeBytes } from "../../working-copy/update/hidden-content.ts";
 import { copiesBefore, deleteJournal, flushFiles, readJournal } from "../../working-copy/update/journal.ts";
 import { writtenFiles } from "../../working-copy/update/unstored-bytes.ts";
 import { lookAt } from "../../working-copy/update/write.ts";
+import { copyIndex, detachHead } from "./git-state.ts";
 import { REFRESH_ENTRY } from "./own-work.ts";
 import { saveWorktree, type WorktreeScan } from "./reading.ts";
 import { openReadyWorktree } from "./registration.ts";

@@ -1,5 +1,5 @@
 // Puts a worktree back to a checkpoint. What it leaves is saved first, and after a crash the rewind is finished.
-import type { Repo } from "../../git/repo.ts";
+
 import { readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
@@ -8,6 +8,7 @@ import { EngineError, explained } from "../../errors.ts";
 import { diffTrees } from "../../git/diff.ts";
 import { isUnder, nulTerminated, onDisk, toText } from "../../git/git-path.ts";
 import type { Change, TreeId } from "../../git/objects.ts";
+import type { Repo } from "../../git/repo.ts";
 import { runGit } from "../../git/run.ts";
 import { count } from "../../git/schemas.ts";
 import { listPaths, type Rewound } from "../../outcomes.ts";

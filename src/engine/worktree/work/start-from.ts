@@ -16,8 +16,8 @@ import type { OperationOptions } from "../../system/async.ts";
 import { exists } from "../../system/file-stats.ts";
 import { makePrivateFolder } from "../../system/files.ts";
 import { withUnchanged } from "../../working-copy/update/hidden-content.ts";
-import { makeMove, planMove, withRecovery } from "./move.ts";
 import { detachHead, resetIndex } from "./git-state.ts";
+import { makeMove, planMove, withRecovery } from "./move.ts";
 import { openReadyWorktree } from "./registration.ts";
 import { withKeptBytes } from "./restore.ts";
 
