@@ -34,10 +34,14 @@ test("the library refuses a session id that cannot be part of a ref, and stores 
   const { repo, shell } = aShell(t);
   const repository = await Repository.open(repo.path, { agentDir: shell.agentDir });
   t.teardown(() => repository.close());
-  for (const sessionId of ["my script", "2030-01-01T00:00:00Z", "a..b", "a.lock", "../a"]) {
+  for (const sessionId of ["my script", "2030-01-01T00:00:00Z", "a..b", "a.lock"]) {
     const { code, problem } = await t.throwsAsync(repository.createWorktree({ sessionId, name: "try" }));
     t.deepEqual([code, problem], ["INVALID_INPUT", { reason: "bad-session", sessionId }]);
   }
+  t.like(
+    t.throws(() => repository.worktree({ sessionId: "../a", name: "try" })),
+    { reason: "bad-session" },
+  );
   t.deepEqual(readdirSync(shell.agentDir), []);
 });
 
