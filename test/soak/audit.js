@@ -1,10 +1,12 @@
 // Compares what a soak was promised with what the parent's session, the children's sessions and the disk hold.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
 const entriesOf = (file) => readFileSync(file, "utf8").trim().split("\n").map(JSON.parse);
 const textOf = (content) => (typeof content === "string" ? content : content.map(({ text }) => text ?? "").join(""));
 const isStopped = ({ status, error }) => status === "cancelled" || error?.code === "RUNTIME_LOST";
+const losesMessages = ({ droppedMessages, droppedUserMessages, error }) =>
+  droppedMessages || droppedUserMessages || error?.code === "RUNTIME_LOST";
 
 export function audit(driver, sessionFile, repo) {
   const news = newsIn(entriesOf(sessionFile));
@@ -19,10 +21,10 @@ export function audit(driver, sessionFile, repo) {
     const own = (kind) => news[kind].filter((item) => item.name === name);
     const results = own("results");
     const runs = results.map(({ run }) => run).toSorted((one, other) => one - other);
-    // A stop can drop, and a reload keep back, the message that would have started one more run. The result before it then says so.
-    const { droppedMessages: droppedLast, keptMessages: kept = 0 } = results.at(-1) ?? {};
-    const forgone = runs.length === child.runs - 1 && (droppedLast || kept) ? 1 : 0;
-    const promised = Array.from({ length: child.runs - forgone }, (_, index) => index + 1);
+    // A stop can drop, and a reload keep back, the message that would have started one more run.
+    const before = (run) => results.findLast((result) => result.run < run) ?? {};
+    const forgone = (run) => !runs.includes(run) && losesMessages(before(run));
+    const promised = [...child.runs].filter((run) => !forgone(run));
     expect(String(runs) === String(promised), `results came for runs [${runs}], not [${promised}]`);
     if (results.length === 0) continue;
     for (const { status, error } of results) {
@@ -40,18 +42,25 @@ export function audit(driver, sessionFile, repo) {
       expect(Math.max(0, ...times) <= 1 && missed <= mayMiss[kind], `its ${kind} were delivered [${times}] times`);
     }
 
-    const arrivals = child.sent.map((message) => did.heard.split(message).length - 1);
-    const missing = arrivals.filter((times) => times === 0).length;
-    const dropped = results.reduce((sum, { droppedMessages = 0 }) => sum + droppedMessages, 0);
-    expect(Math.max(0, ...arrivals) <= 1, `its messages arrived [${arrivals}] times`);
-    expect(
-      missing === dropped + kept,
-      `${missing} messages never arrived, and its results own up to ${dropped + kept}`,
-    );
-    count("messages dropped by a stop", dropped);
+    // What a reload kept back, a rewind drops. No result counts the user's messages that were kept back.
+    const { keptMessages = 0, error } = results.at(-1);
+    const dropped = (field) => results.reduce((sum, result) => sum + (result[field] ?? 0), 0);
+    for (const [messages, ownedUp, mayBeMore] of [
+      [child.sent, dropped("droppedMessages") + keptMessages, child.rewound],
+      [child.told, dropped("droppedUserMessages"), child.rewound || error?.code === "RUNTIME_LOST"],
+    ]) {
+      const arrivals = messages.map((message) => did.heard.split(message).length - 1);
+      const missing = arrivals.filter((times) => times === 0).length;
+      expect(Math.max(0, ...arrivals) <= 1, `its messages arrived [${arrivals}] times`);
+      expect(
+        mayBeMore ? missing >= ownedUp : missing === ownedUp,
+        `${missing} messages never arrived, and its results own up to ${ownedUp}`,
+      );
+      count("messages dropped by a stop", missing);
+    }
 
     count("files written", did.wrote.length);
-    for (const problem of lostWork(did.wrote, results, child.applied, repo)) expect(false, problem);
+    for (const problem of lostWork(did.wrote, results, child, repo)) expect(false, problem);
   }
   return { counts, problems };
 }
@@ -88,16 +97,24 @@ function deedsOf(file) {
   };
 }
 
-/** Every file must be in the latest patch, and in the checkout too if a result that holds it was applied. */
-function* lostWork(wrote, results, applied, repo) {
-  const saved = results.filter(({ artifacts }) => artifacts).toSorted((one, other) => one.run - other.run);
-  const pathsIn = ({ artifacts }) =>
-    [...readFileSync(artifacts.patchPath, "utf8").matchAll(/^\+\+\+ b\/(out\/.*)$/gm)].map(([, path]) => path);
-  const latest = new Set(saved.length > 0 ? pathsIn(saved.at(-1)) : []);
-  const unsaved = wrote.filter((path) => !latest.has(path));
+/**
+ * Every file must be in the latest patch or the checkout, and in the checkout if a result that holds it is applied.
+ * After a rewind, any patch will do.
+ */
+function* lostWork(wrote, results, { rewound, stack }, repo) {
+  const pathsIn = (patch) =>
+    [...readFileSync(patch, "utf8").matchAll(/^\+\+\+ b\/(out\/.*)$/gm)].map(([, path]) => path);
+  const runs = join(results[0].outputPath, "../..");
+  const patches = readdirSync(runs)
+    .toSorted((one, other) => one - other)
+    .map((run) => join(runs, run, "changes.patch"))
+    .filter(existsSync);
+  const saved = new Set((rewound ? patches : patches.slice(-1)).flatMap(pathsIn));
+  const unsaved = wrote.filter((path) => !saved.has(path) && !repo.has(path));
   if (unsaved.length > 0) yield `${unsaved.length} files are in no patch, such as ${unsaved[0]}`;
+  if (stack.rewound) return;
 
-  const landed = saved.filter(({ artifacts }) => applied.includes(artifacts.commit)).flatMap(pathsIn);
-  const absent = landed.filter((path) => !repo.has(path));
+  const applied = results.filter(({ artifacts }) => stack.applied.includes(artifacts?.commit));
+  const absent = applied.flatMap(({ artifacts }) => pathsIn(artifacts.patchPath)).filter((path) => !repo.has(path));
   if (absent.length > 0) yield `${absent.length} applied files are not in the checkout, such as ${absent[0]}`;
 }

@@ -8,11 +8,11 @@ const ENDINGS = { finish: 7, ask: 2, fail: 1 };
 
 export function childReplies(model, size, seed) {
   const children = new Map();
-  return ({ from, system, tools }) => {
+  return ({ from, briefing, tools }) => {
     // Each request holds a whole conversation, and the model would keep them all.
     model.requests.length = 0;
     if (from !== "child") return "Done.";
-    const name = /^You are ([\w-]+)\. A main agent/m.exec(system)[1];
+    const name = /^You are ([\w-]+)\.$/m.exec(briefing)[1];
     if (!children.has(name)) children.set(name, { chance: chanceFrom(`${seed} ${name}`), steps: 0 });
     const child = children.get(name);
     const { below, weighted } = child.chance;
