@@ -5,6 +5,7 @@ import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Agent, UnusableAgent } from "../../agents/agent.ts";
 import { loadCatalog } from "../../agents/catalog.ts";
 import type { ChildView } from "../../contract/views.ts";
+import type { StoreChoice } from "../../engine/startup.ts";
 import type { Runtime } from "../../pi/commands/runtime.ts";
 import { objectStore } from "../../pi/commands/stored.ts";
 import { usageOf } from "../../pi/internals.ts";
@@ -49,16 +50,17 @@ function homePage(context: PageContext): Page {
   const { theme, tui } = pages.screen;
   const inventory = new Inventory(context);
   let agents = listAgents(context);
-  let store: string | undefined;
+  let store: StoreChoice | undefined;
   void inventory.read();
   void objectStore(crew).then((choice) => {
-    store = choice && `${choice.kind} store`;
+    store = choice;
     pages.redraw();
   });
   return new ListPage(pages, {
     header(width, height) {
       const ownCost = usageOf(context.ctx.sessionManager.getEntries()).cost;
-      const figures = [`crew ${formatCost(crew.totalCost)}`, `session ${formatCost(ownCost)}`, store ?? ""].map(
+      const storeName = store ? `${store.kind} store` : "";
+      const figures = [`crew ${formatCost(crew.totalCost)}`, `session ${formatCost(ownCost)}`, storeName].map(
         (text) => text && theme.fg("muted", text),
       );
       if (tui.terminal.columns >= LOGO_FROM.columns && height >= LOGO_FROM.rows) {
@@ -75,6 +77,7 @@ function homePage(context: PageContext): Page {
       { id: "agents", title: "Agents", rows: agentRows(context, agents) },
       ...resultSection(context, "Results", (child) => !isUnapplied(child)),
       ...cleanupSections(context, inventory),
+      ...storeSection(theme, store),
     ],
     leave: "close",
     resume(after) {
@@ -132,4 +135,11 @@ function leftToApplySection(context: PageContext, { others }: Inventory): Sectio
     .filter((item) => isLeftToApply(context, item))
     .map((item) => otherWorktreeRow(context, item));
   return rows.length > 0 ? [{ id: "others", title: "To apply, from other sessions", rows }] : [];
+}
+
+/** Says why libgit2 is not in use. */
+function storeSection(theme: Theme, store: StoreChoice | undefined): Section[] {
+  if (store?.kind !== "git") return [];
+  const row = { label: "git", value: theme.fg("muted", printableLine(store.why)), about: store.why };
+  return [{ id: "store", title: "Object store", rows: [row] }];
 }

@@ -153,3 +153,9 @@ test("a bundled agent is changed beside its file, and agents are made and delete
     await tui.see(page);
   }
 });
+
+test("the first page says why the git store is in use", async (t) => {
+  const { tui } = await startTui(t, { rows: 30, env: { PI_CREWS_STORE: "git" } });
+  await tui.submit("/crew");
+  t.regex(await tui.see("git store"), /Object store\n +git +PI_CREWS_STORE asks for it/);
+});
