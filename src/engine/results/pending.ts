@@ -8,6 +8,7 @@ import type { TreeId } from "../git/objects.ts";
 import { openStore } from "../git/open-store.ts";
 import { type Repo, RepoOpener } from "../git/repo.ts";
 import { absorbedPatchPath, patchPath } from "../storage.ts";
+import { allOrThrow } from "../system/async.ts";
 import { exists } from "../system/file-stats.ts";
 import { digestOf } from "../system/files.ts";
 import { type Application, type ApplyRecord, appliedOn, type Moment, readApplyRecord } from "./apply-record.ts";
@@ -15,7 +16,18 @@ import type { WorktreeContext } from "./context.ts";
 import { type LatestResult, latestResult } from "./latest-result.ts";
 import { type IncomingBytes, readIncomingBytes } from "./pending-bytes.ts";
 import type { Trees } from "./presence.ts";
-import { commonLayer, type LandedStack, landedStacks, type Stack, stackOf } from "./stack.ts";
+import {
+  type Addition,
+  type Ancestor,
+  ancestorOn,
+  changedApartFrom,
+  commonLayer,
+  type LandedStack,
+  landedStacks,
+  type Stack,
+  stackOf,
+  supersededPaths,
+} from "./stack.ts";
 import { readRecord } from "./worktree-record.ts";
 
 export type PendingResult = {
@@ -38,7 +50,7 @@ export type PendingResult = {
   /** The highest result of the stack that has reached the checkout. */
   reached?: { height: number; run: number };
   /** What other children of the stack added to the work that it has in common with them, and applied. */
-  above: Trees[];
+  above: Addition[];
 };
 
 /** Two projects can share a folder of records, and a patch of one might happen to fit the other. */
@@ -66,11 +78,21 @@ export async function readPendingResult(
 export async function afterLanding(repo: Repo, pending: PendingResult, landed: LandedStack): Promise<PendingResult> {
   const { child, result, record, stack, trees, applied, above } = pending;
   const [common, top] = [commonLayer(stack, landed.stack), landed.stack[landed.stack.length - 1]];
-  // After a refresh, only a merge can tell what the two have in common.
-  if (!trees || common?.base !== result.base) return pending;
-  const [whole, topTree] = await (await openStore(repo)).treesOf([common.tree, top.tree]);
-  if (!whole) return pending;
+  if (!trees || !common) return pending;
+  const ancestor = ancestorOn(repo, common, result.base);
+  const [onOwnBase, onTopBase, [topTree, topBase]] = await allOrThrow([
+    ancestor,
+    top.base === result.base ? ancestor : ancestorOn(repo, common, top.base),
+    (await openStore(repo)).treesOf([top.tree, top.base]),
+  ]);
+  if (!onOwnBase) return pending;
   const part = (start: TreeId, tree: TreeId) => (landed.paths ? withPathsFrom(repo, start, tree, landed.paths) : tree);
+  const base = top.base === result.base ? undefined : topBase;
+  const added = onTopBase && topTree ? [{ base, from: onTopBase.tree, to: await part(onTopBase.tree, topTree) }] : [];
+  const whole =
+    common.base === result.base
+      ? onOwnBase.tree
+      : await withoutAbsorbed(repo, pending, onOwnBase, added, landed.moment);
   // The files that the child's own applies of a part have brought are further along already.
   const ahead = appliedOn(record, result.base).filter(({ run }) => common.name !== child.name || run >= common.run);
   const from = await withPathsFrom(
@@ -79,8 +101,7 @@ export async function afterLanding(repo: Repo, pending: PendingResult, landed: L
     trees.from,
     new Set(ahead.flatMap(({ paths }) => paths ?? [])),
   );
-  const further =
-    topTree && top.base === result.base ? [...above, { from: whole, to: await part(whole, topTree) }] : above;
+  const further = [...above, ...added];
   const { height = -1, run = 0 } = pending.reached ?? {};
   if ((common.height - height || common.run - run) < 0 || from === trees.from) return { ...pending, above: further };
   return {
@@ -92,6 +113,19 @@ export async function afterLanding(repo: Repo, pending: PendingResult, landed: L
     difference: await differenceOf(repo, from, trees.to),
     ...(common.name === child.name && !landed.paths && { bytes: await readIncomingBytes(child, result.run, [common]) }),
   };
+}
+
+/** A refresh that came after an apply has put that into the base, with what it `added` and the user's edits to it. */
+async function withoutAbsorbed(
+  repo: Repo,
+  { child, result }: PendingResult,
+  { tree, marked }: Ancestor,
+  added: Addition[],
+  appliedAt: Moment | undefined,
+): Promise<TreeId> {
+  if (!appliedAt || appliedAt.atMs > ((await readRecord(child))?.filledAt ?? 0)) return tree;
+  const [base = tree] = await (await openStore(repo)).treesOf([result.base]);
+  return changedApartFrom(repo, base, tree, [...marked, ...(await supersededPaths(repo, added, base, base))]);
 }
 
 /** Goes by the child's own applies. Trees that `git gc` has taken are rebuilt from their patches. */

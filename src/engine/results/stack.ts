@@ -4,8 +4,10 @@ import { readdirSync } from "node:fs";
 import { basename } from "node:path";
 import * as v from "valibot";
 import { diffTrees } from "../git/diff.ts";
-import type { GitPath } from "../git/git-path.ts";
+import { type GitPath, isUnder, upwardsFrom } from "../git/git-path.ts";
+import { conflictedPaths, editTree, mergeTrees } from "../git/merge.ts";
 import type { CommitId, TreeId } from "../git/objects.ts";
+import { openStore } from "../git/open-store.ts";
 import type { Repo } from "../git/repo.ts";
 import { commitId, count, treeId } from "../git/schemas.ts";
 import { type ChildFolder, childFolder, NAME_PATTERN, projectOf, stackPath, stacksFolder } from "../storage.ts";
@@ -33,6 +35,9 @@ export type Stack = Layer[];
 
 /** A stack that has reached the checkout, or only these `paths` of it. */
 export type LandedStack = { stack: Stack; moment?: Moment; paths?: Set<GitPath> };
+
+/** What another child added to the work that both have in common. `base` is set if a refresh has parted their bases. */
+export type Addition = Trees & { base?: TreeId };
 
 /** The results that a child started on. Empty for one that started on the checkout. */
 export async function layersBelow(child: ChildFolder): Promise<Stack> {
@@ -84,6 +89,31 @@ export function commonLayer(one: Stack, other: Stack): (Layer & { height: number
   return { ...(one[height].run <= other[height].run ? one : other)[height], height };
 }
 
+/** The ancestor for a merge. Like git's own virtual ancestor, it has conflict markers in the `marked` files. */
+export type Ancestor = { tree: TreeId; marked: GitPath[] };
+
+/** A result merged onto `base`, which prevails where no markers can show a conflict. Unset once `git gc` has taken a tree. */
+export async function ancestorOn(repo: Repo, layer: Layer, base: CommitId): Promise<Ancestor | undefined> {
+  const isOnBase = layer.base === base;
+  const [theirs, old, ours] = await (await openStore(repo)).treesOf([
+    layer.tree,
+    ...(isOnBase ? [] : [layer.base, base]),
+  ]);
+  if (isOnBase) return theirs && { tree: theirs, marked: [] };
+  if (!old || !ours || !theirs) return undefined;
+  const merge = await mergeTrees(repo, { base: old, ours, theirs });
+  const unmarked = new Set([...merge.conflicted, ...conflictedPaths(merge)]).difference(new Set(merge.marked));
+  return { tree: await changedApartFrom(repo, ours, merge.tree, [...unmarked]), marked: merge.marked };
+}
+
+/** `to`, with these paths as `from` has them. A file and a folder of one name count as one path. */
+export async function changedApartFrom(repo: Repo, from: TreeId, to: TreeId, paths: GitPath[]): Promise<TreeId> {
+  if (paths.length === 0) return to;
+  const [left, above] = [new Set(paths), new Set(paths.values().flatMap(upwardsFrom))];
+  const changes = (await diffTrees(repo, from, to)).filter(({ path }) => !above.has(path) && !isUnder(path, left));
+  return editTree(repo, from, changes);
+}
+
 /** The other children whose applies have brought all of this result. */
 export async function appliedWith(child: ChildFolder, result: Omit<Layer, "name">): Promise<string[]> {
   const holdsResult = ({ name, run, tree, base }: Layer) =>
@@ -95,11 +125,16 @@ export async function appliedWith(child: ChildFolder, result: Omit<Layer, "name"
 
 /**
  * The paths that another child of the stack changed further, and that the checkout holds in that form. A change to them
- * from lower in the stack is then neither missing nor edited. `base` is where both began.
+ * from lower in the stack is then neither missing nor edited. `start` is where both began.
  */
-export async function supersededPaths(repo: Repo, above: Trees[], base: TreeId, checkout: TreeId): Promise<GitPath[]> {
+export async function supersededPaths(
+  repo: Repo,
+  above: Addition[],
+  start: TreeId,
+  checkout: TreeId,
+): Promise<GitPath[]> {
   const superseded: GitPath[] = [];
-  for (const { from, to } of above) {
+  for (const { base = start, from, to } of above) {
     const { paths, held, gone, edited } = await presenceOf(repo, { from: base, to }, checkout);
     if (paths.length > 0 && held.size + edited.size === 0) continue;
     const lacking = gone.union(edited);

@@ -142,6 +142,35 @@ test("no worker starts on a result that is in use or unfinished", async (t) => {
   await failsWith(t, lower.worktree.runToStartFrom(), { reason: "result-unsettled" });
 });
 
+test("a lower worker that is refreshed after the upper one's apply goes on from the upper one's files", async (t) => {
+  const { repo, lower, upper } = await aStack(t);
+  await apply(upper);
+  repo.write({ "lower.txt": "mine\n" });
+  await lower.refresh();
+  repo.write({ "lower.txt": "mine again\n" });
+  await lower.write({ "a.txt": numbered({ 5: "again" }), "draft.txt": "draft\n" }).capture(2);
+  t.like(await apply(lower), { state: "applied", changed: listed("a.txt", "draft.txt"), rejected: listed() });
+  t.deepEqual([repo.read("a.txt"), repo.read("lower.txt")], [numbered({ 5: "again" }), "mine again\n"]);
+});
+
+test("after refreshes that conflicted, a line that the lower worker takes back is gone in either order", async (t) => {
+  const repo = aRepo(t, { "a.txt": numbered() });
+  const lower = await aResult(t, repo, { "a.txt": numbered({ 5: "lower", 15: "lower" }) }, { name: "lower" });
+  const upper = await aWorkerOn(t, lower, "upper");
+  repo.write({ "a.txt": numbered({ 5: "mine" }) });
+  for (const worker of [lower, upper]) await worker.refresh();
+  await lower.write({ "a.txt": numbered({ 5: "both" }) }).capture(2);
+  await upper.write({ "a.txt": numbered({ 5: "both", 10: "upper", 15: "lower" }) }).capture();
+  for (const order of [
+    [lower, upper],
+    [upper, lower],
+  ]) {
+    for (const worker of order) t.like(await apply(worker), { state: "applied", editedSince: listed() });
+    t.is(repo.read("a.txt"), numbered({ 5: "both", 10: "upper" }));
+    for (const worker of order.toReversed()) await undo(worker);
+  }
+});
+
 test("a stack lands the same in either order", async (t) => {
   const template = aRepo(t, START);
   const edits = fc.array(anyEditOf(FILE_EDITS), { minLength: 1, maxLength: 4 });
@@ -178,6 +207,54 @@ test("a stack lands the same in either order", async (t) => {
       endOnFailure: true,
       // The upper worker takes all of the lower one's work back.
       examples: [[[["write", "e/f/a", "1\n"]], [["delete", "e/f/a", "1\n"]]]],
+    },
+  );
+});
+
+test("a stack lands the same in either order after a refresh and more work, unless it conflicts", async (t) => {
+  const template = aRepo(t, START);
+  const edits = fc.array(anyEditOf(FILE_EDITS), { minLength: 1, maxLength: 3 });
+  const refreshed = fc.subarray(["lower", "upper"], { minLength: 1 });
+  const work = (worker, steps, run) => {
+    for (const step of steps.filter(([, path]) => !path.endsWith(".log"))) applyEdit(FILE_EDITS, worker, step);
+    return worker.capture(run);
+  };
+  const [write, remove] = ["write", "delete"].map((name) => (path, content) => [name, path, content]);
+  await fc.assert(
+    fc.asyncProperty(edits, edits, edits, refreshed, async (first, second, third, names) => {
+      const repo = new WorkTree(join(tempFolder(t), "repo"));
+      cpSync(template.path, repo.path, { recursive: true });
+      const lower = await aWorker(t, repo, { name: "lower" });
+      await work(lower, first);
+      const upper = await aWorkerOn(t, lower, "upper");
+      await work(upper, second);
+      repo.write({ "later.txt": "later\n" });
+      for (const name of names) await { lower, upper }[name].refresh();
+      await work(lower, third, 2);
+      await upper.capture(2);
+      const ends = [];
+      for (const order of [
+        [lower, upper],
+        [upper, lower],
+      ]) {
+        await apply(order[0]);
+        const { state, rejected } = await apply(order[1]);
+        ends.push(state === "conflict" ? state : { files: repo.files(), rejected });
+        for (const worker of order.toReversed()) await undo(worker);
+      }
+      t.deepEqual(ends[0], ends[1], JSON.stringify({ first, second, third, names }));
+    }),
+    {
+      ...seeded(5),
+      endOnFailure: true,
+      examples: [
+        // The lower worker takes back one of its files, and changes its own line in another.
+        [[write("a", "7\n"), write("c", "8\n")], [write("d/a", "9\n")], [write("a", "6\n"), remove("c")], ["lower"]],
+        // Only the file, which a plain merge would keep without a conflict.
+        [[write("a", "7\n"), write("c", "8\n")], [write("d/a", "9\n")], [remove("c")], ["lower"]],
+        // The upper worker takes it back.
+        [[write("a", "7\n"), write("c", "8\n")], [remove("c")], [write("d/a", "9\n")], ["upper"]],
+      ],
     },
   );
 });
