@@ -70,7 +70,7 @@ export function flushFiles({ files }: UndoLog, ...roots: string[]): Promise<void
 /** Marks the update as unfinished. No file of the working tree may change before this. */
 export async function openJournal(folder: string, { files, oldFolders, newFolders, oldBase }: Journal): Promise<void> {
   const text = JSON.stringify({ version: VERSION, oldBase, files, oldFolders, newFolders });
-  await writeDurably(journalPath(folder), (draft) => draft.writeFile(`${text}\n`));
+  await writeDurably(journalPath(folder), `${text}\n`);
   crashPoint("update:journalled");
 }
 

@@ -13,6 +13,7 @@ import { PathReader } from "../../git/path-list.ts";
 import { type Reflog, readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref, resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
+import { inGitDir } from "../../git/run.ts";
 import { type KeepReason, LISTED_PATHS, listPaths } from "../../outcomes.ts";
 import type { OpenWorktree } from "../../results/context.ts";
 import type { HeldResult } from "../../results/saved-results.ts";
@@ -204,7 +205,7 @@ async function readHistory(worktree: Repo): Promise<History> {
 
 /** Whether the worktree's refs are as the proof saw them, and its reflog has at most lost entries. */
 export async function refsUnchanged(worktree: Repo, ownRefs: Ref[], { history }: Proof): Promise<boolean> {
-  const location = { top: worktree.gitDir, gitDir: worktree.gitDir };
+  const location = inGitDir(worktree.gitDir);
   const [[head], refs, { reflog, heads }] = await allOrThrow([
     resolveNames(location, ["HEAD"]),
     listRefs(location, OWN_REFS),
@@ -226,7 +227,7 @@ async function checkHistory({
   store,
 }: ProofInput): Promise<Pick<Proof, "reasons" | "strays" | "history">> {
   const { gitDir } = worktree;
-  const location = { top: gitDir, gitDir };
+  const location = inGitDir(gitDir);
   const history = await readHistory(worktree);
   const { reflog, heads } = history;
   const reasons: KeepReason[] = [];

@@ -4,7 +4,7 @@ import { type GitPath, nulFields } from "../../git/git-path.ts";
 import { type Change, type CommitId, isObjectId, type ObjectId } from "../../git/objects.ts";
 import { plumbingStore } from "../../git/plumbing-store.ts";
 import { listRefs } from "../../git/refs.ts";
-import { asLines, runGit } from "../../git/run.ts";
+import { asLines, inGitDir, runGit } from "../../git/run.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { salvageRefs } from "../../storage.ts";
 import { readTextIfPresent } from "../../system/files.ts";
@@ -49,7 +49,7 @@ export async function salvage(child: WorktreeContext, subject: ProofInput, proof
 
 /** Each side of each unmerged path, in the folders `base`, `ours` and `theirs`. */
 async function conflictSides({ worktree: { gitDir } }: ProofInput): Promise<Change[]> {
-  const { stdout } = await runGit({ top: gitDir, gitDir }, ["ls-files", "--unmerged", "-z"]);
+  const { stdout } = await runGit(inGitDir(gitDir), ["ls-files", "--unmerged", "-z"]);
   return nulFields(stdout).map((line) => {
     const [mode, id, stage] = line.slice(0, line.indexOf("\t")).split(" ");
     const path = `${["base", "ours", "theirs"][Number(stage) - 1]}/${line.slice(line.indexOf("\t") + 1)}` as GitPath;

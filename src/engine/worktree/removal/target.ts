@@ -1,4 +1,5 @@
 // Finds out what there is to remove at a place: a whole worktree, what is left of one, or something that is not ours.
+
 import { readdirSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 import { EngineError } from "../../errors.ts";
@@ -8,6 +9,7 @@ import { openStore } from "../../git/open-store.ts";
 import { readHeadReflog } from "../../git/reflog.ts";
 import { listRefs, type Ref } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
+import { inGitDir } from "../../git/run.ts";
 import type { WorktreeContext } from "../../results/context.ts";
 import { keptByAll } from "../../results/kept-files.ts";
 import { findResults, type HeldResult, resultsInRefs } from "../../results/saved-results.ts";
@@ -80,7 +82,7 @@ export async function findRemovalTarget(child: WorktreeContext): Promise<Removal
   const worktree = gitDir ? await worktreeRepo(checkout, child, gitDir) : undefined;
   const [store, all] = await Promise.all([
     openStore(worktree && exists(worktree.top) ? worktree : checkout),
-    listRefs(gitDir ? { top: gitDir, gitDir } : checkout, [
+    listRefs(gitDir ? inGitDir(gitDir) : checkout, [
       resultRefs(child),
       baseRef(child),
       stepsRef(child),

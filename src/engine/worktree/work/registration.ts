@@ -8,7 +8,7 @@ import { EngineError } from "../../errors.ts";
 import { type CommitId, isObjectId } from "../../git/objects.ts";
 import { resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
-import { runGit } from "../../git/run.ts";
+import { inGitDir, runGit } from "../../git/run.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { requireRecord, type WorktreeRecord } from "../../results/worktree-record.ts";
 import { registeringFolder } from "../../storage.ts";
@@ -162,7 +162,7 @@ export async function findGitDir(
 
 export async function worktreeRepo(checkout: Repo, child: WorktreeContext, gitDir: string): Promise<Repo> {
   const detached = (await readTextIfPresent(join(gitDir, "HEAD")))?.trim() ?? "";
-  const head = isObjectId(detached) ? detached : (await resolveNames({ top: gitDir, gitDir }, ["HEAD"]))[0];
+  const head = isObjectId(detached) ? detached : (await resolveNames(inGitDir(gitDir), ["HEAD"]))[0];
   return {
     ...checkout,
     top: withRealParent(worktreePath(child)),

@@ -8,7 +8,7 @@ import { operationsUnderWay, readSpecialHeads } from "../../git/operations.ts";
 import { PathReader } from "../../git/path-list.ts";
 import { resolveNames } from "../../git/refs.ts";
 import type { Repo } from "../../git/repo.ts";
-import { asLines, gitLines } from "../../git/run.ts";
+import { asLines, gitLines, inGitDir } from "../../git/run.ts";
 import type { OpenWorktree } from "../../results/context.ts";
 import { type Included, NOTHING_INCLUDED } from "../../results/worktree-record.ts";
 import { allOrThrow, type OperationOptions } from "../../system/async.ts";
@@ -128,7 +128,7 @@ export function scanIfUnchanged(
 
 /** Whether the git directory of a submodule without files holds no work. */
 async function isUnusedGitDir(around: Repo, gitDir: string): Promise<boolean> {
-  const location = { top: gitDir, gitDir };
+  const location = inGitDir(gitDir);
   const [start, [head]] = await allOrThrow([readStart(gitDir), resolveNames(location, ["HEAD"])]);
   const repo = { ...around, ...location, commonDir: gitDir, head: head as CommitId | undefined };
   if (hasOwnStaged(await readIndexed(repo, start?.base ?? repo.head), start) || (await hasOwnHistory(repo, start)))
