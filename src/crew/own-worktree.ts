@@ -13,6 +13,7 @@ import {
   type RunFacts,
   type SharedStateWatch,
   type Watch,
+  type Worktree,
 } from "../engine/index.ts";
 import { errorText } from "../text/failures.ts";
 import { checkLost, setupFailed } from "../text/refusals.ts";
@@ -45,6 +46,8 @@ export class OwnWorktree implements RunEnvironment {
   readonly #checkout: Checkout;
   readonly #lease: LeasedWorktree;
   readonly #refresh: boolean;
+  /** The worktree on whose result a child with `from` starts. */
+  readonly #source?: Worktree;
   #base?: Base;
   /** About when the base is taken, in milliseconds since 1970. */
   readonly #snapshotAt = Date.now();
@@ -61,7 +64,7 @@ export class OwnWorktree implements RunEnvironment {
   constructor(
     child: Child,
     rules: OwnWorktreeRules,
-    { roster, checkout, lease }: WorktreeServices,
+    { roster, checkout, lease, source }: WorktreeServices & { source?: Worktree },
     { base, refresh = false }: Start,
   ) {
     this.#child = child;
@@ -69,6 +72,7 @@ export class OwnWorktree implements RunEnvironment {
     this.#roster = roster;
     this.#checkout = checkout;
     this.#lease = lease;
+    this.#source = source;
     this.#base = base;
     this.#refresh = refresh;
   }
@@ -95,7 +99,7 @@ export class OwnWorktree implements RunEnvironment {
       return { cwd: planned.cwd, worktree: planned, pending, notes: [], aroundCommand, checkpoints };
     }
     let worktree = await ready;
-    if (from) worktree = await this.#lease.startFrom(this.#roster.get(from.name).worktree, from.run, options);
+    if (this.#source) worktree = await this.#lease.startFrom(this.#source, from?.run, options);
     await catchUpWithRewind(this.#child, this.#lease);
     const notes = await refreshNotes(this.#child, this.#lease, worktree.baseCommit);
     return { cwd: worktree.cwd, worktree, notes, aroundCommand, checkpoints };

@@ -140,8 +140,15 @@ export class Runs {
     const { workplace } = child.definition;
     if (workplace.kind === "shared" || !lease) return new SharedFolder(child, repository);
     const services = { roster, lease, checkout: repository.checkout };
-    if (workplace.kind === "own") return new OwnWorktree(child, workplace, services, start);
-    return new TargetWorktree(child, roster.get(workplace.owner), services);
+    if (workplace.kind === "target") return new TargetWorktree(child, roster.get(workplace.owner), services);
+    const source = workplace.from && this.#sourceOf(child, workplace.from.name);
+    return new OwnWorktree(child, workplace, { ...services, source }, start);
+  }
+
+  /** A source whose record is damaged is not on the roster, but its results are still on disk. */
+  #sourceOf({ worktree }: Child, name: string): Worktree {
+    const { roster, repository, sessionId } = this.#services;
+    return roster.find(name)?.worktree ?? repository.worktree({ sessionId, name }, repository.projectOf(worktree));
   }
 
   #readLimits(): { turns: TurnKeeper; maxCost?: number } {

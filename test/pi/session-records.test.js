@@ -325,3 +325,19 @@ test("a child that works in another's worktree is not restored without that othe
   writeFileSync(sessionFile, readFileSync(sessionFile, "utf8").replace('"kind":"own"', '"kind":"damaged"'));
   t.like(await roster(home.rpc({ args: ["--session", sessionFile] })), { length: 1, 0: { name: "apart" } });
 });
+
+test("a child that started on another's result is continued and applied without that other", async (t) => {
+  const repo = aRepo(t);
+  const { home, model, pi: first } = await startPi(t, { cwd: repo.path });
+  model.child("Task of lower", write("lower.txt", "lower\n"));
+  model.child("Go on.", write("upper.txt", "upper\n"));
+  await first.call("spawn_agent", { tasks: [task("worker", "lower")] });
+  await first.call("spawn_agent", { tasks: [{ ...task("worker", "upper"), from: "lower" }] });
+  const { sessionFile } = await first.state();
+  await first.quit();
+  writeFileSync(sessionFile, readFileSync(sessionFile, "utf8").replace('"kind":"own"', '"kind":"damaged"'));
+
+  const pi = home.rpc({ args: ["--session", sessionFile] });
+  t.like((await continued(pi, "upper", "Go on.")).result, { status: "completed", error: undefined });
+  t.deepEqual((await pi.call("apply_agent", { name: "upper" })).details.changed.paths, ["lower.txt", "upper.txt"]);
+});
