@@ -56,3 +56,14 @@ export async function presenceOf(repo: Repo, { from, to }: Trees, tree: TreeId):
   }
   return presence;
 }
+
+/** The paths of a change that `tree` has under another name, and with the change. */
+export async function renamedWith(repo: Repo, { from, to }: Trees, tree: TreeId): Promise<Set<GitPath>> {
+  const renames = await findRenames(repo, to, tree);
+  if (renames.size === 0) return new Set();
+  const made = await mergeTrees(repo, { base: from, ours: tree, theirs: to }, { drivers: false });
+  const altered = new Set((await diffTrees(repo, tree, made.tree)).map(({ path }) => path));
+  // A conflict means that the changed lines were changed again, and not taken out.
+  for (const path of made.conflicted) altered.delete(path);
+  return new Set([...renames].flatMap(([before, now]) => (altered.has(now) ? [] : before)));
+}

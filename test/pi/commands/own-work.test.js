@@ -118,6 +118,16 @@ test("a result and its apply tell kinds of change apart, and name what they take
   for (const text of said) t.true(text.includes(lines.join("\\n")), text);
 });
 
+test("a renamed file takes back the user's work only if that did not move with it", async (t) => {
+  const repo = aRepo(t, { "a.txt": numbered() }).write({ "a.txt": numbered({ 3: "user" }), "notes.txt": "mine\n" });
+  const { pi } = await startPi(t, { cwd: repo.path });
+  const { moved, reverted } = await runWorkers(pi, {
+    moved: "mv a.txt b.txt && mv notes.txt notes.md",
+    reverted: "rm a.txt && git show main:a.txt > b.txt",
+  });
+  t.deepEqual([moved.artifacts.takesBack, reverted.artifacts.takesBack], [undefined, listed("a.txt")]);
+});
+
 test("work that stopped halfway is saved and refused, until the child does as the refusal says", async (t) => {
   const repo = aRepo(t, { "a.txt": numbered(), "b.txt": numbered() });
   repo.git("switch", "--quiet", "--create", "other");

@@ -11,7 +11,7 @@ import { deleteRefs } from "../../git/refs.ts";
 import { type Captured, LISTED_PATHS, listPaths, type Paths, type Unsettled } from "../../outcomes.ts";
 import type { OpenWorktree, WorktreeContext } from "../../results/context.ts";
 import { isKept, saveKept } from "../../results/kept-files.ts";
-import { presenceOf } from "../../results/presence.ts";
+import { presenceOf, renamedWith } from "../../results/presence.ts";
 import { saveBundle, savePatch } from "../../results/result-files.ts";
 import { layersBelow } from "../../results/stack.ts";
 import { summarize } from "../../results/summary.ts";
@@ -248,10 +248,15 @@ async function takenBack({ opened: { worktree, record }, store, tree }: Work, ch
   const touched = changes.filter(({ path }) => uncommitted.has(path));
   if (touched.length === 0) return [];
   const trees = (await store.treesOf([from, record.base])) as TreeId[];
-  // A git that cannot merge cannot tell, so every such path is named.
-  const gone = await presenceOf(worktree, { from: trees[0] ?? from, to: trees[1] }, tree).then(
-    (presence) => presence.gone,
-    () => uncommitted,
-  );
-  return touched.flatMap(({ path, after }) => (!after || gone.has(path) ? path : []));
+  const work = { from: trees[0] ?? from, to: trees[1] };
+  try {
+    const [{ gone }, renamed] = await allOrThrow([
+      presenceOf(worktree, work, tree),
+      touched.some(({ after }) => !after) ? renamedWith(worktree, work, tree) : undefined,
+    ]);
+    return touched.flatMap(({ path, after }) => ((after ? gone.has(path) : !renamed?.has(path)) ? path : []));
+  } catch {
+    // A git that cannot merge cannot tell, so every such path is named.
+    return touched.map(({ path }) => path);
+  }
 }
