@@ -22,13 +22,26 @@ export type Answer = { text: string; ok: boolean };
 
 /** Finds the worktree that a command names as `<name>`, or as `<session id>/<name>` for another session's. */
 export async function findWorktree(crew: Crew, address: string): Promise<Worktree> {
-  if (!address.includes("/")) return crew.worktreeOf(address);
+  if (!address.includes("/")) return ownWorktree(crew, address);
   const [prefix, name] = address.split("/");
   return crew.repository.find(address).catch((error) => {
     if (!failedFor(error, "not-found") || !crew.sessionId.startsWith(prefix)) throw error;
     const message = `${quoted(address)} names this session. Give just the child's name: ${name}`;
     throw new CrewError({ code: "CHILD_NOT_FOUND", reason: "own-session", message });
   });
+}
+
+/** A name alone never reaches into another session, but the refusal says how to. */
+async function ownWorktree(crew: Crew, name: string): Promise<Worktree> {
+  try {
+    return crew.worktreeOf(name);
+  } catch (error) {
+    if ((error as CrewError).code !== "CHILD_NOT_FOUND") throw error;
+    const other = await crew.repository.find(name).catch(() => undefined);
+    if (!other) throw error;
+    const message = `A child named ${quoted(name)} is not in this session. For another session's, give its full name: ${other.address}`;
+    throw new CrewError({ code: "CHILD_NOT_FOUND", reason: "other-session", message });
+  }
 }
 
 /** Reads the patch of a child's latest result, or of its work so far. `text` is raw: escape it for a terminal. */

@@ -150,6 +150,7 @@ test("another session's worktrees are listed, kept while it is open, and removed
   const busy = new RegExp(`^kept ${sessionId}/done: WORKSPACE_BUSY: .*process ${owner.process.pid} .*\\.owner-`);
   t.regex(await pi.command(`/crew remove ${prefix}/done --salvage`), busy);
   t.regex(await owner.command(`/crew remove ${sessionId}/done`), /names this session/);
+  t.regex(await pi.command("/crew diff done"), new RegExp(`CHILD_NOT_FOUND: .* full name: ${sessionId}/done$`));
   // Its owner files are under another project name for a Pi that starts in a subfolder.
   const below = await home.print(`/crew remove ${prefix}/done --salvage`, { cwd: repo.at("sub") });
   t.regex(below.stderr, busy);
