@@ -1,4 +1,5 @@
-import { readdirSync, renameSync } from "node:fs";
+import fs, { readdirSync, renameSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
 import test from "ava";
 import { apply, undo } from "../../support/applying.js";
@@ -6,10 +7,28 @@ import { aDiskThatIgnoresCase } from "../../support/disks.js";
 import { aWorker } from "../../support/engine.js";
 import { initRepo, inScope } from "../../support/repos.js";
 
-const check = (await inScope(aDiskThatIgnoresCase)) ? test : test.skip;
+const check = (await inScope(aDiskThatIgnoresCase)) ? test.serial : test.serial.skip;
 
-for (const [what, others] of Object.entries({ "nothing else": {}, "an ignored file": { "src/build.log": "mine\n" } })) {
-  check(`on a disk that ignores case, a folder with ${what} in it is renamed to Src and back`, async (t) => {
+/** Has a rename that changes only letter case succeed and do nothing, as on some file systems. */
+function skipRenamesOfCase(t) {
+  const rename = fs.renameSync;
+  fs.renameSync = (from, to) => `${from}`.toLowerCase() === `${to}`.toLowerCase() || rename(from, to);
+  syncBuiltinESMExports();
+  t.teardown(() => {
+    fs.renameSync = rename;
+    syncBuiltinESMExports();
+  });
+}
+
+const IGNORED = { "src/build.log": "mine\n" };
+
+for (const [what, others, prepare] of [
+  ["a folder with nothing else in it", {}],
+  ["a folder with an ignored file in it", IGNORED],
+  ["a folder that ignores a plain rename", IGNORED, skipRenamesOfCase],
+]) {
+  check(`on a disk that ignores case, ${what} is renamed to Src and back`, async (t) => {
+    prepare?.(t);
     const files = { ".gitignore": "*.log\n", "src/a": "a\n", "src/deep/b": "b\n" };
     const repo = initRepo(join(aDiskThatIgnoresCase(t), "repo"), files);
     repo.write(others);

@@ -73,10 +73,19 @@ function respellFolders(top: string, { edits, oldFolders, newFolders }: Update):
     const siblings = readdirSync(onDisk(top, parentOf(folder)), "latin1").map((name) => within(parentOf(folder), name));
     const spellings = siblings.filter((path) => lowerCase(path) === lowerCase(folder));
     if (spellings.length !== 1) continue;
-    if (spellings[0] !== folder) renameSync(onDisk(top, spellings[0]), onDisk(top, folder));
+    if (spellings[0] !== folder) respell(top, spellings[0], folder);
     staying.add(lowerCase(folder));
   }
   return staying;
+}
+
+/** Some file systems see one folder under both names and do nothing, so there it goes by way of a third. */
+function respell(top: string, from: GitPath, to: GitPath): void {
+  renameSync(onDisk(top, from), onDisk(top, to));
+  if (isSpeltSo(top, to)) return;
+  const between = onDisk(top, `${to}${DRAFT_NAME}` as GitPath);
+  renameSync(onDisk(top, from), between);
+  renameSync(between, onDisk(top, to));
 }
 
 const changedMeanwhile = (folder: string, path: GitPath): EngineError =>
