@@ -139,7 +139,8 @@ export class ChildPrompt {
     if (this.#signal.aborted) return this.stopped;
     if (!problem && (this.#answered || this.#asked)) return { kind: "settled", ...this.#written };
     if (!problem) return { kind: this.#cutAnswer ? "cut" : "empty", ...this.#written };
-    const message = `${problem}\nUse send_agent to try again from where it stopped.`;
+    // The advice ends the first line, since the parent reads any further ones as someone else's words, in a fence.
+    const message = problem.replace(/\.?$/m, ". Use send_agent to try again from where it stopped.");
     return { kind: "failed", ...this.#written, failure: { code: "EXECUTION_FAILED", message } };
   }
 }

@@ -139,6 +139,7 @@ test("a conversation runs through the tools: empty arguments, a question, messag
   const failed = await pi.call("spawn_agent", { tasks: [scout("Fail now", { model: "small" })] });
   t.like(failed.details.results[0], { name: "scout-2", status: "failed", error: { code: "EXECUTION_FAILED" } });
   t.regex(failed.text, /No quota/);
+  t.regex(failed.text, /^EXECUTION_FAILED: The model request failed: .*\. Use send_agent to try again/m);
   t.is(model.childRequests("Fail now")[0].model, "small");
 
   t.like((await pi.call("send_agent", { name: "scout", message: "Once more" })).details, {
