@@ -1,4 +1,4 @@
-import { tmpdir } from "node:os";
+import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 
 export default {
@@ -7,5 +7,7 @@ export default {
   workerThreads: false,
   // Without it, each test's process strips the types of the whole engine again.
   environmentVariables: { NODE_COMPILE_CACHE: join(tmpdir(), "node-compile-cache") },
+  // Tests in a terminal mostly wait, so one file more than there are cores keeps them busy.
+  concurrency: availableParallelism() + 1,
   timeout: "3m",
 };

@@ -12,6 +12,7 @@ const FIXTURES = join(import.meta.dirname, "..", "fixtures");
 const FURTHER_CHILDREN = {
   "session-0.1.0.json": {},
   "session-0.1.1.json": { merged: "applied", dropped: "unapplied" },
+  "session-0.2.0.json": { merged: "applied", dropped: "unapplied" },
 };
 
 async function reopen(t, fixture) {

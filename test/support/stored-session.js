@@ -1,6 +1,6 @@
 // A session, its records and its repository as one JSON file, with a marker wherever a path of the machine stood.
 import { isUtf8 } from "node:buffer";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { projectName } from "../../src/engine/index.ts";
 
@@ -10,7 +10,8 @@ const markers = (home) => ({ "{{project}}": projectName(home.cwd), "{{home}}": h
 export function storeHome(home, others) {
   const hidden = Object.entries({ ...markers(home), ...others });
   const hide = (text) => hidden.reduce((result, [marker, value]) => result.replaceAll(value, marker), text);
-  const paths = [home.cwd, join(home.agentDir, "crews"), join(home.agentDir, "sessions")]
+  const paths = [home.cwd, `${home.cwd}.worktrees`, join(home.agentDir, "crews"), join(home.agentDir, "sessions")]
+    .filter(existsSync)
     .flatMap((folder) => readdirSync(folder, { recursive: true, withFileTypes: true }))
     .filter((entry) => entry.isFile())
     .map((entry) => join(entry.parentPath, entry.name));
