@@ -217,9 +217,9 @@ export class Repository {
     return this.#spares.use;
   }
 
-  /** Finishes the deletes that are under way, closes the claimed sessions, and gives back caches and threads. */
+  /** Closes the claimed sessions, and gives back caches and threads. A long delete goes on in a process of its own. */
   async close(): Promise<void> {
-    await Promise.all([this.#spares.close(), this.#trash.emptied()]);
+    await Promise.all([this.#spares.close(), this.#trash.close()]);
     for (const files of [this.#files, ...this.#worktrees.values().map((worktree) => worktree[CONTEXT].files)])
       files.scan.forget();
     await stopIdleThreads();

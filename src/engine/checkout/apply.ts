@@ -73,8 +73,15 @@ async function applyLocked(repo: Repo, children: WorktreeContext[], options: App
     for (const plan of plans) await refuseBarred(repo, plan, options);
     const landings = await allOrThrow(plans.map((plan, n) => landingOf(repo, plan, plans.slice(0, n))));
     // The lines are counted while the files are written.
-    for (const [n, landing] of landings.entries())
-      if (landing.state === "would_apply") summaries.set(landing, summaryOf(repo, plans[n]));
+    const counted = summariesOf(
+      repo,
+      plans.filter((_, n) => landings[n].state === "would_apply"),
+    );
+    for (const [n, landing] of landings.filter(({ state }) => state === "would_apply").entries())
+      summaries.set(
+        landing,
+        counted.then((all) => all[n]),
+      );
     return { plans, landings };
   };
   const landed = await planFrom(0);
@@ -187,9 +194,11 @@ async function landingOf(repo: Repo, plan: ApplyPlan, earlier: ApplyPlan[]): Pro
 }
 
 /** A failure to count the lines must not fail an apply that is already writing. */
-function summaryOf(repo: Repo, { snapshot, trees, merge, changes }: ApplyPlan): Promise<ChangeSummary | undefined> {
-  const [from, to] = merge ? [snapshot.tree, merge.tree] : [trees.from, trees.to];
-  return summarize(repo, from, to, changes).catch(() => undefined);
+function summariesOf(repo: Repo, plans: ApplyPlan[]): Promise<ChangeSummary[]> {
+  const pairs = plans.map(({ snapshot, trees, merge, changes }) =>
+    merge ? { from: snapshot.tree, to: merge.tree, changes } : { ...trees, changes },
+  );
+  return summarize(repo, pairs).catch(() => []);
 }
 
 /** An interrupted apply whose copies are damaged cannot be undone, so it is finished instead. The copies are kept. */

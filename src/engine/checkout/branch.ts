@@ -116,8 +116,8 @@ async function makeBranch(
     }
   }
 
-  const [summary, commits] = await allOrThrow([
-    summarize(repo, head, tree, changes),
+  const [[summary], commits] = await allOrThrow([
+    summarize(repo, [{ from: head, to: tree, changes }]),
     options.dryRun ? [] : writeCommits(repo, planned, options.signal),
   ]);
   const made = { ...answer, changed: listGitPaths(changes.map(({ path }) => path)), conflicts: none, summary, folded };

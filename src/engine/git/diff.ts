@@ -81,28 +81,30 @@ export async function writePatch(repo: Repo, from: Treeish, to: Treeish, outputF
   await diffTree(repo, from, to, ["--patch", "--binary", "--full-index"], { outputFd });
 }
 
-export async function countLines(repo: Repo, from: Treeish, to: Treeish, paths: string[]): Promise<FileChange[]> {
-  if (paths.length === 0) return [];
-  const { stdout } = await diffTree(repo, from, to, ["--numstat", "-z"], { paths });
-  return nulFields(stdout).map((line) => {
-    const [added, removed, ...path] = line.split("\t");
-    const count = (field: string): number | null => (field === "-" ? null : Number(field));
-    return { path: toText(path.join("\t")), added: count(added), removed: count(removed) };
-  });
+export type TreePair = { from: TreeId; to: TreeId };
+
+/** Git repeats each pair on a line of its own, before that pair's files. */
+const NUMSTAT_ITEM = /[0-9a-f]+ [0-9a-f]+\n|([\d-]+)\t([\d-]+)\t([^\0]*)\0/gy;
+
+/** The lines that differ within each pair of trees, in all files or in `paths`. One process counts them all. */
+export async function countLines(repo: Repo, pairs: TreePair[], paths?: string[]): Promise<FileChange[][]> {
+  if (pairs.every(({ from, to }) => from === to)) return pairs.map(() => []);
+  const input = asLines(pairs.map(({ from, to }) => `${from} ${to}`));
+  const { stdout } = await runDiffTree(repo, ["--numstat", "-z", "--stdin", "--", ...(paths ?? [])], { input });
+  const count = (field: string): number | null => (field === "-" ? null : Number(field));
+  const counted: FileChange[][] = [];
+  for (const [, added, removed, path] of stdout.toString("latin1").matchAll(NUMSTAT_ITEM)) {
+    if (path === undefined) counted.push([]);
+    else counted.at(-1)?.push({ path: toText(path), added: count(added), removed: count(removed) });
+  }
+  if (counted.length !== pairs.length) throw new Error("git diff-tree did not answer for every pair of trees.");
+  return counted;
 }
 
-/** What differs within each pair of trees. One process counts them all. */
-export async function countBetween(repo: Repo, pairs: { from: TreeId; to: TreeId }[]): Promise<ChangeTotals[]> {
-  if (pairs.length === 0) return [];
-  const input = asLines(pairs.map(({ from, to }) => `${from} ${to}`));
-  const { stdout } = await runDiffTree(repo, ["--numstat", "--stdin"], { input });
-  // Git repeats each pair on a line of its own, before that pair's files.
-  const [, ...sections] = stdout.toString("latin1").split(/^[0-9a-f]+ [0-9a-f]+\n/m);
-  if (sections.length !== pairs.length) throw new Error("git diff-tree did not answer for every pair of trees.");
-  return sections.map((section) => {
-    const files = [...section.matchAll(/^(\S+)\t(\S+)\t/gm)];
-    const sum = (column: number): number => files.reduce((lines, file) => lines + (Number(file[column]) || 0), 0);
-    return { files: files.length, added: sum(1), removed: sum(2) };
+export async function countBetween(repo: Repo, pairs: TreePair[]): Promise<ChangeTotals[]> {
+  return (await countLines(repo, pairs)).map((files) => {
+    const sum = (side: "added" | "removed"): number => files.reduce((lines, file) => lines + (file[side] ?? 0), 0);
+    return { files: files.length, added: sum("added"), removed: sum("removed") };
   });
 }
 

@@ -1,3 +1,5 @@
+import type { Treeish } from "../git/diff.ts";
+import type { Difference } from "../git/merge.ts";
 import type { Repo } from "../git/repo.ts";
 import type { ChildFolder } from "../storage.ts";
 import type { Trash } from "../working-copy/copy/trash.ts";
@@ -15,6 +17,8 @@ export type WorktreeContext = ChildFolder & {
   trash: Trash;
   /** The folder that the user has chosen for new worktrees, if any. */
   worktreeRoot(): string | undefined;
+  /** What its latest result was last found to change. */
+  compared?: { from: Treeish; to: Treeish; difference: Difference };
 };
 
 /** A worktree that is ready for work, as it was at the start of one operation. */

@@ -164,6 +164,19 @@ test.serial(
   },
 );
 
+test.serial("a delete that is under way does not hold up closing, and is finished by another process", async (t) => {
+  const repo = aLargeProject(t);
+  const worker = await aWorker(t, repo);
+  t.like(await worker.remove(), { outcome: "removed" });
+  const { setTimeout } = globalThis;
+  globalThis.setTimeout = (work) => setTimeout(work, 0);
+  await worker.repository.close().finally(() => (globalThis.setTimeout = setTimeout));
+  t.false(fs.existsSync(`${repo.path}.worktrees`));
+  t.true(fs.existsSync(join(worker.place.agentDir, "crews", ".spares")), "the folder was handed over");
+  await sparesDeleted(worker.place.agentDir);
+  t.deepEqual(fs.readdirSync(dirname(repo.path)), ["project"]);
+});
+
 test.serial(
   "a spare that was changed is repaired, and one that was deleted, replaced or is in use is dropped",
   async (t) => {

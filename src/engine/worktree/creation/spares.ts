@@ -1,8 +1,11 @@
 // Decides which folders a repository keeps as spares, and hands them out.
+import { renameSync } from "node:fs";
+import { join } from "node:path";
 import type { WorktreeContext } from "../../results/context.ts";
 import { freeSpace } from "../../system/disk-use.ts";
 import type { WorkingCopy } from "../../working-copy/working-copy.ts";
 import { chooseRoot } from "../place/root.ts";
+import { SpareFolder } from "../place/spare-folder.ts";
 import { blueprintOf, type Source, spaceOfFiles } from "./blueprint.ts";
 import { countDependencies } from "./dependency-folders.ts";
 import { batchesOf, type Contents, Spare, spaceOfCopies } from "./spare.ts";
@@ -127,6 +130,16 @@ export class Spares {
   discard({ folder }: Spare): void {
     const deleted = folder.delete({ background: true }).finally(() => this.#leaving.delete(deleted));
     this.#leaving.add(deleted);
+  }
+
+  /** Leaves a removed worktree's folder to a process that outlives this one. As a spare, it is on record until it is gone. */
+  deleteDetached(trash: string, root: string): void {
+    const folder = SpareFolder.make(this.#settings.records, root);
+    try {
+      renameSync(trash, join(folder.path, "files"));
+    } finally {
+      folder.deleteDetached();
+    }
   }
 
   /** Deletes all spares, and waits until their space is free. */

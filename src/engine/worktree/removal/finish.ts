@@ -40,8 +40,11 @@ export async function finishRemoval(
 }
 
 /** Deletes a removed worktree's files in the background, and then the enclosing folder if that was its last. */
-export function deleteTrash(child: WorktreeContext, { trash, root }: WorktreePlace): void {
-  child.trash.add(trash, () => root && removeRootIfUnused(root));
+export function deleteTrash(child: WithSpares, { trash, root }: WorktreePlace): void {
+  child.trash.add(trash, {
+    afterwards: () => root && removeRootIfUnused(root),
+    handOver: root ? () => child.spares.deleteDetached(trash, root) : undefined,
+  });
 }
 
 export async function describeLeftovers(

@@ -174,9 +174,9 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
     ...record.results.map((result) => result.base),
     work.leftBase?.commit ?? [],
   ].flat();
-  const [patchDigest, summary, commits, ignored, takesBack, differing, keptBytes, inSubmodules] = await allOrThrow([
+  const [patchDigest, [summary], commits, ignored, takesBack, differing, keptBytes, inSubmodules] = await allOrThrow([
     savePatch(worktree, patchPath(child, run), base, commit),
-    summarize(worktree, base, commit, changes),
+    store.treesOf([base]).then(([from]) => summarize(worktree, [{ from: from as TreeId, to: tree, changes }])),
     listCommits(worktree, ownHead, notItsOwn),
     ignoredWork(found.scanned, record.included),
     takenBack(work, changes),
