@@ -1,7 +1,7 @@
 // Every engine operation on one tree, interleaved with its baseline. Each run has a process of its own.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { existsSync, globSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, globSync, mkdtempSync, writeFileSync } from "node:fs";
 import { cp, rm } from "node:fs/promises";
 import { enableCompileCache } from "node:module";
 import { join } from "node:path";
@@ -353,6 +353,6 @@ try {
   process.send?.(rows.all, () => process.disconnect());
 } finally {
   await repository.close();
-  rmSync(records, { recursive: true, force: true });
+  await rm(records, { recursive: true, force: true });
   await git(checkout.path, ["worktree", "prune"]);
 }

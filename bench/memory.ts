@@ -1,10 +1,12 @@
-// The engine alone in a process, so that no baseline's garbage counts: 4 worktrees from the snapshot to the removal.
+// The engine alone in a process, so that no baseline's garbage counts: 4 worktrees from the snapshot to the removal,
+// with a commit in each.
 import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
 import { enableCompileCache } from "node:module";
 import { join } from "node:path";
 import { Repository } from "../src/engine/index.ts";
 import { timed } from "./measure.ts";
-import { spreadSubfolders } from "./shell.ts";
+import { git, spreadSubfolders } from "./shell.ts";
 
 const [folder, agentDir] = process.argv.slice(2);
 const sessionId = randomUUID();
@@ -21,7 +23,9 @@ const [sample] = await timed(async () => {
   const base = await checkout.reserve(leases);
   const work = leases.map(async (leased) => {
     const watch = checkout.watch();
-    await Promise.all([watch.started, leased.create(base)]);
+    const [, { path }] = await Promise.all([watch.started, leased.create(base)]);
+    writeFileSync(join(path, "work.txt"), path);
+    for (const args of ["status", "add --all", "commit -m Work"]) await git(path, args.split(" "));
     await Promise.all([leased.capture({ run: 1, agent: "worker", task: "Change" }), watch.finish()]);
   });
   await Promise.all(work);

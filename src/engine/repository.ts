@@ -6,6 +6,7 @@ import { writeIndexJob } from "./git/index-writer.ts";
 import { chooseStore } from "./git/open-store.ts";
 import type { StoreChoice, WorktreeId } from "./outcomes.ts";
 import { addressesInRefs, findChildren } from "./results/children.ts";
+import { Differences } from "./results/differences.ts";
 import {
   type ChildFolder,
   childFolder,
@@ -134,6 +135,7 @@ export class Repository {
       address,
       checkout: this.#files,
       files,
+      differences: new Differences(),
       trash: this.#trash,
       spares: this.#spares,
       worktreeRoot: this.#worktreeRoot,

@@ -1,9 +1,8 @@
-import type { Treeish } from "../git/diff.ts";
-import type { Difference } from "../git/merge.ts";
 import type { Repo } from "../git/repo.ts";
 import type { ChildFolder } from "../storage.ts";
 import type { Trash } from "../working-copy/copy/trash.ts";
 import type { WorkingCopy } from "../working-copy/working-copy.ts";
+import type { Differences } from "./differences.ts";
 import type { WorktreeRecord } from "./worktree-record.ts";
 
 /** What the operations on one worktree work with. Its `Worktree` object owns all of it. */
@@ -14,11 +13,10 @@ export type WorktreeContext = ChildFolder & {
   checkout: WorkingCopy;
   /** The worktree's own files. */
   files: WorkingCopy;
+  differences: Differences;
   trash: Trash;
   /** The folder that the user has chosen for new worktrees, if any. */
   worktreeRoot(): string | undefined;
-  /** What its latest result was last found to change. */
-  compared?: { from: Treeish; to: Treeish; difference: Difference };
 };
 
 /** A worktree that is ready for work, as it was at the start of one operation. */

@@ -139,7 +139,7 @@ async function readOwnResult(repo: Repo, child: WorktreeContext, given?: LatestR
   const names = [result.base, absorbed?.from ?? result.base, ...results.map(({ tree }) => tree)];
   const resolving = openStore(repo).then((store) => store.treesOf(names));
   // The trees are nearly always there, so the comparison does not wait to learn that.
-  const compared = compare(repo, child, (applications.at(-1)?.tree ?? result.base) as Treeish, result.tree);
+  const compared = child.differences.ofResult(repo, (applications.at(-1)?.tree ?? result.base) as Treeish, result.tree);
   const [[base, beforeBase, ...found]] = await Promise.all([resolving, compared.catch(() => {})]);
   const bytes = await readIncomingBytes(child, result.run, applications);
   const stack = await stackOf(child, result);
@@ -164,15 +164,6 @@ async function readOwnResult(repo: Repo, child: WorktreeContext, given?: LatestR
   const isCompared = found.every(Boolean) && !applications.at(-1)?.paths;
   const difference = await (isCompared ? compared : differenceOf(repo, trees.from, trees.to));
   return { ...pending, applied, trees, difference };
-}
-
-/** An apply nearly always compares the trees that the forecast before it did, so the last answer is kept. */
-async function compare(repo: Repo, child: WorktreeContext, from: Treeish, to: Treeish): Promise<Difference> {
-  const known = child.compared;
-  if (known?.from === from && known.to === to) return known.difference;
-  const difference = await differenceOf(repo, from, to);
-  child.compared = { from, to, difference };
-  return difference;
 }
 
 /** A patch that is cut between two files still applies, so only its digest can tell. */

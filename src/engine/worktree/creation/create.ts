@@ -94,7 +94,10 @@ export async function createWorktree(
     child.spares.remember(child, { files: copies, dependencies });
     const opened = { checkout, worktree, record, files: child.files };
     // This runs while the child waits for its model, so that the capture has less to do. The capture reports any failure.
-    child.files.scan.prepare(targetOf(opened), index).catch(() => {});
+    child.files.scan
+      .prepare(targetOf(opened), index)
+      .then(() => child.differences.uncommitted(worktree, record))
+      .catch(() => {});
     return await describe(opened);
   } catch (error) {
     await releaseReservation(child).catch(() => {});

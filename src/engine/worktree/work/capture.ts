@@ -179,7 +179,7 @@ async function save(child: WorktreeContext, work: Work, facts: RunFacts, again: 
     store.treesOf([base]).then(([from]) => summarize(worktree, [{ from: from as TreeId, to: tree, changes }])),
     listCommits(worktree, ownHead, notItsOwn),
     ignoredWork(found.scanned, record.included),
-    takenBack(work, changes),
+    takenBack(child, work, changes),
     diffTrees(worktree, found.tree, tree),
     saveKept(child, opened, found, run),
     submoduleWork(work),
@@ -240,11 +240,15 @@ async function submoduleWork({ opened, found }: Work): Promise<GitPath[]> {
 }
 
 /** The paths in which the result undoes what the user had not committed, or deletes a file that held some of that. */
-async function takenBack({ opened: { worktree, record }, store, tree }: Work, changes: Change[]): Promise<GitPath[]> {
+async function takenBack(
+  child: WorktreeContext,
+  { opened: { worktree, record }, store, tree }: Work,
+  changes: Change[],
+): Promise<GitPath[]> {
   const head = usersHead(record);
   if (head === record.base || changes.length === 0) return [];
   const from = head ?? EMPTY_TREE[worktree.format];
-  const uncommitted = new Set((await diffTrees(worktree, from, record.base)).map(({ path }) => path));
+  const uncommitted = new Set((await child.differences.uncommitted(worktree, record)).files.map(({ path }) => path));
   const touched = changes.filter(({ path }) => uncommitted.has(path));
   if (touched.length === 0) return [];
   const trees = (await store.treesOf([from, record.base])) as TreeId[];
