@@ -266,15 +266,16 @@ async function includes(): Promise<void> {
   const small = await Repository.open(project, { agentDir: records, sessionId, worktreeRoot });
   for (let round = 0; round < rounds; round++) {
     const worktree = small.worktree({ sessionId, name: `includes-${round}` });
-    const [ours, theirs] = [worktree.path, join(records, worktree.name)].map((top) => join(top, "node_modules"));
-    await worktree.withLease(async (leased) => {
+    const theirs = join(records, worktree.name, "node_modules");
+    const [{ path }] = await worktree.withLease(async (leased) => {
       const base = await small.checkout.reserve([leased]);
-      await rows.race(
+      return rows.race(
         "worktreeIncludes copy",
         { reads: [source], work: () => leased.create(base, { includes: ["node_modules"] }) },
         { reads: [source], work: () => cp(source, theirs, { recursive: true }) },
       );
     });
+    const ours = join(path, "node_modules");
     await run("/", "diff", ["--recursive", "--brief", ours, theirs]);
     await each([ours, theirs], deleteFolder);
   }

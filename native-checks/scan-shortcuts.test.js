@@ -166,5 +166,7 @@ test("the table of a new worktree is the one in its index, and serves only until
 
   worker.git("update-index", "--chmod=+x", "empty");
   t.not(await tableNow(), written);
+  const read = (await context.files.scan.read(target)).cache.table;
+  t.is(await tableNow(), read, "a proof shares the table of an index that has not changed since");
   t.like(await worker.judge(), { outcome: "kept", reasons: [{ kind: "staged-content" }] });
 });

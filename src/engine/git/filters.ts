@@ -150,7 +150,7 @@ export async function hashAsGitAdd(
         "core.ignoreCase": "false",
       },
     });
-    return readIndex(repo, { file: index });
+    return readIndex(repo, index);
   });
   const paths = new PathReader(table);
   return files.map(({ path }) => {

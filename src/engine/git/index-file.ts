@@ -6,7 +6,7 @@ import { runOnOneThread } from "../system/threads.ts";
 import { type EntryTable, newTable, SKIP_WORKTREE, tableOf } from "./entry-table.ts";
 import type { GitPath } from "./git-path.ts";
 import { readIndexJob } from "./index-reader.ts";
-import { digestJob, type NewIndex, type WrittenIndex, writeIndexJob } from "./index-writer.ts";
+import { digestJob, type KnownIndex, type NewIndex, writeIndexJob } from "./index-writer.ts";
 import type { Entry } from "./objects.ts";
 import type { Repo } from "./repo.ts";
 import { NO_INDEX, runGit } from "./run.ts";
@@ -16,15 +16,17 @@ export const indexPath = (repo: Repo): string => join(repo.gitDir, "index");
 /** Keeps a scratch index plain, whatever the user's settings say about theirs. */
 export const PLAIN_INDEX = { "core.sparseCheckout": "false", "index.sparse": "false", "core.ignoreStat": "false" };
 
-/** Reads an index. If the file still has the bytes that were `written`, that table is reused, which saves its memory. */
-export async function readIndex(
-  repo: Repo,
-  { file = indexPath(repo), written }: { file?: string; written?: WrittenIndex } = {},
-): Promise<EntryTable> {
+/** Reads an index that was `known`. If the file still has the same bytes, that table is reused, which saves its memory. */
+export async function readIndexAgain(repo: Repo, known: KnownIndex): Promise<KnownIndex> {
+  const file = indexPath(repo);
+  const { mode, size } = statOf(file);
+  const digest = mode === 0 ? "" : await runOnOneThread(digestJob, { file, format: repo.format }, size / 1500);
+  return digest === known.digest ? known : { digest, table: await readIndex(repo) };
+}
+
+export async function readIndex(repo: Repo, file = indexPath(repo)): Promise<EntryTable> {
   const { mode, size, mtimeMs: writtenAtMs } = statOf(file);
   if (mode === 0) return newTable(repo.format, 0, 0);
-  if (written && written.digest === (await runOnOneThread(digestJob, { file, format: repo.format }, size / 1500)))
-    return written.table;
   const read = (file: string): Promise<EntryTable | undefined> =>
     runOnOneThread(readIndexJob, { file, format: repo.format, writtenAtMs }, size / 300);
   const table =
@@ -39,7 +41,7 @@ export async function readIndex(
   return table;
 }
 
-export function writeIndex(index: NewIndex): Promise<WrittenIndex> {
+export function writeIndex(index: NewIndex): Promise<KnownIndex> {
   return runOnOneThread(writeIndexJob, index, index.table.count / 2);
 }
 

@@ -62,13 +62,13 @@ export type NewIndex = {
   cacheTree?: CacheTree;
 };
 
-/** An index that the engine wrote: the digest of the file, and the table that it holds. */
-export type WrittenIndex = { digest: string; table: EntryTable };
+/** An index that the engine wrote or read: the digest of the file, and the table that it holds. */
+export type KnownIndex = { digest: string; table: EntryTable };
 
 const CHUNK_BYTES = 128 * 1024;
 
 /** Writes an index file. Git reads a file again if it is dated in the index's own second. */
-export function writeIndexFile({ file, table, stats = newIndexStats(table.count), cacheTree }: NewIndex): WrittenIndex {
+export function writeIndexFile({ file, table, stats = newIndexStats(table.count), cacheTree }: NewIndex): KnownIndex {
   const written = { ...table, stats: new Float64Array(stats.buffer), tree: cacheTree?.tree };
   const checksum = createHash(table.format);
   const digest = withFile(openSync(`${file}.new`, "w"), (fd) => {

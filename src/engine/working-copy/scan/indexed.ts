@@ -2,8 +2,8 @@
 import { diffIndex } from "../../git/diff.ts";
 import { type EntryTable, entryAt, flaggedRows, SKIP_WORKTREE, UNMERGED } from "../../git/entry-table.ts";
 import { type GitPath, nameOf } from "../../git/git-path.ts";
-import { type AbsentRules, indexPath, readIndex } from "../../git/index-file.ts";
-import type { WrittenIndex } from "../../git/index-writer.ts";
+import { type AbsentRules, indexPath, readIndex, readIndexAgain } from "../../git/index-file.ts";
+import type { KnownIndex } from "../../git/index-writer.ts";
 import { type Change, type CommitId, EMPTY_TREE, type Entry } from "../../git/objects.ts";
 import { openStore } from "../../git/open-store.ts";
 import { PathReader } from "../../git/path-list.ts";
@@ -18,16 +18,16 @@ export type Indexed = {
   staged: ReadonlyMap<GitPath, Entry | undefined>;
 };
 
-/** Reads the index, and what is staged in it against `reference`. */
+/** Reads the index, and what is staged in it against `reference`. With `known`, it also gives the digest. */
 export async function readIndexed(
   repo: Repo,
   reference: CommitId | undefined,
-  { signal, written }: { signal?: AbortSignal; written?: WrittenIndex } = {},
-): Promise<Indexed> {
+  { signal, known }: { signal?: AbortSignal; known?: KnownIndex } = {},
+): Promise<Indexed & { digest?: string }> {
   for (;;) {
     const before = statOf(indexPath(repo));
-    const [table, [tree]] = await allOrThrow([
-      readIndex(repo, { written }),
+    const [{ table, digest }, [tree]] = await allOrThrow([
+      known ? readIndexAgain(repo, known) : readIndex(repo).then((table) => ({ table, digest: undefined })),
       // If the store cannot give the reference's tree, `git diff-index` below finds what is staged.
       reference
         ? openStore(repo)
@@ -39,7 +39,7 @@ export async function readIndexed(
     const changes = nothingStaged ? [] : await diffIndex(repo, reference ?? EMPTY_TREE[repo.format], signal);
     // Both must have read the same index, and an editor's `git status` may replace it at any moment.
     if (!sameStat(before, statOf(indexPath(repo)))) continue;
-    return { table, staged: new Map(changes.map(({ path, before }) => [path, before])) };
+    return { table, digest, staged: new Map(changes.map(({ path, before }) => [path, before])) };
   }
 }
 

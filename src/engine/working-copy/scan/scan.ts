@@ -14,7 +14,7 @@ import { isOn, userRuleFiles } from "../../git/config.ts";
 import { outerAttributeFiles } from "../../git/filters.ts";
 import { type GitPath, isUnder, upwardsFrom } from "../../git/git-path.ts";
 import { type AbsentRules, indexPath, withRulesIndex } from "../../git/index-file.ts";
-import type { WrittenIndex } from "../../git/index-writer.ts";
+import type { KnownIndex } from "../../git/index-writer.ts";
 import type { CommitId, Entry } from "../../git/objects.ts";
 import type { Repo } from "../../git/repo.ts";
 import { allOrThrow } from "../../system/async.ts";
@@ -82,7 +82,7 @@ export type ReadOptions = { signal?: AbortSignal; since?: number };
 export class Scan {
   readonly #queue = new PQueue({ concurrency: 1 });
   #known: { cacheKey: string; cache: ScanCache; last?: { began: number; scanned: ScanResult } } | undefined;
-  #written: WrittenIndex | undefined;
+  #index: KnownIndex | undefined;
 
   read(target: Target, { signal, since = performance.now() }: ReadOptions = {}): Promise<ScanResult> {
     return this.#queue.add(async () => {
@@ -99,8 +99,8 @@ export class Scan {
   }
 
   /** Fills the cache of a new worktree ahead of its first scan, from the index that was just written. */
-  prepare(target: Target, written: WrittenIndex): Promise<void> {
-    this.#written = written;
+  prepare(target: Target, written: KnownIndex): Promise<void> {
+    this.#index = written;
     return this.#queue.add(async () => {
       const cacheKey = cacheKeyOf(target);
       const cache = await this.#newCache(target);
@@ -113,20 +113,20 @@ export class Scan {
   /** Drops the cache. The next scan starts afresh. */
   forget(): void {
     this.#known = undefined;
-    this.#written = undefined;
+    this.#index = undefined;
   }
 
-  /** A `Scan` with an empty cache. It reuses the table of a new worktree only while the index has the very same bytes. */
+  /** A `Scan` with an empty cache. It reuses a worktree's table only while the index has the very same bytes. */
   anew(): Scan {
     const fresh = new Scan();
-    fresh.#written = this.#written;
+    fresh.#index = this.#index;
     return fresh;
   }
 
   async #newCache({ repo, reference }: Target, signal?: AbortSignal): Promise<ScanCache> {
-    const indexed = await readIndexed(repo, reference, { signal, written: this.#written });
+    const { digest, ...indexed } = await readIndexed(repo, reference, { signal, known: this.#index });
     const { table } = indexed;
-    if (table !== this.#written?.table) this.#written = undefined;
+    if (digest !== undefined) this.#index = { digest, table };
     const composeNames = process.platform === "darwin" && isOn(repo.config, "core.precomposeunicode");
     const folders = new FolderCache(table, { composeNames, ignoreCase: isOn(repo.config, "core.ignorecase") });
     return { ...indexed, absentRules: absentRulesOf(table), folders, hashed: new Map() };

@@ -5,7 +5,7 @@ import { entryAt } from "../../git/entry-table.ts";
 import { checkOutEntries } from "../../git/filters.ts";
 import { type GitPath, onDisk } from "../../git/git-path.ts";
 import { indexPath, writeIndex } from "../../git/index-file.ts";
-import { newIndexStats, type WrittenIndex } from "../../git/index-writer.ts";
+import { type KnownIndex, newIndexStats } from "../../git/index-writer.ts";
 import type { Entry } from "../../git/objects.ts";
 import { PathReader } from "../../git/path-list.ts";
 import type { Repo } from "../../git/repo.ts";
@@ -21,7 +21,7 @@ import type { Source } from "./blueprint.ts";
 const BEFORE_THE_INDEX_MS = 2000;
 
 /** `fromBlobs` are the rows that are still to be written: their files changed since the snapshot, or were too new to tell. */
-export type CopiedFiles = { copies: Copies; index: WrittenIndex; fromBlobs: number[] };
+export type CopiedFiles = { copies: Copies; index: KnownIndex; fromBlobs: number[] };
 
 /** `earlier` describes what `folder` holds, which must have been pruned. */
 type Destination = { folder: string; indexFile: string; earlier?: Copies };
