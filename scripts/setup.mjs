@@ -93,7 +93,7 @@ function downloadAddon() {
 function compileAddon() {
   const lacking = provideSystemPackages(TO_COMPILE, say);
   if (lacking) return `nodegit cannot be compiled. ${lacking}`;
-  say("Compiling nodegit (libgit2). This takes about 5 minutes on two cores, once per machine.");
+  say("Compiling nodegit (libgit2). This takes about 6 minutes on two cores, once per machine.");
   // The `node` package fetches a platform package, which carries the headers.
   const prefix = process.platform === "darwin" && process.arch === "arm64" ? "node-bin" : "node";
   const platformPackage = createRequire(node).resolve(`${prefix}-${process.platform}-${process.arch}/package.json`);
