@@ -1,4 +1,4 @@
-import { closeSync, ftruncateSync, openSync, watch, writeFileSync } from "node:fs";
+import { closeSync, ftruncateSync, linkSync, openSync, watch, writeFileSync } from "node:fs";
 import test from "ava";
 import { aPlace, aWorker, failsWith, NO_TRACES, reserve, startWorker, tracesOf } from "../../support/engine.js";
 import { treeOf, treeOnDisk } from "../../support/gits-answers.js";
@@ -147,7 +147,10 @@ test("an untracked file that grows past the limit between two snapshots is refus
 test.serial("a cancel stops a snapshot of 100,000 files early, and the next one is whole", async (t) => {
   const repo = aRepo(t);
   const contents = 3000;
-  for (let n = 0; n < 100_000; n++) writeFileSync(repo.at(`${n}.txt`), `${n % contents}\n`);
+  const file = (n) => repo.at(`${n}.txt`);
+  for (let n = 0; n < contents; n++) writeFileSync(file(n), `${n}\n`);
+  // Hard links are made many times faster than files.
+  for (let n = contents; n < 100_000; n++) linkSync(file(n % contents), file(n));
   const place = aPlace(t, repo.path);
   const cancel = new AbortController();
   const reason = new Error("Cancelled");
