@@ -79,7 +79,7 @@ async function runWorkerToRemoval(t, home, piFolder, store, env) {
       .map(({ name }) => name)
       .filter((name) => name.startsWith("crew"))
       .sort(),
-    ["crew", "crew-review", "crew-ship"],
+    ["crew", "crew-compare", "crew-review", "crew-ship"],
   );
   t.is(await pi.quit(), 0);
   t.is(pi.stderr, "");
@@ -165,7 +165,7 @@ const packed = (path) => run("tar", ["-xzOf", tarball, `package/${path}`]);
 test("the tarball holds only what runs, under the MIT licence, and packing leaves only the build behind", (t) => {
   const paths = run("tar", ["-tzf", tarball]).replaceAll("package/", "").split("\n");
   const runs =
-    /^((agents|prompts)\/[\w-]+\.md|(extensions|src)\/.+\.ts|entries\/.+\.js|dist\/(.+\.(js|d\.ts)|source-digest))$/;
+    /^((agents|prompts)\/[\w-]+\.md|(extensions|src)\/.+\.(ts|py)|entries\/.+\.js|dist\/(.+\.(js|d\.ts)|source-digest))$/;
   const others = ["CHANGELOG.md", "LICENSE", "README.md", "npm-shrinkwrap.json", "package.json"];
   t.deepEqual(paths.filter((path) => !runs.test(path)).sort(), others);
   t.regex(packed("LICENSE"), /^MIT License/);

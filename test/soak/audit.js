@@ -114,7 +114,10 @@ function* lostWork(wrote, results, { rewound, stack }, repo) {
   if (unsaved.length > 0) yield `${unsaved.length} files are in no patch, such as ${unsaved[0]}`;
   if (stack.rewound) return;
 
-  const applied = results.filter(({ artifacts }) => stack.applied.includes(artifacts?.commit));
+  const applied = results.filter(
+    ({ name, run, artifacts }) =>
+      artifacts && [artifacts.commit, `${name} ${run}`].some((id) => stack.applied.includes(id)),
+  );
   const absent = applied.flatMap(({ artifacts }) => pathsIn(artifacts.patchPath)).filter((path) => !repo.has(path));
   if (absent.length > 0) yield `${absent.length} applied files are not in the checkout, such as ${absent[0]}`;
 }

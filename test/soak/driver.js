@@ -121,8 +121,9 @@ export class Driver {
     if (!applied) return;
     this.#count(`${others.length > 0 ? "group " : ""}${applied.state}`);
     if (applied.state === "conflict") return;
-    for (const each of [{ ...applied, name }, ...(applied.with ?? [])])
-      this.children.get(each.name).stack.applied.push(each.commit);
+    this.children.get(name).stack.applied.push(applied.commit);
+    // The answer has only the first one's commit. Of the others, at least the first run has landed.
+    for (const other of others) this.children.get(other).stack.applied.push(`${other} 1`);
   }
 
   group() {
