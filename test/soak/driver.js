@@ -4,7 +4,8 @@ import { chanceFrom } from "./chance.js";
 const STEERING = { spawn: 10, wait: 16, send: 8, tell: 3, cancel: 3, review: 2, stack: 2, rewind: 2, reload: 1 };
 const LANDING = { apply: 4, group: 2, part: 1, branch: 1, undo: 2, refresh: 2, diff: 2, remove: 2, edit: 1 };
 /** Refusals that an honest race with a child, an earlier removal, or a path or step picked by chance explains. */
-const EXPECTED_REFUSAL = /^(WORKSPACE_BUSY|WORKSPACE_UNAVAILABLE): |does not touch "out"|cannot go back to step/;
+const EXPECTED_REFUSAL =
+  /^(WORKSPACE_BUSY|WORKSPACE_UNAVAILABLE): |does not touch "out"|cannot go back to step|has no step/;
 const FAILURE = /^[A-Z_]+: /;
 const PATIENCE_SECONDS = 120;
 
